@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?= demo
+# For example: make pytest TESTS="tests/kernel -k approval"
+TESTS ?= -n 3
+
+.PHONY: run test lint pytest format stubs lock
+
+run: .venv/installed
+	@$(BIN)/agent-supervisor $(ARGS)
+
+test: lint pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	$(BIN)/buf lint
+	$(BIN)/python scripts/generate_stubs.py --check
+
+pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
+	@scripts/require git node ps
+	scripts/isolated $(BIN)/pytest $(TESTS)
+
+format: .venv/installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+stubs: .venv/installed-dev
+	$(BIN)/python scripts/generate_stubs.py
+
+lock: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		pyproject.toml --all-extras --group dev --output-file constraints.txt
+
+# Set-up writes to stderr, so that `make -s run ARGS="... --json"` prints only the result.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Set PYTHON=/path/to/it.")'
+	@$(PYTHON) -m venv .venv || { echo "Python's venv module is needed (Debian: apt-get install python3-venv)." >&2; exit 1; }
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv >&2
+
+INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable .
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing into .venv" >&2
+	@$(INSTALL)
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --all-extras --requirements pyproject.toml --group dev
+	@touch .venv/installed $@
+
+%/node_modules/installed: %/package-lock.json
+	@scripts/require node npm
+	npm ci --prefix $* --no-audit --no-fund
+	@touch $@
