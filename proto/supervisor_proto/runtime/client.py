@@ -1,0 +1,239 @@
+"""The Python client of the kernel. Our own commands use nothing else."""
+
+import os
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Generic, Self, TypeVar, cast
+
+import grpc
+
+from supervisor_proto.runtime import daemon, limits
+from supervisor_proto.runtime.connection import Connection, Stream
+from supervisor_proto.runtime.environment import own_environment
+from supervisor_proto.runtime.errors import Busy, LimitExceeded, ServiceLost, Unavailable, VersionMismatch
+from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.text import storable
+from supervisor_proto.v1 import (
+    delegation_pb2,
+    delegation_pb2_grpc,
+    effects_pb2,
+    effects_pb2_grpc,
+    events_pb2,
+    events_pb2_grpc,
+    kernel_pb2,
+    kernel_pb2_grpc,
+    sessions_pb2,
+    sessions_pb2_grpc,
+)
+from supervisor_proto.v1.common_pb2 import Message, TurnOptions, Worker
+from supervisor_proto.v1.records_pb2 import Approval, Attempt, Delegation, Effect, LogEntry, Session
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
+
+T = TypeVar("T")
+S = TypeVar("S")
+
+_STOP_TIMEOUT_S = 60
+
+
+class Feed(Generic[T]):
+    """Items of a stream that goes on across kernel restarts, with none lost or repeated."""
+
+    def __init__(self, call: object, items: Callable[[Any], Iterable[T]], advance: Callable[[T], None]) -> None:
+        def resume(response: Any) -> None:
+            for item in items(response):
+                advance(item)
+
+        self._stream = cast(Stream[Any], call)
+        self._stream.resume = resume
+        self._items = (item for response in self._stream for item in items(response))
+
+    def __iter__(self) -> Iterator[T]:
+        return self._items
+
+    def cancel(self) -> None:
+        """End the iteration. Safe from any thread."""
+        self._stream.cancel()
+
+
+class Turn(Feed[LogEntry]):
+    """A turn, which runs while it is iterated. Cancelling it, or closing its client, interrupts it."""
+
+    def __init__(self, client: "Client", request: sessions_pb2.RunTurnRequest) -> None:
+        self._client = client
+        self.attempt_id = request.attempt_id
+        # The latest word on the attempt. Its status is unspecified until the kernel has accepted it.
+        self.attempt = Attempt(attempt_id=request.attempt_id, session=request.session)
+
+        def advance(entry: LogEntry) -> None:
+            request.after_cursor = entry.cursor
+            if entry.HasField("attempt"):
+                self.attempt = entry.attempt
+
+        super().__init__(client.sessions.RunTurn(request), lambda response: response.entries, advance)
+
+    def wait(self) -> Attempt:
+        for _ in self:
+            pass
+        return self.attempt
+
+    def interrupt(self) -> Attempt:
+        """Stop the turn and wait for its end, which the iteration then yields. `NotFound` if not yet accepted."""
+        return self._client.sessions.InterruptTurn(
+            sessions_pb2.InterruptTurnRequest(attempt_id=self.attempt_id)
+        ).attempt
+
+
+class Client:
+    """Talks to the kernel of one state file, starting it when needed. Safe to share between threads.
+
+    The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations` and `events`
+    are the generated stubs, with the same restarts, retries and errors.
+    """
+
+    def __init__(self, state: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
+        self.paths = StatePaths.locate(state)
+        module = "supervisor_kernel" if start else None
+        self._connection = Connection(self.paths, "kernel", module, self._replace_kernel)
+        self.sessions = self.stub(sessions_pb2_grpc.SessionServiceStub)
+        self.effects = self.stub(effects_pb2_grpc.EffectServiceStub)
+        self.approvals = self.stub(effects_pb2_grpc.ApprovalServiceStub)
+        self.delegations = self.stub(delegation_pb2_grpc.DelegationServiceStub)
+        self.events = self.stub(events_pb2_grpc.EventServiceStub)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def stub(self, stub_class: Callable[[grpc.Channel], S]) -> S:
+        return stub_class(cast(grpc.Channel, self._connection))
+
+    def start_kernel(self) -> bool:
+        """True if none was running."""
+        return daemon.ensure_running(self.paths, "kernel", "supervisor_kernel")
+
+    def kernel_status(self) -> kernel_pb2.GetStatusResponse | None:
+        """None if no kernel is running. Never starts one."""
+        with Client(self.paths.database, start=False) as passive, suppress(Unavailable):
+            return passive.stub(kernel_pb2_grpc.KernelServiceStub).GetStatus(kernel_pb2.GetStatusRequest(), timeout=10)
+        return None
+
+    def stop_kernel(self, *, only_if_idle: bool = False) -> kernel_pb2.StopResponse | None:
+        """Return once the kernel is gone. None if none was running."""
+        import psutil
+
+        from supervisor_proto.runtime.processes import is_alive
+
+        with Client(self.paths.database, start=False) as passive:
+            try:
+                request = kernel_pb2.StopRequest(only_if_idle=only_if_idle)
+                stopping = passive.stub(kernel_pb2_grpc.KernelServiceStub).Stop(request, timeout=_STOP_TIMEOUT_S)
+            except Unavailable:
+                return None
+        deadline = time.monotonic() + _STOP_TIMEOUT_S
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(stopping.pid)
+            while is_alive(process):
+                if time.monotonic() > deadline:
+                    raise ServiceLost(f"The kernel (pid {stopping.pid}) has not stopped. See {self.paths.log}.")
+                time.sleep(0.01)
+        return stopping
+
+    def open_session(
+        self,
+        name: str | None = None,
+        settings: SessionSettings | None = None,
+        *,
+        defaults: SessionSettings | None = None,
+        background_delegation: bool = False,
+    ) -> Session:
+        """Resume or create a session. With no name it is a new, ephemeral one. The root defaults to this folder."""
+        request = sessions_pb2.OpenSessionRequest(
+            name=name or f"chat-{uuid.uuid4().hex[:8]}",
+            settings=settings,
+            defaults=defaults,
+            environment=own_environment(),
+            ephemeral=not name,
+            background_delegation=background_delegation,
+        )
+        with suppress(FileNotFoundError):
+            request.defaults.root = request.defaults.root or storable(os.getcwd())
+        return self.sessions.OpenSession(request).session
+
+    def run_turn(
+        self, session: str, prompt: str, *, worker: Worker | None = None, options: TurnOptions | None = None
+    ) -> Turn:
+        if len(prompt) > limits.PROMPT_BYTES:
+            raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
+        request = sessions_pb2.RunTurnRequest(
+            attempt_id=uuid.uuid4().hex,
+            session=session,
+            prompt=storable(prompt),
+            worker=worker,
+            options=options,
+            environment=own_environment(),
+        )
+        return Turn(self, request)
+
+    def get_session(self, name: str) -> Session:
+        return self.sessions.GetSession(sessions_pb2.GetSessionRequest(name=name)).session
+
+    def list_sessions(self, *, all: bool = False) -> list[Session]:
+        pages = self.sessions.ListSessions(sessions_pb2.ListSessionsRequest(all=all))
+        return [session for page in pages for session in page.sessions]
+
+    def list_attempts(self, session: str) -> list[Attempt]:
+        pages = self.sessions.ListAttempts(sessions_pb2.ListAttemptsRequest(session=session))
+        return [attempt for page in pages for attempt in page.attempts]
+
+    def list_messages(self, session: str) -> list[Message]:
+        pages = self.sessions.ListMessages(sessions_pb2.ListMessagesRequest(session=session))
+        return [message for page in pages for message in page.messages]
+
+    def list_effects(self, *, session: str = "", attempt_id: str = "", pending: bool = False) -> list[Effect]:
+        request = effects_pb2.ListEffectsRequest(session=session, attempt_id=attempt_id, pending=pending)
+        return [effect for page in self.effects.ListEffects(request) for effect in page.effects]
+
+    def list_approvals(self, *, session: str = "", all: bool = False) -> list[Approval]:
+        pages = self.approvals.ListApprovals(effects_pb2.ListApprovalsRequest(session=session, all=all))
+        return [approval for page in pages for approval in page.approvals]
+
+    def answer_approval(self, approval_id: str, *, allow: bool) -> Approval:
+        request = effects_pb2.AnswerApprovalRequest(approval_id=approval_id, allow=allow)
+        return self.approvals.AnswerApproval(request).approval
+
+    def list_delegations(self, *, session: str = "") -> list[Delegation]:
+        pages = self.delegations.ListDelegations(delegation_pb2.ListDelegationsRequest(session=session))
+        return [delegation for page in pages for delegation in page.delegations]
+
+    def read_log(self, session: str, *, after_cursor: int = 0, follow: bool = False) -> Feed[LogEntry]:
+        request = sessions_pb2.ReadLogRequest(session=session, after_cursor=after_cursor, follow=follow)
+
+        def advance(entry: LogEntry) -> None:
+            request.after_cursor = entry.cursor
+
+        return Feed(self.sessions.ReadLog(request), lambda response: response.entries, advance)
+
+    def read_events(
+        self, *, task: str = "", after_seq: int = 0, last: int = 0, follow: bool = False
+    ) -> Feed[events_pb2.Event]:
+        request = events_pb2.ReadEventsRequest(task=task, after_seq=after_seq, last=last, follow=follow)
+
+        def advance(event: events_pb2.Event) -> None:
+            request.after_seq, request.last = event.seq, 0
+
+        return Feed(self.events.ReadEvents(request), lambda response: response.events, advance)
+
+    def _replace_kernel(self, mismatch: VersionMismatch) -> None:
+        try:
+            self.stop_kernel(only_if_idle=True)
+        except Busy:
+            raise VersionMismatch(
+                f"{mismatch} It has work running: wait for that to end, or run `agent-supervisor kernel stop`."
+            ) from None

@@ -1,0 +1,73 @@
+"""Where a state file and its companions are."""
+
+import hashlib
+import os
+import stat
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from supervisor_proto.runtime.errors import BadStateFile
+
+# macOS allows 103 bytes and Linux 107.
+_SOCKET_PATH_BYTES = 103
+
+
+@dataclass(frozen=True)
+class StatePaths:
+    database: Path
+
+    @classmethod
+    def locate(cls, given: str | os.PathLike[str] | None = None) -> "StatePaths":
+        fleet_root = os.environ.get("AGENT_SWITCHBOARD_ROOT")
+        chosen = (
+            given
+            or os.environ.get("AGENT_SUPERVISOR_STATE")
+            or os.path.join(fleet_root or "~/.agent-supervisor", "state.db")
+        )
+        return cls(Path(os.path.realpath(os.path.expanduser(chosen))))
+
+    @property
+    def folder(self) -> Path:
+        return self.database.with_name(self.database.name + ".d")
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "log"
+
+    @property
+    def private(self) -> list[Path]:
+        return [self.folder, *(Path(f"{self.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal"))]
+
+    def create_folder(self) -> None:
+        if self.database.is_dir():
+            raise BadStateFile(f"{self.database} is a folder. Name a file, such as {self.database / 'state.db'}.")
+        try:
+            self.database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            # The folder's mode is all that keeps other users from the sockets.
+            self.folder.chmod(0o700)
+        except OSError as error:
+            raise BadStateFile(f"Cannot use {error.filename}: {error.strerror}. Choose another --state.") from None
+
+    def socket(self, name: str) -> Path:
+        """A path to the named socket that is short enough to bind, however deep the folder is."""
+        path = self.folder / f"{name}.sock"
+        return path if len(os.fsencode(path)) <= _SOCKET_PATH_BYTES else _short_alias(self.folder) / path.name
+
+    def address(self, name: str) -> str:
+        # gRPC reads a target as a URI, so "#", "?" and "%" need quoting.
+        return "unix://" + quote(os.fsencode(self.socket(name)))
+
+
+def _short_alias(folder: Path) -> Path:
+    aliases = Path(f"/tmp/agent-supervisor-{os.getuid()}")
+    aliases.mkdir(mode=0o700, exist_ok=True)
+    found = aliases.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise BadStateFile(f"{aliases} is not a private folder of yours. Remove it, or choose a shorter --state.")
+    alias = aliases / hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]
+    with suppress(FileExistsError):
+        alias.symlink_to(folder)
+    return alias

@@ -1,0 +1,46 @@
+"""The words that people and JSON use for enum values and durations."""
+
+import re
+from typing import Any, Protocol
+
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument
+
+_UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
+
+
+class _Enum(Protocol):
+    @property
+    def DESCRIPTOR(self) -> Any: ...
+
+
+def enum_word(descriptor: Any, number: int) -> str:
+    """`outcome_unknown` for ATTEMPT_STATUS_OUTCOME_UNKNOWN. Empty for the unspecified value."""
+    if number == 0 or number not in descriptor.values_by_number:
+        return ""
+    prefix = descriptor.values_by_number[0].name.removesuffix("UNSPECIFIED")
+    name: str = descriptor.values_by_number[number].name.removeprefix(prefix).lower()
+    return name.replace("_", "-") if descriptor.name == "Authority" else name
+
+
+def word(enum: _Enum, number: int) -> str:
+    return enum_word(enum.DESCRIPTOR, number)
+
+
+def numbers_by_word(enum: _Enum) -> dict[str, Any]:
+    return {word(enum, value.number): value.number for value in enum.DESCRIPTOR.values if value.number}
+
+
+def parse_duration_ms(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*([smhd]?)", text.strip().lower())
+    if not match:
+        raise InvalidArgument(f"{text!r} is not a duration. Write it like 90, 90s, 15m, 2h or 14d.")
+    duration_ms = round(float(match[1]) * _UNIT_MS[match[2] or "s"])
+    if duration_ms > limits.DURATION_MS_MAX:
+        raise InvalidArgument(f"{text!r} is longer than {format_duration(limits.DURATION_MS_MAX)}, the most allowed.")
+    return duration_ms
+
+
+def format_duration(duration_ms: int) -> str:
+    unit = next((unit for unit, size in _UNIT_MS.items() if duration_ms and duration_ms % size == 0), "s")
+    return f"{duration_ms / _UNIT_MS[unit]:g}{unit}"
