@@ -1,0 +1,26 @@
+"""python -m supervisor_kernel STATE_FILE [--foreground]"""
+
+from collections.abc import Callable
+
+from supervisor_proto.runtime.daemon import run_daemon
+from supervisor_proto.runtime.paths import StatePaths
+
+
+def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
+    # Imported after the fork, which gRPC does not survive.
+    import asyncio
+
+    from supervisor_kernel.kernel import Kernel
+    from supervisor_proto.runtime import tracing
+    from supervisor_proto.runtime.serving import configure_logging
+
+    async def main() -> None:
+        await Kernel(paths).serve(on_ready)
+
+    configure_logging("kernel")
+    tracing.start("kernel")
+    asyncio.run(main())
+
+
+if __name__ == "__main__":
+    run_daemon("kernel", serve)

@@ -1,0 +1,86 @@
+"""The kernel's single calls to the engine and the tool host. All of them only look, so all may be repeated."""
+
+import os
+
+from supervisor_kernel.services import Service
+from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.errors import EngineNotReady, SupervisorError
+from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.v1 import tool_host_pb2 as host
+from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, Worker
+from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
+from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
+from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
+from supervisor_proto.v1.records_pb2 import Effect
+from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceStub
+
+_DESCRIBE_TIMEOUT_S = 90
+
+
+class Callouts:
+    def __init__(self, paths: StatePaths) -> None:
+        self.paths = paths
+        self.services: dict[str, Service] = {}
+        self.engine = self.service("engine", "supervisor_agents.engines")
+        self.tool_host = self.service("tool-host", "supervisor_agents.tools")
+
+    def service(self, name: str, module: str) -> Service:
+        """The one service of this name. `kernel status` lists it while it runs, and it stops with the kernel."""
+        return self.services.setdefault(name, Service(name, module, self.paths))
+
+    def workspace(self, root: str, attempt_id: str, environment: Environment) -> host.Workspace:
+        private = [os.fsencode(path) for path in self.paths.private]
+        return host.Workspace(root=root, private_paths=private, environment=environment, attempt_id=attempt_id)
+
+    async def describe_engine(
+        self, engine: EngineSpec, worker: Worker, environment: Environment
+    ) -> DescribeEngineResponse:
+        request = DescribeEngineRequest(engine=engine, worker=worker, environment=environment)
+        described = await self.engine.call(
+            lambda channel: EngineServiceStub(channel).DescribeEngine(
+                request, metadata=tracing.metadata(), timeout=_DESCRIBE_TIMEOUT_S
+            ),
+            engine.address,
+        )
+        if not described.tier:
+            raise EngineNotReady(f"The engine at {engine.address} did not say which tier it keeps to.")
+        # Where the keys go, and what the agent may do, are not for an engine to change.
+        described.engine.address = engine.address
+        described.worker.permissions = worker.permissions
+        return described
+
+    async def describe_workspace(self, root: str) -> host.DescribeWorkspaceResponse:
+        request = host.DescribeWorkspaceRequest(root=root)
+        return await self.tool_host.call(
+            lambda channel: ToolHostServiceStub(channel).DescribeWorkspace(request, metadata=tracing.metadata())
+        )
+
+    async def capture_baseline(self, workspace: host.Workspace) -> GitBaseline:
+        request = host.CaptureBaselineRequest(workspace=workspace)
+        response = await self.tool_host.call(
+            lambda channel: ToolHostServiceStub(channel).CaptureBaseline(request, metadata=tracing.metadata())
+        )
+        return response.baseline
+
+    async def git_evidence(self, workspace: host.Workspace, baseline: GitBaseline) -> GitEvidence:
+        """Never fails, because an attempt must end whether or not there is evidence."""
+        if not baseline.in_repository or baseline.error:
+            return GitEvidence(in_repository=baseline.in_repository, error=baseline.error)
+        request = host.CompareWithBaselineRequest(workspace=workspace, baseline=baseline)
+        try:
+            response = await self.tool_host.call(
+                lambda channel: ToolHostServiceStub(channel).CompareWithBaseline(request, metadata=tracing.metadata())
+            )
+        except SupervisorError as error:
+            return GitEvidence(in_repository=True, error=str(error))
+        return response.evidence
+
+    async def hash_on_disk(self, workspace: host.Workspace, effect: Effect) -> str | None:
+        request = host.InspectWriteRequest(workspace=workspace, effect_id=effect.effect_id, path=effect.write.path)
+        try:
+            response = await self.tool_host.call(
+                lambda channel: ToolHostServiceStub(channel).InspectWrite(request, metadata=tracing.metadata())
+            )
+        except SupervisorError:
+            return None
+        return response.sha256 if response.HasField("sha256") else None

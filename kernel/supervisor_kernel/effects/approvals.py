@@ -1,0 +1,131 @@
+"""The record of approvals, for our own effects and for an external agent's requests alike."""
+
+import uuid
+from collections.abc import Iterator
+
+from supervisor_kernel.db.transaction import Reader, Tx
+from supervisor_kernel.effects import rules
+from supervisor_kernel.effects import store as effects
+from supervisor_kernel.sessions import log
+from supervisor_kernel.sessions import store as sessions
+from supervisor_proto.runtime.errors import WrongStatus
+from supervisor_proto.runtime.text import one_line, visible
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.common_pb2 import ToolKind
+from supervisor_proto.v1.engine_pb2 import PermissionRequest
+from supervisor_proto.v1.events_pb2 import Event
+from supervisor_proto.v1.records_pb2 import Approval, ApprovalStatus, Effect, LogEntry
+
+PENDING = ApprovalStatus.APPROVAL_STATUS_PENDING
+ALLOWED = ApprovalStatus.APPROVAL_STATUS_ALLOWED
+DENIED = ApprovalStatus.APPROVAL_STATUS_DENIED
+WITHDRAWN = ApprovalStatus.APPROVAL_STATUS_WITHDRAWN
+
+_REFUSALS = {
+    "person": "The user denied this. Do not try it again in another way.",
+    "timeout": "Nobody answered the request for approval in time, so it was denied.",
+    "policy": "This is denied: the session's authority does not allow it.",
+}
+
+
+def topic(approval_id: str) -> str:
+    return f"approval {approval_id}"
+
+
+def get(db: Reader, id_or_prefix: str) -> Approval:
+    return db.load_by_prefix(Approval, "approval", id_or_prefix)
+
+
+def pages(db: Reader, *, session: str = "", attempt_id: str = "", pending: bool = False) -> Iterator[list[Approval]]:
+    return db.pages(Approval, "approvals", session=session, attempt_id=attempt_id, pending=pending)
+
+
+def refusal(approval: Approval) -> str:
+    """What the model is told about a denial."""
+    return _REFUSALS.get(approval.answered_by, "This was not approved.")
+
+
+def ask_about_effect(tx: Tx, draft: Effect, summary: str) -> Approval:
+    """Journal the plan and the question together."""
+    effect = effects.journal(tx, draft, rules.AWAITING_APPROVAL)
+    request = PermissionRequest(call_id=effect.call_id, tool=effect.tool, kind=effect.kind, summary=summary)
+    return _save(tx, _question(tx, effect.attempt_id, request, effect.effect_id), PENDING)
+
+
+def ask_for_agent(tx: Tx, attempt_id: str, request: PermissionRequest, verdict: rules.Verdict) -> Approval:
+    """Record an external agent's request, with its answer where policy gives one."""
+    approval = _question(tx, attempt_id, request)
+    if verdict is rules.Verdict.ASK:
+        return _save(tx, approval, PENDING)
+    return _decide(tx, approval, allow=verdict is rules.Verdict.ALLOW, by="policy")
+
+
+def answer(tx: Tx, request_id: str, id_or_prefix: str, *, allow: bool) -> Approval:
+    approval = get(tx, id_or_prefix)
+    if not tx.first_time(request_id, "answer", approval.approval_id, str(allow)):
+        return approval
+    name = f"Approval {approval.approval_id[:8]}"
+    if approval.status != PENDING:
+        how = f"by {approval.answered_by}" if approval.answered_by else "when its turn ended"
+        raise WrongStatus(f"{name} was already {word(ApprovalStatus, approval.status)} ({how}). Nothing was changed.")
+    if tx.now_ms >= approval.expires_ms:
+        raise WrongStatus(f"{name} has timed out, which counts as a denial.")
+    sessions.fenced(tx, approval.attempt_id, to_start_work=True)
+    return _decide(tx, approval, allow=allow, by="person")
+
+
+def time_out(tx: Tx, approval_id: str) -> Approval:
+    approval = get(tx, approval_id)
+    return _decide(tx, approval, allow=False, by="timeout") if approval.status == PENDING else approval
+
+
+def withdraw_all(tx: Tx, attempt_id: str) -> None:
+    for page in pages(tx, attempt_id=attempt_id, pending=True):
+        for approval in page:
+            _save(tx, approval, WITHDRAWN)
+
+
+def _question(tx: Tx, attempt_id: str, request: PermissionRequest, effect_id: str = "") -> Approval:
+    attempt = sessions.fenced(tx, attempt_id, to_start_work=True)
+    return Approval(
+        approval_id=uuid.uuid4().hex,
+        session=attempt.session,
+        attempt_id=attempt_id,
+        effect_id=effect_id,
+        call_id=request.call_id,
+        tool=one_line(request.tool),
+        kind=request.kind,
+        summary=visible(request.summary),
+        asked_ms=tx.now_ms,
+        expires_ms=tx.now_ms + attempt.options.approval_timeout_ms,
+    )
+
+
+def _decide(tx: Tx, approval: Approval, *, allow: bool, by: str) -> Approval:
+    approval.answered_by, approval.answered_ms = by, tx.now_ms
+    _save(tx, approval, ALLOWED if allow else DENIED)
+    if approval.effect_id and allow:
+        effects.move(tx, effects.get(tx, approval.effect_id), rules.PLANNED)
+    elif approval.effect_id:
+        effects.move(tx, effects.get(tx, approval.effect_id), rules.DENIED, refusal(approval))
+    return approval
+
+
+def _save(tx: Tx, approval: Approval, status: ApprovalStatus.ValueType) -> Approval:
+    before, after = word(ApprovalStatus, approval.status), word(ApprovalStatus, status)
+    approval.status = status
+    tx.execute(
+        "INSERT INTO approvals VALUES (NULL, ?, ?, ?, ?, ?) "
+        "ON CONFLICT (approval_id) DO UPDATE SET pending = excluded.pending, body = excluded.body",
+        approval.approval_id,
+        approval.session,
+        approval.attempt_id,
+        status == PENDING,
+        approval.SerializeToString(),
+    )
+    tx.topics.add(topic(approval.approval_id))
+    log.append(tx, approval.session, approval.attempt_id, LogEntry(approval=approval))
+    event = Event(kind="approval", subject=approval.approval_id, from_status=before, to_status=after)
+    event.detail = word(ToolKind, approval.kind)
+    log.announce(tx, approval.session, event)
+    return approval

@@ -1,0 +1,155 @@
+"""Takes an attempt's tool calls through authority, the journal and the tool host."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable, Collection
+
+from supervisor_kernel.db.database import Database, now_ms
+from supervisor_kernel.effects import approvals, rules, store
+from supervisor_kernel.effects.rules import Verdict
+from supervisor_kernel.effects.tool_stream import ToolStream
+from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.crash_points import crash_point
+from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.common_pb2 import Authority, Manifest, ToolCall
+from supervisor_proto.v1.engine_pb2 import PermissionRequest
+from supervisor_proto.v1.records_pb2 import Approval, Attempt, Effect, EffectStatus
+from supervisor_proto.v1.tool_host_pb2 import UseToolsRequest
+
+# How soon a timeout is noticed after the machine has slept through it.
+_CLOCK_CHECK_S = 5.0
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        db: Database,
+        attempt: Attempt,
+        manifest: Manifest,
+        tools: ToolStream,
+        *,
+        known_tools: Collection[str],
+        delegate: Callable[[Effect], Awaitable[Effect]],
+        on_error: Callable[[BaseException], object],
+    ) -> None:
+        self._db, self._attempt, self._tools = db, attempt, tools
+        self._kinds = {tool.name: tool.kind for tool in manifest.tools}
+        self._known_tools = known_tools
+        self._delegate = delegate
+        # A call may be cancelled at any await. One that is dispatched moves to the second group, to get its receipt.
+        self._calls = Tasks(on_error)
+        self._in_flight = Tasks(on_error)
+        self._open_calls: set[asyncio.Task[Effect]] = set()
+        self._last_mutation: set[asyncio.Task[Effect]] = set()
+
+    def call(self, call: ToolCall) -> asyncio.Task[Effect]:
+        """Reads run side by side. A write or a command waits for all earlier calls, and later ones wait for it."""
+        draft = Effect(effect_id=uuid.uuid4().hex, attempt_id=self._attempt.attempt_id, call_id=call.call_id)
+        draft.tool, draft.arguments = call.tool, call.arguments
+        if call.tool in self._kinds:
+            draft.kind = self._kinds[call.tool]
+        mutates = draft.kind in rules.MUTATING
+        task = self._calls.start(self._run_after(set(self._open_calls if mutates else self._last_mutation), draft))
+        self._open_calls.add(task)
+        task.add_done_callback(self._open_calls.discard)
+        if mutates:
+            self._last_mutation = {task}
+        return task
+
+    async def retry(self, effect: Effect) -> Effect:
+        """Run an effect that a person has planned. A write is planned afresh, against the file as it is now."""
+        write = None
+        if effect.kind in rules.MUTATING:
+            plan = await self._tools.request(UseToolsRequest(plan=effect))
+            if not plan.ok:
+                return await self._db.write(store.record_receipt, plan)
+            write = plan.write
+        return await self._perform(self._db.write(store.dispatch, effect.effect_id, write))
+
+    async def permit(self, request: PermissionRequest) -> Approval:
+        verdict = rules.verdict(self._attempt.authority, request.kind, self._attempt.worker.permissions)
+        if verdict is Verdict.ASK and request.kind == rules.COMMAND and self._has_rule_for(request.summary):
+            verdict = Verdict.ALLOW
+        approval = await self._db.write(approvals.ask_for_agent, self._attempt.attempt_id, request, verdict)
+        return await self._answered(approval)
+
+    async def close(self) -> bool:
+        """Start nothing more and collect the receipts. True once the tool host is known to have stopped."""
+        await self._calls.cancel()
+        stopped = await self._tools.close()
+        await self._in_flight.wait()
+        return stopped
+
+    async def _run_after(self, earlier: set[asyncio.Task[Effect]], draft: Effect) -> Effect:
+        # Only if need be: an extra trip round the event loop would let a later call be journaled first.
+        if any(not task.done() for task in earlier):
+            await asyncio.wait(earlier)
+        name = draft.tool if draft.kind else "unknown"
+        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name}
+        with tracing.span(f"execute_tool {name}", attributes | {"supervisor.effect.id": draft.effect_id}) as late:
+            effect = await self._run(draft)
+            late["supervisor.effect.status"] = word(EffectStatus, effect.status)
+        return effect
+
+    async def _run(self, draft: Effect) -> Effect:
+        if draft.tool not in self._kinds:
+            return await self._refuse_absent_tool(draft)
+        if draft.kind in rules.DELEGATING:
+            return await self._delegate(draft)
+        if draft.kind in rules.MUTATING:
+            must_ask = rules.verdict(self._attempt.authority, draft.kind) is not Verdict.ALLOW
+            plan = await self._tools.request(UseToolsRequest(plan=draft, summarize=must_ask))
+            if not plan.ok:
+                return await self._db.write(store.journal, draft, rules.FAILED, plan.text)
+            if plan.HasField("write"):
+                draft.write.CopyFrom(plan.write)
+            if must_ask and not (draft.kind == rules.COMMAND and self._has_rule_for(plan.text)):
+                return await self._run_if_approved(draft, plan.text)
+        return await self._perform(self._db.write(store.journal, draft, rules.DISPATCHED))
+
+    async def _refuse_absent_tool(self, draft: Effect) -> Effect:
+        offered = f"The tools of this session are: {', '.join(self._kinds) or 'none'}."
+        if draft.tool in self._known_tools:
+            authority = word(Authority, self._attempt.authority)
+            refusal = f"{draft.tool} is denied in this session, whose authority is {authority}. {offered}"
+            return await self._db.write(store.journal, draft, rules.DENIED, refusal)
+        refusal = f"Unknown tool {one_line(draft.tool)!r}. {offered}"
+        return await self._db.write(store.journal, draft, rules.FAILED, refusal)
+
+    async def _run_if_approved(self, draft: Effect, summary: str) -> Effect:
+        approval = await self._answered(await self._db.write(approvals.ask_about_effect, draft, summary))
+        if approval.status != approvals.ALLOWED:
+            return store.get(self._db.read, draft.effect_id)
+        crash_point("after_approval")
+        return await self._perform(self._db.write(store.dispatch, draft.effect_id))
+
+    async def _answered(self, approval: Approval) -> Approval:
+        approval_id = approval.approval_id
+        while approval.status == approvals.PENDING:
+            if (remaining_s := (approval.expires_ms - now_ms()) / 1000) <= 0:
+                return await self._db.write(approvals.time_out, approval_id)
+            try:
+                async with asyncio.timeout(min(remaining_s, _CLOCK_CHECK_S)):
+                    await self._db.until(
+                        approvals.topic(approval_id),
+                        lambda db: approvals.get(db, approval_id).status != approvals.PENDING,
+                    )
+            except TimeoutError:
+                continue
+            approval = approvals.get(self._db.read, approval_id)
+        return approval
+
+    async def _perform(self, dispatching: asyncio.Future[Effect]) -> Effect:
+        async def see_through() -> Effect:
+            effect = await dispatching
+            crash_point("after_dispatch")
+            receipt = await self._tools.request(UseToolsRequest(perform=effect))
+            crash_point("before_receipt")
+            return await self._db.write(store.record_receipt, receipt)
+
+        return await asyncio.shield(self._in_flight.start(see_through()))
+
+    def _has_rule_for(self, command: str) -> bool:
+        return rules.is_allowed_by_rule(command, self._attempt.options.allow)

@@ -1,0 +1,29 @@
+"""The event log."""
+
+from supervisor_kernel.db.transaction import Reader, Tx
+from supervisor_proto.v1.events_pb2 import Event
+
+TOPIC = "events"
+
+_COLUMNS = ("seq", "at_ms", "kind", "subject", "task", "lane", "from_status", "to_status", "detail")
+_PAGE = 1000
+
+
+def append(tx: Tx, event: Event) -> None:
+    values = [getattr(event, column) for column in _COLUMNS[2:]]
+    tx.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", tx.now_ms, *values)
+    tx.topics.add(TOPIC)
+
+
+def page(db: Reader, task: str, after_seq: int) -> list[Event]:
+    sql = f"SELECT * FROM events WHERE {_of_task(task)} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
+    return [Event(**dict(zip(_COLUMNS, row, strict=True))) for row in db.rows(sql, task, after_seq)]
+
+
+def seq_before_last(db: Reader, task: str, count: int) -> int:
+    sql = f"SELECT seq FROM events WHERE {_of_task(task)} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    return db.value(sql, task, count) or 0
+
+
+def _of_task(task: str) -> str:
+    return "task = ?" if task else "? = ''"

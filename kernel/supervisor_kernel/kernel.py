@@ -1,0 +1,122 @@
+"""Puts the kernel together, and serves until it is idle or told to stop."""
+
+import asyncio
+import importlib
+import logging
+import os
+import signal
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from importlib.resources import files
+
+from supervisor_kernel.callouts import Callouts
+from supervisor_kernel.db.database import Database, now_ms
+from supervisor_kernel.db.transaction import Tx
+from supervisor_kernel.delegation.service import DelegationService
+from supervisor_kernel.effects.service import ApprovalService, EffectService
+from supervisor_kernel.events import store as events
+from supervisor_kernel.events.service import EventService
+from supervisor_kernel.parts import Parts
+from supervisor_kernel.sessions.attempts import Attempts
+from supervisor_kernel.sessions.recovery import recover
+from supervisor_kernel.sessions.service import SessionService
+from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime.channels import VERSION_HEADER
+from supervisor_proto.runtime.errors import Busy, Unavailable, VersionMismatch
+from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.serving import Context, start_server
+from supervisor_proto.runtime.version import __version__
+from supervisor_proto.v1 import kernel_pb2 as api
+from supervisor_proto.v1.events_pb2 import Event
+from supervisor_proto.v1.kernel_pb2_grpc import KernelServiceServicer
+
+log = logging.getLogger(__name__)
+
+# For the last entries of interrupted turns to reach their clients. One that has stopped reading is then cut off.
+_DRAIN_S = 3
+_SUBJECTS = ("lanes", "observed", "stops")
+
+
+class Kernel(KernelServiceServicer):
+    def __init__(self, paths: StatePaths) -> None:
+        self._paths = paths
+        self._boot_id = uuid.uuid4().hex
+        self._started_ms = now_ms()
+        self._activity = Activity(configured_idle_ms())
+        self._db = Database(paths.database)
+        self._callouts = Callouts(paths)
+        self._attempts = Attempts(self._db, self._callouts, self._activity)
+
+    async def serve(self, on_ready: Callable[[], None]) -> None:
+        db = self._db
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._activity.leaving.set)
+        subjects = AsyncExitStack()
+        parts = Parts(self._paths, db, self._callouts, self._attempts, self._activity)
+        with self._activity.holding("start"):
+            await db.write(Tx.forget_old_requests)
+            await self._announce("started")
+            await recover(db, self._callouts)
+            servicers: list[object] = [
+                self,
+                SessionService(db, self._callouts, self._attempts),
+                EffectService(db, self._attempts),
+                ApprovalService(db),
+                DelegationService(db),
+                EventService(db),
+            ]
+            for subject in _SUBJECTS:
+                if (files(__package__) / subject / "subject.py").is_file():
+                    serving = importlib.import_module(f"{__package__}.{subject}.subject").serving
+                    servicers += await subjects.enter_async_context(serving(parts))
+            server = await start_server(self._paths.address("kernel"), servicers, self._admit)
+            on_ready()
+
+        await self._activity.leaving.wait()
+        # From here on a new client starts the next kernel, which waits for our lock.
+        self._paths.socket("kernel").unlink(missing_ok=True)
+        await self._attempts.close()
+        await subjects.aclose()
+        await self._announce("stopped")
+        db.dismiss_waiters()
+        await server.stop(_DRAIN_S)
+        await asyncio.gather(*(service.stop() for service in self._callouts.services.values()))
+        db.close()
+
+    async def GetStatus(self, request: api.GetStatusRequest, context: Context) -> api.GetStatusResponse:
+        services = self._callouts.services.values()
+        return api.GetStatusResponse(
+            pid=os.getpid(),
+            address=self._paths.address("kernel"),
+            version=__version__,
+            boot_id=self._boot_id,
+            services=[api.ServiceProcess(name=service.name, pid=service.pid) for service in services if service.pid],
+            started_ms=self._started_ms,
+            idle_exit_ms=self._activity.idle_ms,
+            tracing=tracing.is_wanted(),
+            busy=self._activity.reasons,
+        )
+
+    async def Stop(self, request: api.StopRequest, context: Context) -> api.StopResponse:
+        if request.only_if_idle and self._activity.reasons:
+            raise Busy("The kernel has work running, and was not stopped.")
+        self._activity.leaving.set()
+        return api.StopResponse(pid=os.getpid(), interrupted_attempts=self._activity.reasons["attempt"])
+
+    @contextmanager
+    def _admit(self, method: str, headers: Mapping[str, str | bytes]) -> Iterator[None]:
+        if ".KernelService/" in method:
+            yield
+            return
+        if self._activity.leaving.is_set():
+            raise Unavailable("The kernel is stopping.")
+        if (theirs := headers.get(VERSION_HEADER, __version__)) != __version__:
+            raise VersionMismatch(f"The running kernel is version {__version__}, and this client is {theirs!s}.")
+        with self._activity.holding("call"):
+            yield
+
+    async def _announce(self, status: str) -> None:
+        log.info("kernel %s %s", __version__, status)
+        await self._db.write(events.append, Event(kind="kernel", subject=self._boot_id, to_status=status))

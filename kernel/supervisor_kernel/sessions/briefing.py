@@ -1,0 +1,62 @@
+"""What the next turn is told about attempts that never joined the conversation."""
+
+from supervisor_kernel.db.transaction import Reader
+from supervisor_kernel.effects import rules as effect_rules
+from supervisor_kernel.effects import store as effects
+from supervisor_kernel.sessions import log, store
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_READ, Message
+from supervisor_proto.v1.git_pb2 import ChangeKind
+from supervisor_proto.v1.records_pb2 import Attempt, Effect, EffectStatus, Session
+
+_MOST_LINES = 100
+_MOST_PATHS = 30
+
+_MEANINGS = {
+    EffectStatus.EFFECT_STATUS_SUCCEEDED: "it ran",
+    EffectStatus.EFFECT_STATUS_FAILED: "it failed or was stopped, and may have acted in part",
+    EffectStatus.EFFECT_STATUS_OUTCOME_UNKNOWN: "it may have run, in whole or in part",
+    EffectStatus.EFFECT_STATUS_RESOLVED_APPLIED: "it was applied",
+    EffectStatus.EFFECT_STATUS_RESOLVED_NOT_APPLIED: "it was not applied",
+}
+
+
+def left_behind(db: Reader, session: Session) -> list[Message]:
+    """One message, or none if nothing was changed. It goes on being sent until a turn completes with it."""
+    lost = store.attempts_after(db, session.name, session.committed_generation)
+    lines = [line for attempt in lost for line in _lines(db, attempt)]
+    if not lines:
+        return []
+    if len(lines) > _MOST_LINES:
+        lines = [f"({len(lines) - _MOST_LINES} earlier items are left out)", *lines[-_MOST_LINES:]]
+    text = (
+        "[Supervisor] Work that is not in this conversation has touched the workspace: an earlier turn did not finish, "
+        "or the user ran a call again. Check the current state before you repeat any of it.\n"
+    )
+    return [Message(role=ROLE_SUPERVISOR, text=text + "\n".join(f"- {line}" for line in lines))]
+
+
+def _lines(db: Reader, attempt: Attempt) -> list[str]:
+    lines = [
+        _effect_line(effect)
+        for effect in effects.of_attempt(db, attempt.attempt_id)
+        if effect.dispatched_ms and effect.kind in effect_rules.MUTATING
+    ]
+    if attempt.tier == TIER_EXTERNAL:
+        lines += [
+            f"The agent reported, unverified: {one_line(claim.title)} {one_line(claim.arguments, 300)} ({claim.status})"
+            for claim in log.latest_claims(db, attempt.attempt_id)
+            if claim.kind != TOOL_KIND_READ
+        ]
+    elif not lines:
+        return []
+    if changes := attempt.git.changes:
+        named = [f"{one_line(change.path)} ({word(ChangeKind, change.kind)})" for change in changes[:_MOST_PATHS]]
+        lines.append(f"Git showed changes to: {', '.join(named)}{' and more' if len(changes) > _MOST_PATHS else ''}")
+    return lines
+
+
+def _effect_line(effect: Effect) -> str:
+    target = effect.write.path or effect.arguments
+    return f"{effect.tool} {one_line(target, 1000)}: {word(EffectStatus, effect.status)} ({_MEANINGS[effect.status]})"

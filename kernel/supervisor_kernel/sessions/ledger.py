@@ -1,0 +1,171 @@
+"""The transactions that begin and end an attempt. Each settles every subject that it touches in one commit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from supervisor_kernel.db.transaction import Reader, Tx
+from supervisor_kernel.delegation import store as delegations
+from supervisor_kernel.effects import approvals
+from supervisor_kernel.effects import rules as effect_rules
+from supervisor_kernel.effects import store as effects
+from supervisor_kernel.sessions import briefing, log, rules, store
+from supervisor_kernel.sessions.rules import Ending
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import Busy, WrongStatus
+from supervisor_proto.runtime.text import clip, one_line
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.common_pb2 import (
+    FAILURE_KIND_TIER_BROKEN,
+    ROLE_ASSISTANT,
+    ROLE_USER,
+    TIER_EXTERNAL,
+    Message,
+)
+from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
+from supervisor_proto.v1.records_pb2 import (
+    ATTEMPT_STATUS_COMPLETED,
+    ATTEMPT_STATUS_RUNNING,
+    Attempt,
+    AttemptStatus,
+    Effect,
+    LogEntry,
+    Session,
+)
+
+
+@dataclass(frozen=True)
+class Accepted:
+    session: Session
+    attempt: Attempt
+    # Joins the conversation, ahead of the engine's messages, only if the turn completes.
+    input: list[Message]
+
+
+def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline) -> Accepted | None:
+    """None if this attempt was accepted before."""
+    if not tx.first_time(attempt.attempt_id, attempt.session, prompt) or store.find_attempt(tx, attempt.attempt_id):
+        return None
+    session = store.get_session(tx, attempt.session)
+    check_free(session)
+    turn_input = [*briefing.left_behind(tx, session), Message(role=ROLE_USER, text=prompt)]
+    attempt.title = one_line(prompt)
+    _begin(tx, session, attempt, baseline, attempt.options.lease_ms)
+    if session.parent:
+        delegations.claim(tx, session.name, attempt.attempt_id)
+
+    # Children's results are committed now and not with the turn, so that losing the turn cannot lose them.
+    results = delegations.deliver(tx, session.name, attempt.attempt_id)
+    store.append_messages(tx, session, results)
+    for message in [*results, *turn_input]:
+        log.append(tx, session.name, attempt.attempt_id, LogEntry(input=message))
+
+    session.title = session.title or attempt.title
+    session.tier = attempt.tier
+    session.worker.CopyFrom(attempt.worker)
+    store.save_session(tx, session)
+    return Accepted(session, attempt, turn_input)
+
+
+def accept_retry(tx: Tx, attempt: Attempt, baseline: GitBaseline) -> tuple[Accepted, Effect] | None:
+    """Plan a new effect like `attempt.retry_of`, in an attempt with no engine. None if that was done before."""
+    if not tx.first_time(attempt.attempt_id, "retry", attempt.retry_of) or store.find_attempt(tx, attempt.attempt_id):
+        return None
+    old = effects.get(tx, attempt.retry_of)
+    effect_rules.check_retriable(old)
+    session = store.get_session(tx, old.session)
+    check_free(session)
+    attempt.title = f"retry of {old.tool} {old.effect_id[:8]}"
+    _begin(tx, session, attempt, baseline, lease_ms=None)
+    store.save_session(tx, session)
+    return Accepted(session, attempt, []), effects.plan_retry(tx, old, attempt.attempt_id)
+
+
+def check_free(session: Session) -> None:
+    if session.last_status == ATTEMPT_STATUS_RUNNING:
+        raise Busy(
+            f"Session {session.name} is busy with attempt {session.last_attempt_id[:8]}. "
+            f"Wait for it, or run `agent-supervisor session interrupt {session.name}`."
+        )
+
+
+def _begin(tx: Tx, session: Session, attempt: Attempt, baseline: GitBaseline, lease_ms: int | None) -> None:
+    session.generation += 1
+    attempt.generation = session.generation
+    attempt.authority = session.manifest.authority
+    attempt.started_ms = tx.now_ms
+    attempt.status = session.last_status = ATTEMPT_STATUS_RUNNING
+    session.last_attempt_id = attempt.attempt_id
+    store.insert_attempt(tx, attempt, baseline, lease_ms)
+
+
+def stop(tx: Tx, attempt_id: str, reason: str) -> None:
+    store.request_stop(tx, attempt_id, reason)
+    delegations.cancel_awaited_by(tx, attempt_id)
+
+
+def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk: Mapping[str, str]) -> Attempt:
+    """End an attempt whose processes are gone, after a crash just as after a good turn.
+
+    `on_disk` has, for each write with no receipt that could be inspected, the hash that its file has now.
+    """
+    attempt = store.get_attempt(tx, attempt_id)
+    if attempt.status != ATTEMPT_STATUS_RUNNING:
+        return attempt
+    delegations.cancel_awaited_by(tx, attempt_id)
+    approvals.withdraw_all(tx, attempt_id)
+    left_unknown = effects.close_all(tx, attempt_id, on_disk)
+    expires_ms = store.lease_expires_ms(tx, attempt_id)
+    expired = expires_ms is not None and tx.awake_ms >= expires_ms
+    ending = rules.final_ending(attempt, reported, lease_expired=expired, left_unknown_effect=left_unknown)
+
+    session = store.get_session(tx, attempt.session)
+    attempt.status = session.last_status = ending.status
+    attempt.error = clip(ending.error, limits.ERROR_MESSAGE_BYTES)
+    attempt.failure = ending.failure
+    attempt.ended_ms = tx.now_ms
+    attempt.git.CopyFrom(git)
+    if ending.failure == FAILURE_KIND_TIER_BROKEN:
+        attempt.tier = session.tier = TIER_EXTERNAL
+    if ending.status == ATTEMPT_STATUS_COMPLETED and not attempt.retry_of:
+        _join_conversation(tx, session, attempt, ending)
+    store.save_session(tx, session)
+    store.save_attempt(tx, attempt)
+    store.publish_attempt(tx, attempt, "running", word(AttemptStatus, attempt.status))
+    if session.parent:
+        delegations.child_ended(tx, attempt)
+    return attempt
+
+
+def _join_conversation(tx: Tx, session: Session, attempt: Attempt, ending: Ending) -> None:
+    store.append_messages(tx, session, ending.messages)
+    said = [message.text for message in ending.messages if message.role == ROLE_ASSISTANT and message.text]
+    attempt.text = said[-1] if said else ""
+    session.committed_generation = attempt.generation
+    session.ClearField("binding")
+    if ending.binding:
+        session.binding.CopyFrom(ending.binding)
+        session.binding.message_count = session.message_count
+        session.binding.generation = attempt.generation
+
+
+def delete_session(tx: Tx, request_id: str, name: str, *, force: bool) -> None:
+    if not tx.first_time(request_id, "delete", name):
+        return
+    session = store.get_session(tx, name)
+    if session.parent:
+        raise WrongStatus(f"Session {name} is a child of {session.parent}, and is deleted with it.")
+    for member in store.with_children(tx, name):
+        check_free(member)
+    if delegations.unfinished(tx, name):
+        raise Busy(f"Session {name} has children at work. See `agent-supervisor delegation list`.")
+    if not force and (unknown := _unknown_changes(tx, name)):
+        raise WrongStatus(
+            f"Session {name} holds the only record of effect {unknown[0].effect_id[:8]}, whose outcome is unknown. "
+            "Settle it with `agent-supervisor effect resolve`, or add --force."
+        )
+    store.remove_session(tx, name)
+
+
+def _unknown_changes(db: Reader, session: str) -> list[Effect]:
+    pages = effects.pages(db, session=session, pending=True)
+    return [effect for page in pages for effect in page if effect.kind in effect_rules.MUTATING]

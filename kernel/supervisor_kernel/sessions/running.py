@@ -1,0 +1,153 @@
+"""The life of one attempt in this kernel, from its acceptance to its last commit."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+
+from supervisor_kernel.callouts import Callouts
+from supervisor_kernel.db.database import Database
+from supervisor_kernel.effects import rules as effect_rules
+from supervisor_kernel.effects import store as effects
+from supervisor_kernel.effects.dispatcher import Dispatcher
+from supervisor_kernel.effects.tool_stream import ToolStream
+from supervisor_kernel.services import Endpoint
+from supervisor_kernel.sessions import ledger, rules, store
+from supervisor_kernel.sessions.engine_stream import EngineStream
+from supervisor_kernel.sessions.ledger import Accepted
+from supervisor_kernel.sessions.rules import Ending
+from supervisor_proto.runtime.crash_points import crash_point
+from supervisor_proto.runtime.errors import Fenced, ServiceLost, StorageError
+from supervisor_proto.runtime.processes import end_tagged
+from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_OUTCOME_UNKNOWN, Attempt, Effect
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+
+log = logging.getLogger(__name__)
+
+_GRACE_S = 1.0
+_STORAGE_RETRY_S = 1.0
+
+
+@dataclass(frozen=True)
+class Provisions:
+    """What an attempt needs that is never stored."""
+
+    environment: Environment
+    secrets: Secrets
+    workspace: Workspace
+    tool_host: Endpoint
+    # Every tool there is, to tell one that this session may not use from one that does not exist.
+    known_tools: Collection[str]
+
+
+class RunningAttempt:
+    """Many things can end an attempt. The first to call `_end` decides how, and one path winds it down."""
+
+    def __init__(
+        self,
+        db: Database,
+        callouts: Callouts,
+        accepted: Accepted,
+        provisions: Provisions,
+        delegate: Callable[[Effect], Awaitable[Effect]],
+    ) -> None:
+        self._db, self._callouts, self._accepted, self._provisions = db, callouts, accepted, provisions
+        self._attempt_id = accepted.attempt.attempt_id
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
+        self._tasks = Tasks(self._on_error)
+        self._dispatcher = Dispatcher(
+            db,
+            accepted.attempt,
+            accepted.session.manifest,
+            ToolStream(provisions.tool_host, provisions.workspace, provisions.secrets),
+            known_tools=provisions.known_tools,
+            delegate=delegate,
+            on_error=self._on_error,
+        )
+
+    async def run_turn(self, engine: Endpoint) -> Attempt:
+        stream = EngineStream(
+            self._db, self._accepted, engine, self._dispatcher, self._provisions.secrets, self._end, self._on_error
+        )
+
+        async def open_stream() -> None:
+            stream.open(self._provisions.environment)
+
+        self._tasks.start(open_stream())
+        return await self._see_to_the_end(stream.close)
+
+    async def run_retry(self, effect: Effect) -> Attempt:
+        async def retry() -> None:
+            done = await self._dispatcher.retry(effect)
+            succeeded = done.status == effect_rules.SUCCEEDED
+            self._end(Ending(ATTEMPT_STATUS_COMPLETED) if succeeded else rules.failed("The retried call failed."))
+
+        self._tasks.start(retry())
+        return await self._see_to_the_end()
+
+    async def _see_to_the_end(self, *closers: Callable[[], Awaitable[None]]) -> Attempt:
+        self._tasks.start(self._watch_for_stop())
+        self._tasks.start(self._watch_tool_host())
+        ending = await self._ending
+        await self._tasks.cancel()
+        stopped, *_ = await asyncio.gather(self._dispatcher.close(), *(close() for close in closers))
+        # After a death nothing is given time to tidy up: an agent could use it to call its model again.
+        grace_s = 0 if ending.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN else _GRACE_S
+        await asyncio.to_thread(end_tagged, [self._attempt_id], grace_s=grace_s)
+        provisions = self._provisions
+        return await conclude(self._db, self._callouts, provisions.workspace, ending, provisions.secrets, bool(stopped))
+
+    async def _watch_for_stop(self) -> None:
+        topic = store.attempt_topic(self._attempt_id)
+        reason = await self._db.until(topic, lambda db: store.get_attempt(db, self._attempt_id).stop_reason)
+        self._end(rules.interrupted(reason))
+
+    async def _watch_tool_host(self) -> None:
+        await self._provisions.tool_host.died()
+        self._end(rules.lost("The tool host died in mid-turn."))
+
+    def _end(self, ending: Ending) -> None:
+        if not self._ending.done():
+            self._ending.set_result(ending)
+
+    def _on_error(self, error: BaseException) -> None:
+        stop_reason = store.get_attempt(self._db.read, self._attempt_id).stop_reason
+        if isinstance(error, Fenced) and stop_reason:
+            self._end(rules.interrupted(stop_reason))
+        elif isinstance(error, Fenced | ServiceLost):
+            self._end(rules.lost(str(error)))
+        elif isinstance(error, StorageError):
+            self._end(rules.failed(str(error)))
+        else:
+            log.error("attempt %s failed", self._attempt_id, exc_info=error)
+            self._end(rules.lost(f"Internal error ({type(error).__name__}). See {self._callouts.paths.log}."))
+
+
+async def conclude(
+    db: Database, callouts: Callouts, workspace: Workspace, ending: Ending, secrets: Secrets, host_stopped: bool = True
+) -> Attempt:
+    """Gather the evidence about an attempt whose processes are gone, and commit its end."""
+    attempt_id = workspace.attempt_id
+    on_disk: dict[str, str] = {}
+    # A host that is still at work could yet write the file, so the disk would prove nothing.
+    if host_stopped:
+        for effect in [
+            effect for page in effects.pages(db.read, attempt_id=attempt_id, pending=True) for effect in page
+        ]:
+            if effect.write.path and (sha256 := await callouts.hash_on_disk(workspace, effect)) is not None:
+                on_disk[effect.effect_id] = sha256
+    git = secrets.redact_message(await callouts.git_evidence(workspace, store.get_baseline(db.read, attempt_id)))
+
+    crash_point("before_turn_commit")
+    while True:
+        try:
+            attempt = await db.write(ledger.finish, attempt_id, ending, git, on_disk)
+        except StorageError as error:
+            log.error("cannot record the end of attempt %s yet: %s", attempt_id, error)
+            await asyncio.sleep(_STORAGE_RETRY_S)
+        else:
+            crash_point("after_turn_commit")
+            return attempt
