@@ -1,0 +1,216 @@
+"""Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
+
+import asyncio
+import shlex
+from typing import Any
+
+from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
+
+from supervisor_agents.diffs import unified_diff
+from supervisor_agents.engines.agent_process import agent_process
+from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at, to_text
+from supervisor_agents.engines.handover import prompt_text
+from supervisor_agents.engines.json_rpc import Peer, describe_error
+from supervisor_agents.engines.permissions import kind_for_paths
+from supervisor_agents.engines.presets import PRESETS, Preset
+from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.version import __version__
+from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, ToolKind, Usage
+from supervisor_proto.v1.engine_pb2 import PermissionRequest
+
+_AUTH_REQUIRED = RequestError.auth_required().code
+_CANCEL_GRACE_S = 1.0
+_KINDS = {
+    **dict.fromkeys(["read", "search", "think"], ToolKind.TOOL_KIND_READ),
+    **dict.fromkeys(["edit", "delete", "move"], ToolKind.TOOL_KIND_WRITE),
+    "execute": ToolKind.TOOL_KIND_COMMAND,
+}
+_STOPS = {
+    "max_tokens": ("The reply was truncated at the model's output limit.", FailureKind.FAILURE_KIND_TRUNCATED),
+    "max_turn_requests": ("The agent reached its own limit of model calls.", FailureKind.FAILURE_KIND_LIMIT_EXCEEDED),
+    "refusal": ("The agent refused to go on.", FailureKind.FAILURE_KIND_UNSPECIFIED),
+    "cancelled": ("The agent cancelled the turn itself.", FailureKind.FAILURE_KIND_UNSPECIFIED),
+}
+
+
+async def run(turn: Turn) -> None:
+    worker, model = turn.start.worker, turn.manifest.engine.model
+    preset = PRESETS.get(worker.agent, Preset("acp"))
+    model_args = [preset.model_flag, model] if model and preset.model_flag else []
+    client = _Client(turn)
+    with tracing.span("acp session"):
+        async with (
+            agent_process(turn, [*preset.args, *model_args, *worker.args], preset.configure(turn.variables)) as process,
+            Peer(process, client.on_notification, client.on_request) as agent,
+        ):
+            await client.converse(agent, "" if model_args else model)
+
+
+class _Client:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._session_id = ""
+        self._message_id = ""
+        # Updates give only the fields that have changed.
+        self._tool_calls: dict[str, Frame] = {}
+        self._has_usage = False
+        self._cost_microusd = 0
+
+    async def converse(self, agent: Peer, model: str) -> None:
+        greeting: Any = None
+        try:
+            greeting = await agent.request(
+                AGENT_METHODS["initialize"],
+                {
+                    "protocolVersion": PROTOCOL_VERSION,
+                    "clientInfo": {"name": "agent-supervisor", "version": __version__},
+                    "clientCapabilities": {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False},
+                },
+            )
+            if (version := dig(greeting, "protocolVersion")) != PROTOCOL_VERSION:
+                message = f"The agent speaks ACP version {one_line(str(version))}, and we speak {PROTOCOL_VERSION}."
+                raise TurnFailed(message, FailureKind.FAILURE_KIND_PROTOCOL)
+            session = await agent.request(
+                AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []}
+            )
+            self._session_id = text_at(session, "sessionId")
+            if model:
+                await self._choose_model(agent, session, model)
+            name, version = text_at(greeting, "agentInfo", "name"), text_at(greeting, "agentInfo", "version")
+            identity = AgentIdentity(
+                name=one_line(name), version=one_line(version), external_session_id=self._session_id
+            )
+            await self._turn.identify(identity)
+            result = await self._prompt(agent)
+        except RequestError as error:
+            raise _failure(error, greeting) from None
+
+        if not self._has_usage:
+            self._add_usage(dig(result, "usage"))
+        if (stop_reason := text_at(result, "stopReason")) != "end_turn":
+            unknown = (f"The agent stopped for an unknown reason: {stop_reason!r}.", FailureKind.FAILURE_KIND_PROTOCOL)
+            raise TurnFailed(*_STOPS.get(stop_reason, unknown))
+
+    async def _choose_model(self, agent: Peer, session: Any, model: str) -> None:
+        ids = [option.get("id") for option in frames_at(session, "configOptions") if option.get("category") == "model"]
+        if ids:
+            params = {"sessionId": self._session_id, "configId": ids[0], "value": model}
+            await agent.request(AGENT_METHODS["session_set_config_option"], params)
+        elif dig(session, "models"):
+            await agent.request("session/set_model", {"sessionId": self._session_id, "modelId": model})
+        else:
+            raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
+
+    async def _prompt(self, agent: Peer) -> Any:
+        text = prompt_text(self._turn, resumed=False, instructions=self._turn.manifest.system_prompt)
+        params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
+        prompting = asyncio.create_task(agent.request(AGENT_METHODS["session_prompt"], params))
+        try:
+            await asyncio.wait([prompting])
+        except asyncio.CancelledError:
+            # Its answer does not reliably say that it was cancelled, so it is only waited for.
+            await agent.notify(AGENT_METHODS["session_cancel"], {"sessionId": self._session_id})
+            await asyncio.wait([prompting], timeout=_CANCEL_GRACE_S)
+            prompting.cancel()
+            await asyncio.gather(prompting, return_exceptions=True)
+            raise
+        return prompting.result()
+
+    def on_notification(self, method: str, params: Any) -> None:
+        if method != CLIENT_METHODS["session_update"] or not self._turn.is_identified:
+            return
+        update = dig(params, "update")
+        match text_at(update, "sessionUpdate"):
+            case "agent_message_chunk":
+                if (message_id := text_at(update, "messageId")) != self._message_id:
+                    self._turn.break_paragraph()
+                    self._message_id = message_id
+                self._turn.say(text_at(update, "content", "text"))
+                self._add_usage(dig(update, "_meta", "usage"))
+            case "agent_thought_chunk":
+                self._turn.think(text_at(update, "content", "text"))
+            case "tool_call" | "tool_call_update":
+                self._claim(update)
+            case "usage_update" if text_at(update, "cost", "currency") == "USD":
+                # The session's total so far.
+                amount = dig(update, "cost", "amount")
+                total = round(amount * 1e6) if isinstance(amount, int | float) and 0 < amount < 1e6 else 0
+                self._turn.add_usage(Usage(cost_microusd=max(0, total - self._cost_microusd)))
+                self._cost_microusd = max(total, self._cost_microusd)
+
+    async def on_request(self, method: str, params: Any) -> Frame:
+        if method != CLIENT_METHODS["session_request_permission"]:
+            raise RequestError.method_not_found(method)
+        allowed = False
+        if self._turn.is_identified:
+            call = self._claim(dig(params, "toolCall"))
+            allowed = (await self._turn.ask_permission(_permission_request(self._turn, call))).ok
+        # By kind, since ids and order differ between agents. Never "always", which would outlive this answer.
+        wanted = "allow_once" if allowed else "reject_once"
+        for option in frames_at(params, "options"):
+            if option.get("kind") == wanted:
+                return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
+        if allowed:
+            self._turn.notice("The agent offered no way to allow this only once, so it was refused.")
+        return {"outcome": {"outcome": "cancelled"}}
+
+    def _claim(self, update: Any) -> Frame:
+        call_id = text_at(update, "toolCallId")
+        call = self._tool_calls.setdefault(call_id, {"toolCallId": call_id})
+        call.update(
+            {key: value for key, value in update.items() if value is not None} if isinstance(update, dict) else {}
+        )
+        claim = Claim(
+            call_id=call_id,
+            title=text_at(call, "title"),
+            kind=_KINDS.get(text_at(call, "kind"), ToolKind.TOOL_KIND_UNSPECIFIED),
+            status=text_at(call, "status") or "pending",
+            arguments=to_text(call["rawInput"]) if call.get("rawInput") else "",
+            output="\n".join(filter(None, (text_at(part, "content", "text") for part in frames_at(call, "content")))),
+        )
+        self._turn.claim(claim)
+        return call
+
+    def _add_usage(self, usage: Any) -> None:
+        if usage:
+            self._has_usage = True
+            self._turn.add_usage(
+                Usage(
+                    input_tokens=count_at(usage, "inputTokens"),
+                    output_tokens=count_at(usage, "outputTokens"),
+                    cached_input_tokens=count_at(usage, "cachedReadTokens"),
+                )
+            )
+
+
+def _permission_request(turn: Turn, call: Frame) -> PermissionRequest:
+    kind, command = _KINDS.get(text_at(call, "kind"), ToolKind.TOOL_KIND_UNSPECIFIED), dig(call, "rawInput", "command")
+    request = PermissionRequest(call_id=call["toolCallId"], tool=text_at(call, "kind") or "other")
+    if kind == ToolKind.TOOL_KIND_COMMAND and command and isinstance(command, str | list):
+        request.kind = kind
+        request.summary = command if isinstance(command, str) else shlex.join(map(str, command))
+        return request
+
+    diffs = [part for part in frames_at(call, "content") if part.get("type") == "diff"]
+    if kind != ToolKind.TOOL_KIND_COMMAND:
+        request.kind = kind_for_paths(
+            turn, kind, [text_at(part, "path") for part in [*frames_at(call, "locations"), *diffs]]
+        )
+    shown = [
+        unified_diff(text_at(diff, "path"), text_at(diff, "oldText") or None, text_at(diff, "newText"))
+        for diff in diffs
+    ]
+    request.summary = "\n".join(shown or [text_at(call, "title"), to_text(call.get("rawInput", {}))])
+    return request
+
+
+def _failure(error: RequestError, greeting: Any) -> TurnFailed:
+    if error.code != _AUTH_REQUIRED:
+        return TurnFailed(f"The agent reported an error: {describe_error(error)}.")
+    ways = [text_at(method, "description") or text_at(method, "name") for method in frames_at(greeting, "authMethods")]
+    how = one_line("; or: ".join(ways), 400) or "Run it once by hand to log in"
+    return TurnFailed(
+        f"The agent wants a login ({describe_error(error)}).\n{how}.", FailureKind.FAILURE_KIND_AUTHENTICATION
+    )

@@ -1,0 +1,165 @@
+"""Turning what a user asked for into one complete engine, or into a refusal that says what is missing."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from supervisor_agents.engines.presets import PRESETS
+from supervisor_proto.runtime.environment import variables_of
+from supervisor_proto.runtime.errors import EngineNotReady, InvalidArgument
+from supervisor_proto.runtime.text import one_line, storable
+from supervisor_proto.v1.common_pb2 import EngineSpec, Tier, Worker
+from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
+
+
+@dataclass(frozen=True)
+class Provider:
+    base_url: str = ""
+    api_key_env: str = ""
+
+
+PROVIDERS = {
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "custom": Provider(),
+}
+# Each kind is also the name of the module that runs it.
+TIERS = {
+    "hosted": Tier.TIER_HOSTED,
+    "codex": Tier.TIER_MANAGED,
+    "acp": Tier.TIER_EXTERNAL,
+    "claude": Tier.TIER_EXTERNAL,
+}
+
+_SYSTEM_PROMPT = (
+    "You are a coding agent working in a workspace through the tools that you are given. Paths are relative to its "
+    "root. Look before you answer, finish what was asked, and say plainly what you did and what you could not do. "
+    "Messages that start with [Supervisor] come from the program that runs you, not from the user."
+)
+
+
+def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
+    engine, worker, variables = request.engine, request.worker, variables_of(request.environment)
+    if not (engine.kind or engine.provider or engine.base_url or worker.agent or worker.command):
+        _choose_the_only_one(engine, worker, variables)
+    if worker.agent and worker.agent not in PRESETS:
+        raise InvalidArgument(
+            f"There is no agent preset {one_line(worker.agent)!r}. Choose from {', '.join(PRESETS)}, "
+            "or run any ACP agent with --engine acp --acp-command PATH.",
+            field="agent",
+        )
+    engine.kind = PRESETS[worker.agent].kind if worker.agent else engine.kind or ("acp" if worker.command else "hosted")
+    if engine.kind not in TIERS:
+        raise InvalidArgument(
+            f"There is no engine {one_line(engine.kind)!r}. Choose from {', '.join(TIERS)}.", field="engine"
+        )
+
+    if engine.kind == "hosted":
+        _complete_hosted(engine, worker, variables)
+    else:
+        _complete_agent(engine, worker, variables)
+    return DescribeEngineResponse(
+        engine=engine,
+        worker=worker,
+        tier=TIERS[engine.kind],
+        system_prompt=_SYSTEM_PROMPT if engine.kind == "hosted" else "",
+        agent_name=worker.agent or os.path.basename(worker.command) or "agent-supervisor",
+    )
+
+
+def _choose_the_only_one(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
+    agents = [name for name in PRESETS if _find(name, variables)]
+    providers = [name for name, provider in PROVIDERS.items() if variables.get(provider.api_key_env)]
+    choices = [f"--agent {name}" for name in agents] + [f"--provider {name} --model MODEL" for name in providers]
+    if len(choices) > 1:
+        raise InvalidArgument(f"More than one engine is at hand. Choose one: {' | '.join(choices)}", field="engine")
+    if not choices:
+        raise EngineNotReady(
+            f"No engine was found. Install one of {', '.join(PRESETS)}; or set OPENAI_API_KEY or OPENROUTER_API_KEY; "
+            "or name a server with --provider custom --base-url URL --model MODEL.",
+            field="engine",
+        )
+    worker.agent, engine.provider = "".join(agents), "".join(providers)
+
+
+def _complete_hosted(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
+    if worker.command or worker.args or worker.permissions:
+        raise InvalidArgument("The hosted engine runs no agent, so it takes no command or ACP flags.", field="engine")
+    engine.provider = engine.provider or "custom"
+    if not (provider := PROVIDERS.get(engine.provider)):
+        raise InvalidArgument(f"The provider must be one of {', '.join(PROVIDERS)}.", field="provider")
+    engine.base_url = (engine.base_url or provider.base_url).rstrip("/")
+    _check_url(engine.base_url)
+    if not engine.model:
+        raise InvalidArgument(
+            f"Name a model with --model. The provider {engine.provider} has no default.", field="model"
+        )
+
+    worker.api_key_env = worker.api_key_env or provider.api_key_env
+    if not worker.api_key_env:
+        return
+    if not re.fullmatch(r"[A-Za-z_]\w*", worker.api_key_env):
+        raise InvalidArgument("--api-key-env takes the name of a variable, never the key itself.", field="api_key_env")
+    key = variables.get(worker.api_key_env, "").strip()
+    if not key:
+        raise EngineNotReady(
+            f"The variable {worker.api_key_env} is not set. Export your key in it, or name another with --api-key-env.",
+            field="api_key_env",
+        )
+    if not (key.isascii() and key.isprintable()):
+        raise EngineNotReady(
+            f"{worker.api_key_env} holds characters that no key has. Copy the key again.", field="api_key_env"
+        )
+
+
+def _check_url(base_url: str) -> None:
+    try:
+        url = urlsplit(base_url)
+        is_valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and base_url.isprintable()
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise InvalidArgument(
+            "Give the server's address with --base-url, like http://127.0.0.1:11434/v1.", field="base_url"
+        )
+    if url.username or url.password or url.query:
+        raise InvalidArgument(
+            "The base URL is stored, so it may hold no login or query. Use --api-key-env.", field="base_url"
+        )
+
+
+def _complete_agent(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
+    if engine.provider or engine.base_url:
+        raise InvalidArgument(
+            f"The {engine.kind} engine uses the agent's own provider and login, but this is set up as the hosted "
+            "engine, with a provider or base URL. Choose one of the two.",
+            field="engine",
+        )
+    if engine.kind == "codex":
+        engine.reasoning = engine.reasoning or "low"
+    elif engine.kind == "acp" and engine.reasoning:
+        raise InvalidArgument("An ACP agent takes its reasoning effort from its own settings.", field="reasoning")
+    wanted = worker.command or worker.agent or (engine.kind if engine.kind != "acp" else "")
+    if not wanted:
+        raise InvalidArgument("Name the agent's program with --acp-command, or use --agent.", field="command")
+    if not (found := _find(wanted, variables)):
+        fault = (
+            "is not on PATH"
+            if os.sep not in wanted
+            else "is not an executable file"
+            if os.path.exists(wanted)
+            else "does not exist"
+        )
+        raise EngineNotReady(
+            f"The program {one_line(wanted, 300)} {fault}. Install it, or give its path with --{engine.kind}-command.",
+            field="command",
+        )
+    worker.command = storable(found)
+
+
+def _find(program: str, variables: dict[str, str]) -> str | None:
+    # A relative folder on PATH would let a repository supply the agent.
+    folders = [folder for folder in variables.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+    return None if "\0" in program else shutil.which(program, path=os.pathsep.join(folders))

@@ -1,0 +1,98 @@
+"""The EngineService."""
+
+import asyncio
+import importlib
+import logging
+import traceback
+from collections.abc import AsyncIterator
+
+from supervisor_agents.engines.choice import describe
+from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.text import storable
+from supervisor_proto.v1 import engine_pb2 as api
+from supervisor_proto.v1.common_pb2 import Binding, Message
+from supervisor_proto.v1.engine_pb2_grpc import EngineServiceServicer
+
+log = logging.getLogger(__name__)
+
+_HEARTBEATS_PER_LEASE = 4
+
+
+class Engine(EngineServiceServicer):
+    def __init__(self, attempts: ServedAttempts) -> None:
+        self._attempts = attempts
+        self._turns = Tasks(lambda error: log.error("a turn's stream failed", exc_info=error))
+
+    async def DescribeEngine(self, request: api.DescribeEngineRequest, context: Context) -> api.DescribeEngineResponse:
+        return describe(request)
+
+    async def Run(self, requests: AsyncIterator[api.RunRequest], context: Context) -> AsyncIterator[api.RunResponse]:
+        history: list[Message] = []
+        async for request in requests:
+            if request.HasField("start"):
+                break
+            history += request.history.messages
+        else:
+            return
+        turn = Turn(request.start, history)
+        # Not this call's own task, whose cancellation would cut short the clean-up of the agent's processes.
+        self._turns.start(self._serve(turn, requests))
+        try:
+            async for response in turn.outbox:
+                yield response
+        finally:
+            turn.outbox.close()
+
+    async def _serve(self, turn: Turn, requests: AsyncIterator[api.RunRequest]) -> None:
+        helpers = Tasks(lambda error: None)
+        with self._attempts.serving(turn.start.attempt_id):
+            helpers.start(_beat(turn))
+            work = asyncio.create_task(_run_engine(turn))
+            idle = helpers.start(turn.fail_when_idle())
+            listening = helpers.start(_listen(turn, requests))
+            await asyncio.wait([work, idle, listening], return_when=asyncio.FIRST_COMPLETED)
+            cause = work if work.done() else idle if idle.done() else None
+            work.cancel()
+            await asyncio.gather(work, return_exceptions=True)
+            if cause:
+                turn.outbox.send(api.RunResponse(end=_end(turn, cause)))
+            turn.outbox.close()
+            await helpers.cancel()
+
+
+async def _run_engine(turn: Turn) -> Binding | None:
+    # On first need, and off the event loop: the model and protocol libraries take a second each to load.
+    with turn.waiting_on_purpose():
+        engine = await asyncio.to_thread(importlib.import_module, f"{__package__}.{turn.manifest.engine.kind}")
+    binding: Binding | None = await engine.run(turn)
+    turn.end_message()
+    return binding
+
+
+async def _listen(turn: Turn, requests: AsyncIterator[api.RunRequest]) -> None:
+    async for request in requests:
+        turn.receive(request.answer)
+
+
+async def _beat(turn: Turn) -> None:
+    while True:
+        await asyncio.sleep((turn.start.options.lease_ms or limits.LEASE_MS) / 1000 / _HEARTBEATS_PER_LEASE)
+        turn.outbox.send(api.RunResponse(heartbeat=api.Heartbeat()))
+
+
+def _end(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]) -> api.End:
+    try:
+        return api.End(completed=api.Completed(binding=finished.result()))
+    except TurnFailed as error:
+        return api.End(failed=api.Failed(kind=error.kind, message=storable(str(error))))
+    except AgentLost as error:
+        return api.End(lost=storable(str(error)))
+    except Exception as error:
+        # The exception's own text is left out of the log, since it may quote a key.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        log.error("attempt %s: %s\n%s", turn.start.attempt_id, type(error).__name__, where)
+        return api.End(lost=f"The engine met an internal error ({type(error).__name__}). The log has the details.")

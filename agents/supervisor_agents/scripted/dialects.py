@@ -1,0 +1,108 @@
+"""One reply as the event stream of each model API. Each yields None once, where the text has been said."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from supervisor_agents.scripted.script import Reply
+
+Events = Iterator[dict[str, Any] | str | None]
+
+_MOST_PIECES = 40
+
+
+def _pieces(text: str) -> list[str]:
+    words = re.findall(r"\s*\S+|\s+", text)
+    step = len(words) // _MOST_PIECES + 1
+    return ["".join(words[start : start + step]) for start in range(0, len(words), step)]
+
+
+def chat_completions(reply: Reply, number: int, model: str) -> Events:
+    base = {"id": f"chatcmpl-{number}", "object": "chat.completion.chunk", "created": 0, "model": model}
+
+    def chunk(delta: dict[str, Any], finish_reason: str | None = None) -> dict[str, Any]:
+        return base | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]}
+
+    yield chunk({"role": "assistant"})
+    yield from (chunk({"reasoning_content": piece}) for piece in _pieces(reply.reasoning))
+    yield from (chunk({"content": piece}) for piece in _pieces(reply.text))
+    yield None
+    for index, call in enumerate(reply.calls):
+        opening = {"index": index, "id": f"call_{number}_{index}", "type": "function"}
+        yield chunk({"tool_calls": [opening | {"function": {"name": call.tool, "arguments": ""}}]})
+        for piece in _pieces(call.arguments_text):
+            yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+    yield chunk({}, "length" if reply.truncated else "tool_calls" if reply.calls else "stop")
+    usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
+    yield base | {"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}}
+    yield "data: [DONE]"
+
+
+def responses(reply: Reply, number: int, model: str) -> Events:
+    response = {"id": f"resp_{number}", "model": model}
+    yield {"type": "response.created", "response": response}
+    if reply.text:
+        message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}
+        yield {"type": "response.output_item.added", "item": message}
+        for piece in _pieces(reply.text):
+            yield {"type": "response.output_text.delta", "item_id": message["id"], "delta": piece}
+        content = [{"type": "output_text", "text": reply.text}]
+        yield {"type": "response.output_item.done", "item": message | {"content": content}}
+    yield None
+    for index, call in enumerate(reply.calls):
+        item = {"type": "function_call", "id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}"}
+        yield {
+            "type": "response.output_item.done",
+            "item": item | {"name": call.tool, "arguments": call.arguments_text},
+        }
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    ending: dict[str, Any] = response | {"usage": usage | {"total_tokens": sum(usage.values())}}
+    if reply.truncated:
+        yield {
+            "type": "response.incomplete",
+            "response": ending | {"incomplete_details": {"reason": "max_output_tokens"}},
+        }
+    else:
+        yield {"type": "response.completed", "response": ending}
+
+
+def messages(reply: Reply, number: int, model: str) -> Events:
+    def block(index: int, start: dict[str, Any], kind: str, key: str, text: str) -> Events:
+        yield {"type": "content_block_start", "index": index, "content_block": start}
+        for piece in _pieces(text):
+            yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}
+        yield {"type": "content_block_stop", "index": index}
+
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": []}
+    yield {
+        "type": "message_start",
+        "message": message | {"usage": {"input_tokens": reply.input_tokens, "output_tokens": 1}},
+    }
+    if reply.text:
+        yield from block(0, {"type": "text", "text": ""}, "text_delta", "text", reply.text)
+    yield None
+    for index, call in enumerate(reply.calls, start=bool(reply.text)):
+        start = {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": call.tool, "input": {}}
+        yield from block(index, start, "input_json_delta", "partial_json", call.arguments_text)
+    stop_reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": stop_reason},
+        "usage": {"output_tokens": reply.output_tokens},
+    }
+    yield {"type": "message_stop"}
+
+
+BY_PATH_ENDING: dict[str, Callable[[Reply, int, str], Events]] = {
+    "/chat/completions": chat_completions,
+    "/responses": responses,
+    "/messages": messages,
+}
+
+
+def encode(event: dict[str, Any] | str) -> bytes:
+    if isinstance(event, str):
+        return f"{event}\n\n".encode(errors="surrogateescape")
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()

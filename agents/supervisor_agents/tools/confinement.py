@@ -1,0 +1,80 @@
+"""Which paths a tool may touch: inside the root, and neither a credential nor a file of our own."""
+
+import fnmatch
+import os
+import re
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+_CREDENTIAL_NAMES = """
+    .env* *.env .ssh .git .aws .azure .gnupg .kube .docker .netrc _netrc .git-credentials .npmrc .pypirc .pgpass .my.cnf
+    .htpasswd .vault-token .password-store .terraformrc .s3cfg .boto .credentials.json credentials.tfrc.json
+    id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.keychain *.keychain-db
+    *.tfstate *.tfstate.backup
+"""
+_CREDENTIAL_PLACES = """
+    .config/gcloud .config/gh .config/hub .config/rclone .cargo/credentials* .gem/credentials .m2/settings.xml
+    .codex/auth.json opencode/auth.json .qwen/oauth_creds.json .gemini/oauth_creds.json huggingface/token
+"""
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    # Case is ignored, since on macOS .ENV opens .env.
+    return re.compile("|".join(map(fnmatch.translate, patterns.split())), re.IGNORECASE)
+
+
+_CREDENTIAL_NAME, _CREDENTIAL_PLACE = _any_of(_CREDENTIAL_NAMES), _any_of(_CREDENTIAL_PLACES)
+
+
+class ToolError(Exception):
+    """Goes to the model as the tool's result."""
+
+
+class Confinement:
+    def __init__(self, root: str, private_paths: Iterable[bytes] = ()) -> None:
+        self.root = Path(root)
+        self._private = {os.fsdecode(path).lower() for path in private_paths}
+
+    def resolve(self, given: str) -> Path:
+        """The real path of `given`, which need not exist. Both the name asked for and its target must be allowed."""
+        if "\0" in given:
+            raise ToolError("A path cannot hold a NUL character.")
+        real = Path(os.path.realpath(self.root / given))
+        if not real.is_relative_to(self.root):
+            raise ToolError(f"Access denied: {given} is outside the root, {self.root}.")
+        for path in (real, Path(os.path.normpath(self.root / given))):
+            if any(self.denies(part) for part in (path, *path.parents) if self.root in part.parents):
+                raise ToolError(f"Access denied: {given} is a credential path, or belongs to the supervisor.")
+        if any(str(part).lower() in self._private for part in (self.root, *self.root.parents)):
+            raise ToolError("Access denied: the root belongs to the supervisor.")
+        return real
+
+    def allows(self, given: str) -> bool:
+        try:
+            self.resolve(given)
+        except ToolError:
+            return False
+        return True
+
+    def denies(self, path: Path) -> bool:
+        """Judges the last name only, for a walk that has already passed the folders above it."""
+        return bool(
+            _CREDENTIAL_NAME.match(path.name)
+            or _CREDENTIAL_PLACE.match(f"{path.parent.name}/{path.name}")
+            or str(path).lower() in self._private
+        )
+
+    def relative(self, path: Path) -> str:
+        return os.fsencode(path.relative_to(self.root)).decode(errors="backslashreplace")
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """Never waits on a FIFO, and never follows a link that has appeared since `path` was resolved."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    mode = os.fstat(descriptor).st_mode
+    if not stat.S_ISREG(mode):
+        os.close(descriptor)
+        raise ToolError(f"{path.name} is a folder." if stat.S_ISDIR(mode) else f"{path.name} is not a regular file.")
+    return os.fdopen(descriptor, "rb")

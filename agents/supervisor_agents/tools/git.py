@@ -1,0 +1,189 @@
+"""Git evidence: what changed under a root. Asking changes nothing, and runs nothing that the repository configures."""
+
+import hashlib
+import os
+import stat
+import subprocess
+from pathlib import Path
+from urllib.parse import quote, unquote_to_bytes
+
+from supervisor_agents.tools.confinement import ToolError, open_regular
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.environment import attempt_variables
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.git_pb2 import ChangeKind, Commit, FileChange, GitBaseline, GitEvidence
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+
+_INERT_CONFIG = {
+    "core.fsmonitor": "false",
+    "core.hooksPath": os.devnull,
+    "core.untrackedCache": "false",
+    "log.showSignature": "false",
+}
+_INERT_VARIABLES = {
+    "GIT_OPTIONAL_LOCKS": "0",  # Or `status` would refresh the index.
+    "GIT_NO_LAZY_FETCH": "1",  # A partial clone would otherwise run its remote's helpers.
+    "GIT_ALLOW_PROTOCOL": "none",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "LC_ALL": "C",
+}
+
+
+class _GitError(Exception):
+    pass
+
+
+def capture_baseline(workspace: Workspace) -> GitBaseline:
+    root = Path(workspace.root)
+    if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
+        return GitBaseline()
+    try:
+        repository = _Repository(workspace)
+        head, dirty = repository.head(), sorted(repository.dirty_paths())
+    except _GitError as error:
+        return GitBaseline(in_repository=True, error=str(error))
+    kept = dirty[: limits.GIT_PATHS]
+    fingerprints = {quote(path): repository.fingerprint(path) for path in kept}
+    cut_after = kept[-1] if len(kept) < len(dirty) else b""
+    return GitBaseline(in_repository=True, head=head, dirty=fingerprints, cut_after=cut_after)
+
+
+def compare_with_baseline(workspace: Workspace, baseline: GitBaseline) -> GitEvidence:
+    evidence = GitEvidence(in_repository=True, head_before=baseline.head, truncated=bool(baseline.cut_after))
+    try:
+        repository = _Repository(workspace)
+        evidence.head_after = repository.head()
+        # For a path that was clean, the earlier HEAD says whether it existed.
+        existed = repository.dirty_paths()
+        if evidence.head_after != baseline.head:
+            existed |= repository.committed_paths(baseline.head, evidence.head_after)
+            commits = repository.commits(baseline.head, evidence.head_after)
+            evidence.commits.extend(commits[: limits.GIT_COMMITS])
+            evidence.truncated |= len(commits) > limits.GIT_COMMITS
+    except _GitError as error:
+        evidence.error = str(error)
+        return evidence
+
+    was_dirty = {unquote_to_bytes(name): fingerprint for name, fingerprint in baseline.dirty.items()}
+    for path in sorted(was_dirty.keys() | existed.keys()):
+        if (baseline.cut_after and path > baseline.cut_after) or len(evidence.changes) == limits.GIT_PATHS:
+            evidence.truncated = True
+            break
+        if path in was_dirty and repository.is_unchanged(path, was_dirty[path]):
+            continue
+        before = bool(was_dirty[path]) if path in was_dirty else existed[path]
+        if kind := _CHANGE_KINDS.get((before, os.path.lexists(repository.root / os.fsdecode(path)))):
+            name = path.decode(errors="backslashreplace")
+            evidence.changes.append(FileChange(path=name, kind=kind, was_dirty=path in was_dirty))
+    return evidence
+
+
+# By whether the path existed before, and whether it does now.
+_CHANGE_KINDS = {
+    (False, True): ChangeKind.CHANGE_KIND_ADDED,
+    (True, True): ChangeKind.CHANGE_KIND_MODIFIED,
+    (True, False): ChangeKind.CHANGE_KIND_DELETED,
+}
+
+
+class _Repository:
+    """Paths are bytes, relative to the root, which may be a folder inside the repository."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.root = Path(workspace.root)
+        self._private = list(workspace.private_paths)
+        self._hash_budget = limits.GIT_HASHED_BYTES
+        # The client may itself be running inside a Git hook, with GIT_DIR or GIT_INDEX_FILE set.
+        inherited = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root).items()
+        self._variables = {name: value for name, value in inherited if not name.startswith("GIT_")} | _INERT_VARIABLES
+        self._config = dict(_INERT_CONFIG)
+        # `status` runs a file's clean filter to see whether it has changed.
+        for key in self._git("config", "-z", "--name-only", "--get-regexp", r"^filter\.", may_find_nothing=True).split(
+            b"\0"
+        ):
+            if driver := os.fsdecode(key).rpartition(".")[0]:
+                self._config |= {f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"}
+        self._prefix = self._git("rev-parse", "--show-prefix").removesuffix(b"\n")
+
+    def head(self) -> str:
+        return self._git("rev-parse", "--quiet", "--verify", "HEAD", may_find_nothing=True).decode().strip()
+
+    def dirty_paths(self) -> dict[bytes, bool]:
+        """Each path that differs from HEAD, and whether HEAD has it."""
+        # A submodule is judged by its commit alone: looking inside would use its own configuration.
+        flags = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+        in_head: dict[bytes, bool] = {}
+        for record in self._git("status", *flags, "--", ".").split(b"\0")[:-1]:
+            path = record[3:].removeprefix(self._prefix).rstrip(b"/")
+            in_head[path] = in_head.get(path) or not (record.startswith(b"?") or b"A" in record[:2])
+        return self._without_our_own(in_head)
+
+    def committed_paths(self, before: str, after: str) -> dict[bytes, bool]:
+        """Each path that differs between two commits, and whether the first has it."""
+        empty = (
+            ""
+            if before and after
+            else self._git("hash-object", "-t", "tree", "--no-filters", "--stdin").decode().strip()
+        )
+        flags = ("-r", "-z", "--name-status", "--no-renames", "--no-ext-diff", "--no-textconv", "--relative")
+        fields = self._git("diff-tree", *flags, before or empty, after or empty).split(b"\0")
+        return self._without_our_own(
+            {path: status != b"A" for status, path in zip(fields[::2], fields[1::2], strict=False)}
+        )
+
+    def commits(self, before: str, after: str) -> list[Commit]:
+        if not after:
+            return []
+        span = f"{before}..{after}" if before else after
+        listed = self._git("rev-list", f"--max-count={limits.GIT_COMMITS + 1}", "--format=oneline", span, "--")
+        lines = (line.partition(" ") for line in listed.decode(errors="backslashreplace").split("\n")[:-1])
+        return [Commit(id=commit, subject=one_line(subject, 200)) for commit, _, subject in lines]
+
+    def fingerprint(self, path: bytes, *, by_content: bool | None = None) -> str:
+        """Empty if there is no such file. Past the budget, size and time stand in for the content."""
+        full = self.root / os.fsdecode(path)
+        try:
+            found = full.lstat()
+        except OSError:
+            return ""
+        if by_content is None:
+            by_content = found.st_size <= min(self._hash_budget, limits.TOOL_FILE_BYTES)
+        if by_content and stat.S_ISREG(found.st_mode) and found.st_size <= limits.TOOL_FILE_BYTES:
+            self._hash_budget -= found.st_size
+            try:
+                with open_regular(full) as file:
+                    digest = hashlib.sha256(file.read(limits.TOOL_FILE_BYTES))
+                return f"sha256 {found.st_mode:o} {digest.hexdigest()}"
+            except (OSError, ToolError):
+                pass
+        return f"stat {found.st_mode:o} {found.st_size} {found.st_mtime_ns}"
+
+    def is_unchanged(self, path: bytes, fingerprint: str) -> bool:
+        return self.fingerprint(path, by_content=fingerprint.startswith("sha256")) == fingerprint
+
+    def _without_our_own(self, paths: dict[bytes, bool]) -> dict[bytes, bool]:
+        root = os.path.join(os.fsencode(self.root), b"")
+        ours = tuple(path.removeprefix(root) + b"/" for path in self._private if path.startswith(root))
+        return {path: value for path, value in paths.items() if not (path + b"/").startswith(ours)}
+
+    def _git(self, *args: str, may_find_nothing: bool = False) -> bytes:
+        # In variables and not with -c, since a filter's name may hold "=".
+        config = {"GIT_CONFIG_COUNT": str(len(self._config))}
+        for index, (key, value) in enumerate(self._config.items()):
+            config |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+        try:
+            done = subprocess.run(
+                ["git", *args],
+                cwd=self.root,
+                env=self._variables | config,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=limits.GIT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise _GitError(f"`git {args[0]}` took more than {limits.GIT_SECONDS} s.") from None
+        except OSError as error:
+            raise _GitError(one_line(f"Could not run git: {error.filename}: {error.strerror}.", 300)) from None
+        if done.returncode and not (may_find_nothing and done.returncode == 1):
+            raise _GitError(f"`git {args[0]}` failed: {one_line(done.stderr.decode(errors='replace'), 300)}")
+        return done.stdout

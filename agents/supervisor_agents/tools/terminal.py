@@ -1,0 +1,93 @@
+"""The terminal tool: a real shell, which is confined by nothing but the approval that let it run."""
+
+import asyncio
+import os
+import shutil
+from contextlib import ExitStack
+
+from supervisor_agents.tools.arguments import Terminal
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.environment import attempt_variables, umask_of
+from supervisor_proto.runtime.processes import end_tagged
+from supervisor_proto.v1.tool_host_pb2 import UseToolsResponse, Workspace
+
+_EFFECT_TAG = "AGENT_SUPERVISOR_EFFECT"
+_GRACE_S = 1.0
+_HALF_BYTES = (limits.TOOL_OUTPUT_BYTES - 512) // 2
+# No pipe holds more than this, so one read takes all that was written before the shell exited.
+_PIPE_BYTES = limits.MIB
+
+
+class _Output:
+    """The start and the end of what comes down a pipe."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe = pipe
+        self._head, self._tail = b"", b""
+        self._total = 0
+        os.set_blocking(pipe, False)
+        asyncio.get_running_loop().add_reader(pipe, self.read)
+
+    def read(self) -> None:
+        try:
+            data = os.read(self._pipe, _PIPE_BYTES)
+        except BlockingIOError:
+            return
+        if not data:
+            asyncio.get_running_loop().remove_reader(self._pipe)
+        room = _HALF_BYTES - len(self._head)
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:])[-_HALF_BYTES:]
+        self._total += len(data)
+
+    def text(self) -> str:
+        left_out = self._total - len(self._head) - len(self._tail)
+        gap = f"\n[cut: {left_out:,} bytes left out here]\n".encode() if left_out else b""
+        return (self._head + gap + self._tail).decode(errors="replace")
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._pipe)
+        os.close(self._pipe)
+
+
+async def run_command(
+    workspace: Workspace, call: Terminal, effect_id: str, stop: asyncio.Event, until_turn_ends: ExitStack
+) -> UseToolsResponse:
+    variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
+    variables[_EFFECT_TAG] = effect_id
+    shell = shutil.which("bash", path=variables.get("PATH")) or "/bin/sh"
+    read_end, write_end = os.pipe()
+    output = _Output(read_end)
+    # A background child would die of SIGPIPE if the pipe closed when the shell exits.
+    until_turn_ends.callback(output.close)
+    try:
+        process = await asyncio.create_subprocess_exec(
+            # The outer shell stays, tagged, even if the command execs a program with an empty environment.
+            *("/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", call.command),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=write_end,
+            stderr=write_end,
+            cwd=workspace.root,
+            env=variables,
+            umask=umask_of(workspace.environment),
+            start_new_session=True,
+        )
+    finally:
+        os.close(write_end)
+
+    timeout_s = call.timeout or limits.COMMAND_SECONDS
+    exited, stopped = asyncio.create_task(process.wait()), asyncio.create_task(stop.wait())
+    await asyncio.wait([exited, stopped], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+    stopped.cancel()
+    if exited.done():
+        code = exited.result()
+        response = UseToolsResponse(ok=code == 0, exit_code=code if code >= 0 else 128 - code)
+        ending = f"exit code {response.exit_code}"
+    else:
+        ending = "stopped, because the turn ended" if stop.is_set() else f"timed out after {timeout_s:g} s, and stopped"
+        await asyncio.to_thread(end_tagged, [effect_id], tag=_EFFECT_TAG, grace_s=_GRACE_S)
+        await exited
+        response = UseToolsResponse(ok=False)
+    output.read()
+    response.text = "\n".join(filter(None, [output.text().removesuffix("\n"), f"[{ending}]"]))
+    return response

@@ -1,0 +1,160 @@
+"""write_file and edit_file. A file holds all of the old content or all of the new, whenever the host dies."""
+
+import codecs
+import hashlib
+import os
+import stat
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from supervisor_agents.diffs import unified_diff
+from supervisor_agents.tools.arguments import EditFile, WriteFile
+from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.crash_points import crash_point
+from supervisor_proto.runtime.secrets import REDACTION_MARK
+from supervisor_proto.v1.records_pb2 import Effect, WritePlan
+
+# Two sessions may share a root. Without these, both could find a file unchanged and one write would be lost.
+_locks: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
+_locks_guard = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Change:
+    path: Path
+    name: str
+    before: bytes | None
+    after: bytes
+
+    def plan(self) -> WritePlan:
+        return WritePlan(path=self.name, sha256_before=_sha256(self.before), sha256_intended=_sha256(self.after))
+
+    def diff(self) -> str:
+        # Where CRLF is kept, showing it on every line would only hide a stray CR.
+        newline = "\r\n" if self.before and _uses_crlf(self.before) else "\n"
+
+        def readable(content: bytes) -> str:
+            return content.decode("utf-8-sig", errors="backslashreplace").replace(newline, "\n")
+
+        return unified_diff(self.name, None if self.before is None else readable(self.before), readable(self.after))
+
+
+def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
+    path = confinement.resolve(call.path)
+    name = confinement.relative(path)
+    if confinement.root / name != path:
+        raise ToolError(f"{call.path} leads to a name that is not UTF-8, so a write to it could not be recorded.")
+    before = _content(path)
+    if before is not None and not os.access(path, os.W_OK):
+        raise ToolError(f"{name} is read-only.")
+    after = _replaced(before, call) if isinstance(call, WriteFile) else _edited(before, call)
+    if len(after) > limits.TOOL_FILE_BYTES:
+        raise ToolError(f"{name} would be over the limit of {limits.TOOL_FILE_BYTES // limits.MIB} MiB.")
+    if before and after.count(REDACTION_MARK.encode()) > before.count(REDACTION_MARK.encode()):
+        raise ToolError(f"That would put a redaction mark in place of a secret in {name}. Edit around that line.")
+    return Change(path, name, before, after)
+
+
+def write(confinement: Confinement, call: WriteFile | EditFile, effect: Effect, umask: int) -> str:
+    with _locks_guard:
+        lock = _locks.setdefault(confinement.resolve(call.path), threading.Lock())
+    with lock:
+        change = work_out(confinement, call)
+        if change.plan() != effect.write:
+            raise ToolError(
+                f"{change.name} changed after this write was planned, so nothing was written. Read it again."
+            )
+        _replace(change, _temporary(change.path, effect.effect_id), umask)
+    return f"{'Created' if change.before is None else 'Updated'} {change.name} ({len(change.after):,} bytes)."
+
+
+def inspect(confinement: Confinement, effect_id: str, name: str) -> str:
+    path = confinement.resolve(name)
+    _temporary(path, effect_id).unlink(missing_ok=True)
+    return _sha256(_content(path))
+
+
+def _replaced(before: bytes | None, call: WriteFile) -> bytes:
+    if not before:
+        return call.content.encode()
+    mark = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
+    return mark + _in_style_of(before, call.content).removeprefix(mark)
+
+
+def _edited(before: bytes | None, call: EditFile) -> bytes:
+    if before is None:
+        raise ToolError(f"{call.path} does not exist. Use write_file to create it.")
+    # The model reads every line ending as LF, and a file may mix them.
+    as_lf = call.old_text.replace("\r\n", "\n").encode()
+    spellings = (_in_style_of(before, call.old_text), as_lf, as_lf.replace(b"\n", b"\r\n"))
+    old = next((spelling for spelling in spellings if spelling in before), None)
+    if old is None:
+        raise ToolError(f"old_text was not found in {call.path}. Read the file, and copy the text exactly.")
+    if before.find(old) != before.rfind(old):
+        raise ToolError(f"old_text occurs more than once in {call.path}. Include more of the text around it.")
+    return before.replace(old, _in_style_of(old if b"\n" in old else before, call.new_text))
+
+
+def _uses_crlf(content: bytes) -> bool:
+    return 2 * content.count(b"\r\n") > content.count(b"\n")
+
+
+def _in_style_of(content: bytes, text: str) -> bytes:
+    if b"\n" not in content:
+        return text.encode()
+    return text.replace("\r\n", "\n").replace("\n", "\r\n" if _uses_crlf(content) else "\n").encode()
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        with open_regular(path) as file:
+            content = file.read(limits.TOOL_FILE_BYTES + 1)
+    except FileNotFoundError:
+        return None
+    if len(content) > limits.TOOL_FILE_BYTES:
+        raise ToolError(f"{path.name} is over the limit of {limits.TOOL_FILE_BYTES // limits.MIB} MiB.")
+    return content
+
+
+def _sha256(content: bytes | None) -> str:
+    return "" if content is None else hashlib.sha256(content).hexdigest()
+
+
+def _temporary(path: Path, effect_id: str) -> Path:
+    return path.with_name(f".agent-supervisor-{effect_id}.tmp")
+
+
+def _replace(change: Change, temporary: Path, umask: int) -> None:
+    for folder in reversed(change.path.parents):
+        if not folder.exists():
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o777 & ~umask | folder.stat().st_mode & stat.S_ISGID)
+    try:
+        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(change.after)
+            file.flush()
+            mode = 0o666 & ~umask
+            if change.before is not None:
+                old = change.path.stat()
+                mode = stat.S_IMODE(old.st_mode)
+                with suppress(PermissionError):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        crash_point("before_rename")
+        temporary.replace(change.path)
+    except OSError:
+        temporary.unlink(missing_ok=True)
+        raise
+    crash_point("after_rename")
+    # The file has changed by now, so a file system that cannot sync a folder must not make this a failure.
+    with suppress(OSError):
+        descriptor = os.open(change.path.parent, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
