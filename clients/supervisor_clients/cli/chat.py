@@ -1,0 +1,85 @@
+"""agent-supervisor chat"""
+
+import sys
+
+import click
+
+from supervisor_clients.cli import exit_codes
+from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
+from supervisor_clients.cli.foreground import Foreground
+from supervisor_clients.cli.narration import Narrator
+from supervisor_clients.cli.options import TEXT, connect, result_options
+from supervisor_clients.cli.output import complain, print_json, short
+from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
+from supervisor_proto.runtime import limits, tracing
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, SupervisorError
+from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, LogEntry
+
+
+@engine_flags(default_authority="read-only")
+@click.command("chat", epilog='Example: agent-supervisor chat --agent opencode --authority ask "Fix the failing test."')
+@click.argument("prompt", type=TEXT)
+@click.option("--session", type=TEXT, metavar="NAME", help="Create or resume this session.")
+@result_options
+def command(prompt: str, session: str | None, as_json: bool, choice: EngineChoice) -> int:
+    """Run one supervised turn.
+
+    With - as the PROMPT it is read from standard input. The agent's words go to stdout, and all else to stderr.
+    The authority is read-only unless you say otherwise. Ctrl-C interrupts the turn.
+    """
+    can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+    prompt = _read_prompt() if prompt == "-" else prompt
+    if not prompt.strip():
+        raise InvalidArgument("The prompt is empty.")
+    client, narrator, activity = connect(), Narrator(live=True, show_text=not as_json), _Activity()
+    tracing.start("client")
+    with tracing.span("agent-supervisor chat"):
+        name = client.open_session(session, choice.settings, defaults=choice.defaults).name
+        turn = client.run_turn(name, prompt, worker=choice.settings.worker, options=choice.options)
+        try:
+            for entry in Foreground(client, turn, narrator, can_ask=can_ask).entries():
+                activity.take(entry)
+        except SupervisorError as error:
+            if turn.attempt.status != ATTEMPT_STATUS_RUNNING:
+                raise
+            narrator.end_line()
+            complain(f"Lost sight of attempt {short(turn.attempt_id)}, so its outcome is unknown. {error}")
+            return exit_codes.OUTCOME_UNKNOWN
+
+    if not turn.attempt.ended_ms:
+        return exit_codes.INTERRUPTED
+    if any(effect["status"] == "outcome_unknown" for effect in activity.effects.values()):
+        narrator.line("See what may have run with `agent-supervisor effect pending`.")
+    if as_json:
+        print_json(attempt_json(turn.attempt) | activity.as_json())
+    return exit_codes.FOR_ATTEMPT[turn.attempt.status]
+
+
+def _read_prompt() -> str:
+    data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1)
+    if len(data) > limits.PROMPT_BYTES:
+        raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+class _Activity:
+    """The last word on each effect, claim and approval of a turn, in the order that they began."""
+
+    def __init__(self) -> None:
+        self.effects: dict[str, Json] = {}
+        self._claims: dict[str, Json] = {}
+        self._approvals: dict[str, Json] = {}
+
+    def take(self, entry: LogEntry) -> None:
+        match entry.WhichOneof("entry"):
+            case "effect":
+                self.effects[entry.effect.effect_id] = to_json(entry.effect)
+            case "claim":
+                self._claims[entry.claim.call_id] = to_json(entry.claim)
+            case "approval":
+                self._approvals[entry.approval.approval_id] = approval_json(entry.approval)
+
+    def as_json(self) -> Json:
+        kinds = {"effects": self.effects, "claims": self._claims, "approvals": self._approvals}
+        return {key: list(records.values()) for key, records in kinds.items()}

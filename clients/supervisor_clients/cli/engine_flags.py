@@ -1,0 +1,134 @@
+"""The flags that choose an engine and its authority, for every command that runs turns."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from supervisor_clients.cli.options import POSITIVE_DURATION, TEXT
+from supervisor_proto.runtime.text import storable
+from supervisor_proto.runtime.words import numbers_by_word
+from supervisor_proto.v1.common_pb2 import Authority, EngineSpec, PermissionPolicy, TurnOptions, Worker
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
+
+_AUTHORITIES = numbers_by_word(Authority)
+_POLICIES = numbers_by_word(PermissionPolicy)
+_ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    # What was asked for, which a session that is resumed must agree with.
+    settings: SessionSettings
+    # What a new session gets besides.
+    defaults: SessionSettings
+    options: TurnOptions
+
+
+def _choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+def _flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option:
+    return click.Option([name], metavar=metavar, help=help, **{"type": TEXT, **more})
+
+
+FLAGS = [
+    _flag(
+        "--agent",
+        "NAME",
+        "An agent on PATH: claude, codex, opencode, qwen or gemini.",
+        type=lambda name: storable(name).lower(),
+    ),
+    _flag(
+        "--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)
+    ),
+    _flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
+    _flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
+    _flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
+    _flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
+    _flag("--reasoning", "LEVEL", "Reasoning effort. Codex's default is low."),
+    _flag("--codex-command", "PATH", "The codex program."),
+    _flag("--claude-command", "PATH", "The claude program."),
+    _flag("--acp-command", "PATH", "Any program that speaks ACP."),
+    _flag("--acp-arg", "ARG", "An argument for it. Repeatable; write --acp-arg=--flag.", multiple=True),
+    _flag("--acp-permissions", None, "Answer an external agent so, whatever the authority.", type=_choice(*_POLICIES)),
+    _flag("--engine-address", "TARGET", "Someone else's Engine service, as a gRPC target."),
+    _flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
+    _flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
+    _flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
+    _flag("--tools", "A,B", "Offer only these tools."),
+    _flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
+    _flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
+    _flag(
+        "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 5m.", type=POSITIVE_DURATION
+    ),
+    _flag(
+        "--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION
+    ),
+    _flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
+]
+
+
+def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.Command]:
+    """Add the flags to a command, whose function gets them as one `choice`. Goes above `@click.command`."""
+
+    def decorate(command: click.Command) -> click.Command:
+        function = command.callback
+        assert function
+
+        @functools.wraps(function)
+        def with_choice(**values: Any) -> Any:
+            flags = {str(flag.name): values.pop(str(flag.name)) for flag in FLAGS}
+            return function(choice=choice_from(flags, default_authority), **values)
+
+        command.params += FLAGS
+        command.callback = with_choice
+        return command
+
+    return decorate
+
+
+def choice_from(flags: dict[str, Any], default_authority: str) -> EngineChoice:
+    options = TurnOptions(
+        allow=flags["allow"],
+        approval_timeout_ms=flags["approval_timeout"],
+        idle_timeout_ms=flags["idle_timeout"],
+        lease_ms=flags["lease"],
+        max_model_calls=flags["max_model_calls"],
+    )
+    return EngineChoice(_settings(flags), SessionSettings(authority=_AUTHORITIES[default_authority]), options)
+
+
+def _settings(flags: dict[str, Any]) -> SessionSettings:
+    commands = {kind: command for kind in _ENGINES_WITH_A_COMMAND if (command := flags[f"{kind}_command"])}
+    kinds = {*commands, *filter(None, [flags["engine"]])}
+    if len(kinds) > 1:
+        raise click.UsageError(f"These flags ask for more than one engine: {' and '.join(sorted(kinds))}.")
+    kind = "".join(kinds)
+    command = commands.get(kind, "")
+    engine = EngineSpec(kind=kind, provider=flags["provider"], base_url=flags["base_url"], model=flags["model"])
+    engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"]))
+    worker = Worker(
+        agent=flags["agent"],
+        command=_absolute(command) if os.sep in command else command,
+        args=flags["acp_arg"],
+        api_key_env=flags["api_key_env"],
+        permissions=_POLICIES.get(flags["acp_permissions"], 0),
+    )
+    return SessionSettings(
+        root=flags["root"] and _absolute(flags["root"]),
+        engine=engine,
+        worker=worker,
+        authority=_AUTHORITIES.get(flags["authority"], 0),
+        system_prompt=flags["system_prompt"],
+        tools=(flags["tools"] or "").replace(",", " ").split(),
+    )
+
+
+def _absolute(path: str) -> str:
+    # Links are kept: a launcher may go by the name that it was started under.
+    return storable(os.path.abspath(os.path.expanduser(path)))

@@ -1,0 +1,80 @@
+"""`agent-supervisor`. A command's module is loaded only when it is run, which keeps every start quick."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from supervisor_clients.cli import exit_codes
+from supervisor_clients.cli.options import state_option
+from supervisor_clients.cli.output import complain
+from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.version import __version__
+
+# Each is `command` in the module of the same name.
+SECTIONS = {
+    "Run an agent": ["chat", "repl", "tui", "demo"],
+    "Decide": ["approval", "effect", "delegation"],
+    "Read the record": ["session", "events"],
+    "Watch the fleet": ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"],
+    "Send back early stops": ["goal", "retry", "judge", "train", "hook"],
+    "Build on it": ["gateway", "protos", "contract"],
+    "Maintain": ["kernel", "install", "uninstall", "completion"],
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [
+            name for names in SECTIONS.values() for name in names if importlib.util.find_spec(f"{__package__}.{name}")
+        ]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in SECTIONS.items():
+            commands = {name: command for name in names if (command := self.get_command(ctx, name))}
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{name:<10}", command.get_short_help_str(80)) for name, command in commands.items()]
+                )
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@state_option
+@click.version_option(__version__, message="agent-supervisor %(version)s")
+def cli() -> None:
+    """Run coding agents, and know afterwards what really happened."""
+
+
+def run(group: click.Command, name: str, args: Sequence[str] | None = None) -> int:
+    """Run a command line to its exit code, with any error as a line or two on stderr."""
+    try:
+        code = group.main(args, name, standalone_mode=False)
+        sys.stdout.flush()
+    except SupervisorError as error:
+        complain(str(error))
+        return exit_codes.for_error(error)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return exit_codes.REFUSED
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        complain(error.format_message() + (f"\nSee `{context.command_path} --help`." if context else ""))
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return exit_codes.INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return exit_codes.FAILED
+    return code or exit_codes.SUCCESS
+
+
+def main() -> None:
+    sys.exit(run(cli, "agent-supervisor"))

@@ -1,0 +1,80 @@
+"""Options and argument types that many commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.text import storable
+from supervisor_proto.runtime.words import parse_duration_ms
+
+if TYPE_CHECKING:
+    from supervisor_proto.runtime.client import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Text(click.ParamType[str]):
+    """An argument that can be sent, whatever bytes the shell gave."""
+
+    name = "text"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return storable(str(value))
+
+
+class _Duration(click.ParamType[int]):
+    """In milliseconds."""
+
+    name = "duration"
+
+    def __init__(self, *, may_be_zero: bool) -> None:
+        self._may_be_zero = may_be_zero
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        try:
+            duration_ms = parse_duration_ms(str(value))
+        except InvalidArgument as error:
+            self.fail(str(error), param, ctx)
+        if not duration_ms and not self._may_be_zero:
+            self.fail("It must be longer than zero.", param, ctx)
+        return duration_ms
+
+
+TEXT = _Text()
+DURATION = _Duration(may_be_zero=True)
+POSITIVE_DURATION = _Duration(may_be_zero=False)
+
+
+def _remember_state(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    if path:
+        context.meta["state"] = path
+
+
+state_option = click.option(
+    "--state",
+    type=click.Path(),
+    metavar="PATH",
+    expose_value=False,
+    callback=_remember_state,
+    help="The state file. Default: $AGENT_SUPERVISOR_STATE, else ~/.agent-supervisor/state.db.",
+)
+
+
+def result_options(function: F) -> F:
+    """For every command that prints a result. --state is accepted here as well as before the command's name."""
+    as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+    return as_json(state_option(function))
+
+
+def chosen_state() -> str | None:
+    state: str | None = click.get_current_context().meta.get("state")
+    return state
+
+
+def connect() -> "Client":
+    """A client that is closed when the command ends."""
+    from supervisor_proto.runtime.client import Client
+
+    return click.get_current_context().with_resource(Client(chosen_state()))

@@ -1,0 +1,90 @@
+"""Printing. All text passes through `visible` here, so nothing that an agent wrote can act on the terminal."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import click
+
+from supervisor_proto.runtime.text import visible
+
+# Colour only repeats what the word already says.
+_COLOURS = {
+    **dict.fromkeys(["completed", "succeeded", "allowed", "resolved_applied"], "green"),
+    **dict.fromkeys(["failed", "denied"], "red"),
+    **dict.fromkeys(["outcome_unknown", "awaiting_approval", "pending", "interrupted"], "yellow"),
+    **dict.fromkeys(["running", "dispatched", "queued"], "cyan"),
+}
+
+
+def colour_of(status: str) -> str | None:
+    return _COLOURS.get(status)
+
+
+def say(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> None:
+    shown = visible(text.replace("\r\n", "\n"))
+    if any(style.values()) and not os.environ.get("NO_COLOR"):
+        shown = click.style(shown, **style)
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    click.echo(shown.encode(encoding, errors="replace").decode(encoding), err=err, nl=nl)
+
+
+def complain(message: str) -> None:
+    say(f"error: {message}", err=True, fg="red")
+
+
+def print_json(value: object, *, one_line: bool = False) -> None:
+    click.echo(json.dumps(value, indent=None if one_line or not sys.stdout.isatty() else 2))
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_empty: str) -> None:
+    """The last column gives way when the terminal is narrow. In a pipe nothing is cut."""
+    if not rows:
+        say(if_empty, err=True, dim=True)
+        return
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    cells = [[visible(cell).replace("\n", " ") for cell in row] for row in [[h.upper() for h in headers], *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        line = Text(style="dim" if number == 0 else "")
+        for cell, width in zip(row, widths, strict=True):
+            line.append(cell, colour_of(cell)).append(" " * (width - cell_len(cell) + 2))
+        line.rstrip()
+        if console.is_terminal:
+            line.truncate(max(console.width, sum(widths[:-1]) + 2 * len(widths) + 10), overflow="ellipsis")
+        console.print(line)
+
+
+def print_fields(fields: Iterable[tuple[str, str]]) -> None:
+    """Labelled values, leaving out the empty ones."""
+    shown = [(label, value) for label, value in fields if value]
+    width = max(len(label) for label, _ in shown) + 2
+    for label, value in shown:
+        say(label.ljust(width), nl=False, dim=True)
+        say(value.replace("\n", "\n" + " " * width), fg=colour_of(value))
+
+
+def print_summary(summary: str, *, err: bool = False) -> None:
+    """What an approval asks about. Every line has a margin, so that none can pass for a line of ours."""
+    is_diff = "\n+++ " in summary
+    for line in summary.split("\n"):
+        say("  | ", err=err, nl=False, dim=True)
+        say(line, err=err, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]) if is_diff else None)
+
+
+def clock_time(at_ms: int) -> str:
+    if not at_ms:
+        return ""
+    moment = datetime.fromtimestamp(at_ms / 1000)
+    return moment.strftime("%H:%M:%S" if moment.date() == datetime.now().date() else "%Y-%m-%d %H:%M")
+
+
+def short(identifier: str) -> str:
+    return identifier[:8]

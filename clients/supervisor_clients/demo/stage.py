@@ -1,0 +1,90 @@
+"""The demo's surroundings: a scratch repository, a state file of its own, and the scripted model."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Self
+
+import click
+
+from supervisor_clients.cli.output import say
+from supervisor_proto.runtime.client import Client
+
+_PATIENCE_S = 30
+
+
+class Stage:
+    def __enter__(self) -> Self:
+        if not shutil.which("git"):
+            raise click.ClickException("The demo needs git. Install it, and run the demo again.")
+        with ExitStack() as cleanup:
+            self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="agent-supervisor-demo-")))
+            self.root = self.folder / "project"
+            self.root.mkdir()
+            self.client = cleanup.enter_context(Client(self.folder / "state.db"))
+            cleanup.callback(self.client.stop_kernel)
+            self.variables = {
+                name: os.environ[name] for name in ("PATH", "TERM", "LANG", "NO_COLOR") if name in os.environ
+            }
+            self.variables |= {"HOME": str(self.folder), "AGENT_SUPERVISOR_STATE": str(self.client.paths.database)}
+            self.git("init", "--quiet")
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def git(self, *args: str) -> None:
+        identity = ["-c", "user.name=Demo", "-c", "user.email=demo@example.invalid", "-c", "commit.gpgSign=false"]
+        subprocess.run(["git", *identity, *args], cwd=self.root, env=self.variables, check=True, capture_output=True)
+
+    def start_model(self, script: list[dict[str, Any]]) -> str:
+        """Returns its base URL. It leaves when its input closes."""
+        path = self.folder / f"script-{time.monotonic_ns()}.json"
+        path.write_text(json.dumps(script))
+        log = path.with_suffix(".log")
+        with log.open("wb") as output:
+            command = [sys.executable, "-P", "-m", "supervisor_agents.scripted", str(path)]
+            self._cleanup.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, start_new_session=True)
+            )
+        self.wait_until(lambda: "\n" in log.read_text(), "the scripted model")
+        return log.read_text().partition("\n")[0]
+
+    def start(self, *args: str, program: str = "agent-supervisor") -> subprocess.Popen[bytes]:
+        """Show a command, and start it as the user would."""
+        say(f"$ {shlex.join([program, *args])}", fg="magenta")
+        (entry,) = entry_points(group="console_scripts", name=program)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-c", f"from {entry.module} import {entry.attr}; {entry.attr}()", *args],
+            cwd=self.root,
+            env=self.variables,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT if not sys.stdout.isatty() else None,
+        )
+        self._cleanup.callback(process.wait)
+        self._cleanup.callback(process.kill)
+        return process
+
+    def run(self, *args: str, program: str = "agent-supervisor", exit_code: int = 0) -> None:
+        self.finish(self.start(*args, program=program), exit_code)
+
+    def finish(self, process: subprocess.Popen[bytes], exit_code: int) -> None:
+        if process.wait() != exit_code:
+            raise click.ClickException(f"The demo expected exit code {exit_code} here, and got {process.returncode}.")
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        deadline = time.monotonic() + _PATIENCE_S
+        while not condition():
+            if time.monotonic() > deadline:
+                raise click.ClickException(f"The demo waited in vain for {what}.")
+            time.sleep(0.02)
