@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from supervisor_agents.scripted.server import ScriptedModel
+from supervisor_proto.runtime.client import Client
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.world import World  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def world(tmp_path, model):
+    """A user with a state file of their own. For tests that kill, stop, configure or count a kernel's records."""
+    with World(tmp_path, model) as own:
+        yield own
+
+
+@pytest.fixture(scope="session")
+def shared_state(tmp_path_factory):
+    state = tmp_path_factory.mktemp("shared") / "state.db"
+    yield state
+    Client(state).stop_kernel()
+
+
+@pytest.fixture
+def warm(tmp_path, model, shared_state):
+    """A user whose kernel and services are shared with other tests, which saves seconds. Prefer it."""
+    with World(tmp_path, model, shared_state=shared_state) as shared:
+        yield shared
