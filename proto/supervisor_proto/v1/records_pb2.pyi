@@ -148,6 +148,7 @@ class Session(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     TIER_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
+    OPEN_TURN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     generation: _builtins.int
     """That of the latest attempt. Only an attempt of this generation may write."""
@@ -166,6 +167,8 @@ class Session(_message.Message):
     tier: _common_pb2.Tier.ValueType
     title: _builtins.str
     """The start of the first prompt."""
+    open_turn: _builtins.str
+    """Set between the attempts of a turn, while its stop is being judged: that turn's id. The session is busy meanwhile."""
     @_builtins.property
     def manifest(self) -> _common_pb2.Manifest: ...
     @_builtins.property
@@ -202,10 +205,11 @@ class Session(_message.Message):
         agent: _common_pb2.AgentIdentity | None = ...,
         tier: _common_pb2.Tier.ValueType = ...,
         title: _builtins.str = ...,
+        open_turn: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "parent", b"parent", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "open_turn", b"open_turn", "parent", b"parent", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -236,6 +240,9 @@ class Attempt(_message.Message):
     ENDED_MS_FIELD_NUMBER: _builtins.int
     STOP_REASON_FIELD_NUMBER: _builtins.int
     RETRY_OF_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    IS_CHECK_FIELD_NUMBER: _builtins.int
+    JUDGED_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     session: _builtins.str
     generation: _builtins.int
@@ -255,6 +262,12 @@ class Attempt(_message.Message):
     """Why it was asked to stop. From then on nothing new is dispatched, and it cannot complete."""
     retry_of: _builtins.str
     """Set when this is no turn but a person's retry of that effect."""
+    turn_id: _builtins.str
+    """Set on a nudge or a check that carries on an earlier attempt's turn: the id of that turn's first attempt."""
+    is_check: _builtins.bool
+    """It has no engine, and runs a goal's check. It completes whether or not the check passes."""
+    judged: _builtins.bool
+    """It completed in a session with a goal, so its stop is judged and the turn may go on."""
     @_builtins.property
     def agent(self) -> _common_pb2.AgentIdentity: ...
     @_builtins.property
@@ -287,10 +300,13 @@ class Attempt(_message.Message):
         ended_ms: _builtins.int = ...,
         stop_reason: _builtins.str = ...,
         retry_of: _builtins.str = ...,
+        turn_id: _builtins.str = ...,
+        is_check: _builtins.bool = ...,
+        judged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "options", b"options", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_check", b"is_check", "judged", b"judged", "options", b"options", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
