@@ -51,7 +51,8 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 	$(INSTALL) --all-extras --requirements pyproject.toml --group dev
 	@touch .venv/installed $@
 
+# Not `npm ci`, which refuses a lock file that lacks the agents' binaries for other platforms.
 %/node_modules/installed: %/package-lock.json
 	@scripts/require node npm
-	npm ci --prefix $* --no-audit --no-fund
+	npm install --prefix $* --no-save --no-audit --no-fund
 	@touch $@
