@@ -32,6 +32,10 @@ def eventually(look, what="the condition"):
     return seen
 
 
+def is_running(pid):
+    return psutil.pid_exists(pid) and is_alive(psutil.Process(pid))
+
+
 def calling(tool, text="", **arguments):
     """A reply that calls one tool."""
     return Reply(text=text, calls=[Call(tool=tool, arguments=arguments)])

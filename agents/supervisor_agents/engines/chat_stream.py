@@ -86,7 +86,7 @@ class ChatReply:
         """Servers leave out the index, or the id, or give every call index 0, or every fragment a new id."""
         same_index = [call for call in self._calls if index is None or call.index == index]
         if call_id and (same_id := [call for call in same_index if call.call_id == call_id]):
-            return same_id[-1]
+            return None if name and same_id[-1].name not in ("", name) else same_id[-1]
         if not same_index:
             return None
         starts_another = name and same_index[-1].name and (call_id or index is None or name != same_index[-1].name)

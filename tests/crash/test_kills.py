@@ -1,0 +1,205 @@
+"""SIGKILL of each process in mid-turn. The model's request log, the disk and the process table are the witnesses."""
+
+import sqlite3
+import time
+
+import psutil
+import pytest
+
+from supervisor_agents.scripted.script import Reply
+from supervisor_proto.runtime import crash_points
+from tests.support import real_agents
+from tests.support.world import calling, eventually
+
+APPEND = "echo x >> f; sleep 30"
+
+
+def statuses(world):
+    return [effect["status"] for effect in world.json("effect", "list")]
+
+
+def test_journal_first(world):
+    """The model and the tool each look at the database, through a connection of their own, as they are called."""
+    look = f"import sqlite3; print(sqlite3.connect('file:{world.state}?mode=ro', uri=True).execute('{{}}').fetchall())"
+    pending = look.format("SELECT count(*) FROM effects WHERE pending")
+    world.model.play(Reply(hold=True, calls=calling("terminal", command=f'python -c "{pending}"').calls), "Done.")
+    chat = world.start_chat("--authority", "full")
+
+    world.model.wait_for_requests(1)
+    database = sqlite3.connect(f"file:{world.state}?mode=ro", uri=True)
+    assert database.execute("SELECT count(*) FROM attempts WHERE running").fetchall() == [(1,)]
+    world.model.release()
+
+    assert chat.finish().json["effects"][0]["result"] == "[(1,)]\n[exit code 0]"
+
+
+def test_never_twice(world):
+    world.model.play(calling("terminal", command=APPEND), "Understood.", "Fine.", "Fine.")
+    chat = world.start_chat("--authority", "ask")
+    world.run("approval", "allow", world.waiting_approval().approval_id)
+    eventually(lambda: any(each.name() == "sleep" for each in world.attempt_processes()))
+
+    # With the client gone too, no next kernel starts: the tool host alone must end the command.
+    psutil.Process(chat.process.pid).suspend()
+    world.kill("kernel")
+    eventually(lambda: not world.attempt_processes())
+    psutil.Process(chat.process.pid).resume()
+
+    assert chat.finish(exit_code=4).json["status"] == "outcome_unknown"
+    (pending,) = world.json("effect", "pending")
+    assert (pending["arguments"], pending["status"]) == ({"command": APPEND}, "outcome_unknown")
+    world.chat(prompt="continue")
+    assert APPEND in world.model.requests[1].text
+    assert "may have run" in world.model.requests[1].text
+    assert (world.root / "f").read_text() == "x\n"
+
+    assert "effect resolve" in world.refusal("session", "delete", world.session)
+    assert world.json("effect", "resolve", pending["effect_id"], "--as", "applied")["status"] == "resolved_applied"
+    assert world.json("effect", "pending") == []
+    assert "resolved_applied" in world.refusal("effect", "resolve", pending["effect_id"], "--as", "not-applied")
+    assert "nothing to retry" in world.refusal("effect", "retry", pending["effect_id"])
+    assert (world.root / "f").read_text() == "x\n"
+
+
+@pytest.mark.parametrize(("victim", "effect"), [("engine", "failed"), ("tool-host", "outcome_unknown")])
+def test_a_service_killed_during_a_command(world, victim, effect):
+    world.model.play(calling("terminal", command=APPEND), "Next turn.")
+    chat = world.start_chat("--authority", "full")
+    eventually((world.root / "f").exists)
+
+    world.kill(victim)
+
+    result = chat.finish(exit_code=4).json
+    assert (statuses(world), result["git"]["changed"]) == ([effect], ["f"])
+    assert world.attempt_processes() == []
+    assert len(world.model.requests) == 1
+    assert world.chat()["text"] == "Next turn."
+    assert APPEND in world.model.requests[1].text
+
+
+def test_each_of_our_processes_killed_during_a_model_call(world):
+    for count, victim in enumerate(["kernel", "engine", "tool-host"], start=1):
+        world.model.play(Reply(text=f"Before the {victim} died.", hold=True))
+        chat = world.start_chat()
+        world.model.wait_for_requests(count)
+        eventually(lambda: victim in "".join(entry.text for entry in world.client.read_log(world.session)))  # noqa: B023
+
+        world.kill(victim)
+
+        assert victim.replace("-", " ") in chat.finish(exit_code=4).json["error"]
+        world.model.wait_until(lambda: not any(request.is_open for request in world.model.requests))
+        assert len(world.model.requests) == count
+
+    world.model.play("Whole.")
+    world.chat()
+    assert world.messages() == [("user", "go"), ("assistant", "Whole.")]
+    assert "Before the kernel died." in world.run("session", "log", world.session).stdout
+
+
+def test_an_external_agent_and_its_command_end_with_the_kernel_or_the_engine(world):
+    claude = real_agents.claude(world)
+    for count, victim in enumerate(["kernel", "engine"], start=1):
+        world.model.play(calling("Bash", command=f"touch {victim}; sleep 60"))
+        chat = world.start_chat("--authority", "full", engine=claude)
+        eventually((world.root / victim).exists)
+
+        world.kill(victim)
+
+        result = chat.finish(exit_code=4).json
+        assert (result["agent"]["name"], result["git"]["changed"]) == ("Claude Code", [victim])
+        assert world.attempt_processes() == []
+        assert len(world.model.requests) == count
+
+    world.model.play("Back.")
+    assert world.chat(engine=[])["text"] == "Back."
+
+
+@pytest.mark.parametrize(
+    ("point", "status", "content"),
+    [
+        ("after_dispatch", "resolved_not_applied", "hello\n"),
+        ("before_rename", "resolved_not_applied", "hello\n"),
+        ("after_rename", "resolved_applied", "bye\n"),
+        ("before_receipt", "resolved_applied", "bye\n"),
+    ],
+)
+def test_a_kill_on_either_side_of_a_write_is_settled_from_the_disk(world, point, status, content):
+    world.model.play(calling("write_file", path="notes.txt", content="bye\n"), "Next.")
+
+    result = world.chat("--authority", "edit", env={crash_points.VARIABLE: point}, exit_code=4)
+
+    assert [(effect["status"], effect["resolved_by"]) for effect in result["effects"]] == [(status, "evidence")]
+    assert (world.root / "notes.txt").read_text() == content
+    assert sorted(path.name for path in world.root.iterdir()) == [".git", "notes.txt"]
+    world.chat()
+    assert f"write_file notes.txt: {status}" in world.model.requests[1].text
+
+
+def test_a_write_that_the_disk_cannot_settle_waits_for_a_person_who_may_retry_it(world):
+    world.model.play(Reply(hold=True, calls=calling("write_file", path="notes.txt", content="bye\n").calls), "Next.")
+    chat = world.start_chat("--authority", "edit", env={crash_points.VARIABLE: "before_receipt"})
+    world.model.wait_for_requests(1)
+    psutil.Process(chat.process.pid).suspend()
+    world.model.release()
+    eventually(lambda: not world.client.kernel_status())
+    world.write({"notes.txt": "edited by hand\n"})
+
+    (unknown,) = world.json("effect", "pending")
+    retried = world.json("effect", "retry", unknown["effect_id"])
+
+    assert (retried["status"], retried["retry_of"]) == ("succeeded", unknown["effect_id"])
+    assert (world.root / "notes.txt").read_text() == "bye\n"
+    assert statuses(world) == ["outcome_unknown", "succeeded"]
+    assert "already retried" in world.refusal("effect", "retry", unknown["effect_id"])
+    world.chat()
+    assert "write_file notes.txt: succeeded" in world.model.requests[1].text
+
+
+def test_a_crash_never_means_yes(world):
+    world.model.play(*[calling("terminal", command="touch ran")] * 2)
+    unanswered = world.start_chat("--authority", "ask", env={crash_points.VARIABLE: "after_approval"})
+    approval = world.waiting_approval()
+    world.kill("kernel")
+    unanswered.finish(exit_code=4)
+    assert "withdrawn" in world.refusal("approval", "allow", approval.approval_id)
+
+    answered = world.start_chat()
+    world.run("approval", "allow", world.waiting_approval().approval_id)
+    answered.finish(exit_code=4)
+
+    assert statuses(world) == ["cancelled", "cancelled"]
+    assert not (world.root / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("point", "exit_code", "requests", "messages"), [("after_accept", 4, 0, 0), ("after_turn_commit", 0, 1, 2)]
+)
+def test_a_client_that_sends_its_turn_again_after_a_crash_runs_nothing(world, point, exit_code, requests, messages):
+    world.model.play(Reply(text="Once.", repeat=True))
+
+    world.chat(env={crash_points.VARIABLE: point}, exit_code=exit_code)
+
+    assert (len(world.model.requests), len(world.messages())) == (requests, messages)
+
+
+def test_fenced(world):
+    """An engine that thaws after its lease has expired has an answer and a command ready. Neither counts."""
+    world.model.play(Reply(text="Late.", hold=True, calls=calling("terminal", command="touch ran").calls), "Fresh.")
+    chat = world.start_chat("--authority", "full", "--lease", "4")
+    world.model.wait_for_requests(1)
+    engine, kernel = psutil.Process(world.pid_of("engine")), psutil.Process(world.pid_of("kernel"))
+
+    # The kernel is frozen too, so that it meets the expiry and the late frames together.
+    engine.suspend()
+    kernel.suspend()
+    world.model.release()
+    database = sqlite3.connect(f"file:{world.state}?mode=ro", uri=True)
+    ((expires_ms,),) = database.execute("SELECT lease_expires_ms FROM attempts").fetchall()
+    eventually(lambda: time.monotonic() * 1000 > expires_ms + 4000)
+    engine.resume()
+    kernel.resume()
+
+    assert "lease expired" in chat.finish(exit_code=4).json["error"]
+    assert statuses(world) == []
+    assert not (world.root / "ran").exists()
+    assert world.chat()["text"] == "Fresh."

@@ -1,0 +1,61 @@
+import asyncio
+import threading
+
+import pytest
+
+from supervisor_kernel.db.database import Database
+from supervisor_kernel.events import store as events
+from supervisor_proto.runtime.errors import StorageError
+from supervisor_proto.v1.events_pb2 import Event
+
+
+def add(tx, subject):
+    events.append(tx, Event(subject=subject))
+    if subject == "bad":
+        raise ValueError(subject)
+
+
+def subjects(db):
+    return [event.subject for event in events.page(db.read, "", 0)]
+
+
+def test_waiting_changes_share_a_commit_and_a_failed_one_leaves_no_trace(tmp_path):
+    async def scenario():
+        db, commits, busy, go = Database(tmp_path / "state.db"), [], threading.Event(), threading.Event()
+
+        def keep_the_writer_busy(tx):
+            tx._connection.set_commit_hook(lambda: bool(commits.append(True)))
+            busy.set()
+            go.wait()
+
+        first = db.write(keep_the_writer_busy)
+        busy.wait()
+        writes = [db.write(add, subject) for subject in ["a", "bad", "b"]]
+        commits_before = len(commits)
+        go.set()
+        await first
+        results = await asyncio.gather(*writes, return_exceptions=True)
+
+        assert [type(result) for result in results] == [type(None), ValueError, type(None)]
+        assert subjects(db) == ["a", "b"]
+        assert len(commits) - commits_before == 2, "one for the first change, and one for the other three"
+        modes = await db.write(lambda tx: (tx.value("PRAGMA journal_mode"), tx.value("PRAGMA synchronous")))
+        assert modes == ("wal", 2)
+        db.close()
+
+    asyncio.run(scenario())
+
+
+def test_a_full_database_refuses_the_change_and_recovers_when_there_is_room(tmp_path):
+    async def scenario():
+        db = Database(tmp_path / "state.db")
+        await db.write(lambda tx: tx.rows("PRAGMA max_page_count = 1"))
+        with pytest.raises(StorageError, match="full"):
+            await db.write(add, "x" * 100_000)
+        await db.write(lambda tx: tx.rows("PRAGMA max_page_count = 1000000"))
+        await db.write(add, "a")
+
+        assert subjects(db) == ["a"]
+        db.close()
+
+    asyncio.run(scenario())
