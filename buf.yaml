@@ -1,6 +1,7 @@
 version: v2
 modules:
   - path: proto
+  - path: paper_trader
 lint:
   use: [STANDARD]
 breaking:
