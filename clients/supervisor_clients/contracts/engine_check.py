@@ -1,6 +1,5 @@
 """Checking that someone else's Engine service keeps the protocol, whatever runs behind it."""
 
-import asyncio
 import json
 import tempfile
 import uuid
