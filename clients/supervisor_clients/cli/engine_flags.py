@@ -2,13 +2,15 @@
 
 import functools
 import os
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import click
 
-from supervisor_clients.cli.options import POSITIVE_DURATION, TEXT
+from supervisor_clients.cli.config_file import Flags, load_config
+from supervisor_clients.cli.options import NAMES, POSITIVE_DURATION, TEXT
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import numbers_by_word
 from supervisor_proto.v1.common_pb2 import Authority, EngineSpec, PermissionPolicy, TurnOptions, Worker
@@ -17,6 +19,12 @@ from supervisor_proto.v1.sessions_pb2 import SessionSettings
 _AUTHORITIES = numbers_by_word(Authority)
 _POLICIES = numbers_by_word(PermissionPolicy)
 _ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
+AGENTS = ("claude", "codex", "opencode", "qwen", "gemini")
+# These make sense only for the engine that they were written for.
+_OF_ONE_ENGINE = {
+    *("agent", "engine", "engine_address", "provider", "base_url", "api_key_env", "model", "reasoning"),
+    *("codex_command", "claude_command", "acp_command", "acp_arg", "acp_permissions"),
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,8 @@ class EngineChoice:
     # What a new session gets besides.
     defaults: SessionSettings
     options: TurnOptions
+    # The flags and the profile that `settings` came from.
+    asked: Flags = field(default_factory=dict)
 
 
 def _choice(*words: str) -> click.Choice[str]:
@@ -36,13 +46,9 @@ def _flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Optio
     return click.Option([name], metavar=metavar, help=help, **{"type": TEXT, **more})
 
 
-FLAGS = [
-    _flag(
-        "--agent",
-        "NAME",
-        "An agent on PATH: claude, codex, opencode, qwen or gemini.",
-        type=lambda name: storable(name).lower(),
-    ),
+# Each is also a key of the config file.
+SETTINGS = [
+    _flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
     _flag(
         "--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)
     ),
@@ -60,7 +66,7 @@ FLAGS = [
     _flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
     _flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
     _flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
-    _flag("--tools", "A,B", "Offer only these tools."),
+    _flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
     _flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
     _flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
     _flag(
@@ -71,6 +77,7 @@ FLAGS = [
     ),
     _flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
 ]
+FLAGS = [_flag("--profile", "NAME", "A profile of the config file. Other flags beat it."), *SETTINGS]
 
 
 def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.Command]:
@@ -92,18 +99,45 @@ def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.C
     return decorate
 
 
-def choice_from(flags: dict[str, Any], default_authority: str) -> EngineChoice:
+def choice_from(flags: Flags, default_authority: str, *, beneath: Flags | None = None) -> EngineChoice:
+    """Flags beat the profile that they name, which beats `beneath`, which beats the config file's defaults."""
+    config = load_config(SETTINGS)
+    asked = overlaid(overlaid(beneath or {}, config.profile(flags.get("profile"))), flags)
+    whole = overlaid({"authority": default_authority} | config.defaults, asked)
     options = TurnOptions(
-        allow=flags["allow"],
-        approval_timeout_ms=flags["approval_timeout"],
-        idle_timeout_ms=flags["idle_timeout"],
-        lease_ms=flags["lease"],
-        max_model_calls=flags["max_model_calls"],
+        allow=whole.get("allow"),
+        approval_timeout_ms=whole.get("approval_timeout"),
+        idle_timeout_ms=whole.get("idle_timeout"),
+        lease_ms=whole.get("lease"),
+        max_model_calls=whole.get("max_model_calls"),
     )
-    return EngineChoice(_settings(flags), SessionSettings(authority=_AUTHORITIES[default_authority]), options)
+    return EngineChoice(_settings(asked), _settings(whole), options, asked)
 
 
-def _settings(flags: dict[str, Any]) -> SessionSettings:
+def overlaid(under: Flags, over: Flags) -> Flags:
+    """`over` wins key by key. If it names another engine, what `under` says of its own engine is dropped."""
+    over = {name: value for name, value in over.items() if value not in (None, ())}
+    dropped: set[str] = set()
+    if _engine_of(under) and _engine_of(over) not in ("", _engine_of(under)):
+        dropped = _OF_ONE_ENGINE
+    elif _engine_of(under) == "hosted":
+        if over.get("provider") not in (None, under.get("provider", "custom")):
+            dropped = _OF_ONE_ENGINE
+        elif over.get("base_url") not in (None, under.get("base_url")):
+            # A key goes only to the server that it was written down for.
+            dropped = {"provider", "api_key_env"}
+    return {name: value for name, value in under.items() if name not in dropped} | over
+
+
+def _engine_of(flags: Flags) -> str:
+    named = [flags.get("engine_address"), flags.get("agent", "").lower(), flags.get("engine")]
+    implied = [kind for kind in _ENGINES_WITH_A_COMMAND if flags.get(f"{kind}_command")]
+    hosted = "hosted" if flags.get("provider") or flags.get("base_url") else ""
+    return next(filter(None, [*named, *implied]), hosted)
+
+
+def _settings(given: Flags) -> SessionSettings:
+    flags: dict[str, Any] = defaultdict(lambda: None, given)
     commands = {kind: command for kind in _ENGINES_WITH_A_COMMAND if (command := flags[f"{kind}_command"])}
     kinds = {*commands, *filter(None, [flags["engine"]])}
     if len(kinds) > 1:
@@ -113,7 +147,7 @@ def _settings(flags: dict[str, Any]) -> SessionSettings:
     engine = EngineSpec(kind=kind, provider=flags["provider"], base_url=flags["base_url"], model=flags["model"])
     engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"]))
     worker = Worker(
-        agent=flags["agent"],
+        agent=(flags["agent"] or "").lower(),
         command=_absolute(command) if os.sep in command else command,
         args=flags["acp_arg"],
         api_key_env=flags["api_key_env"],

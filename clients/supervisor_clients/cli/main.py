@@ -21,7 +21,7 @@ SECTIONS = {
     "Watch the fleet": ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"],
     "Send back early stops": ["goal", "retry", "judge", "train", "hook"],
     "Build on it": ["gateway", "protos", "contract"],
-    "Maintain": ["kernel", "install", "uninstall", "completion"],
+    "Maintain": ["kernel", "config", "install", "uninstall", "completion"],
 }
 
 

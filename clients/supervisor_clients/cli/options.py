@@ -10,6 +10,8 @@ from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
 
 if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
     from supervisor_proto.runtime.client import Client
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -22,6 +24,11 @@ class _Text(click.ParamType[str]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         return storable(str(value))
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
+        from supervisor_clients.cli.suggestions import suggest
+
+        return suggest(ctx, param, incomplete)
 
 
 class _Duration(click.ParamType[int]):
@@ -43,6 +50,8 @@ class _Duration(click.ParamType[int]):
 
 
 TEXT = _Text()
+# Separated by commas. A TOML file may give them as a list.
+NAMES = _Text()
 DURATION = _Duration(may_be_zero=True)
 POSITIVE_DURATION = _Duration(may_be_zero=False)
 
