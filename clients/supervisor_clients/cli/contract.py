@@ -15,7 +15,7 @@ from supervisor_clients.cli.options import POSITIVE_DURATION, result_options
 from supervisor_clients.cli.output import print_json, print_summary, say
 from supervisor_clients.contracts import pins
 from supervisor_clients.contracts.findings import Finding
-from supervisor_proto.runtime import limits, limits_contract
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.secrets import Secrets
@@ -63,7 +63,7 @@ def check(folder: Path | None, pin: bool, timeout: int | None, as_json: bool, **
         if not as_json:
             _show(finding)
 
-    timeout_ms = timeout or limits_contract.CONTRACT_TURN_TIMEOUT_MS
+    timeout_ms = timeout or limits.CONTRACT_TURN_TIMEOUT_MS
     if flags["engine_address"]:
         _check_engine(flags, timeout_ms, report)
     else:
@@ -116,7 +116,7 @@ def _check_engine(flags: dict[str, Any], timeout_ms: int, report: _Report) -> No
     settings = choice_from({str(flag.name): None for flag in FLAGS} | flags, "read-only").settings
     request = DescribeEngineRequest(engine=settings.engine, worker=settings.worker, environment=own_environment())
     secrets = Secrets(request.environment, settings.worker.api_key_env)
-    lease_ms = max(flags["lease"] or limits_contract.CONTRACT_LEASE_MS, limits.LEASE_MS_MIN)
+    lease_ms = max(flags["lease"] or limits.CONTRACT_LEASE_MS, limits.LEASE_MS_MIN)
 
     def report_without_secrets(finding: Finding) -> None:
         report(Finding(finding.name, finding.status, secrets.redact(finding.detail)))

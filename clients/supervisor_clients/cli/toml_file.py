@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from supervisor_clients.cli.options import NAMES
-from supervisor_proto.runtime import limits_repl
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 
@@ -91,9 +91,9 @@ def read_toml(path: Path, *, missing_ok: bool = False) -> Table:
     top = Table(path.absolute(), "", {})
     try:
         with path.open("rb") as file:
-            data = file.read(limits_repl.TOML_FILE_BYTES + 1)
-        if len(data) > limits_repl.TOML_FILE_BYTES:
-            raise top.error(f"the file is over the limit of {limits_repl.TOML_FILE_BYTES:,} bytes.")
+            data = file.read(limits.TOML_FILE_BYTES + 1)
+        if len(data) > limits.TOML_FILE_BYTES:
+            raise top.error(f"the file is over the limit of {limits.TOML_FILE_BYTES:,} bytes.")
         return Table(top.path, "", tomllib.loads(data.decode("utf-8-sig")))
     except OSError as error:
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):

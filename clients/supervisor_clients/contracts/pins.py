@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from supervisor_clients.contracts.findings import Finding, diff_of, judged
-from supervisor_proto.runtime import limits, limits_contract
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
 
 SHIPPED = Path(__file__).with_name("corpus")
@@ -27,10 +27,10 @@ def read_corpus(folder: Path) -> Files:
         if not path.is_file():
             continue
         size += path.stat().st_size
-        if len(files) >= limits_contract.CONTRACT_CORPUS_FILES or size > limits_contract.CONTRACT_CORPUS_BYTES:
+        if len(files) >= limits.CONTRACT_CORPUS_FILES or size > limits.CONTRACT_CORPUS_BYTES:
             raise LimitExceeded(
-                f"{folder} is over the limit of {limits_contract.CONTRACT_CORPUS_FILES} files or "
-                f"{limits_contract.CONTRACT_CORPUS_BYTES // limits.MIB} MiB. Keep only the corpus in it."
+                f"{folder} is over the limit of {limits.CONTRACT_CORPUS_FILES} files or "
+                f"{limits.CONTRACT_CORPUS_BYTES // limits.MIB} MiB. Keep only the corpus in it."
             )
         files[path.relative_to(folder).as_posix()] = path.read_bytes()
     return dict(sorted(files.items()))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from supervisor_proto.runtime import limits_judge
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
@@ -32,7 +32,7 @@ def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, st
         base_url=setting("_BASE_URL").rstrip("/"),
         model=setting("_MODEL"),
         api_key_env=setting("_API_KEY_ENV"),
-        timeout_ms=limits_judge.JUDGE_TIMEOUT_MS,
+        timeout_ms=limits.JUDGE_TIMEOUT_MS,
         pattern_paths=[storable(str(folder / PATTERNS_FILE)) for folder in (user, project)],
         rubric_paths=[storable(str(folder / "rubric.md")) for folder in rubric_folders],
     )
@@ -40,7 +40,7 @@ def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, st
         settings.problems.append(f"{_PREFIX} must be auto or offline, not {mode!r}. No model is asked.")
     if timeout := setting("_TIMEOUT"):
         try:
-            settings.timeout_ms = min(parse_duration_ms(timeout), limits_judge.JUDGE_TIMEOUT_MS_MAX)
+            settings.timeout_ms = min(parse_duration_ms(timeout), limits.JUDGE_TIMEOUT_MS_MAX)
         except InvalidArgument as error:
             settings.problems.append(f"{_PREFIX}_TIMEOUT is ignored: {error}")
     return settings
