@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from paper_trader import risk, rules
 from paper_trader.v1.trader_pb2 import SIDE_BUY, Claim, Exposure, Order, OrderStatus, Receipt, SourceCheck
@@ -109,7 +110,7 @@ class OrderStore:
         crash_point(f"paper_after_{name}_commit")
 
     def _select(self, condition: str, *args: str | int) -> list[Order]:
-        rows = self._db.execute(f"SELECT body FROM orders WHERE {condition}", args).fetchall()
+        rows: list[Any] = self._db.execute(f"SELECT body FROM orders WHERE {condition}", args).fetchall()
         return [Order.FromString(body) for (body,) in rows]
 
     def _save(self, order: Order, status: OrderStatus.ValueType, note: str = "") -> None:
@@ -126,7 +127,8 @@ class OrderStore:
     def _exposure(self, symbol: str) -> Exposure:
         exposure = Exposure()
         sql = "SELECT status, side, sum(quantity) FROM orders WHERE symbol = ? GROUP BY status, side"
-        for status, side, shares in self._db.execute(sql, (symbol,)).fetchall():
+        rows: list[Any] = self._db.execute(sql, (symbol,)).fetchall()
+        for status, side, shares in rows:
             if status == rules.COMMITTED:
                 exposure.held += shares if side == SIDE_BUY else -shares
             elif status in rules.UNSETTLED and side == SIDE_BUY:

@@ -72,7 +72,7 @@ def check(folder: Path | None, pin: bool, timeout: int | None, as_json: bool, **
         except OSError as error:
             raise InvalidArgument(f"Cannot use {error.filename}: {error.strerror}.") from None
 
-    counts = Counter(finding.status for finding in findings)
+    counts = Counter[str](finding.status for finding in findings)
     if as_json:
         print_json({"ok": not counts["failed"], "checks": [asdict(finding) for finding in findings]})
     else:

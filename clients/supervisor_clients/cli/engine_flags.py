@@ -106,10 +106,10 @@ def choice_from(flags: Flags, default_authority: str, *, beneath: Flags | None =
     whole = overlaid({"authority": default_authority} | config.defaults, asked)
     options = TurnOptions(
         allow=whole.get("allow"),
-        approval_timeout_ms=whole.get("approval_timeout"),
-        idle_timeout_ms=whole.get("idle_timeout"),
-        lease_ms=whole.get("lease"),
-        max_model_calls=whole.get("max_model_calls"),
+        approval_timeout_ms=whole.get("approval_timeout", 0),
+        idle_timeout_ms=whole.get("idle_timeout", 0),
+        lease_ms=whole.get("lease", 0),
+        max_model_calls=whole.get("max_model_calls", 0),
     )
     return EngineChoice(_settings(asked), _settings(whole), options, asked)
 

@@ -420,6 +420,34 @@ class TurnOptions(_message.Message):
 Global___TurnOptions: _TypeAlias = TurnOptions  # noqa: Y015
 
 @_typing.final
+class ProcessIdentity(_message.Message):
+    """Names one process for all time. It survives `exec`, and a recycled pid does not match it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    PID_FIELD_NUMBER: _builtins.int
+    START_TICKS_FIELD_NUMBER: _builtins.int
+    boot_id: _builtins.str
+    pid: _builtins.int
+    start_ticks: _builtins.int
+    """Clock ticks since boot on Linux; microseconds since the epoch on macOS."""
+    def __init__(
+        self,
+        *,
+        boot_id: _builtins.str = ...,
+        pid: _builtins.int = ...,
+        start_ticks: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "pid", b"pid", "start_ticks", b"start_ticks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ProcessIdentity: _TypeAlias = ProcessIdentity  # noqa: Y015
+
+@_typing.final
 class AgentIdentity(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -22,29 +22,48 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/observer.proto\x12\x13supervisor_proto.v1\"\xfa\x01\n\x10ObserverSettings\x12\x17\n\x0f\x63laude_projects\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63laude_sessions\x18\x02 \x01(\x0c\x12\x17\n\x0f\x63laude_settings\x18\x03 \x01(\x0c\x12\x12\n\ncodex_home\x18\x04 \x01(\x0c\x12\x19\n\x11opencode_database\x18\x05 \x01(\x0c\x12\x15\n\rgrok_sessions\x18\x06 \x01(\x0c\x12\x13\n\x0bgrok_config\x18\x07 \x01(\x0c\x12\x15\n\rcursor_config\x18\x08 \x01(\x0c\x12\x13\n\x0b\x63ursor_logs\x18\t \x01(\x0c\x12\x14\n\x0c\x63hannel_dirs\x18\n \x03(\x0c\"\xa3\x01\n\x0bWatchedLane\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\r\n\x05start\x18\x03 \x01(\x04\x12\x0f\n\x07\x63hannel\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\x0c\x12\x37\n\x08settings\x18\x06 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12\x14\n\x0coutput_paths\x18\x07 \x03(\x0c\"\x85\x01\n\nAgentDoing\x12\x11\n\topen_tool\x18\x01 \x01(\x08\x12\x17\n\x0fopen_model_call\x18\x02 \x01(\x08\x12\x15\n\rwaiting_input\x18\x03 \x01(\x08\x12\x12\n\nlast_event\x18\x04 \x01(\t\x12\x11\n\tlast_tool\x18\x05 \x01(\t\x12\r\n\x05phase\x18\x06 \x01(\t\"\xe9\x01\n\x0fLaneObservation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x06source\x18\x02 \x01(\x0e\x32#.supervisor_proto.v1.ActivitySource\x12\x10\n\x08progress\x18\x03 \x01(\x04\x12\x13\n\x0b\x61\x63tivity_ms\x18\x04 \x01(\x03\x12.\n\x05\x64oing\x18\x05 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x17\n\x0ftranscript_path\x18\x07 \x01(\x0c\x12\x0f\n\x07harness\x18\x08 \x01(\t\"F\n\x13ObserveLanesRequest\x12/\n\x05lanes\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.WatchedLane\"K\n\x14ObserveLanesResponse\x12\x33\n\x05lanes\x18\x01 \x03(\x0b\x32$.supervisor_proto.v1.LaneObservation*\x89\x01\n\x0e\x41\x63tivitySource\x12\x1f\n\x1b\x41\x43TIVITY_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x41\x43TIVITY_SOURCE_TRANSCRIPT\x10\x01\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_OUTPUT\x10\x02\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_WRITES\x10\x03\x32v\n\x0fObserverService\x12\x63\n\x0cObserveLanes\x12(.supervisor_proto.v1.ObserveLanesRequest\x1a).supervisor_proto.v1.ObserveLanesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/observer.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\"\xfa\x01\n\x10ObserverSettings\x12\x17\n\x0f\x63laude_projects\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63laude_sessions\x18\x02 \x01(\x0c\x12\x17\n\x0f\x63laude_settings\x18\x03 \x01(\x0c\x12\x12\n\ncodex_home\x18\x04 \x01(\x0c\x12\x19\n\x11opencode_database\x18\x05 \x01(\x0c\x12\x15\n\rgrok_sessions\x18\x06 \x01(\x0c\x12\x13\n\x0bgrok_config\x18\x07 \x01(\x0c\x12\x15\n\rcursor_config\x18\x08 \x01(\x0c\x12\x13\n\x0b\x63ursor_logs\x18\t \x01(\x0c\x12\x14\n\x0c\x63hannel_dirs\x18\n \x03(\x0c\"\xf6\x01\n\x0bWatchedLane\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x34\n\x06worker\x18\x02 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x0f\n\x07\x63hannel\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\x0c\x12\x37\n\x08settings\x18\x06 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12\x14\n\x0coutput_paths\x18\x07 \x03(\x0c\x12\x37\n\tancestors\x18\x08 \x03(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\"\x85\x01\n\nAgentDoing\x12\x11\n\topen_tool\x18\x01 \x01(\x08\x12\x17\n\x0fopen_model_call\x18\x02 \x01(\x08\x12\x15\n\rwaiting_input\x18\x03 \x01(\x08\x12\x12\n\nlast_event\x18\x04 \x01(\t\x12\x11\n\tlast_tool\x18\x05 \x01(\t\x12\r\n\x05phase\x18\x06 \x01(\t\"\x83\x02\n\x0fLaneObservation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x06source\x18\x02 \x01(\x0e\x32#.supervisor_proto.v1.ActivitySource\x12\x10\n\x08progress\x18\x03 \x01(\x04\x12\x13\n\x0b\x61\x63tivity_ms\x18\x04 \x01(\x03\x12.\n\x05\x64oing\x18\x05 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x17\n\x0ftranscript_path\x18\x07 \x01(\x0c\x12\x0f\n\x07harness\x18\x08 \x01(\t\x12\x18\n\x10launcher_cli_pid\x18\t \x01(\r\"F\n\x13ObserveLanesRequest\x12/\n\x05lanes\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.WatchedLane\"K\n\x14ObserveLanesResponse\x12\x33\n\x05lanes\x18\x01 \x03(\x0b\x32$.supervisor_proto.v1.LaneObservation\"\xd1\x04\n\tAgentNode\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07parents\x18\x03 \x03(\t\x12\x0f\n\x07virtual\x18\x04 \x01(\x08\x12\x35\n\x07process\x18\x05 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x0f\n\x07\x62oot_id\x18\x06 \x01(\t\x12\x30\n\x06status\x18\x07 \x01(\x0e\x32 .supervisor_proto.v1.AgentStatus\x12\r\n\x05label\x18\x08 \x01(\t\x12\x0f\n\x07\x63hannel\x18\t \x01(\t\x12\r\n\x05model\x18\n \x01(\t\x12\x0b\n\x03\x63wd\x18\x0b \x01(\t\x12\x0c\n\x04task\x18\x0c \x01(\t\x12\x0c\n\x04lane\x18\r \x01(\t\x12\x0e\n\x06run_id\x18\x0e \x01(\t\x12\x12\n\nsession_id\x18\x0f \x01(\t\x12)\n\x05usage\x18\x10 \x01(\x0b\x32\x1a.supervisor_proto.v1.Usage\x12.\n\x05\x64oing\x18\x11 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x12 \x01(\x08\x12\x0c\n\x04role\x18\x13 \x01(\t\x12\x10\n\x08reported\x18\x14 \x01(\x08\x12\x12\n\nstarted_ms\x18\x15 \x01(\x03\x12\x13\n\x0bobserved_ms\x18\x16 \x01(\x03\x12\x10\n\x08\x65nded_ms\x18\x17 \x01(\x03\x12\x36\n\x0c\x65nded_source\x18\x18 \x01(\x0e\x32 .supervisor_proto.v1.EndedSource\x12\x0f\n\x07posthoc\x18\x19 \x01(\x08\"\x92\x01\n\x0bWrappedLane\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04lane\x18\x02 \x01(\t\x12\x35\n\x07wrapper\x18\x03 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x30\n\x06worker\x18\x04 \x01(\x0b\x32 .supervisor_proto.v1.WatchedLane\"\xbf\x01\n\x12ObserveTreeRequest\x12\x37\n\x08settings\x18\x01 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12/\n\x05lanes\x18\x02 \x03(\x0b\x32 .supervisor_proto.v1.WrappedLane\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x10\n\x08thorough\x18\x04 \x01(\x08\"Y\n\x13ObserveTreeResponse\x12-\n\x05nodes\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x13\n\x0bobserved_ms\x18\x02 \x01(\x03\"\x85\x01\n\x0b\x41gentReport\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0b\n\x03pid\x18\x04 \x01(\r\x12\x0e\n\x06lstart\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x0f\n\x07parents\x18\x07 \x03(\t\x12\x0b\n\x03\x63wd\x18\x08 \x01(\t\"\xae\x01\n\x12\x43heckReportRequest\x12\x30\n\x06report\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.AgentReport\x12\x37\n\x08settings\x18\x02 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\"C\n\x13\x43heckReportResponse\x12,\n\x04node\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentNode*\x89\x01\n\x0e\x41\x63tivitySource\x12\x1f\n\x1b\x41\x43TIVITY_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x41\x43TIVITY_SOURCE_TRANSCRIPT\x10\x01\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_OUTPUT\x10\x02\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_WRITES\x10\x03*\xc7\x01\n\x0b\x41gentStatus\x12\x1c\n\x18\x41GENT_STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41GENT_STATUS_RUNNING\x10\x01\x12\x17\n\x13\x41GENT_STATUS_ACTIVE\x10\x02\x12\x1a\n\x16\x41GENT_STATUS_COMPLETED\x10\x03\x12\x1a\n\x16\x41GENT_STATUS_CANCELLED\x10\x04\x12\x17\n\x13\x41GENT_STATUS_FAILED\x10\x05\x12\x16\n\x12\x41GENT_STATUS_ERROR\x10\x06*\xa0\x01\n\x0b\x45ndedSource\x12\x1c\n\x18\x45NDED_SOURCE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x45NDED_SOURCE_SLOT\x10\x01\x12\x15\n\x11\x45NDED_SOURCE_META\x10\x02\x12\x15\n\x11\x45NDED_SOURCE_GONE\x10\x03\x12\x15\n\x11\x45NDED_SOURCE_REAP\x10\x04\x12\x17\n\x13\x45NDED_SOURCE_REPORT\x10\x05\x32\xba\x02\n\x0fObserverService\x12\x63\n\x0cObserveLanes\x12(.supervisor_proto.v1.ObserveLanesRequest\x1a).supervisor_proto.v1.ObserveLanesResponse\x12`\n\x0bObserveTree\x12\'.supervisor_proto.v1.ObserveTreeRequest\x1a(.supervisor_proto.v1.ObserveTreeResponse\x12`\n\x0b\x43heckReport\x12\'.supervisor_proto.v1.CheckReportRequest\x1a(.supervisor_proto.v1.CheckReportResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.observer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTIVITYSOURCE']._serialized_start=1000
-  _globals['_ACTIVITYSOURCE']._serialized_end=1137
-  _globals['_OBSERVERSETTINGS']._serialized_start=60
-  _globals['_OBSERVERSETTINGS']._serialized_end=310
-  _globals['_WATCHEDLANE']._serialized_start=313
-  _globals['_WATCHEDLANE']._serialized_end=476
-  _globals['_AGENTDOING']._serialized_start=479
-  _globals['_AGENTDOING']._serialized_end=612
-  _globals['_LANEOBSERVATION']._serialized_start=615
-  _globals['_LANEOBSERVATION']._serialized_end=848
-  _globals['_OBSERVELANESREQUEST']._serialized_start=850
-  _globals['_OBSERVELANESREQUEST']._serialized_end=920
-  _globals['_OBSERVELANESRESPONSE']._serialized_start=922
-  _globals['_OBSERVELANESRESPONSE']._serialized_end=997
-  _globals['_OBSERVERSERVICE']._serialized_start=1139
-  _globals['_OBSERVERSERVICE']._serialized_end=1257
+  _globals['_ACTIVITYSOURCE']._serialized_start=2555
+  _globals['_ACTIVITYSOURCE']._serialized_end=2692
+  _globals['_AGENTSTATUS']._serialized_start=2695
+  _globals['_AGENTSTATUS']._serialized_end=2894
+  _globals['_ENDEDSOURCE']._serialized_start=2897
+  _globals['_ENDEDSOURCE']._serialized_end=3057
+  _globals['_OBSERVERSETTINGS']._serialized_start=94
+  _globals['_OBSERVERSETTINGS']._serialized_end=344
+  _globals['_WATCHEDLANE']._serialized_start=347
+  _globals['_WATCHEDLANE']._serialized_end=593
+  _globals['_AGENTDOING']._serialized_start=596
+  _globals['_AGENTDOING']._serialized_end=729
+  _globals['_LANEOBSERVATION']._serialized_start=732
+  _globals['_LANEOBSERVATION']._serialized_end=991
+  _globals['_OBSERVELANESREQUEST']._serialized_start=993
+  _globals['_OBSERVELANESREQUEST']._serialized_end=1063
+  _globals['_OBSERVELANESRESPONSE']._serialized_start=1065
+  _globals['_OBSERVELANESRESPONSE']._serialized_end=1140
+  _globals['_AGENTNODE']._serialized_start=1143
+  _globals['_AGENTNODE']._serialized_end=1736
+  _globals['_WRAPPEDLANE']._serialized_start=1739
+  _globals['_WRAPPEDLANE']._serialized_end=1885
+  _globals['_OBSERVETREEREQUEST']._serialized_start=1888
+  _globals['_OBSERVETREEREQUEST']._serialized_end=2079
+  _globals['_OBSERVETREERESPONSE']._serialized_start=2081
+  _globals['_OBSERVETREERESPONSE']._serialized_end=2170
+  _globals['_AGENTREPORT']._serialized_start=2173
+  _globals['_AGENTREPORT']._serialized_end=2306
+  _globals['_CHECKREPORTREQUEST']._serialized_start=2309
+  _globals['_CHECKREPORTREQUEST']._serialized_end=2483
+  _globals['_CHECKREPORTRESPONSE']._serialized_start=2485
+  _globals['_CHECKREPORTRESPONSE']._serialized_end=2552
+  _globals['_OBSERVERSERVICE']._serialized_start=3060
+  _globals['_OBSERVERSERVICE']._serialized_end=3374
 # @@protoc_insertion_point(module_scope)

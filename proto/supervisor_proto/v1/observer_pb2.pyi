@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from supervisor_proto.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -44,6 +45,69 @@ ACTIVITY_SOURCE_OUTPUT: ActivitySource.ValueType  # 2
 ACTIVITY_SOURCE_WRITES: ActivitySource.ValueType  # 3
 """Bytes written by the worker and its descendants. Linux only."""
 Global___ActivitySource: _TypeAlias = ActivitySource  # noqa: Y015
+
+class _AgentStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AgentStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AgentStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    AGENT_STATUS_UNSPECIFIED: _AgentStatus.ValueType  # 0
+    AGENT_STATUS_RUNNING: _AgentStatus.ValueType  # 1
+    AGENT_STATUS_ACTIVE: _AgentStatus.ValueType  # 2
+    """It has used the CPU since the last look, or has a live child that is a process."""
+    AGENT_STATUS_COMPLETED: _AgentStatus.ValueType  # 3
+    """This status and those below are terminal. With ENDED_SOURCE_GONE, this one says only that it ended."""
+    AGENT_STATUS_CANCELLED: _AgentStatus.ValueType  # 4
+    AGENT_STATUS_FAILED: _AgentStatus.ValueType  # 5
+    AGENT_STATUS_ERROR: _AgentStatus.ValueType  # 6
+    """Its lane died with no exit record."""
+
+class AgentStatus(_AgentStatus, metaclass=_AgentStatusEnumTypeWrapper): ...
+
+AGENT_STATUS_UNSPECIFIED: AgentStatus.ValueType  # 0
+AGENT_STATUS_RUNNING: AgentStatus.ValueType  # 1
+AGENT_STATUS_ACTIVE: AgentStatus.ValueType  # 2
+"""It has used the CPU since the last look, or has a live child that is a process."""
+AGENT_STATUS_COMPLETED: AgentStatus.ValueType  # 3
+"""This status and those below are terminal. With ENDED_SOURCE_GONE, this one says only that it ended."""
+AGENT_STATUS_CANCELLED: AgentStatus.ValueType  # 4
+AGENT_STATUS_FAILED: AgentStatus.ValueType  # 5
+AGENT_STATUS_ERROR: AgentStatus.ValueType  # 6
+"""Its lane died with no exit record."""
+Global___AgentStatus: _TypeAlias = AgentStatus  # noqa: Y015
+
+class _EndedSource:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _EndedSourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_EndedSource.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ENDED_SOURCE_UNSPECIFIED: _EndedSource.ValueType  # 0
+    ENDED_SOURCE_SLOT: _EndedSource.ValueType  # 1
+    """Its lane's record."""
+    ENDED_SOURCE_META: _EndedSource.ValueType  # 2
+    """A file that its harness wrote."""
+    ENDED_SOURCE_GONE: _EndedSource.ValueType  # 3
+    """It left the process table."""
+    ENDED_SOURCE_REAP: _EndedSource.ValueType  # 4
+    ENDED_SOURCE_REPORT: _EndedSource.ValueType  # 5
+    """It said so."""
+
+class EndedSource(_EndedSource, metaclass=_EndedSourceEnumTypeWrapper):
+    """How an agent's end is known."""
+
+ENDED_SOURCE_UNSPECIFIED: EndedSource.ValueType  # 0
+ENDED_SOURCE_SLOT: EndedSource.ValueType  # 1
+"""Its lane's record."""
+ENDED_SOURCE_META: EndedSource.ValueType  # 2
+"""A file that its harness wrote."""
+ENDED_SOURCE_GONE: EndedSource.ValueType  # 3
+"""It left the process table."""
+ENDED_SOURCE_REAP: EndedSource.ValueType  # 4
+ENDED_SOURCE_REPORT: EndedSource.ValueType  # 5
+"""It said so."""
+Global___EndedSource: _TypeAlias = EndedSource  # noqa: Y015
 
 @_typing.final
 class ObserverSettings(_message.Message):
@@ -102,40 +166,43 @@ class WatchedLane(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     KEY_FIELD_NUMBER: _builtins.int
-    PID_FIELD_NUMBER: _builtins.int
-    START_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
     CWD_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     OUTPUT_PATHS_FIELD_NUMBER: _builtins.int
+    ANCESTORS_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     """Names one run of one lane. The answer carries it back."""
-    pid: _builtins.int
-    """The worker, as runtime/identity.py identifies it."""
-    start: _builtins.int
     channel: _builtins.str
     """A bridge script's `-c` or `--channel`."""
     cwd: _builtins.bytes
+    @_builtins.property
+    def worker(self) -> _common_pb2.ProcessIdentity: ...
     @_builtins.property
     def settings(self) -> Global___ObserverSettings: ...
     @_builtins.property
     def output_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Regular files that the worker's stdout or stderr go to."""
 
+    @_builtins.property
+    def ancestors(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.ProcessIdentity]:
+        """The processes that were above the wrapper when it was run, nearest first."""
+
     def __init__(
         self,
         *,
         key: _builtins.str = ...,
-        pid: _builtins.int = ...,
-        start: _builtins.int = ...,
+        worker: _common_pb2.ProcessIdentity | None = ...,
         channel: _builtins.str = ...,
         cwd: _builtins.bytes = ...,
         settings: Global___ObserverSettings | None = ...,
         output_paths: _abc.Iterable[_builtins.bytes] | None = ...,
+        ancestors: _abc.Iterable[_common_pb2.ProcessIdentity] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "cwd", b"cwd", "key", b"key", "output_paths", b"output_paths", "pid", b"pid", "settings", b"settings", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ancestors", b"ancestors", "channel", b"channel", "cwd", b"cwd", "key", b"key", "output_paths", b"output_paths", "settings", b"settings", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -194,6 +261,7 @@ class LaneObservation(_message.Message):
     INTERACTIVE_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_PATH_FIELD_NUMBER: _builtins.int
     HARNESS_FIELD_NUMBER: _builtins.int
+    LAUNCHER_CLI_PID_FIELD_NUMBER: _builtins.int
     key: _builtins.str
     source: Global___ActivitySource.ValueType
     progress: _builtins.int
@@ -208,6 +276,8 @@ class LaneObservation(_message.Message):
     """A file that can be followed. Empty if there is none, or if the agent keeps a database."""
     harness: _builtins.str
     """The agent CLI that the worker is, or runs: claude, codex, opencode, grok or cursor. Empty for other programs."""
+    launcher_cli_pid: _builtins.int
+    """The nearest of `ancestors` that is a live agent CLI. Zero if there is none."""
     @_builtins.property
     def doing(self) -> Global___AgentDoing: ...
     def __init__(
@@ -221,10 +291,11 @@ class LaneObservation(_message.Message):
         interactive: _builtins.bool = ...,
         transcript_path: _builtins.bytes = ...,
         harness: _builtins.str = ...,
+        launcher_cli_pid: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["doing", b"doing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_ms", b"activity_ms", "doing", b"doing", "harness", b"harness", "interactive", b"interactive", "key", b"key", "progress", b"progress", "source", b"source", "transcript_path", b"transcript_path"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_ms", b"activity_ms", "doing", b"doing", "harness", b"harness", "interactive", b"interactive", "key", b"key", "launcher_cli_pid", b"launcher_cli_pid", "progress", b"progress", "source", b"source", "transcript_path", b"transcript_path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,3 +342,309 @@ class ObserveLanesResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ObserveLanesResponse: _TypeAlias = ObserveLanesResponse  # noqa: Y015
+
+@_typing.final
+class AgentNode(_message.Message):
+    """One agent, subagent or lane wrapper. Times are milliseconds since the Unix epoch."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    PARENTS_FIELD_NUMBER: _builtins.int
+    VIRTUAL_FIELD_NUMBER: _builtins.int
+    PROCESS_FIELD_NUMBER: _builtins.int
+    BOOT_ID_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    TASK_FIELD_NUMBER: _builtins.int
+    LANE_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    DOING_FIELD_NUMBER: _builtins.int
+    INTERACTIVE_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    REPORTED_FIELD_NUMBER: _builtins.int
+    STARTED_MS_FIELD_NUMBER: _builtins.int
+    OBSERVED_MS_FIELD_NUMBER: _builtins.int
+    ENDED_MS_FIELD_NUMBER: _builtins.int
+    ENDED_SOURCE_FIELD_NUMBER: _builtins.int
+    POSTHOC_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """`p:<pid>:<ps lstart, spaces as dashes>`, or for a virtual node `cs:` or `gs:` and `<session id>:<agent id>`."""
+    kind: _builtins.str
+    """A harness, `<harness>-sub`, `agent_dispatch`, or `reported` for another program that reported itself."""
+    virtual: _builtins.bool
+    """A subagent with no process of its own. `process` is then the one that it runs in."""
+    boot_id: _builtins.str
+    status: Global___AgentStatus.ValueType
+    label: _builtins.str
+    """Its lane, else its channel, else its role."""
+    channel: _builtins.str
+    model: _builtins.str
+    """Empty if nothing says."""
+    cwd: _builtins.str
+    task: _builtins.str
+    """Of the lane that it runs in."""
+    lane: _builtins.str
+    run_id: _builtins.str
+    session_id: _builtins.str
+    """The harness's id for the conversation."""
+    interactive: _builtins.bool
+    role: _builtins.str
+    """As it reported."""
+    reported: _builtins.bool
+    started_ms: _builtins.int
+    observed_ms: _builtins.int
+    """When the sweep ran or the event happened."""
+    ended_ms: _builtins.int
+    ended_source: Global___EndedSource.ValueType
+    posthoc: _builtins.bool
+    """It had ended by the time it was first seen."""
+    @_builtins.property
+    def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ids, nearest first."""
+
+    @_builtins.property
+    def process(self) -> _common_pb2.ProcessIdentity: ...
+    @_builtins.property
+    def usage(self) -> _common_pb2.Usage:
+        """Unset unless its transcript has been read to the end and counts tokens."""
+
+    @_builtins.property
+    def doing(self) -> Global___AgentDoing: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        parents: _abc.Iterable[_builtins.str] | None = ...,
+        virtual: _builtins.bool = ...,
+        process: _common_pb2.ProcessIdentity | None = ...,
+        boot_id: _builtins.str = ...,
+        status: Global___AgentStatus.ValueType = ...,
+        label: _builtins.str = ...,
+        channel: _builtins.str = ...,
+        model: _builtins.str = ...,
+        cwd: _builtins.str = ...,
+        task: _builtins.str = ...,
+        lane: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        usage: _common_pb2.Usage | None = ...,
+        doing: Global___AgentDoing | None = ...,
+        interactive: _builtins.bool = ...,
+        role: _builtins.str = ...,
+        reported: _builtins.bool = ...,
+        started_ms: _builtins.int = ...,
+        observed_ms: _builtins.int = ...,
+        ended_ms: _builtins.int = ...,
+        ended_source: Global___EndedSource.ValueType = ...,
+        posthoc: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["doing", b"doing", "process", b"process", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "channel", b"channel", "cwd", b"cwd", "doing", b"doing", "ended_ms", b"ended_ms", "ended_source", b"ended_source", "id", b"id", "interactive", b"interactive", "kind", b"kind", "label", b"label", "lane", b"lane", "model", b"model", "observed_ms", b"observed_ms", "parents", b"parents", "posthoc", b"posthoc", "process", b"process", "reported", b"reported", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "started_ms", b"started_ms", "status", b"status", "task", b"task", "usage", b"usage", "virtual", b"virtual"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentNode: _TypeAlias = AgentNode  # noqa: Y015
+
+@_typing.final
+class WrappedLane(_message.Message):
+    """A live lane, as the tree needs it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TASK_FIELD_NUMBER: _builtins.int
+    LANE_FIELD_NUMBER: _builtins.int
+    WRAPPER_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    task: _builtins.str
+    lane: _builtins.str
+    @_builtins.property
+    def wrapper(self) -> _common_pb2.ProcessIdentity: ...
+    @_builtins.property
+    def worker(self) -> Global___WatchedLane:
+        """Its `key` is the run's id."""
+
+    def __init__(
+        self,
+        *,
+        task: _builtins.str = ...,
+        lane: _builtins.str = ...,
+        wrapper: _common_pb2.ProcessIdentity | None = ...,
+        worker: Global___WatchedLane | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lane", b"lane", "task", b"task", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WrappedLane: _TypeAlias = WrappedLane  # noqa: Y015
+
+@_typing.final
+class ObserveTreeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    THOROUGH_FIELD_NUMBER: _builtins.int
+    thorough: _builtins.bool
+    """Look at every process afresh. Otherwise an old process that turns into an agent by `exec` may be found late."""
+    @_builtins.property
+    def settings(self) -> Global___ObserverSettings:
+        """For agents outside any lane."""
+
+    @_builtins.property
+    def lanes(self) -> _containers.RepeatedCompositeFieldContainer[Global___WrappedLane]: ...
+    @_builtins.property
+    def known(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentNode]:
+        """Those last seen alive. Each keeps its id, and a reported one stays in the tree while its process lives."""
+
+    def __init__(
+        self,
+        *,
+        settings: Global___ObserverSettings | None = ...,
+        lanes: _abc.Iterable[Global___WrappedLane] | None = ...,
+        known: _abc.Iterable[Global___AgentNode] | None = ...,
+        thorough: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "lanes", b"lanes", "settings", b"settings", "thorough", b"thorough"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveTreeRequest: _TypeAlias = ObserveTreeRequest  # noqa: Y015
+
+@_typing.final
+class ObserveTreeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODES_FIELD_NUMBER: _builtins.int
+    OBSERVED_MS_FIELD_NUMBER: _builtins.int
+    observed_ms: _builtins.int
+    @_builtins.property
+    def nodes(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentNode]:
+        """Parents first. The only ended ones are subagents whose harness recorded their end."""
+
+    def __init__(
+        self,
+        *,
+        nodes: _abc.Iterable[Global___AgentNode] | None = ...,
+        observed_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["nodes", b"nodes", "observed_ms", b"observed_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ObserveTreeResponse: _TypeAlias = ObserveTreeResponse  # noqa: Y015
+
+@_typing.final
+class AgentReport(_message.Message):
+    """An agent's own word that it, or a subagent of it, has started or ended."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    ROLE_FIELD_NUMBER: _builtins.int
+    PID_FIELD_NUMBER: _builtins.int
+    LSTART_FIELD_NUMBER: _builtins.int
+    SESSION_ID_FIELD_NUMBER: _builtins.int
+    PARENTS_FIELD_NUMBER: _builtins.int
+    CWD_FIELD_NUMBER: _builtins.int
+    event: _builtins.str
+    """"start" or "end"."""
+    id: _builtins.str
+    """As in AgentNode."""
+    role: _builtins.str
+    pid: _builtins.int
+    """With `lstart`, these must name a live process. Only a `cs:` report may leave them out."""
+    lstart: _builtins.str
+    """As `ps -o lstart=` prints it in the C locale. Spaces may be dashes."""
+    session_id: _builtins.str
+    """A `cs:` report with no pid is accepted only while a Claude Code process has this session."""
+    cwd: _builtins.str
+    @_builtins.property
+    def parents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Used only where the process table shows no parent."""
+
+    def __init__(
+        self,
+        *,
+        event: _builtins.str = ...,
+        id: _builtins.str = ...,
+        role: _builtins.str = ...,
+        pid: _builtins.int = ...,
+        lstart: _builtins.str = ...,
+        session_id: _builtins.str = ...,
+        parents: _abc.Iterable[_builtins.str] | None = ...,
+        cwd: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cwd", b"cwd", "event", b"event", "id", b"id", "lstart", b"lstart", "parents", b"parents", "pid", b"pid", "role", b"role", "session_id", b"session_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AgentReport: _TypeAlias = AgentReport  # noqa: Y015
+
+@_typing.final
+class CheckReportRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORT_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def report(self) -> Global___AgentReport: ...
+    @_builtins.property
+    def settings(self) -> Global___ObserverSettings: ...
+    @_builtins.property
+    def known(self) -> _containers.RepeatedCompositeFieldContainer[Global___AgentNode]:
+        """As in ObserveTreeRequest."""
+
+    def __init__(
+        self,
+        *,
+        report: Global___AgentReport | None = ...,
+        settings: Global___ObserverSettings | None = ...,
+        known: _abc.Iterable[Global___AgentNode] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report", "settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "report", b"report", "settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckReportRequest: _TypeAlias = CheckReportRequest  # noqa: Y015
+
+@_typing.final
+class CheckReportResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NODE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def node(self) -> Global___AgentNode: ...
+    def __init__(
+        self,
+        *,
+        node: Global___AgentNode | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["node", b"node"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckReportResponse: _TypeAlias = CheckReportResponse  # noqa: Y015

@@ -43,6 +43,16 @@ class ObserverServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesResponse.FromString,
                 _registered_method=True)
+        self.ObserveTree = channel.unary_unary(
+                '/supervisor_proto.v1.ObserverService/ObserveTree',
+                request_serializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeResponse.FromString,
+                _registered_method=True)
+        self.CheckReport = channel.unary_unary(
+                '/supervisor_proto.v1.ObserverService/CheckReport',
+                request_serializer=supervisor__proto_dot_v1_dot_observer__pb2.CheckReportRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.CheckReportResponse.FromString,
+                _registered_method=True)
 
 
 class ObserverServiceServicer:
@@ -60,6 +70,22 @@ class ObserverServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ObserveTree(self, request, context):
+        """Every agent that this user is running, wrapped or not. No argument of a process is in the answer, other than the
+        name of a model or a channel.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckReport(self, request, context):
+        """Checks a report against the process table, and says which agent it is about.
+        INVALID_ARGUMENT: it is malformed. NOT_FOUND: no live process or session matches it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ObserverServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -67,6 +93,16 @@ def add_ObserverServiceServicer_to_server(servicer, server):
                     servicer.ObserveLanes,
                     request_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesResponse.SerializeToString,
+            ),
+            'ObserveTree': grpc.unary_unary_rpc_method_handler(
+                    servicer.ObserveTree,
+                    request_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeResponse.SerializeToString,
+            ),
+            'CheckReport': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckReport,
+                    request_deserializer=supervisor__proto_dot_v1_dot_observer__pb2.CheckReportRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_observer__pb2.CheckReportResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -100,6 +136,60 @@ class ObserverService:
             '/supervisor_proto.v1.ObserverService/ObserveLanes',
             supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_observer__pb2.ObserveLanesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ObserveTree(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ObserverService/ObserveTree',
+            supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_observer__pb2.ObserveTreeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckReport(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ObserverService/CheckReport',
+            supervisor__proto_dot_v1_dot_observer__pb2.CheckReportRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_observer__pb2.CheckReportResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,14 @@ class ObserverServiceStub:
     """What each lane's worker is doing, from one process sweep shared by all. Pass every live lane each time: the
     observer keeps its place in their transcripts, and forgets a lane that is left out.
     """
+    ObserveTree: _grpc.UnaryUnaryMultiCallable[_observer_pb2.ObserveTreeRequest, _observer_pb2.ObserveTreeResponse]
+    """Every agent that this user is running, wrapped or not. No argument of a process is in the answer, other than the
+    name of a model or a channel.
+    """
+    CheckReport: _grpc.UnaryUnaryMultiCallable[_observer_pb2.CheckReportRequest, _observer_pb2.CheckReportResponse]
+    """Checks a report against the process table, and says which agent it is about.
+    INVALID_ARGUMENT: it is malformed. NOT_FOUND: no live process or session matches it.
+    """
 
 @_typing.type_check_only
 class ObserverServiceAsyncStub(ObserverServiceStub):
@@ -54,6 +62,14 @@ class ObserverServiceAsyncStub(ObserverServiceStub):
     ObserveLanes: _aio.UnaryUnaryMultiCallable[_observer_pb2.ObserveLanesRequest, _observer_pb2.ObserveLanesResponse]  # type: ignore[assignment]
     """What each lane's worker is doing, from one process sweep shared by all. Pass every live lane each time: the
     observer keeps its place in their transcripts, and forgets a lane that is left out.
+    """
+    ObserveTree: _aio.UnaryUnaryMultiCallable[_observer_pb2.ObserveTreeRequest, _observer_pb2.ObserveTreeResponse]  # type: ignore[assignment]
+    """Every agent that this user is running, wrapped or not. No argument of a process is in the answer, other than the
+    name of a model or a channel.
+    """
+    CheckReport: _aio.UnaryUnaryMultiCallable[_observer_pb2.CheckReportRequest, _observer_pb2.CheckReportResponse]  # type: ignore[assignment]
+    """Checks a report against the process table, and says which agent it is about.
+    INVALID_ARGUMENT: it is malformed. NOT_FOUND: no live process or session matches it.
     """
 
 class ObserverServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -71,6 +87,26 @@ class ObserverServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_observer_pb2.ObserveLanesResponse, _abc.Awaitable[_observer_pb2.ObserveLanesResponse]]:
         """What each lane's worker is doing, from one process sweep shared by all. Pass every live lane each time: the
         observer keeps its place in their transcripts, and forgets a lane that is left out.
+        """
+
+    @_abc_1.abstractmethod
+    def ObserveTree(
+        self,
+        request: _observer_pb2.ObserveTreeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_observer_pb2.ObserveTreeResponse, _abc.Awaitable[_observer_pb2.ObserveTreeResponse]]:
+        """Every agent that this user is running, wrapped or not. No argument of a process is in the answer, other than the
+        name of a model or a channel.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckReport(
+        self,
+        request: _observer_pb2.CheckReportRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_observer_pb2.CheckReportResponse, _abc.Awaitable[_observer_pb2.CheckReportResponse]]:
+        """Checks a report against the process table, and says which agent it is about.
+        INVALID_ARGUMENT: it is malformed. NOT_FOUND: no live process or session matches it.
         """
 
 def add_ObserverServiceServicer_to_server(servicer: ObserverServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...
