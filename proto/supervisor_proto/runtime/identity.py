@@ -40,7 +40,7 @@ if sys.platform == "linux":
             return None
         return Stat(int(fields[1]), int(fields[19]))
 
-    def _pids() -> list[int]:
+    def pids() -> list[int]:
         return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
     def _open_exit_descriptor(pid: int) -> int:
@@ -54,6 +54,32 @@ if sys.platform == "linux":
         with open("/proc/self/environ", "rb") as file:
             entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
         return {name: value for name, equals, value in entries if name and equals}
+
+    def command_line(pid: int) -> bytes:
+        """Its arguments, each ended by a NUL. Empty if it has ended."""
+        return _read(f"/proc/{pid}/cmdline", 256 * 1024)
+
+    def bytes_written(pid: int) -> int | None:
+        """To anywhere, by the process and by the children that it has reaped. None if that cannot be seen."""
+        counters = _read(f"/proc/{pid}/io", 128).split(None, 4)
+        return int(counters[3]) if counters else None
+
+    def is_on_terminal(pid: int, descriptor: int) -> bool:
+        try:
+            return os.readlink(f"/proc/{pid}/fd/{descriptor}").startswith(("/dev/pts/", "/dev/tty"))
+        except OSError:
+            return False
+
+    def _read(path: str, size: int) -> bytes:
+        # A third of the cost of `open`, which matters in a sweep.
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                return os.read(descriptor, size)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return b""
 
 else:
 
@@ -73,7 +99,7 @@ else:
                 return Stat(process.ppid(), round(process.create_time() * 1_000_000))
         return None
 
-    def _pids() -> list[int]:
+    def pids() -> list[int]:
         import psutil
 
         return psutil.pids()
@@ -96,6 +122,24 @@ else:
 
         given = psutil.Process().environ()
         return {os.fsencode(name): os.fsencode(given[name]) for name in given if name != "__PYVENV_LAUNCHER__"}
+
+    def command_line(pid: int) -> bytes:
+        import psutil
+
+        with suppress(psutil.Error):
+            return b"".join(os.fsencode(argument) + b"\0" for argument in psutil.Process(pid).cmdline())
+        return b""
+
+    def bytes_written(pid: int) -> int | None:
+        return None
+
+    def is_on_terminal(pid: int, descriptor: int) -> bool:
+        import psutil
+
+        # Only the controlling terminal can be seen, not where a descriptor leads.
+        with suppress(psutil.Error):
+            return psutil.Process(pid).terminal() is not None
+        return False
 
 
 def identify(pid: int) -> "ProcessIdentity | None":
@@ -150,7 +194,7 @@ def ancestors(pid: int) -> "Iterator[ProcessIdentity]":
 def family(pid: int) -> list[int]:
     """A process and its descendants, parents first."""
     children: dict[int, list[int]] = {}
-    for each in _pids():
+    for each in pids():
         if found := stat(each):
             children.setdefault(found.parent, []).append(each)
     members = [pid]

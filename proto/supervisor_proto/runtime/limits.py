@@ -56,6 +56,32 @@ JUDGE_REQUEST_CHARS = 4_000
 JUDGE_MESSAGE_CHARS = 4_000
 JUDGE_EARLIER_REQUESTS = 4
 JUDGE_FILE_BYTES = 256 * KIB
+JUDGE_LINE_BYTES = 16 * MIB
+JUDGE_CUE_SECONDS = 1
+JUDGE_CHECK_OUTPUT_CHARS = 2_000
+JUDGE_REPLY_BYTES = 1 * MIB
+# The newest are kept.
+TRAIN_PAIRS = 20_000
+TRAIN_EXAMPLES_MIN = 10
+
+# A longer line is skipped.
+TRANSCRIPT_LINE_BYTES = 16 * MIB
+# What an agent is doing, and the tools of its last turn, are read from this much of the end.
+TRANSCRIPT_END_BYTES = 2 * MIB
+# How far back the last request is looked for.
+TRANSCRIPT_SEARCH_BYTES = 64 * MIB
+# The most of one transcript whose tokens one sweep counts.
+TRANSCRIPT_STEP_BYTES = 16 * MIB
+# An agent's settings, or its note of a session.
+AGENT_FILE_BYTES = 1 * MIB
+AGENT_LABEL_CHARS = 200
+AGENT_PARENTS = 32
+AGENTS_SWEEP_MS = 15_000
+AGENTS_CACHE_MS = 5000
+AGENTS_ENDED_LISTED = 5000
+AGENTS_REPORTED_LIVE = 2000
+AGENTS_KEPT_MS = 30 * 86_400_000
+AGENTS_FILE_BYTES = 32 * MIB
 
 APPROVAL_TIMEOUT_MS = 10 * 60_000
 IDLE_TIMEOUT_MS = 5 * 60_000
