@@ -212,6 +212,21 @@ class Client:
         pages = self.delegations.ListDelegations(delegation_pb2.ListDelegationsRequest(session=session))
         return [delegation for page in pages for delegation in page.delegations]
 
+    def wait_for_delegation(self, delegation: Delegation) -> Delegation:
+        """The delegation once it has ended."""
+        request = delegation_pb2.GetDelegationRequest(delegation_id=delegation.delegation_id)
+        # The first event is an old one. It prompts a look after the feed has begun, so no end can slip between.
+        events = self.read_events(task=delegation.parent_session, last=1, follow=True)
+        try:
+            for number, event in enumerate(events):
+                if number == 0 or event.subject == delegation.delegation_id:
+                    delegation = self.delegations.GetDelegation(request).delegation
+                if delegation.ended_ms:
+                    break
+        finally:
+            events.cancel()
+        return delegation
+
     def read_log(self, session: str, *, after_cursor: int = 0, follow: bool = False) -> Feed[LogEntry]:
         request = sessions_pb2.ReadLogRequest(session=session, after_cursor=after_cursor, follow=follow)
 

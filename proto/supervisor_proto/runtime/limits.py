@@ -48,6 +48,12 @@ CONTRACT_LEASE_MS = 2000
 TOML_FILE_BYTES = 1 * MIB
 # A longer message is sent whole, and left out of the REPL's history.
 HISTORY_ENTRY_CHARS = 20_000
+# A longer block of an agent's text is shown plain.
+MARKDOWN_BLOCK_CHARS = 20_000
+# How much of a conversation the REPL prints when it resumes one.
+RECAP_MESSAGES = 20
+BRIDGE_LINE_BYTES = 16 * MIB
+PATH_COMPLETIONS = 200
 
 JUDGE_TIMEOUT_MS = 30_000
 JUDGE_TIMEOUT_MS_MAX = 120_000
