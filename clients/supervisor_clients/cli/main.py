@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import click
 
 from supervisor_clients.cli import exit_codes
-from supervisor_clients.cli.options import state_option
+from supervisor_clients.cli.options import has_terminal, state_option
 from supervisor_clients.cli.output import complain
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.version import __version__
@@ -41,16 +41,32 @@ class _Commands(click.Group):
         for title, names in SECTIONS.items():
             commands = {name: command for name in names if (command := self.get_command(ctx, name))}
             with formatter.section(title):
-                formatter.write_dl(
-                    [(f"{name:<10}", command.get_short_help_str(80)) for name, command in commands.items()]
-                )
+                for name, command in commands.items():
+                    formatter.write_dl([(f"{name:<10}", command.get_short_help_str(80))])
+                    # Not wrapped, so that it can be copied.
+                    formatter.write(f"{'':<16}$ {(command.epilog or '').removeprefix('Example: ')}\n")
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @state_option
 @click.version_option(__version__, message="agent-supervisor %(version)s")
-def cli() -> None:
-    """Run coding agents, and know afterwards what really happened."""
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Run coding agents, and know afterwards what really happened.
+
+    With no command, on a terminal, it runs `repl`.
+    """
+    if context.invoked_subcommand:
+        return
+    if not has_terminal():
+        raise click.exceptions.NoArgsIsHelpError(context)
+    repl = importlib.import_module(f"{__package__}.repl").command
+    with repl.make_context("repl", [], parent=context) as inner:
+        repl.invoke(inner)
 
 
 def run(group: click.Command, name: str, args: Sequence[str] | None = None) -> int:

@@ -1,5 +1,6 @@
 """Options and argument types that many commands share."""
 
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -80,6 +81,15 @@ def result_options(function: F) -> F:
 def chosen_state() -> str | None:
     state: str | None = click.get_current_context().meta.get("state")
     return state
+
+
+def has_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def require_terminal() -> None:
+    if not has_terminal():
+        raise click.UsageError("This needs a terminal. From a script, use `chat` or `gateway`.")
 
 
 def connect() -> "Client":

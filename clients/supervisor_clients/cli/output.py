@@ -73,10 +73,15 @@ def print_fields(fields: Iterable[tuple[str, str]]) -> None:
 
 def print_summary(summary: str, *, err: bool = False) -> None:
     """What an approval asks about. Every line has a margin, so that none can pass for a line of ours."""
-    is_diff = "\n+++ " in summary
-    for line in summary.split("\n"):
+    for line, colour in diff_colours(summary):
         say("  | ", err=err, nl=False, dim=True)
-        say(line, err=err, fg={"+": "green", "-": "red", "@": "cyan"}.get(line[:1]) if is_diff else None)
+        say(line, err=err, fg=colour)
+
+
+def diff_colours(summary: str) -> list[tuple[str, str | None]]:
+    """Each line, with its colour if the whole is a diff."""
+    colours = {"+": "green", "-": "red", "@": "cyan"} if "\n+++ " in summary else {}
+    return [(line, colours.get(line[:1])) for line in summary.split("\n")]
 
 
 def clock_time(at_ms: int) -> str:

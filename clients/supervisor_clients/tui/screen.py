@@ -1,0 +1,218 @@
+"""The TUI's layout and keys."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+
+from prompt_toolkit import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
+from prompt_toolkit.widgets import Frame
+
+from supervisor_clients.cli.narration import describe_usage
+from supervisor_clients.cli.shapes import Json
+from supervisor_clients.display.editor import Editor
+from supervisor_clients.display.lines import Line, flowed, joined, wrapped
+from supervisor_clients.tui.bridge import Bridge, Refused, started_bridge
+from supervisor_clients.tui.desk import Desk
+from supervisor_clients.tui.pager import Block, Pager
+from supervisor_clients.tui.picker import Picker
+from supervisor_proto.runtime.errors import ServiceLost
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.common_pb2 import Usage
+
+_FRAME_S = 1 / 30
+# How long Esc waits to see whether it is the start of another key.
+_ESCAPE_S = 0.1
+
+
+async def run_tui(argv: list[str], settings_fd: int) -> None:
+    async with started_bridge(argv, settings_fd) as bridge:
+        with suppress(EOFError):  # The terminal has closed.
+            await Screen(bridge).run()
+
+
+class Screen:
+    def __init__(self, bridge: Bridge) -> None:
+        self._bridge, self._desk = bridge, Desk(bridge)
+        self._conversation = Pager(self._conversation_blocks, follows=True)
+        self._question = Pager(self._question_blocks, follows=False)
+        self._asked = ""
+        self._picker = Window(Picker(self._desk))
+        self._editor = Editor(Buffer(), self._on_message, lambda *answer: self._do(self._desk.answer, *answer))
+        self._in_session = Condition(lambda: bool(self._desk.transcript))
+        self._app: Application[None] = Application(
+            self._layout(), key_bindings=self._keys(), full_screen=True, min_redraw_interval=_FRAME_S
+        )
+        self._app.timeoutlen = self._app.ttimeoutlen = _ESCAPE_S
+        self._is_opening = False
+
+    async def run(self) -> None:
+        def start() -> None:
+            self._app.create_background_task(self._listen())
+            self._do(self._desk.show_picker)
+
+        await self._app.run_async(pre_run=start)
+
+    async def _listen(self) -> None:
+        try:
+            await self._bridge.listen(self._on_event)
+        except ServiceLost as error:
+            self._app.exit(exception=error)
+
+    def _on_event(self, kind: str, session: str, payload: Json) -> None:
+        self._desk.take(kind, session, payload)
+        if kind == "message.complete":
+            self._do(self._desk.reload, session)
+        self._update()
+
+    def _do(self, action: Callable[..., Awaitable[None]], *args: object) -> asyncio.Task[None]:
+        async def do() -> None:
+            try:
+                await action(*args)
+            except Refused as refusal:
+                self._desk.notice = str(refusal)
+            self._update()
+
+        return self._app.create_background_task(do())
+
+    def _update(self) -> None:
+        transcript = self._desk.transcript
+        asked = transcript.question["approval_id"] if transcript and transcript.question else ""
+        if asked != self._asked:
+            self._asked = asked
+            self._question.rewind()
+            self._editor.ask(asked)
+        self._app.layout.focus(self._editor.window if transcript else self._picker)
+        self._app.invalidate()
+
+    def _conversation_blocks(self) -> list[Block]:
+        return self._desk.transcript.blocks() if self._desk.transcript else []
+
+    def _question_blocks(self) -> list[Block]:
+        return self._desk.transcript.question_blocks if self._desk.transcript else []
+
+    def _layout(self) -> Layout:
+        def text(lines: Callable[[int], list[Line]], style: str = "") -> Window:
+            control = FormattedTextControl(lambda: joined(lines(self._app.output.get_size().columns)))
+            return Window(control, dont_extend_height=True, style=style)
+
+        def title() -> str:
+            question = self._desk.transcript and self._desk.transcript.question
+            return f"Approve {one_line(question['tool'], 30)}" if question else ""
+
+        def notice(width: int) -> list[Line]:
+            return wrapped(self._desk.notice, width, "ansiyellow", first=" ", rest=" ")
+
+        overlay = Frame(Window(self._question, dont_extend_height=True), title)
+        is_asking = Condition(lambda: bool(self._asked))
+        session = [
+            Window(self._conversation),
+            ConditionalContainer(overlay, is_asking),
+            ConditionalContainer(Window(char="─", height=1, style="dim"), ~is_asking),
+            self._editor.window,
+        ]
+        rows = [
+            ConditionalContainer(self._picker, ~self._in_session),
+            ConditionalContainer(HSplit(session), self._in_session),
+            ConditionalContainer(text(notice), Condition(lambda: bool(self._desk.notice))),
+            text(self._footer, "reverse"),
+            text(self._key_help, "dim"),
+        ]
+        return Layout(HSplit(rows), focused_element=self._picker)
+
+    def _footer(self, width: int) -> list[Line]:
+        if not (info := self._desk.info):
+            return flowed([("bold", "Agent Supervisor")], width)
+        transcript, agent = self._desk.transcript, " ".join(filter(None, info["agent"].values()))
+        doing = "needs approval" if self._asked else "working" if transcript and transcript.is_running else ""
+        facts = [agent, info["tier"], describe_usage(Usage(**info["usage"]))]
+        return flowed([("bold", info["session_id"]), *(("", fact) for fact in facts), ("bold", doing)], width)
+
+    def _key_help(self, width: int) -> list[Line]:
+        if not (transcript := self._desk.transcript):
+            keys = ["n new", "Enter resume", "↑↓ select", "q quit"]
+        elif self._asked:
+            keys = ["y allow once", "n deny", "↑↓ scroll", "Esc interrupt"]
+        elif transcript.is_running:
+            keys = ["Esc interrupt", "↑↓ PgUp PgDn scroll", "F2 sessions"]
+        else:
+            keys = ["Enter send", "↑↓ scroll", "F2 sessions", "Ctrl-D quit"]
+        return flowed([("", key) for key in keys], width)
+
+    def _keys(self) -> KeyBindings:
+        keys, in_session, buffer = KeyBindings(), self._in_session, self._editor.buffer
+        keys.add("n", filter=~in_session)(lambda _: self._open(self._desk.create))
+        keys.add("enter", filter=~in_session)(self._on_resume)
+        keys.add("q", filter=~in_session)(lambda event: event.app.exit())
+        keys.add("f2")(lambda _: self._open(self._desk.show_picker))
+        keys.add("escape", filter=in_session)(self._on_escape)
+        keys.add("c-c")(self._on_ctrl_c)
+        keys.add("c-d", filter=~in_session | Condition(lambda: not buffer.text))(lambda event: event.app.exit())
+        # A terminal sends its wheel as these keys. In a draft of several lines they move the cursor.
+        for key, step in {"up": -1, "down": 1}.items():
+            keys.add(key, filter=~in_session | Condition(lambda: "\n" not in buffer.text))(partial(self._on_line, step))
+        for key, step in {"pageup": -1, "pagedown": 1}.items():
+            keys.add(key, eager=True)(partial(self._on_page, step))
+        return keys
+
+    def _open(self, action: Callable[..., Awaitable[None]], *args: object) -> None:
+        """One at a time, or a key that is pressed twice would make two sessions."""
+
+        def opened(_: object) -> None:
+            self._is_opening = False
+            self._conversation.rewind()
+
+        if not self._is_opening:
+            self._is_opening, self._desk.notice = True, ""
+            self._do(action, *args).add_done_callback(opened)
+
+    def _on_resume(self, _: KeyPressEvent) -> None:
+        if info := self._desk.info:
+            self._open(self._desk.show, info["session_id"])
+
+    def _on_message(self, text: str) -> bool:
+        async def submit(name: str) -> None:
+            try:
+                await self._desk.submit(name, text)
+            except Refused:
+                self._editor.hand_back(text)
+                self._do(self._desk.reload, name)
+                raise
+
+        if not (transcript := self._desk.transcript) or transcript.is_running:
+            self._desk.notice = "A turn is running. Wait for it, or interrupt it with Esc."
+            return False
+        self._desk.notice = ""
+        transcript.begin_turn(text)
+        self._conversation.rewind()
+        self._do(submit, transcript.info["session_id"])
+        return True
+
+    def _on_escape(self, _: KeyPressEvent) -> None:
+        if self._desk.transcript and self._desk.transcript.is_running:
+            self._do(self._desk.interrupt)
+
+    def _on_ctrl_c(self, event: KeyPressEvent) -> None:
+        if self._desk.transcript and self._desk.transcript.is_running:
+            self._do(self._desk.interrupt)
+        elif self._desk.transcript and self._editor.buffer.text:
+            self._editor.buffer.reset()
+        else:
+            event.app.exit()
+
+    def _on_line(self, step: int, _: KeyPressEvent) -> None:
+        if self._desk.transcript:
+            self._pager().scroll(step)
+        else:
+            self._desk.select(step)
+
+    def _on_page(self, step: int, event: KeyPressEvent) -> None:
+        rows = self._pager().height if self._desk.transcript else event.app.output.get_size().rows
+        self._on_line(step * max(rows - 2, 1), event)
+
+    def _pager(self) -> Pager:
+        return self._question if self._asked else self._conversation
