@@ -1,0 +1,195 @@
+"""Claude Code: a JSON Lines file for each session, and a note for each process that names its session."""
+
+import itertools
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at
+from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
+from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, records, stamp_of
+from supervisor_agents.harnesses.harness import (
+    Candidate,
+    Harness,
+    History,
+    Launch,
+    LinesSession,
+    Session,
+    likeliest,
+    option_value,
+)
+from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.v1.common_pb2 import Usage
+from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
+
+# Matches every line that holds a prompt, and few others.
+PROMPT_LINE = re.compile(rb'"role": ?"user"(?!, ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result"))')
+
+_PROGRAM = re.compile(r"(^|/)(claude(\.exe)?|claude-code/cli\.js|claude/versions/[\d.]+)$")
+_QUESTION_TOOLS = ("AskUserQuestion", "ExitPlanMode")
+_ATTACHED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection)>.*?(</\1>|\Z)", re.DOTALL)
+# A built-in command starts with its name. One that the model carries out starts with <command-message>.
+_LOCAL = ("<command-name>", "<local-command-", "<bash-", "<user-memory-input>", "Caveat: The messages below")
+_COMMAND_PART = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
+_NOTICES = ("<task-notification>", "<teammate-message", "Stop hook feedback:")
+_OPENING_RECORDS = 50
+
+
+class Claude(Harness):
+    name = "claude"
+    chores = frozenset({"mcp", "plugin", "config", "auth", "doctor", "update", "install", "setup-token", "agents"})
+    headless_marks = frozenset({"-p", "--print", "--output-format", "--input-format"})
+
+    def recognises(self, program: str, args: Sequence[str]) -> bool:
+        return bool(_PROGRAM.search(program))
+
+    def locate(self, launch: Launch) -> str:
+        return (
+            text_at(read_small(_note_path(launch)), "sessionId")
+            or option_value(launch.args, "--session-id")
+            or ("" if "--fork-session" in launch.args else option_value(launch.args, "--resume", "-r"))
+            or likeliest(list(_candidates(launch)), launch)
+        )
+
+    def open(self, key: str, launch: Launch) -> Session | None:
+        # By its id, since the folder's name is a lossy rewriting of the project's path.
+        for folder in paths_in(os.fsdecode(launch.settings.claude_projects)) if is_file_name(key) else []:
+            if stamp_of(path := f"{folder}/{key}.jsonl"):
+                return _Session(key, path, _note_path(launch))
+        return None
+
+    def default_model(self, settings: ObserverSettings) -> str:
+        # "default" is Claude Code's own name for the model that the account gets.
+        return text_at(read_small(os.fsdecode(settings.claude_settings)), "model") or "default"
+
+    def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
+        folders = paths_in(os.fsdecode(settings.claude_projects))
+        return [partial(_entries, path) for folder in folders for path, _ in _transcripts(folder, since_ms)]
+
+
+class _Session(LinesSession):
+    def __init__(self, session_id: str, path: str, note_path: str) -> None:
+        super().__init__(session_id, path, parse)
+        self._note_path = note_path
+        self._subagents = path.removesuffix(".jsonl") + "/subagents"
+
+    def refresh(self) -> list[Stamp]:
+        # The parent's file stands still while a subagent works.
+        return [*super().refresh(), *filter(None, map(stamp_of, paths_in(self._subagents)))]
+
+    def doing(self, now_ms: int) -> AgentDoing:
+        # A permission prompt is in the note, and not in the transcript.
+        status = text_at(read_small(self._note_path), "status")
+        return self.conversation.doing(now_ms, asking=status == "waiting", idle=status == "idle")
+
+
+def parse(record: Frame) -> Iterator[Entry]:
+    if record.get("isSidechain"):
+        return
+    match record.get("type"):
+        case "assistant":
+            yield from _from_assistant(record)
+        case "user":
+            yield from _from_user(record)
+        case "attachment" if text_at(record, "attachment", "commandMode") == "prompt":
+            # Typed while the agent was working.
+            yield from _from_words(_words(dig(record, "attachment"), "prompt"), record)
+        case "system" if record.get("subtype") == "turn_duration":
+            yield Entry(Kind.TURN_END)
+
+
+def _from_assistant(record: Frame) -> Iterator[Entry]:
+    message = record.get("message")
+    if record.get("isApiErrorMessage"):
+        yield Entry(Kind.ERROR)
+    if record.get("isApiErrorMessage") or (model := text_at(message, "model")) == "<synthetic>":
+        return
+    yield Entry(Kind.CONTEXT, model=model)
+    if usage := dig(message, "usage"):
+        cached = count_at(usage, "cache_read_input_tokens")
+        fresh = count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens")
+        output = count_at(usage, "output_tokens")
+        spent = Usage(input_tokens=fresh + cached, cached_input_tokens=cached, output_tokens=output)
+        yield Entry(Kind.USAGE, id=text_at(message, "id") or text_at(record, "uuid"), usage=spent)
+    if words := _words(message, "content"):
+        yield Entry(Kind.MESSAGE, words)
+    calls = [block for block in frames_at(message, "content") if block.get("type") == "tool_use"]
+    for call in calls:
+        tool = text_at(call, "name")
+        yield Entry(Kind.TOOL_CALL, tool, text_at(call, "id"), asks_from_ms=0 if tool in _QUESTION_TOOLS else None)
+    if not calls and dig(message, "stop_reason") in ("end_turn", "stop_sequence"):
+        yield Entry(Kind.TURN_END)
+
+
+def _from_user(record: Frame) -> Iterator[Entry]:
+    results = [block for block in frames_at(record, "message", "content") if block.get("type") == "tool_result"]
+    for result in results:
+        yield Entry(Kind.TOOL_RESULT, id=text_at(result, "tool_use_id"))
+        if result.get("is_error") and (
+            record.get("toolDenialByPerson") or text_at(result, "content").startswith("The user doesn't want to")
+        ):
+            yield Entry(Kind.INTERRUPT)
+    if not results:
+        yield from _from_words(_words(record.get("message"), "content"), record)
+
+
+def _from_words(said: str, record: Frame) -> Iterator[Entry]:
+    words = _ATTACHED.sub("", said).strip()
+    injected = record.get("isMeta") or record.get("isCompactSummary") or record.get("isSynthetic")
+    if words.startswith("[Request interrupted by user"):
+        yield Entry(Kind.INTERRUPT)
+    elif words.startswith(NUDGE_MARK) or (NUDGE_MARK in said and (injected or words.startswith(_NOTICES))):
+        yield Entry(Kind.NUDGE)
+    elif words.startswith(_NOTICES) or text_at(record, "origin", "kind") not in ("", "human"):
+        yield Entry(Kind.NOTICE)
+    elif words and not injected and not words.startswith(_LOCAL):
+        if words.startswith("<command-message>"):
+            words = " ".join(_COMMAND_PART.findall(words)).strip()
+        yield Entry(
+            Kind.PROMPT,
+            words,
+            text_at(record, "uuid"),
+            time_ms(text_at(record, "timestamp")),
+            directory=text_at(record, "cwd"),
+            plan_mode=record.get("permissionMode") == "plan",
+        )
+
+
+def _words(holder: object, key: str) -> str:
+    texts = [text_at(block, "text") for block in frames_at(holder, key) if block.get("type") == "text"]
+    return (text_at(holder, key) or "\n\n".join(texts)).strip()
+
+
+def _note_path(launch: Launch) -> str:
+    """Empty if there is none. A note outlives a killed process, so it may be that of an earlier owner of the pid."""
+    for pid in launch.pids:
+        path = f"{os.fsdecode(launch.settings.claude_sessions)}/{pid}.json"
+        note = read_small(path)
+        if sys.platform == "linux" and text_at(note, "procStart") == str(launch.start_ticks):
+            return path
+        if note and (stamp := stamp_of(path)) and stamp.modified_ns // 1_000_000 >= launch.started_ms:
+            return path
+    return ""
+
+
+def _candidates(launch: Launch) -> Iterator[Candidate]:
+    """For a version that keeps no notes."""
+    if not launch.cwd or os.path.isdir(launch.settings.claude_sessions):
+        return
+    folder = f"{os.fsdecode(launch.settings.claude_projects)}/{re.sub('[^a-zA-Z0-9]', '-', launch.cwd)}"
+    for path, modified_ms in _transcripts(folder, launch.started_ms):
+        opening = (entry for record in itertools.islice(records(path), _OPENING_RECORDS) for entry in parse(record))
+        first = next((entry for entry in opening if entry.kind is Kind.PROMPT), Entry(Kind.PROMPT))
+        yield Candidate(os.path.basename(path).removesuffix(".jsonl"), first.at_ms, modified_ms, first.text)
+
+
+def _transcripts(folder: str, since_ms: int) -> Iterator[tuple[str, int]]:
+    for path in paths_in(folder):
+        if path.endswith(".jsonl") and (stamp := stamp_of(path)) and stamp.modified_ns // 1_000_000 >= since_ms:
+            yield path, stamp.modified_ns // 1_000_000
+
+
+def _entries(path: str) -> Iterator[Entry]:
+    return (entry for record in records(path) for entry in parse(record))

@@ -1,0 +1,173 @@
+"""What the module of each agent CLI provides."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from supervisor_agents.engines.frames import Frame, parse_frame
+from supervisor_agents.harnesses.entries import Conversation, Entry
+from supervisor_agents.harnesses.files import Stamp, Tail, stamp_of
+from supervisor_proto.v1.common_pb2 import Usage
+from supervisor_proto.v1.observer_pb2 import AgentDoing, AgentNode, ObserverSettings
+
+Parser = Callable[[Frame], Iterable[Entry]]
+# Finds the entries of one past conversation, oldest first.
+History = Callable[[], Iterable[Entry]]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A running agent, as far as the process table tells."""
+
+    settings: ObserverSettings
+    # Its launcher's, and its native child's.
+    pids: Sequence[int] = ()
+    start_ticks: int = 0
+    started_ms: int = 0
+    # These may hold a prompt, so they never leave the observer.
+    args: Sequence[str] = ()
+    cwd: str = ""
+    # When the others of its harness in that folder started.
+    rivals_started_ms: Callable[[], list[int]] = list
+
+
+class Session(ABC):
+    """One conversation of a live agent, followed as it goes."""
+
+    def __init__(self, session_id: str, path: str = "") -> None:
+        self.id = session_id
+        # A file that a person could follow.
+        self.path = path
+        self.conversation = Conversation()
+
+    @abstractmethod
+    def refresh(self) -> list[Stamp]:
+        """Take in what is new. The result changes with any progress, and is empty if there is nothing to read."""
+
+    def doing(self, now_ms: int) -> AgentDoing:
+        return self.conversation.doing(now_ms)
+
+    def model(self) -> str:
+        return self.conversation.model
+
+    def usage(self) -> Usage | None:
+        return None
+
+    def subagents(self) -> list[AgentNode]:
+        """Those that have no process of their own."""
+        return []
+
+
+class LinesSession(Session):
+    """A session that is kept as JSON Lines."""
+
+    def __init__(self, session_id: str, path: str, parse: Parser) -> None:
+        super().__init__(session_id, path)
+        self._parse = parse
+        self._stamp: Stamp | None = None
+        # What it is doing needs only the end, and at once. Tokens need every line, and can wait.
+        self._end, self._whole = Tail(path), Tail(path)
+        self._spent: dict[str, Usage] = {}
+        self._total: Usage | None = None
+
+    def refresh(self) -> list[Stamp]:
+        stamp = stamp_of(self.path)
+        if stamp and stamp != self._stamp:
+            if not self._end.keeps_up(stamp):
+                self.conversation = Conversation()
+            self.conversation.take(self._entries(self._end.lines()))
+            self._whole.at_end = False
+        self._stamp = stamp
+        return [stamp] if stamp else []
+
+    def usage(self) -> Usage | None:
+        if self._stamp and not self._whole.at_end:
+            if not self._whole.continues(self._stamp):
+                self._spent.clear()
+            entries = self._entries(line for line in self._whole.lines() if b'usage"' in line)
+            self._spent.update((entry.id, entry.usage) for entry in entries if entry.usage)
+            self._total = total_usage(list(self._spent.values())) if self._whole.at_end else None
+        return self._total
+
+    def _entries(self, lines: Iterable[bytes]) -> Iterator[Entry]:
+        for record in filter(None, map(parse_frame, lines)):
+            yield from self._parse(record)
+
+
+class Harness(ABC):
+    name: str
+    # A first argument that makes it a chore, such as `login`, and no session.
+    chores: frozenset[str] = frozenset()
+    # An argument that makes it run with no terminal interface.
+    headless_marks: frozenset[str] = frozenset()
+
+    def recognises(self, program: str, args: Sequence[str]) -> bool:
+        """`program` is the path of the executable, or of the script that an interpreter runs."""
+        return base_name(program) == self.name
+
+    @abstractmethod
+    def locate(self, launch: Launch) -> str:
+        """What `open` needs to find the session that a process has now. Empty if that cannot be told."""
+
+    @abstractmethod
+    def open(self, key: str, launch: Launch) -> Session | None: ...
+
+    @abstractmethod
+    def default_model(self, settings: ObserverSettings) -> str:
+        """From its own settings. Empty if they name none."""
+
+    def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
+        """The conversations with a person that have changed since then."""
+        return []
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A session in a process's folder that has changed since the process started."""
+
+    key: str
+    created_ms: int
+    updated_ms: int
+    first_prompt: str = field(repr=False)
+
+
+def likeliest(candidates: Sequence[Candidate], launch: Launch) -> str:
+    """For a harness that does not record which process has which session. In doubt, none: a wrong one would mislead."""
+    rivals = launch.rivals_started_ms() if candidates else []
+    if len(candidates) + len(rivals) > 1:
+        given = _letters("".join(launch.args))
+        asked = [each for each in candidates if (words := _letters(each.first_prompt)) and words in given]
+        if len(asked) == 1:
+            return asked[0].key
+    if rivals:
+        later = [start for start in rivals if start >= launch.started_ms]
+        own = [each for each in candidates if launch.started_ms <= each.created_ms < min(later, default=2**63)]
+        return own[0].key if len(own) == 1 else ""
+    return max(candidates, key=lambda each: each.updated_ms).key if candidates else ""
+
+
+def total_usage(parts: Sequence[Usage]) -> Usage | None:
+    names = Usage.DESCRIPTOR.fields_by_name
+    return Usage(**{name: min(sum(getattr(p, name) for p in parts), 2**63) for name in names}) if parts else None
+
+
+def base_name(program: str) -> str:
+    return program.rpartition("/")[2].removesuffix(".exe")
+
+
+def option_value(args: Sequence[str], *names: str) -> str:
+    """The last value given to one of these options."""
+    value = ""
+    for argument, following in zip(args, [*args[1:], ""], strict=False):
+        name, equals, attached = argument.partition("=")
+        if argument == "--":
+            break
+        if name in names:
+            value = attached if equals else following
+    return "" if value.startswith("-") else value
+
+
+def _letters(text: str) -> str:
+    # Agents quote and join their arguments in ways of their own.
+    return re.sub(r"\W+", "", text)
