@@ -6,6 +6,7 @@ from supervisor_proto.runtime.client import Client
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile(
@@ -39,3 +40,14 @@ def warm(tmp_path, model, shared_state):
     """A user whose kernel and services are shared with other tests, which saves seconds. Prefer it."""
     with World(tmp_path, model, shared_state=shared_state) as shared:
         yield shared
+
+
+@pytest.fixture
+def fleet(warm):
+    return Fleet(warm)
+
+
+@pytest.fixture
+def own_fleet(world):
+    """For tests that kill the kernel, or count its calls."""
+    return Fleet(world)

@@ -21,7 +21,7 @@ from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions.attempts import Attempts
 from supervisor_kernel.sessions.recovery import recover
 from supervisor_kernel.sessions.service import SessionService
-from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime import board, tracing
 from supervisor_proto.runtime.activity import Activity, configured_idle_ms
 from supervisor_proto.runtime.channels import VERSION_HEADER
 from supervisor_proto.runtime.errors import Busy, Unavailable, VersionMismatch
@@ -45,6 +45,7 @@ class Kernel(KernelServiceServicer):
         self._boot_id = uuid.uuid4().hex
         self._started_ms = now_ms()
         self._activity = Activity(configured_idle_ms())
+        self._retention = board.kernel_retention()
         self._db = Database(paths.database)
         self._callouts = Callouts(paths)
         self._attempts = Attempts(self._db, self._callouts, self._activity)
@@ -97,6 +98,8 @@ class Kernel(KernelServiceServicer):
             idle_exit_ms=self._activity.idle_ms,
             tracing=tracing.is_wanted(),
             busy=self._activity.reasons,
+            done_expire_ms=self._retention.done_expire_ms,
+            cold_after_ms=self._retention.cold_after_ms,
         )
 
     async def Stop(self, request: api.StopRequest, context: Context) -> api.StopResponse:

@@ -4,7 +4,7 @@ import click
 
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, colour_of, print_json, say, short
-from supervisor_clients.cli.shapes import event_json
+from supervisor_proto.runtime.board_json import event_json
 from supervisor_proto.v1.events_pb2 import Event
 
 _DEFAULT_COUNT = 50
@@ -34,9 +34,10 @@ def command(task: str, count: int | None, cursor: int | None, follow: bool, as_j
 
 def _print(event: Event) -> None:
     subject = "" if event.subject == event.lane else short(event.subject)
+    place = event.lane if event.lane.startswith(f"{event.task}.") else "/".join(dict.fromkeys([event.task, event.lane]))
     say(f"{event.seq:>5}  {clock_time(event.at_ms)}  ", nl=False, dim=True)
     say(
-        f"{event.lane or '-':<16}  {event.kind:<10}  {subject:<8}  {event.from_status and f'{event.from_status} -> '}",
+        f"{place or '-':<20}  {event.kind:<10}  {subject:<8}  {event.from_status and f'{event.from_status} -> '}",
         nl=False,
     )
     say(event.to_status, nl=False, fg=colour_of(event.to_status))

@@ -7,6 +7,7 @@ from supervisor_clients.cli.output import clock_time, print_fields, print_json, 
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.words import format_duration
+from supervisor_proto.v1.kernel_pb2 import GetStatusResponse
 
 _STOPPED = {"running": False, "pid": None, "address": None, "version": None, "boot_id": None, "services": ()}
 
@@ -63,8 +64,14 @@ def _print_status(client: Client, as_json: bool) -> None:
                 ("busy with", ", ".join(f"{reason} ({count})" for reason, count in sorted(kernel.busy.items()))),
                 ("services", ", ".join(f"{service.name} (pid {service.pid})" for service in kernel.services)),
                 ("idle exit", f"after {format_duration(kernel.idle_exit_ms)}" if kernel.idle_exit_ms else "never"),
+                ("ended lanes", _describe_retention(kernel)),
                 ("tracing", "on" if kernel.tracing else "off"),
                 ("address", kernel.address),
                 *files.items(),
             ]
         )
+
+
+def _describe_retention(kernel: GetStatusResponse) -> str:
+    shown_ms = min(kernel.done_expire_ms or kernel.cold_after_ms, kernel.cold_after_ms)
+    return f"on the board for {format_duration(shown_ms)}, archived after {format_duration(kernel.cold_after_ms)}"

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -25,20 +26,30 @@ SECTIONS = {
 }
 
 
-class _Commands(click.Group):
+CONTEXT_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+
+
+class Commands(click.Group):
+    sections = SECTIONS
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [
-            name for names in SECTIONS.values() for name in names if importlib.util.find_spec(f"{__package__}.{name}")
+            name
+            for names in self.sections.values()
+            for name in names
+            if importlib.util.find_spec(f"{__package__}.{name}")
         ]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if not any(cmd_name in names for names in self.sections.values()) or not importlib.util.find_spec(
+            f"{__package__}.{cmd_name}"
+        ):
             return None
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in SECTIONS.items():
+        for title, names in self.sections.items():
             commands = {name: command for name in names if (command := self.get_command(ctx, name))}
             with formatter.section(title):
                 for name, command in commands.items():
@@ -47,11 +58,7 @@ class _Commands(click.Group):
                     formatter.write(f"{'':<16}$ {(command.epilog or '').removeprefix('Example: ')}\n")
 
 
-@click.group(
-    cls=_Commands,
-    invoke_without_command=True,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+@click.group(cls=Commands, invoke_without_command=True, context_settings=CONTEXT_SETTINGS)
 @state_option
 @click.version_option(__version__, message="agent-supervisor %(version)s")
 @click.pass_context

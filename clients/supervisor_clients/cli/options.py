@@ -97,3 +97,14 @@ def connect() -> "Client":
     from supervisor_proto.runtime.client import Client
 
     return click.get_current_context().with_resource(Client(chosen_state()))
+
+
+def task_option(*, required: bool = True) -> Callable[[F], F]:
+    more: dict[str, Any] = {"required": True} if required else {"default": ""}
+    return click.option("--task", type=TEXT, metavar="T", help="The task, or a session's name.", **more)
+
+
+lane_option = click.option("--lane", type=TEXT, required=True, metavar="L", help="The lane.")
+quiet_after_option = click.option(
+    "--quiet-after", type=POSITIVE_DURATION, metavar="D", help="Call a lane QUIET after this silence. Default: 5m."
+)

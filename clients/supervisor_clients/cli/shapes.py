@@ -3,7 +3,6 @@
 from typing import Any
 
 from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.git_pb2 import GitEvidence
 from supervisor_proto.v1.records_pb2 import Approval, Attempt, Session
 
@@ -27,17 +26,3 @@ def session_json(session: Session) -> Json:
 
 def approval_json(approval: Approval) -> Json:
     return to_json(approval) | {"effect_id": approval.effect_id or None}
-
-
-def event_json(event: Event) -> Json:
-    return {
-        "seq": event.seq,
-        "ts": event.at_ms / 1000,
-        "task": event.task or None,
-        "lane": event.lane or None,
-        "event": event.kind,
-        "id": event.subject,
-        "from": event.from_status or None,
-        "to": event.to_status or None,
-        "detail": event.detail,
-    }

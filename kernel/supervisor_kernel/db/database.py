@@ -1,6 +1,7 @@
 """The kernel's one writer. Changes that arrive together share a commit, and so one sync."""
 
 import asyncio
+import logging
 import queue
 import threading
 import time
@@ -16,10 +17,12 @@ from supervisor_kernel.db import schema
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_proto.runtime.errors import StorageError, Unavailable
 
+log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _CHANGES_PER_COMMIT = 512
+_STORAGE_RETRY_S = 1.0
 _DISK_FAULTS = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.ReadOnlyError, apsw.CorruptError)
 
 
@@ -61,6 +64,17 @@ class Database:
         done: asyncio.Future[T] = self._loop.create_future()
         self._queue.put(_Change(lambda tx: change(tx, *args, **kwargs), done))
         return done
+
+    async def write_when_possible(
+        self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For recording what has already happened, which cannot be refused: on a full disk it waits for room."""
+        while True:
+            try:
+                return await self.write(change, *args, **kwargs)
+            except StorageError as error:
+                log.error("will try again: %s", error)
+                await asyncio.sleep(_STORAGE_RETRY_S)
 
     async def until(self, topic: str, look: Callable[[Reader], T | None]) -> T:
         """Look now, and after each commit that touches `topic`, until there is something to see."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from typing import Any, TypeVar
 
 import apsw
@@ -23,6 +23,10 @@ class Reader:
 
     def __init__(self, connection: apsw.Connection) -> None:
         self._connection = connection
+
+    def snapshot(self) -> AbstractContextManager[object]:
+        """All that is read inside is from one moment. Never await there."""
+        return self._connection
 
     def rows(self, sql: str, *args: Value) -> list[Any]:
         return self._connection.execute(sql, args).fetchall()

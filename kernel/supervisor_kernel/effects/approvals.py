@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.effects import rules
 from supervisor_kernel.effects import store as effects
+from supervisor_kernel.lanes import turn_lanes
 from supervisor_kernel.sessions import log
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime.errors import WrongStatus
@@ -128,4 +129,5 @@ def _save(tx: Tx, approval: Approval, status: ApprovalStatus.ValueType) -> Appro
     event = Event(kind="approval", subject=approval.approval_id, from_status=before, to_status=after)
     event.detail = word(ToolKind, approval.kind)
     log.announce(tx, approval.session, event)
+    turn_lanes.show(tx, sessions.get_attempt(tx, approval.attempt_id))
     return approval

@@ -16,14 +16,14 @@ def append(tx: Tx, event: Event) -> None:
 
 
 def page(db: Reader, task: str, after_seq: int) -> list[Event]:
-    sql = f"SELECT * FROM events WHERE {_of_task(task)} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
+    sql = f"SELECT * FROM events WHERE {of_task(task)} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
     return [Event(**dict(zip(_COLUMNS, row, strict=True))) for row in db.rows(sql, task, after_seq)]
 
 
 def seq_before_last(db: Reader, task: str, count: int) -> int:
-    sql = f"SELECT seq FROM events WHERE {_of_task(task)} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    sql = f"SELECT seq FROM events WHERE {of_task(task)} ORDER BY seq DESC LIMIT 1 OFFSET ?"
     return db.value(sql, task, count) or 0
 
 
-def _of_task(task: str) -> str:
+def of_task(task: str) -> str:
     return "task = ?" if task else "? = ''"

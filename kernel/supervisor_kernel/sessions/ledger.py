@@ -8,6 +8,7 @@ from supervisor_kernel.delegation import store as delegations
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
+from supervisor_kernel.lanes import turn_lanes
 from supervisor_kernel.sessions import briefing, log, rules, store
 from supervisor_kernel.sessions.rules import Ending
 from supervisor_proto.runtime import limits
@@ -96,6 +97,7 @@ def _begin(tx: Tx, session: Session, attempt: Attempt, baseline: GitBaseline, le
     attempt.status = session.last_status = ATTEMPT_STATUS_RUNNING
     session.last_attempt_id = attempt.attempt_id
     store.insert_attempt(tx, attempt, baseline, lease_ms)
+    turn_lanes.show(tx, attempt)
 
 
 def stop(tx: Tx, attempt_id: str, reason: str) -> None:
@@ -131,6 +133,7 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     store.save_session(tx, session)
     store.save_attempt(tx, attempt)
     store.publish_attempt(tx, attempt, "running", word(AttemptStatus, attempt.status))
+    turn_lanes.show(tx, attempt)
     if session.parent:
         delegations.child_ended(tx, attempt)
     return attempt
@@ -163,6 +166,7 @@ def delete_session(tx: Tx, request_id: str, name: str, *, force: bool) -> None:
             f"Session {name} holds the only record of effect {unknown[0].effect_id[:8]}, whose outcome is unknown. "
             "Settle it with `agent-supervisor effect resolve`, or add --force."
         )
+    turn_lanes.forget(tx, name)
     store.remove_session(tx, name)
 
 

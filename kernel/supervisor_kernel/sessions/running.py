@@ -28,7 +28,6 @@ from supervisor_proto.v1.tool_host_pb2 import Workspace
 log = logging.getLogger(__name__)
 
 _GRACE_S = 1.0
-_STORAGE_RETRY_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -142,12 +141,6 @@ async def conclude(
     git = secrets.redact_message(await callouts.git_evidence(workspace, store.get_baseline(db.read, attempt_id)))
 
     crash_point("before_turn_commit")
-    while True:
-        try:
-            attempt = await db.write(ledger.finish, attempt_id, ending, git, on_disk)
-        except StorageError as error:
-            log.error("cannot record the end of attempt %s yet: %s", attempt_id, error)
-            await asyncio.sleep(_STORAGE_RETRY_S)
-        else:
-            crash_point("after_turn_commit")
-            return attempt
+    attempt = await db.write_when_possible(ledger.finish, attempt_id, ending, git, on_disk)
+    crash_point("after_turn_commit")
+    return attempt

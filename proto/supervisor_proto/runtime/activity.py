@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.words import parse_duration_ms
+from supervisor_proto.runtime.words import duration_variable
 
 
 def configured_idle_ms() -> int:
@@ -16,11 +15,8 @@ def configured_idle_ms() -> int:
     if os.environ.get("AGENT_SWITCHBOARD_IDLE_DISABLE") == "1":
         return 0
     for variable in ("AGENT_SUPERVISOR_IDLE", "AGENT_SWITCHBOARD_IDLE_GRACE"):
-        if value := os.environ.get(variable):
-            try:
-                return parse_duration_ms(value)
-            except InvalidArgument as error:
-                raise InvalidArgument(f"{variable}: {error}") from None
+        if (idle_ms := duration_variable(variable)) is not None:
+            return idle_ms
     return limits.KERNEL_IDLE_MS
 
 

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 import grpc
 
-from supervisor_proto.runtime import daemon, limits
+from supervisor_proto.runtime import board, daemon, limits
 from supervisor_proto.runtime.connection import Connection, Stream
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import Busy, LimitExceeded, ServiceLost, Unavailable, VersionMismatch
@@ -24,6 +24,8 @@ from supervisor_proto.v1 import (
     events_pb2_grpc,
     kernel_pb2,
     kernel_pb2_grpc,
+    lanes_pb2,
+    lanes_pb2_grpc,
     sessions_pb2,
     sessions_pb2_grpc,
 )
@@ -88,8 +90,8 @@ class Turn(Feed[LogEntry]):
 class Client:
     """Talks to the kernel of one state file, starting it when needed. Safe to share between threads.
 
-    The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations` and `events`
-    are the generated stubs, with the same restarts, retries and errors.
+    The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations`, `events`
+    and `lanes` are the generated stubs, with the same restarts, retries and errors.
     """
 
     def __init__(self, state: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
@@ -101,6 +103,7 @@ class Client:
         self.approvals = self.stub(effects_pb2_grpc.ApprovalServiceStub)
         self.delegations = self.stub(delegation_pb2_grpc.DelegationServiceStub)
         self.events = self.stub(events_pb2_grpc.EventServiceStub)
+        self.lanes = self.stub(lanes_pb2_grpc.LaneServiceStub)
 
     def __enter__(self) -> Self:
         return self
@@ -244,6 +247,17 @@ class Client:
             request.after_seq, request.last = event.seq, 0
 
         return Feed(self.events.ReadEvents(request), lambda response: response.events, advance)
+
+    def board(self, task: str = "", **options: Any) -> lanes_pb2.GetBoardResponse:
+        """`options` are fields of GetBoardRequest. Budgets and retention default to what this environment sets."""
+        options = {"budgets": board.configured_budgets(), "retention": board.configured_retention()} | options
+        return self.lanes.GetBoard(lanes_pb2.GetBoardRequest(task=task, **options))
+
+    def wait(self, request: lanes_pb2.WaitRequest) -> Feed[lanes_pb2.Advice]:
+        """Yields one piece of advice, unless it is cancelled first."""
+        return Feed(
+            self.lanes.Wait(request), lambda response: [response.advice][: response.HasField("advice")], lambda _: None
+        )
 
     def _replace_kernel(self, mismatch: VersionMismatch) -> None:
         try:

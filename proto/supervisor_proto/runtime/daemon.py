@@ -22,9 +22,7 @@ from supervisor_proto.runtime.paths import StatePaths
 # All that a server takes from the shell that happens to start it.
 _INHERITED_NAMES = {"HOME", "PATH", "LANG", "LOGNAME", "USER", "TZ", "XDG_CONFIG_HOME", "PYTHONUSERBASE"}
 _INHERITED_NAMES |= {"SSL_CERT_FILE", "SSL_CERT_DIR", crash_points.VARIABLE}
-_INHERITED_NAMES |= {
-    f"AGENT_SWITCHBOARD_{name}" for name in ("DONE_EXPIRE", "COLD_AFTER", "AGENTS_MAX_BYTES", "EVENTS_MAX_BYTES")
-}
+_INHERITED_NAMES |= {f"AGENT_SWITCHBOARD_{name}" for name in ("DONE_EXPIRE", "COLD_AFTER", "AGENTS_MAX_BYTES")}
 _INHERITED_PREFIXES = ("LC_", "OTEL_", "AGENT_SUPERVISOR_IDLE", "AGENT_SWITCHBOARD_IDLE_")
 
 _START_TIMEOUT_S = 120

@@ -40,6 +40,19 @@ GIT_HASHED_BYTES = 256 * MIB
 CHILDREN = 8
 CHILD_SUMMARY_BYTES = 8 * KIB
 
+LIVE_LANES = 5000
+LANES_PER_TASK = 10
+STALL_AFTER_MS = 90_000
+# A test suite, or a model that thinks, may be silent this many times longer.
+OPEN_CALL_PATIENCE = 20
+QUIET_AFTER_MS = 300_000
+DONE_EXPIRE_MS = 15 * 60_000
+COLD_AFTER_MS = 86_400_000
+# Fits inside an agent's shell timeout.
+WAIT_MS = 110_000
+# A wait that has more to report returns early, and the next one goes on from there.
+WAIT_TRANSITIONS = 5000
+
 CONTRACT_CORPUS_FILES = 2000
 CONTRACT_CORPUS_BYTES = 64 * MIB
 CONTRACT_TURN_TIMEOUT_MS = 120_000

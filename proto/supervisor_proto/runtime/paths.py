@@ -2,16 +2,20 @@
 
 import hashlib
 import os
+import re
 import stat
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from supervisor_proto.runtime.errors import BadStateFile
+from supervisor_proto.runtime.errors import BadStateFile, InvalidArgument
+from supervisor_proto.runtime.text import one_line
 
 # macOS allows 103 bytes and Linux 107.
 _SOCKET_PATH_BYTES = 103
+# Leaves room in a file name for what is put around it.
+_FLEET_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,21 @@ class StatePaths:
         return self.folder / "log"
 
     @property
+    def spool(self) -> Path:
+        return self.folder / "spool"
+
+    def exit_record(self, run_id: str) -> Path:
+        return self.spool / f"{run_id}.json"
+
+    def task_folder(self, task: str) -> Path:
+        """Beside the state file. It holds a task's advice, logs and reap confirmations."""
+        check_fleet_name(task, "task")
+        folder = self.database.parent / task
+        if folder in self.private or task.startswith("agents.jsonl"):
+            raise InvalidArgument(f"{task!r} cannot name a task: it is a file of the supervisor's.", field="task")
+        return folder
+
+    @property
     def private(self) -> list[Path]:
         return [self.folder, *(Path(f"{self.database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal"))]
 
@@ -59,6 +78,16 @@ class StatePaths:
     def address(self, name: str) -> str:
         # gRPC reads a target as a URI, so "#", "?" and "%" need quoting.
         return "unix://" + quote(os.fsencode(self.socket(name)))
+
+
+def check_fleet_name(name: str, noun: str) -> None:
+    """A task's or lane's name becomes part of a path."""
+    if not re.fullmatch(r"[\w.-]+", name) or not name.strip(".") or len(name.encode()) > _FLEET_NAME_BYTES:
+        raise InvalidArgument(
+            f"{one_line(name)!r} cannot name a {noun}. Use letters, digits, '-', '_' and '.', "
+            f"in up to {_FLEET_NAME_BYTES} bytes.",
+            field=noun,
+        )
 
 
 def _short_alias(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """The words that people and JSON use for enum values and durations."""
 
+import os
 import re
 from typing import Any, Protocol
 
@@ -19,8 +20,10 @@ def enum_word(descriptor: Any, number: int) -> str:
     if number == 0 or number not in descriptor.values_by_number:
         return ""
     prefix = descriptor.values_by_number[0].name.removesuffix("UNSPECIFIED")
-    name: str = descriptor.values_by_number[number].name.removeprefix(prefix).lower()
-    return name.replace("_", "-") if descriptor.name == "Authority" else name
+    name: str = descriptor.values_by_number[number].name.removeprefix(prefix)
+    if descriptor.name == "LaneState":
+        return name
+    return name.lower().replace("_", "-") if descriptor.name == "Authority" else name.lower()
 
 
 def word(enum: _Enum, number: int) -> str:
@@ -39,6 +42,23 @@ def parse_duration_ms(text: str) -> int:
     if duration_ms > limits.DURATION_MS_MAX:
         raise InvalidArgument(f"{text!r} is longer than {format_duration(limits.DURATION_MS_MAX)}, the most allowed.")
     return duration_ms
+
+
+def duration_variable(name: str) -> int | None:
+    try:
+        return parse_duration_ms(os.environ[name]) if os.environ.get(name) else None
+    except InvalidArgument as error:
+        raise InvalidArgument(f"{name}: {error}") from None
+
+
+def format_age(age_ms: int) -> str:
+    """Rounded down to its two largest units: 45s, 3m 20s, 2h 5m."""
+    parts = []
+    for unit, size in _UNIT_MS.items():
+        count, age_ms = divmod(max(age_ms, 0), size)
+        parts.append(f"{count}{unit}" if count else "")
+    first = next((index for index, part in enumerate(parts) if part), 0)
+    return " ".join(filter(None, parts[first : first + 2])) or "0s"
 
 
 def format_duration(duration_ms: int) -> str:

@@ -36,7 +36,9 @@ class Event(_message.Message):
     seq: _builtins.int
     at_ms: _builtins.int
     kind: _builtins.str
-    """What changed: kernel, session, attempt, effect, approval or delegation."""
+    """What changed: kernel, session, attempt, effect, approval, delegation, lane, agent, stop or job. For a lane also
+    refuse, reap and ack.
+    """
     subject: _builtins.str
     """The id of what changed."""
     task: _builtins.str

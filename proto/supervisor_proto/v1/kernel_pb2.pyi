@@ -88,6 +88,8 @@ class GetStatusResponse(_message.Message):
     IDLE_EXIT_MS_FIELD_NUMBER: _builtins.int
     TRACING_FIELD_NUMBER: _builtins.int
     BUSY_FIELD_NUMBER: _builtins.int
+    DONE_EXPIRE_MS_FIELD_NUMBER: _builtins.int
+    COLD_AFTER_MS_FIELD_NUMBER: _builtins.int
     pid: _builtins.int
     address: _builtins.str
     """A gRPC target."""
@@ -98,6 +100,9 @@ class GetStatusResponse(_message.Message):
     idle_exit_ms: _builtins.int
     """How long it stays with nothing to do. Zero means for ever."""
     tracing: _builtins.bool
+    done_expire_ms: _builtins.int
+    """How long an ended lane stays on the board, and how long until it is in the cold archive."""
+    cold_after_ms: _builtins.int
     @_builtins.property
     def services(self) -> _containers.RepeatedCompositeFieldContainer[Global___ServiceProcess]: ...
     @_builtins.property
@@ -116,10 +121,12 @@ class GetStatusResponse(_message.Message):
         idle_exit_ms: _builtins.int = ...,
         tracing: _builtins.bool = ...,
         busy: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        done_expire_ms: _builtins.int = ...,
+        cold_after_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "boot_id", b"boot_id", "busy", b"busy", "idle_exit_ms", b"idle_exit_ms", "pid", b"pid", "services", b"services", "started_ms", b"started_ms", "tracing", b"tracing", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "boot_id", b"boot_id", "busy", b"busy", "cold_after_ms", b"cold_after_ms", "done_expire_ms", b"done_expire_ms", "idle_exit_ms", b"idle_exit_ms", "pid", b"pid", "services", b"services", "started_ms", b"started_ms", "tracing", b"tracing", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

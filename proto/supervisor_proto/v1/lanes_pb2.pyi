@@ -62,6 +62,35 @@ LANE_STATE_CORRUPT: LaneState.ValueType  # 10
 """Gone, with an exit record that cannot be read."""
 Global___LaneState: _TypeAlias = LaneState  # noqa: Y015
 
+class _LaneKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _LaneKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_LaneKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    LANE_KIND_UNSPECIFIED: _LaneKind.ValueType  # 0
+    LANE_KIND_DISPATCH: _LaneKind.ValueType  # 1
+    """A worker under `agent-dispatch`."""
+    LANE_KIND_TURN: _LaneKind.ValueType  # 2
+    """A session's turn. The task is the session, and so is the lane."""
+    LANE_KIND_CHILD: _LaneKind.ValueType  # 3
+    """A delegated task. The task is its parent session."""
+    LANE_KIND_JOB: _LaneKind.ValueType  # 4
+    """A job, in the task "jobs"."""
+
+class LaneKind(_LaneKind, metaclass=_LaneKindEnumTypeWrapper): ...
+
+LANE_KIND_UNSPECIFIED: LaneKind.ValueType  # 0
+LANE_KIND_DISPATCH: LaneKind.ValueType  # 1
+"""A worker under `agent-dispatch`."""
+LANE_KIND_TURN: LaneKind.ValueType  # 2
+"""A session's turn. The task is the session, and so is the lane."""
+LANE_KIND_CHILD: LaneKind.ValueType  # 3
+"""A delegated task. The task is its parent session."""
+LANE_KIND_JOB: LaneKind.ValueType  # 4
+"""A job, in the task "jobs"."""
+Global___LaneKind: _TypeAlias = LaneKind  # noqa: Y015
+
 class _Severity:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -96,7 +125,7 @@ class _BoardViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_BoardView.V
     BOARD_VIEW_ALL: _BoardView.ValueType  # 1
     """All that are not in the cold archive."""
     BOARD_VIEW_INBOX: _BoardView.ValueType  # 2
-    """Lanes that need someone: live ones that are stuck, and bad endings of any age that are not acknowledged."""
+    """Dispatched lanes that need someone: live ones that are stuck, and bad endings of any age until acknowledged."""
 
 class BoardView(_BoardView, metaclass=_BoardViewEnumTypeWrapper): ...
 
@@ -105,7 +134,7 @@ BOARD_VIEW_UNSPECIFIED: BoardView.ValueType  # 0
 BOARD_VIEW_ALL: BoardView.ValueType  # 1
 """All that are not in the cold archive."""
 BOARD_VIEW_INBOX: BoardView.ValueType  # 2
-"""Lanes that need someone: live ones that are stuck, and bad endings of any age that are not acknowledged."""
+"""Dispatched lanes that need someone: live ones that are stuck, and bad endings of any age until acknowledged."""
 Global___BoardView: _TypeAlias = BoardView  # noqa: Y015
 
 class _WaitMode:
@@ -117,7 +146,7 @@ class _WaitModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WaitMode.Val
     WAIT_MODE_UNSPECIFIED: _WaitMode.ValueType  # 0
     """Until a lane ends or needs attention, or a dispatch is refused. At once if every lane is terminal."""
     WAIT_MODE_ALL: _WaitMode.ValueType  # 1
-    """Until every lane is terminal, or one needs attention."""
+    """Until every lane is terminal, or a live one needs attention."""
     WAIT_MODE_ANY_TRANSITION: _WaitMode.ValueType  # 2
     """Until any transition at all. For keeping a display up to date."""
 
@@ -126,7 +155,7 @@ class WaitMode(_WaitMode, metaclass=_WaitModeEnumTypeWrapper): ...
 WAIT_MODE_UNSPECIFIED: WaitMode.ValueType  # 0
 """Until a lane ends or needs attention, or a dispatch is refused. At once if every lane is terminal."""
 WAIT_MODE_ALL: WaitMode.ValueType  # 1
-"""Until every lane is terminal, or one needs attention."""
+"""Until every lane is terminal, or a live one needs attention."""
 WAIT_MODE_ANY_TRANSITION: WaitMode.ValueType  # 2
 """Until any transition at all. For keeping a display up to date."""
 Global___WaitMode: _TypeAlias = WaitMode  # noqa: Y015
@@ -142,7 +171,7 @@ class SilenceBudgets(_message.Message):
     QUIET_AFTER_MS_FIELD_NUMBER: _builtins.int
     stall_after_ms: _builtins.int
     tool_stall_after_ms: _builtins.int
-    """While a tool call is open."""
+    """While a tool or model call is open."""
     quiet_after_ms: _builtins.int
     def __init__(
         self,
@@ -161,116 +190,7 @@ Global___SilenceBudgets: _TypeAlias = SilenceBudgets  # noqa: Y015
 
 @_typing.final
 class Lane(_message.Message):
-    """One run of a dispatched lane. It never holds the worker's arguments, since they may be a prompt."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TASK_FIELD_NUMBER: _builtins.int
-    LANE_FIELD_NUMBER: _builtins.int
-    RUN_ID_FIELD_NUMBER: _builtins.int
-    WORKER_FIELD_NUMBER: _builtins.int
-    WRAPPER_FIELD_NUMBER: _builtins.int
-    ANCESTORS_FIELD_NUMBER: _builtins.int
-    LAUNCHER_CLI_PID_FIELD_NUMBER: _builtins.int
-    PROGRAM_FIELD_NUMBER: _builtins.int
-    CHANNEL_FIELD_NUMBER: _builtins.int
-    OUTPUT_FILE_FIELD_NUMBER: _builtins.int
-    CWD_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
-    ON_TERMINAL_FIELD_NUMBER: _builtins.int
-    BUDGETS_FIELD_NUMBER: _builtins.int
-    SETTINGS_FIELD_NUMBER: _builtins.int
-    STATE_FIELD_NUMBER: _builtins.int
-    REASON_FIELD_NUMBER: _builtins.int
-    STARTED_MS_FIELD_NUMBER: _builtins.int
-    STARTED_AWAKE_MS_FIELD_NUMBER: _builtins.int
-    ENDED_MS_FIELD_NUMBER: _builtins.int
-    EXIT_CODE_FIELD_NUMBER: _builtins.int
-    REAPED_FIELD_NUMBER: _builtins.int
-    TRANSCRIPT_FIELD_NUMBER: _builtins.int
-    task: _builtins.str
-    lane: _builtins.str
-    run_id: _builtins.str
-    """Made by the wrapper. Only this run's exit record can end this run."""
-    launcher_cli_pid: _builtins.int
-    """The nearest of `ancestors` that is an agent CLI. Zero if there is none, or none has been recognised yet."""
-    program: _builtins.str
-    """The program's base name."""
-    channel: _builtins.str
-    """A bridge script's -c or --channel."""
-    output_file: _builtins.bytes
-    """The regular file that the worker's output goes to, if any."""
-    cwd: _builtins.bytes
-    report: _builtins.str
-    """As given to --report."""
-    on_terminal: _builtins.bool
-    """Whether the worker's standard input is a terminal."""
-    state: Global___LaneState.ValueType
-    """The rest is set by the kernel."""
-    reason: _builtins.str
-    """Which facts gave the state."""
-    started_ms: _builtins.int
-    started_awake_ms: _builtins.int
-    """The start on the clock that stands still while the machine sleeps."""
-    ended_ms: _builtins.int
-    """Zero until the state is terminal."""
-    exit_code: _builtins.int
-    """128+n after signal n."""
-    reaped: _builtins.bool
-    transcript: _builtins.bytes
-    """The agent's transcript, once one has been found."""
-    @_builtins.property
-    def worker(self) -> _common_pb2.ProcessIdentity: ...
-    @_builtins.property
-    def wrapper(self) -> _common_pb2.ProcessIdentity: ...
-    @_builtins.property
-    def ancestors(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.ProcessIdentity]:
-        """The processes above `agent-dispatch` when it was run, nearest first. They say who launched a backgrounded lane."""
-
-    @_builtins.property
-    def budgets(self) -> Global___SilenceBudgets: ...
-    @_builtins.property
-    def settings(self) -> _observer_pb2.ObserverSettings: ...
-    def __init__(
-        self,
-        *,
-        task: _builtins.str = ...,
-        lane: _builtins.str = ...,
-        run_id: _builtins.str = ...,
-        worker: _common_pb2.ProcessIdentity | None = ...,
-        wrapper: _common_pb2.ProcessIdentity | None = ...,
-        ancestors: _abc.Iterable[_common_pb2.ProcessIdentity] | None = ...,
-        launcher_cli_pid: _builtins.int = ...,
-        program: _builtins.str = ...,
-        channel: _builtins.str = ...,
-        output_file: _builtins.bytes = ...,
-        cwd: _builtins.bytes = ...,
-        report: _builtins.str = ...,
-        on_terminal: _builtins.bool = ...,
-        budgets: Global___SilenceBudgets | None = ...,
-        settings: _observer_pb2.ObserverSettings | None = ...,
-        state: Global___LaneState.ValueType = ...,
-        reason: _builtins.str = ...,
-        started_ms: _builtins.int = ...,
-        started_awake_ms: _builtins.int = ...,
-        ended_ms: _builtins.int = ...,
-        exit_code: _builtins.int | None = ...,
-        reaped: _builtins.bool = ...,
-        transcript: _builtins.bytes = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "budgets", b"budgets", "exit_code", b"exit_code", "settings", b"settings", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "ancestors", b"ancestors", "budgets", b"budgets", "channel", b"channel", "cwd", b"cwd", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "lane", b"lane", "launcher_cli_pid", b"launcher_cli_pid", "on_terminal", b"on_terminal", "output_file", b"output_file", "program", b"program", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "settings", b"settings", "started_awake_ms", b"started_awake_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "transcript", b"transcript", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
-    _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
-
-Global___Lane: _TypeAlias = Lane  # noqa: Y015
-
-@_typing.final
-class Slot(_message.Message):
-    """One row of the board: the latest run of a lane, or the latest turn of a session."""
+    """One run of a lane. The board shows each lane's latest. Metadata only: a worker's arguments may be a prompt."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -278,85 +198,104 @@ class Slot(_message.Message):
     LANE_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     RUN_ID_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    WRAPPER_FIELD_NUMBER: _builtins.int
+    PROGRAM_FIELD_NUMBER: _builtins.int
+    CHANNEL_FIELD_NUMBER: _builtins.int
+    OUTPUT_FILE_FIELD_NUMBER: _builtins.int
+    REPORT_FIELD_NUMBER: _builtins.int
+    BUDGETS_FIELD_NUMBER: _builtins.int
+    WATCH_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TIER_FIELD_NUMBER: _builtins.int
-    PID_FIELD_NUMBER: _builtins.int
-    WRAPPER_PID_FIELD_NUMBER: _builtins.int
-    LAUNCHER_CLI_PID_FIELD_NUMBER: _builtins.int
-    PROGRAM_FIELD_NUMBER: _builtins.int
     STARTED_MS_FIELD_NUMBER: _builtins.int
     ENDED_MS_FIELD_NUMBER: _builtins.int
-    SILENCE_MS_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
-    CHANNEL_FIELD_NUMBER: _builtins.int
-    REPORT_FIELD_NUMBER: _builtins.int
-    LAST_EVENT_FIELD_NUMBER: _builtins.int
-    PHASE_FIELD_NUMBER: _builtins.int
-    LAST_TOOL_FIELD_NUMBER: _builtins.int
-    OUTPUT_FILE_FIELD_NUMBER: _builtins.int
-    TRANSCRIPT_FIELD_NUMBER: _builtins.int
     REAPED_FIELD_NUMBER: _builtins.int
     ACKNOWLEDGED_FIELD_NUMBER: _builtins.int
+    ORPHANED_FIELD_NUMBER: _builtins.int
+    SEEN_FIELD_NUMBER: _builtins.int
+    PROGRESS_AWAKE_MS_FIELD_NUMBER: _builtins.int
+    SILENCE_MS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     lane: _builtins.str
-    kind: _builtins.str
-    """"dispatch", "turn" or "child"."""
+    kind: Global___LaneKind.ValueType
     run_id: _builtins.str
-    """For a turn, its attempt's id."""
-    state: Global___LaneState.ValueType
-    reason: _builtins.str
-    tier: _common_pb2.Tier.ValueType
-    pid: _builtins.int
-    """Zero for a slot that is not a process."""
-    wrapper_pid: _builtins.int
-    launcher_cli_pid: _builtins.int
+    """Made by the wrapper: only this run's exit record can end this run. For a turn, its attempt's id."""
     program: _builtins.str
+    """The program's base name, or the agent's."""
+    channel: _builtins.str
+    """A bridge script's -c or --channel."""
+    output_file: _builtins.bytes
+    """The regular file that the worker's output goes to, if any."""
+    report: _builtins.str
+    """As given to --report."""
+    state: Global___LaneState.ValueType
+    """The rest is set by the kernel."""
+    reason: _builtins.str
+    """Which facts gave the state."""
+    tier: _common_pb2.Tier.ValueType
     started_ms: _builtins.int
     ended_ms: _builtins.int
-    silence_ms: _builtins.int
-    """Time since the last activity, not counting the machine's sleep. Unset when none can be seen."""
+    """Zero until the state is terminal."""
     exit_code: _builtins.int
-    channel: _builtins.str
-    report: _builtins.str
-    last_event: _builtins.str
-    phase: _builtins.str
-    last_tool: _builtins.str
-    output_file: _builtins.bytes
-    transcript: _builtins.bytes
+    """128+n after signal n."""
     reaped: _builtins.bool
     acknowledged: _builtins.bool
+    orphaned: _builtins.bool
+    """The worker is alive and its wrapper is not."""
+    progress_awake_ms: _builtins.int
+    """When `seen.progress` last changed, on the clock that stands still while the machine sleeps."""
+    silence_ms: _builtins.int
+    """In an answer: the time since the last activity. Unset when none can be seen."""
+    @_builtins.property
+    def worker(self) -> _common_pb2.ProcessIdentity:
+        """Unset for a lane that is not a process."""
+
+    @_builtins.property
+    def wrapper(self) -> _common_pb2.ProcessIdentity: ...
+    @_builtins.property
+    def budgets(self) -> Global___SilenceBudgets: ...
+    @_builtins.property
+    def watch(self) -> _observer_pb2.WatchedLane:
+        """What the Observer is told. Kept while the lane is live, and left out of the board."""
+
+    @_builtins.property
+    def seen(self) -> _observer_pb2.LaneObservation:
+        """The latest look at the worker."""
+
     def __init__(
         self,
         *,
         task: _builtins.str = ...,
         lane: _builtins.str = ...,
-        kind: _builtins.str = ...,
+        kind: Global___LaneKind.ValueType = ...,
         run_id: _builtins.str = ...,
+        worker: _common_pb2.ProcessIdentity | None = ...,
+        wrapper: _common_pb2.ProcessIdentity | None = ...,
+        program: _builtins.str = ...,
+        channel: _builtins.str = ...,
+        output_file: _builtins.bytes = ...,
+        report: _builtins.str = ...,
+        budgets: Global___SilenceBudgets | None = ...,
+        watch: _observer_pb2.WatchedLane | None = ...,
         state: Global___LaneState.ValueType = ...,
         reason: _builtins.str = ...,
         tier: _common_pb2.Tier.ValueType = ...,
-        pid: _builtins.int = ...,
-        wrapper_pid: _builtins.int = ...,
-        launcher_cli_pid: _builtins.int = ...,
-        program: _builtins.str = ...,
         started_ms: _builtins.int = ...,
         ended_ms: _builtins.int = ...,
-        silence_ms: _builtins.int | None = ...,
         exit_code: _builtins.int | None = ...,
-        channel: _builtins.str = ...,
-        report: _builtins.str = ...,
-        last_event: _builtins.str = ...,
-        phase: _builtins.str = ...,
-        last_tool: _builtins.str = ...,
-        output_file: _builtins.bytes = ...,
-        transcript: _builtins.bytes = ...,
         reaped: _builtins.bool = ...,
         acknowledged: _builtins.bool = ...,
+        orphaned: _builtins.bool = ...,
+        seen: _observer_pb2.LaneObservation | None = ...,
+        progress_awake_ms: _builtins.int = ...,
+        silence_ms: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "exit_code", b"exit_code", "silence_ms", b"silence_ms"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "budgets", b"budgets", "exit_code", b"exit_code", "seen", b"seen", "silence_ms", b"silence_ms", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "last_event", b"last_event", "last_tool", b"last_tool", "launcher_cli_pid", b"launcher_cli_pid", "output_file", b"output_file", "phase", b"phase", "pid", b"pid", "program", b"program", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "tier", b"tier", "transcript", b"transcript", "wrapper_pid", b"wrapper_pid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -367,7 +306,7 @@ class Slot(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__silence_ms) -> _WhichOneofReturnType__silence_ms | None: ...
 
-Global___Slot: _TypeAlias = Slot  # noqa: Y015
+Global___Lane: _TypeAlias = Lane  # noqa: Y015
 
 @_typing.final
 class Transition(_message.Message):
@@ -432,10 +371,11 @@ class Advice(_message.Message):
     SEVERITY_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TRANSITIONS_FIELD_NUMBER: _builtins.int
-    SLOTS_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
     DO_NOT_FIELD_NUMBER: _builtins.int
     ALL_TERMINAL_FIELD_NUMBER: _builtins.int
+    CHANGED_FILE_FIELD_NUMBER: _builtins.int
     at_ms: _builtins.int
     task: _builtins.str
     cursor: _builtins.int
@@ -446,15 +386,17 @@ class Advice(_message.Message):
     reason: _builtins.str
     """One word, such as "done", "refused", "all_terminal" or "timeout"."""
     all_terminal: _builtins.bool
+    changed_file: _builtins.str
+    """The watched file whose change ended the wait. Set by the client."""
     @_builtins.property
     def transitions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Transition]: ...
     @_builtins.property
-    def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]:
+    def lanes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Lane]:
         """The lanes that were asked about, as they stood at `cursor`."""
 
     @_builtins.property
     def next(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Each is "rescan" or "<verb>:<lane>", from the closed list in docs/fleet.md."""
+        """Each is "rescan" or "<verb>:<lane>", from the closed list in the manual."""
 
     @_builtins.property
     def do_not(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -468,14 +410,15 @@ class Advice(_message.Message):
         severity: Global___Severity.ValueType = ...,
         reason: _builtins.str = ...,
         transitions: _abc.Iterable[Global___Transition] | None = ...,
-        slots: _abc.Iterable[Global___Slot] | None = ...,
+        lanes: _abc.Iterable[Global___Lane] | None = ...,
         next: _abc.Iterable[_builtins.str] | None = ...,
         do_not: _abc.Iterable[_builtins.str] | None = ...,
         all_terminal: _builtins.bool = ...,
+        changed_file: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_terminal", b"all_terminal", "at_ms", b"at_ms", "cursor", b"cursor", "do_not", b"do_not", "gap", b"gap", "next", b"next", "reason", b"reason", "severity", b"severity", "slots", b"slots", "task", b"task", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all_terminal", b"all_terminal", "at_ms", b"at_ms", "changed_file", b"changed_file", "cursor", b"cursor", "do_not", b"do_not", "gap", b"gap", "lanes", b"lanes", "next", b"next", "reason", b"reason", "severity", b"severity", "task", b"task", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -594,26 +537,26 @@ Global___GetBoardRequest: _TypeAlias = GetBoardRequest  # noqa: Y015
 class GetBoardResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    SLOTS_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
     AT_MS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
     at_ms: _builtins.int
     cursor: _builtins.int
     """A wait from here misses nothing that this answer lacks."""
     @_builtins.property
-    def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]:
+    def lanes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Lane]:
         """By task, and within a task those that need attention first."""
 
     def __init__(
         self,
         *,
-        slots: _abc.Iterable[Global___Slot] | None = ...,
+        lanes: _abc.Iterable[Global___Lane] | None = ...,
         at_ms: _builtins.int = ...,
         cursor: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "cursor", b"cursor", "slots", b"slots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "cursor", b"cursor", "lanes", b"lanes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -705,15 +648,21 @@ class AdviseRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TASK_FIELD_NUMBER: _builtins.int
+    BUDGETS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
+    @_builtins.property
+    def budgets(self) -> Global___SilenceBudgets:
+        """As in GetBoardRequest."""
+
     def __init__(
         self,
         *,
         task: _builtins.str = ...,
+        budgets: Global___SilenceBudgets | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -878,19 +827,19 @@ Global___AcknowledgeRequest: _TypeAlias = AcknowledgeRequest  # noqa: Y015
 class AcknowledgeResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    SLOTS_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def slots(self) -> _containers.RepeatedCompositeFieldContainer[Global___Slot]:
-        """Those that this call acknowledged."""
+    def lanes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Lane]:
+        """The runs that this call acknowledged."""
 
     def __init__(
         self,
         *,
-        slots: _abc.Iterable[Global___Slot] | None = ...,
+        lanes: _abc.Iterable[Global___Lane] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["slots", b"slots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lanes", b"lanes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

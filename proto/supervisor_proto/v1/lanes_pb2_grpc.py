@@ -112,7 +112,7 @@ class LaneServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListRuns(self, request, context):
-        """Read-only. A dispatched lane's runs, newest first, archived ones included.
+        """Read-only. A lane's runs, newest first, archived ones included.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -45,7 +45,7 @@ class LaneServiceStub:
     ListTasks: _grpc.UnaryUnaryMultiCallable[_lanes_pb2.ListTasksRequest, _lanes_pb2.ListTasksResponse]
     """Read-only. The tasks with a lane that is not yet in the cold archive."""
     ListRuns: _grpc.UnaryUnaryMultiCallable[_lanes_pb2.ListRunsRequest, _lanes_pb2.ListRunsResponse]
-    """Read-only. A dispatched lane's runs, newest first, archived ones included."""
+    """Read-only. A lane's runs, newest first, archived ones included."""
     Advise: _grpc.UnaryUnaryMultiCallable[_lanes_pb2.AdviseRequest, _lanes_pb2.AdviseResponse]
     """Read-only. What the board calls for now, whether or not a wait has reported it."""
     Wait: _grpc.UnaryStreamMultiCallable[_lanes_pb2.WaitRequest, _lanes_pb2.WaitResponse]
@@ -81,7 +81,7 @@ class LaneServiceAsyncStub(LaneServiceStub):
     ListTasks: _aio.UnaryUnaryMultiCallable[_lanes_pb2.ListTasksRequest, _lanes_pb2.ListTasksResponse]  # type: ignore[assignment]
     """Read-only. The tasks with a lane that is not yet in the cold archive."""
     ListRuns: _aio.UnaryUnaryMultiCallable[_lanes_pb2.ListRunsRequest, _lanes_pb2.ListRunsResponse]  # type: ignore[assignment]
-    """Read-only. A dispatched lane's runs, newest first, archived ones included."""
+    """Read-only. A lane's runs, newest first, archived ones included."""
     Advise: _aio.UnaryUnaryMultiCallable[_lanes_pb2.AdviseRequest, _lanes_pb2.AdviseResponse]  # type: ignore[assignment]
     """Read-only. What the board calls for now, whether or not a wait has reported it."""
     Wait: _aio.UnaryStreamMultiCallable[_lanes_pb2.WaitRequest, _lanes_pb2.WaitResponse]  # type: ignore[assignment]
@@ -138,7 +138,7 @@ class LaneServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _lanes_pb2.ListRunsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_lanes_pb2.ListRunsResponse, _abc.Awaitable[_lanes_pb2.ListRunsResponse]]:
-        """Read-only. A dispatched lane's runs, newest first, archived ones included."""
+        """Read-only. A lane's runs, newest first, archived ones included."""
 
     @_abc_1.abstractmethod
     def Advise(

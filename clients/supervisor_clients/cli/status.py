@@ -1,0 +1,65 @@
+"""switchboard status"""
+
+import sys
+import time
+from collections import Counter
+
+import click
+
+from supervisor_clients.cli.options import connect, quiet_after_option, result_options, task_option
+from supervisor_clients.cli.output import clock_time, print_json, print_table, say
+from supervisor_proto.runtime import board
+from supervisor_proto.runtime.board_json import status_json
+from supervisor_proto.runtime.words import format_age, word
+from supervisor_proto.v1 import lanes_pb2 as api
+
+# Ages and silences move with no transition.
+_REDRAW_MS = 2000
+
+
+@click.command("status", epilog="Example: switchboard status --task auth --watch")
+@task_option(required=False)
+@quiet_after_option
+@click.option("--all", "everything", is_flag=True, help="Include ended lanes that have left the board.")
+@click.option("--watch", is_flag=True, help="Keep it up to date. With --json, one board to a line.")
+@result_options
+def command(task: str, quiet_after: int | None, everything: bool, watch: bool, as_json: bool) -> None:
+    """Show every lane's state, those that need attention first."""
+    client, budgets = connect(), board.configured_budgets()
+    budgets.quiet_after_ms = quiet_after or budgets.quiet_after_ms
+    view = api.BOARD_VIEW_ALL if everything else api.BOARD_VIEW_UNSPECIFIED
+    redraws = watch and not as_json and sys.stdout.isatty()
+    while True:
+        answer = client.board(task, view=view, budgets=budgets)
+        if redraws:
+            click.clear()
+            say(f"{clock_time(answer.at_ms)}  Ctrl-C to leave", dim=True)
+        if as_json:
+            print_json(status_json(answer), one_line=watch)
+        else:
+            _print_board(answer)
+        if not watch:
+            return
+        deadline_ms = time.time_ns() // 1_000_000 + (_REDRAW_MS if redraws else 86_400_000)
+        mode = api.WAIT_MODE_ANY_TRANSITION
+        list(client.wait(api.WaitRequest(task=task, cursor=answer.cursor, mode=mode, deadline_ms=deadline_ms)))
+
+
+def _print_board(answer: api.GetBoardResponse) -> None:
+    lanes = sorted(answer.lanes, key=lambda lane: board.ATTENTION_FIRST.index(lane.state))
+    columns = {
+        "task": [lane.task for lane in lanes],
+        "lane": [lane.lane for lane in lanes],
+        "state": [word(api.LaneState, lane.state) for lane in lanes],
+        "program": [lane.program for lane in lanes],
+        "pid": [str(lane.worker.pid or "") for lane in lanes],
+        "ran for": [format_age((lane.ended_ms or answer.at_ms) - lane.started_ms) for lane in lanes],
+        "silent": [format_age(lane.silence_ms) if lane.HasField("silence_ms") else "" for lane in lanes],
+        "channel": [lane.channel for lane in lanes],
+        "why": [lane.reason for lane in lanes],
+    }
+    shown = {header: cells for header, cells in columns.items() if any(cells)}
+    hint = "No lanes on the board. Start one with `agent-dispatch --task T --lane L --exec PROG`."
+    print_table(list(shown), list(zip(*shown.values(), strict=True)), if_empty=hint)
+    if len(lanes) > 1:
+        say(", ".join(f"{count} {state}" for state, count in Counter(columns["state"]).items()), dim=True)

@@ -1,0 +1,24 @@
+"""`switchboard`: the fleet's verbs, which `agent-supervisor` has too."""
+
+import sys
+
+import click
+
+from supervisor_clients.cli.main import CONTEXT_SETTINGS, SECTIONS, Commands, run
+from supervisor_clients.cli.options import state_option
+from supervisor_proto.runtime.version import __version__
+
+
+class _FleetCommands(Commands):
+    sections = {"Commands": [*SECTIONS["Watch the fleet"], "events"]}  # noqa: RUF012
+
+
+@click.group(cls=_FleetCommands, context_settings=CONTEXT_SETTINGS)
+@state_option
+@click.version_option(__version__, message="switchboard %(version)s")
+def cli() -> None:
+    """Every running agent on one board. Start a lane with `agent-dispatch`."""
+
+
+def main() -> None:
+    sys.exit(run(cli, "switchboard"))
