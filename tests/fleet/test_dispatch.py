@@ -173,7 +173,7 @@ def test_in_a_terminal_keys_ctrl_z_fg_and_ctrl_c_work_as_without_us(fleet):
     dispatch = f"agent-dispatch --task {fleet.task} --lane a --exec python -- echo.py"
 
     shell.type(dispatch + "\n")
-    shell.wait_for("say: ")
+    shell.wait_for("say:")
     shell.type("one\n")
     shell.wait_for("heard ONE")
     shell.type("\x1a")

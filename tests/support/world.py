@@ -20,7 +20,7 @@ from supervisor_proto.runtime.processes import is_alive
 BIN = Path(sys.executable).parent
 KEY = "sk-scripted-0123456789abcdef"
 # Generous, since it is reached only when a test fails.
-PATIENCE_S = 90
+PATIENCE_S = int(os.environ.get("TEST_PATIENCE_S", "90"))
 
 
 def eventually(look, what="the condition"):

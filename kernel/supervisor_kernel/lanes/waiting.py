@@ -11,7 +11,8 @@ from supervisor_proto.v1.lanes_pb2 import Advice, Lane, Transition, WaitMode, Wa
 class Waiter:
     def __init__(self, db: Reader, request: WaitRequest, lanes: Callable[[], list[Lane]], cold_ms: int) -> None:
         self._request, self._named = request, set(request.lanes)
-        self._lanes = lambda: [lane for lane in lanes() if not self._named or lane.lane in self._named]
+        self._lanes_of_task = lanes
+        self._cursors: dict[str, int] = {}
         self._found: list[Transition] = []
         self._causes: list[Transition] = []
         self._looked = False
@@ -19,7 +20,7 @@ class Waiter:
             end = store.last_seq(db)
             self._gap = request.cursor > end
             if request.HasField("cursor"):
-                self._cursors, self._for_the_rest = {}, min(request.cursor, end)
+                self._for_the_rest = min(request.cursor, end)
             else:
                 self._cursors, self._for_the_rest = self._own_cursors(db, cold_ms, end)
         self._read_to = min([self._for_the_rest, *self._cursors.values()])
@@ -44,6 +45,9 @@ class Waiter:
         with db.snapshot():
             self._read_on(db)
             return self._advice(self._lanes(), standing)
+
+    def _lanes(self) -> list[Lane]:
+        return [lane for lane in self._lanes_of_task() if not self._named or lane.lane in self._named]
 
     def _own_cursors(self, db: Reader, cold_ms: int, end: int) -> tuple[dict[str, int], int]:
         """A lane that nobody has waited for starts at its latest run. Earlier ones are history, and not news."""
