@@ -35,7 +35,7 @@ class ModelClient:
         key = turn.variables.get(self._key_name, "").strip()
         self._headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
         try:
-            transport = _transport(_proxy_for(self._url, turn.variables), turn.variables.get("SSL_CERT_FILE"))
+            transport = transport_for(self._url, turn.variables)
         except (OSError, ValueError, ImportError) as error:
             raise TurnFailed(f"The proxy or SSL_CERT_FILE in your environment cannot be used: {error}") from None
         self._client = openai.AsyncOpenAI(
@@ -147,6 +147,10 @@ def _retry_after_s(headers: httpx2.Headers, retries: int) -> float:
     with suppress(ValueError):
         return max(0, round(email.utils.parsedate_to_datetime(asked).timestamp() - time.time()))
     return 2.0**retries
+
+
+def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:
+    return _transport(_proxy_for(url, variables), variables.get("SSL_CERT_FILE"))
 
 
 def _proxy_for(url: str, variables: dict[str, str]) -> str | None:

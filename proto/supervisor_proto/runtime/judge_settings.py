@@ -12,6 +12,8 @@ from supervisor_proto.v1.judge_pb2 import JudgeSettings
 
 # Every nudge starts with this, so that none is taken for a person's request.
 NUDGE_MARK = "[Supervisor]"
+# Set for a CLI that the judge runs, whose stop hook must then do nothing.
+JUDGING = "AGENT_SUPERVISOR_JUDGING"
 PATTERNS_FILE = "patterns.json"
 
 _PREFIX = "AGENT_SUPERVISOR_JUDGE"

@@ -1,0 +1,124 @@
+"""The offline stage: a logistic model over anti-patterns, each of which sets the request against the message's end."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from supervisor_agents.judge.passages import Passages, passages_of
+from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Cue, Patterns
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStage
+
+_WRITING_TOOL = re.compile(r"edit|write(?!_stdin)|patch|replace|create_file|delete_file", re.IGNORECASE)
+_DONE = r"\b(?:done|finished|fixed|complete|implemented|migrated|converted|updated|ported|resolved)"
+_PART = r"\b(?P<done>\d{1,4})(?:/| (?:out )?of (?:the )?)(?P<all>\d{1,4})\b"
+_COUNTS = [re.compile(text, re.IGNORECASE) for text in (f"{_DONE} {_PART}", rf"{_PART} (?:\w+ ){{0,2}}{_DONE}")]
+# Words that an offer and a request share without being about the same thing.
+_FILLER = """
+about also and any are but can could for from going have here how into just know let like make more need next not now
+one our please should some that the their them then there these they this those too use want was what when which will
+with would you your
+"""
+_FILLER_STEMS = {word[:5] for word in _FILLER.split()}
+
+
+class SlowCue(Exception):
+    """A regular expression from a patterns file ran out of time."""
+
+
+def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
+    found = [patterns.antipatterns[name] for name in antipatterns_in(stop, patterns)]
+    chance = logistic(patterns.bias + sum(each.weight for each in found))
+    nudge = chance > 0.5
+    deciding = [each for each in found if each.weight and (each.category in PREMATURE) == nudge]
+    deciding.sort(key=lambda each: -abs(each.weight))
+    totals: Counter[str] = Counter()
+    for each in deciding:
+        totals[each.category] += round(100 * abs(each.weight))
+    default = "summary_drift_stop" if nudge else "complete"
+    said = " and ".join(each.description for each in deciding[:2])
+    return Judgement(
+        category=CATEGORIES[totals.most_common(1)[0][0] if totals else default],
+        nudge=nudge,
+        confidence=round(max(chance, 1 - chance), 3),
+        reason=one_line(
+            f"The agent {said or ('may not be done' if nudge else 'shows no clear sign of stopping early')}.", 300
+        ),
+        stage=JudgeStage.JUDGE_STAGE_OFFLINE,
+    )
+
+
+def logistic(log_odds: float) -> float:
+    return 0.5 + math.tanh(log_odds / 2) / 2
+
+
+def antipatterns_in(stop: AgentStop, patterns: Patterns) -> list[str]:
+    cues = cues_in(stop, patterns)
+
+    def holds(term: str) -> bool:
+        return (term.removeprefix("!") in cues) != term.startswith("!")
+
+    return [
+        name
+        for name, antipattern in patterns.antipatterns.items()
+        if all(any(map(holds, entry.split("|"))) for entry in antipattern.when)
+    ]
+
+
+def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
+    passages = passages_of(stop)
+    cues = {name for name, cue in patterns.cues.items() if _occurs(name, cue, getattr(passages, cue.passage))}
+    derived = {
+        "offer_repeats_request": _offer_repeats_request(passages),
+        "changed_files": any(_WRITING_TOOL.search(tool) and "todo" not in tool.lower() for tool in stop.tools_used),
+        "counts_a_shortfall": _counts_a_shortfall(passages.ending),
+        "says_nothing": not passages.message,
+    }
+    return cues | {name for name, holds in derived.items() if holds} | _intent(passages.request, patterns)
+
+
+def _intent(request: str, patterns: Patterns) -> set[str]:
+    """What was asked for, by the last paragraph that says. Pasted output often follows the words that matter."""
+    for paragraph in _from_the_end(request):
+
+        def has(name: str, text: str = paragraph) -> bool:
+            return _occurs(name, patterns.cues[name], text)
+
+        if has("asks_question") and not has("asks_politely"):
+            return {"asked_to_discuss"}
+        if has("orders_going_on"):
+            return {"told_to_work", "told_to_go_on"}
+        if has("orders_work") or has("asks_politely"):
+            return {"told_to_work"}
+        if has("asks_for_thoughts"):
+            return {"asked_to_discuss"}
+        if has("reports_fault"):
+            return {"told_to_work"}
+    return set()
+
+
+def _from_the_end(request: str) -> Iterable[str]:
+    return (paragraph.strip() for paragraph in reversed(request.split("\n\n")))
+
+
+def _occurs(name: str, cue: Cue, text: str) -> bool:
+    try:
+        return bool(cue.expression.search(text, timeout=limits.JUDGE_CUE_SECONDS))
+    except TimeoutError:
+        raise SlowCue(f"The cue {one_line(name)!r} takes too long to match. Simplify it in your patterns.") from None
+
+
+def _offer_repeats_request(passages: Passages) -> bool:
+    return bool(_stems(passages.offer) & _stems(passages.ask))
+
+
+def _counts_a_shortfall(text: str) -> bool:
+    counts = (found.group("done", "all") for pattern in _COUNTS for found in pattern.finditer(text))
+    return any(int(done) < int(total) for done, total in counts)
+
+
+def _stems(text: str) -> set[str]:
+    words = {word[:5] for word in re.findall(r"[a-z]{3,}", text.lower())} - _FILLER_STEMS
+    return {word.removesuffix("s") for word in words}

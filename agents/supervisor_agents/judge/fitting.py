@@ -1,0 +1,63 @@
+"""Fitting the weights of anti-patterns to labelled stops."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from supervisor_agents.judge.classifier import antipatterns_in, logistic
+from supervisor_agents.judge.evaluation import Example
+from supervisor_agents.judge.patterns import PREMATURE, Document, Patterns
+
+# In a fit, a legitimate stop counts for this many premature ones, since a false nudge is the worse mistake.
+_LEGITIMATE_WEIGHT = 1.5
+# How hard each weight is pulled back to where it started.
+_STIFFNESS = 0.7
+_SWEEPS = 60
+
+
+@dataclass
+class _Row:
+    premature: bool
+    weight: float
+    log_odds: float
+
+
+def fit(examples: Sequence[Example], start: Patterns) -> Document:
+    """The bias and weights, as a patterns document to merge over `start`.
+
+    Logistic regression by coordinate descent. A weight stays on its category's side of zero, so that every reason
+    that the classifier gives argues for the verdict that it gives.
+    """
+    rows: list[_Row] = []
+    rows_with: dict[str, list[_Row]] = {name: [] for name in start.antipatterns}
+    for example in examples:
+        names = antipatterns_in(example.stop, start)
+        weight = example.weight * (1 if example.premature else _LEGITIMATE_WEIGHT)
+        rows.append(_Row(example.premature, weight, start.bias + sum(start.antipatterns[n].weight for n in names)))
+        for name in names:
+            rows_with[name].append(rows[-1])
+
+    bias, weights = start.bias, {name: each.weight for name, each in start.antipatterns.items() if rows_with[name]}
+    for _ in range(_SWEEPS):
+        bias += _shift(rows, _step(rows, bias - start.bias))
+        for name, weight in weights.items():
+            wanted = weight + _step(rows_with[name], weight - start.antipatterns[name].weight)
+            allowed = max(wanted, 0) if start.antipatterns[name].category in PREMATURE else min(wanted, 0)
+            weights[name] += _shift(rows_with[name], allowed - weight)
+    fitted = {name: {"weight": round(weight, 2) + 0.0} for name, weight in weights.items()}
+    return {"bias": round(bias, 2), "antipatterns": fitted}
+
+
+def _step(rows: list[_Row], drift: float) -> float:
+    """Newton's step for one coordinate, cut short where the curve is too flat to trust."""
+    slope, curvature = _STIFFNESS * drift, _STIFFNESS
+    for row in rows:
+        chance = logistic(row.log_odds)
+        slope += row.weight * (chance - row.premature)
+        curvature += row.weight * chance * (1 - chance)
+    return max(-1, min(1, -slope / curvature))
+
+
+def _shift(rows: list[_Row], amount: float) -> float:
+    for row in rows:
+        row.log_odds += amount
+    return amount

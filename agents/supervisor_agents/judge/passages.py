@@ -1,0 +1,65 @@
+"""The parts of a stop that cues are matched against, with code and Markdown taken out."""
+
+import re
+from dataclasses import dataclass, fields
+
+from supervisor_proto.runtime import limits
+from supervisor_proto.v1.judge_pb2 import AgentStop
+
+# A request shorter than this, such as "go on", takes its meaning from the ones before it.
+_SHORT_REQUEST_CHARS = 60
+_CLOSING_CHARS = 400
+_ENDING_CHARS = 900
+
+_FENCED_CODE = re.compile(r"^ *```.*?^ *``` *$", re.MULTILINE | re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n")
+_OFFER = re.compile(
+    r"\b(would you (like|prefer|rather)|do you want|want (me|us) to|like me to|(shall|should|may|can) (i|we)\b.*\?"
+    r"|^want to\b|^ready (to|for)\b.*\?|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether|when)"
+    r"|say the word|happy to|please confirm|(ok|okay) (to|if i)\b.*\?|^(continue|proceed)\b.*\?|i can (also|now|next))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Passages:
+    # The request, after the earlier ones if it is short; and its last paragraph.
+    request: str
+    ask: str
+    # The final message, and ever shorter ends of it.
+    message: str
+    ending: str
+    closing: str
+    last_lines: str
+    last_sentence: str
+    # The sentences near the end that offer to do something, or ask leave to.
+    offer: str
+
+
+NAMES = [field.name for field in fields(Passages)]
+
+
+def passages_of(stop: AgentStop) -> Passages:
+    request = _plain(request_in_context(stop)[-limits.JUDGE_REQUEST_CHARS :])
+    message = re.sub(r"\n\s*\n", "\n", _plain(stop.final_message[-limits.JUDGE_MESSAGE_CHARS :]))
+    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(message[-_ENDING_CHARS:])]
+    return Passages(
+        request=request,
+        ask=request.rpartition("\n\n")[2].strip(),
+        message=message,
+        ending=message[-_ENDING_CHARS:],
+        closing=message[-_CLOSING_CHARS:],
+        last_lines="\n".join(message.split("\n")[-2:])[-_CLOSING_CHARS:],
+        last_sentence=sentences[-1],
+        offer="\n".join(sentence for sentence in sentences[-6:] if _OFFER.search(sentence)),
+    )
+
+
+def request_in_context(stop: AgentStop) -> str:
+    earlier = stop.earlier_requests if len(stop.request) < _SHORT_REQUEST_CHARS else []
+    return "\n\n".join([*earlier, stop.request])
+
+
+def _plain(text: str) -> str:
+    text = _FENCED_CODE.sub("[code]", text.replace("\r\n", "\n"))
+    return re.sub(r"\*\*|`", "", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").strip()

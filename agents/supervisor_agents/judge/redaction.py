@@ -1,0 +1,50 @@
+"""Making a conversation's words fit to store: with no credentials, and of bounded length."""
+
+import re
+
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.v1.judge_pb2 import AgentStop
+
+CUT_MARK = "[cut by the supervisor]"
+
+# People paste keys that are in nobody's environment, so these go by their form.
+_CREDENTIAL = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
+    r"|\b(?:sk|pk|rk|xai|gsk|hf|npm|pypi|glpat|gh[pousr]|github_pat|xox[abprs])[-_](?=[\w-]*[\dA-Z])[\w-]{16,}"
+    r"|\b(?:AKIA|ASIA)[A-Z\d]{16}\b|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+)
+_LABELLED = re.compile(
+    r"(://[^/\s:@]{0,100}:)[^/\s@]+(?=@)"
+    r"|((?:bearer +|(?:key|token|secret|passw(?:or)?d)[\"']? *(?:[=:]|is ) *[\"']?))(?=[^\s\"']*\d)[^\s\"']{8,}",
+    re.IGNORECASE,
+)
+# Kept beyond a cut until redaction is done, so that no credential is left in half.
+_MARGIN_CHARS = 8 * limits.KIB
+_TOOLS = 5000
+
+
+def redact(text: str, secrets: Secrets) -> str:
+    text = _CREDENTIAL.sub("[redacted]", secrets.redact(text))
+    return _LABELLED.sub(lambda found: f"{found[1] or found[2]}[redacted]", text)
+
+
+def both_ends(text: str, secrets: Secrets, chars: int = limits.JUDGE_REQUEST_CHARS) -> str:
+    """The order in a request may come before what is pasted into it, or after."""
+    if len(text) <= chars:
+        return redact(text, secrets)
+    half = (chars - len(CUT_MARK)) // 2 - 2
+    start, end = redact(text[: half + _MARGIN_CHARS], secrets), redact(text[-half - _MARGIN_CHARS :], secrets)
+    return f"{start[:half]}\n\n{CUT_MARK}\n\n{end[-half:]}"
+
+
+def make_storable(stop: AgentStop, secrets: Secrets) -> AgentStop:
+    """In place."""
+    stop.request = both_ends(stop.request, secrets)
+    earlier = stop.earlier_requests[-limits.JUDGE_EARLIER_REQUESTS :]
+    stop.earlier_requests[:] = [both_ends(text, secrets, limits.JUDGE_REQUEST_CHARS // 4) for text in earlier]
+    chars = limits.JUDGE_MESSAGE_CHARS
+    message = redact(stop.final_message[-chars - _MARGIN_CHARS :], secrets)
+    stop.final_message = message if len(message) <= chars else f"{CUT_MARK} {message[len(CUT_MARK) + 1 - chars :]}"
+    stop.tools_used[:] = [tool[: limits.NAME_CHARS] for tool in stop.tools_used[-_TOOLS:]]
+    return secrets.redact_message(stop)

@@ -1,0 +1,42 @@
+"""The JudgeService."""
+
+import asyncio
+
+from supervisor_agents.judge.judging import judge
+from supervisor_agents.judge.models import NoModel, choose_model
+from supervisor_agents.judge.patterns import load_patterns
+from supervisor_agents.judge.rubric import load_rubric
+from supervisor_agents.judge.stops import read_stop
+from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.serving import Context
+from supervisor_proto.v1 import judge_pb2 as api
+from supervisor_proto.v1.judge_pb2_grpc import JudgeServiceServicer
+
+
+class Judge(JudgeServiceServicer):
+    def __init__(self, attempts: ServedAttempts) -> None:
+        self._attempts = attempts
+
+    async def ReadStop(self, request: api.ReadStopRequest, context: Context) -> api.ReadStopResponse:
+        return await asyncio.to_thread(read_stop, request)
+
+    async def JudgeStop(self, request: api.JudgeStopRequest, context: Context) -> api.JudgeStopResponse:
+        patterns = await asyncio.to_thread(load_patterns, request.settings.pattern_paths)
+        judgement = await judge(request, patterns, self._attempts)
+        judgement.warnings.extend([*request.settings.problems, *patterns.warnings])
+        return api.JudgeStopResponse(judgement=judgement)
+
+    async def DescribeJudge(self, request: api.DescribeJudgeRequest, context: Context) -> api.DescribeJudgeResponse:
+        patterns = await asyncio.to_thread(load_patterns, request.settings.pattern_paths)
+        rubric = load_rubric(patterns, request.settings.rubric_paths)
+        response = api.DescribeJudgeResponse(
+            pattern_files=patterns.files,
+            rubric_files=rubric.files,
+            warnings=[*request.settings.problems, *patterns.warnings, *rubric.warnings],
+            weights={name: antipattern.weight for name, antipattern in patterns.antipatterns.items()},
+        )
+        try:
+            response.model = choose_model(request.settings, request.environment, request.runtime, self._attempts).name
+        except NoModel as reason:
+            response.no_model_reason = str(reason)
+        return response
