@@ -15,7 +15,6 @@ from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import NotFound
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import lanes_pb2 as api
-from supervisor_proto.v1.sessions_pb2 import GetAttemptRequest
 
 _POLL_MS = 200
 # A transcript is found by the Observer's first looks at a lane.
@@ -47,9 +46,8 @@ def _after_a_moment(client: Client, run: api.Lane) -> api.Lane:
 
 
 def _follow_turn(client: Client, run: api.Lane) -> api.Lane:
-    session = client.sessions.GetAttempt(GetAttemptRequest(attempt_id=run.run_id)).attempt.session
     narrator = Narrator(live=False)
-    for entry in client.read_log(session, follow=True):
+    for entry in client.read_log(run.session, follow=True):
         if entry.attempt_id == run.run_id:
             narrator.tell(entry)
             if entry.attempt.ended_ms:

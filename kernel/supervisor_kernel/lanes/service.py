@@ -131,7 +131,7 @@ class LaneService(LaneServiceServicer):
         if lane.kind == api.LANE_KIND_DISPATCH and not lane.ended_ms:
             self._watching.bring_up_to_date(lane, budgets)
         elif not lane.ended_ms:
-            turn_lanes.add_detail(self._db.read, lane, lane.run_id, now_ms())
+            turn_lanes.add_detail(self._db.read, lane, now_ms())
         return lane
 
     def _cold_ms(self) -> int:

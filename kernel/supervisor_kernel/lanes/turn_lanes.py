@@ -28,6 +28,7 @@ def show(tx: Tx, attempt: Attempt) -> None:
         lane=attempt.session,
         kind=LANE_KIND_CHILD if parent else LANE_KIND_TURN,
         run_id=attempt.attempt_id,
+        session=attempt.session,
     )
     if lane.state != finding.state:
         lane.tier, lane.program = attempt.tier, one_line(attempt.agent.name)
@@ -38,8 +39,9 @@ def forget(tx: Tx, session: str) -> None:
     tx.execute("DELETE FROM lanes WHERE task = ? AND kind IN (?, ?)", session, LANE_KIND_TURN, LANE_KIND_CHILD)
 
 
-def add_detail(db: Reader, lane: Lane, attempt_id: str, now_ms: int) -> None:
+def add_detail(db: Reader, lane: Lane, now_ms: int) -> None:
     """What a running attempt is doing now. Recording this as it changes would double the cost of an effect."""
+    attempt_id = db.value("SELECT attempt_id FROM attempts WHERE session = ? AND running", lane.session)
     sql = "SELECT body FROM log_entries WHERE attempt_id = ? ORDER BY cursor DESC LIMIT 1"
     if not (entry := db.load(LogEntry, sql, attempt_id)):
         return

@@ -44,6 +44,7 @@ def lane_json(lane: Lane, now_ms: int) -> Json:
         "last_tool": doing.last_tool or None,
         "kind": word(LaneKind, lane.kind),
         "run_id": lane.run_id,
+        "session": lane.session or None,
         "program": lane.program,
         "launcher_cli_pid": lane.seen.launcher_cli_pid or None,
         "log": lane.output_file.decode(errors="backslashreplace") or None,

@@ -7,7 +7,6 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
-from supervisor_proto.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -34,9 +33,9 @@ class InboxItem(_message.Message):
     NEXT_FIELD_NUMBER: _builtins.int
     SINCE_MS_FIELD_NUMBER: _builtins.int
     item_id: _builtins.str
-    """The same for as long as its cause stands. A unique prefix names it."""
+    """The id of what it is about. A unique prefix names it."""
     kind: _builtins.str
-    """job, queue, lane, approval, effect or stop."""
+    """job, lane, approval, effect or stop."""
     status: _builtins.str
     """The status of what it is about, such as "needs_you" or "DIED"."""
     task: _builtins.str
@@ -74,31 +73,6 @@ class InboxItem(_message.Message):
 Global___InboxItem: _TypeAlias = InboxItem  # noqa: Y015
 
 @_typing.final
-class Notifier(_message.Message):
-    """A command to be given each new item, as JSON on its standard input."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    COMMAND_FIELD_NUMBER: _builtins.int
-    ENVIRONMENT_FIELD_NUMBER: _builtins.int
-    command: _builtins.str
-    @_builtins.property
-    def environment(self) -> _common_pb2.Environment: ...
-    def __init__(
-        self,
-        *,
-        command: _builtins.str = ...,
-        environment: _common_pb2.Environment | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "environment", b"environment"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Notifier: _TypeAlias = Notifier  # noqa: Y015
-
-@_typing.final
 class ListInboxRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -118,16 +92,19 @@ class ListInboxResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ITEMS_FIELD_NUMBER: _builtins.int
+    NOTIFY_COMMAND_FIELD_NUMBER: _builtins.int
+    notify_command: _builtins.str
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___InboxItem]: ...
     def __init__(
         self,
         *,
         items: _abc.Iterable[Global___InboxItem] | None = ...,
+        notify_command: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "notify_command", b"notify_command"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,3 +151,38 @@ class AcknowledgeItemResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AcknowledgeItemResponse: _TypeAlias = AcknowledgeItemResponse  # noqa: Y015
+
+@_typing.final
+class SetNotifyCommandRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMAND_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    """Empty for none."""
+    def __init__(
+        self,
+        *,
+        command: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetNotifyCommandRequest: _TypeAlias = SetNotifyCommandRequest  # noqa: Y015
+
+@_typing.final
+class SetNotifyCommandResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetNotifyCommandResponse: _TypeAlias = SetNotifyCommandResponse  # noqa: Y015

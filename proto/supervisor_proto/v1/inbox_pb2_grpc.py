@@ -45,6 +45,11 @@ class InboxServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemResponse.FromString,
                 _registered_method=True)
+        self.SetNotifyCommand = channel.unary_unary(
+                '/supervisor_proto.v1.InboxService/SetNotifyCommand',
+                request_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.FromString,
+                _registered_method=True)
 
 
 class InboxServiceServicer:
@@ -66,6 +71,13 @@ class InboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetNotifyCommand(self, request, context):
+        """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InboxServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -78,6 +90,11 @@ def add_InboxServiceServicer_to_server(servicer, server):
                     servicer.AcknowledgeItem,
                     request_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemResponse.SerializeToString,
+            ),
+            'SetNotifyCommand': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetNotifyCommand,
+                    request_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -135,6 +152,33 @@ class InboxService:
             '/supervisor_proto.v1.InboxService/AcknowledgeItem',
             supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_inbox__pb2.AcknowledgeItemResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetNotifyCommand(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.InboxService/SetNotifyCommand',
+            supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.FromString,
             options,
             channel_credentials,
             insecure,

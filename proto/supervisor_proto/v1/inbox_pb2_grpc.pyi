@@ -39,6 +39,8 @@ class InboxServiceStub:
     """Takes one item out of the inbox. It answers, resolves and resumes nothing. A retry with the same `request_id`
     changes nothing more. NOT_FOUND, AMBIGUOUS_ID.
     """
+    SetNotifyCommand: _grpc.UnaryUnaryMultiCallable[_inbox_pb2.SetNotifyCommandRequest, _inbox_pb2.SetNotifyCommandResponse]
+    """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
 
 @_typing.type_check_only
 class InboxServiceAsyncStub(InboxServiceStub):
@@ -51,6 +53,8 @@ class InboxServiceAsyncStub(InboxServiceStub):
     """Takes one item out of the inbox. It answers, resolves and resumes nothing. A retry with the same `request_id`
     changes nothing more. NOT_FOUND, AMBIGUOUS_ID.
     """
+    SetNotifyCommand: _aio.UnaryUnaryMultiCallable[_inbox_pb2.SetNotifyCommandRequest, _inbox_pb2.SetNotifyCommandResponse]  # type: ignore[assignment]
+    """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
 
 class InboxServiceServicer(metaclass=_abc_1.ABCMeta):
     """All that needs a person. An item is derived from the record, so it is gone as soon as its cause is settled."""
@@ -72,5 +76,13 @@ class InboxServiceServicer(metaclass=_abc_1.ABCMeta):
         """Takes one item out of the inbox. It answers, resolves and resumes nothing. A retry with the same `request_id`
         changes nothing more. NOT_FOUND, AMBIGUOUS_ID.
         """
+
+    @_abc_1.abstractmethod
+    def SetNotifyCommand(
+        self,
+        request: _inbox_pb2.SetNotifyCommandRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inbox_pb2.SetNotifyCommandResponse, _abc.Awaitable[_inbox_pb2.SetNotifyCommandResponse]]:
+        """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
 
 def add_InboxServiceServicer_to_server(servicer: InboxServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

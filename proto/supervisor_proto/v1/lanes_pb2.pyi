@@ -218,6 +218,7 @@ class Lane(_message.Message):
     SEEN_FIELD_NUMBER: _builtins.int
     PROGRESS_AWAKE_MS_FIELD_NUMBER: _builtins.int
     SILENCE_MS_FIELD_NUMBER: _builtins.int
+    SESSION_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     lane: _builtins.str
     kind: Global___LaneKind.ValueType
@@ -249,6 +250,8 @@ class Lane(_message.Message):
     """When `seen.progress` last changed, on the clock that stands still while the machine sleeps."""
     silence_ms: _builtins.int
     """In an answer: the time since the last activity. Unset when none can be seen."""
+    session: _builtins.str
+    """The session of a turn, child or job."""
     @_builtins.property
     def worker(self) -> _common_pb2.ProcessIdentity:
         """Unset for a lane that is not a process."""
@@ -292,10 +295,11 @@ class Lane(_message.Message):
         seen: _observer_pb2.LaneObservation | None = ...,
         progress_awake_ms: _builtins.int = ...,
         silence_ms: _builtins.int | None = ...,
+        session: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "budgets", b"budgets", "exit_code", b"exit_code", "seen", b"seen", "silence_ms", b"silence_ms", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "session", b"session", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
