@@ -7,6 +7,11 @@ import pyte
 
 from tests.support.world import BIN, PATIENCE_S
 
+ENTER, TAB, ESCAPE, CTRL_C, CTRL_D = "\r", "\t", "\x1b", "\x03", "\x04"
+UP, DOWN, PAGE_UP, PAGE_DOWN, F2 = "\x1b[A", "\x1b[B", "\x1b[5~", "\x1b[6~", "\x1bOQ"
+# It would set the window's title, and hide the text that follows.
+HOSTILE = "\x1b]0;retitled\x07\x1b[8m"
+
 
 class Terminal:
     def __init__(self, world, *args, program="agent-supervisor", rows=40, columns=100):
@@ -43,6 +48,11 @@ class Terminal:
         while not (wanted(self.text) if callable(wanted) else wanted in self.text):
             assert self._read() and time.monotonic() < deadline, f"never saw {wanted!r} on:\n{self.text}"
         return self.text
+
+    def assert_unharmed(self):
+        """`HOSTILE` was shown, and not obeyed."""
+        assert b"retitled" in self.raw
+        assert b"\x1b]" not in self.raw and b"\x1b[8m" not in self.raw
 
     def exit_code(self):
         deadline = time.monotonic() + PATIENCE_S

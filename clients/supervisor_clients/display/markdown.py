@@ -1,6 +1,6 @@
 """An agent's Markdown as styled lines, whole or as it streams."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
@@ -61,6 +61,8 @@ class _Markdown(markdown.Markdown):
                 token.type = "hardbreak"
 
 
+# The block that is arriving is drawn again at every key.
+@lru_cache(maxsize=1)
 def markdown_lines(text: str, width: int) -> list[Line]:
     text = visible(text.replace("\r\n", "\n"))
     if len(text) > limits.MARKDOWN_BLOCK_CHARS:

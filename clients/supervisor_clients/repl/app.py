@@ -45,7 +45,7 @@ class Repl:
         buffer = Buffer(
             history=History(client.paths, conversation.session.worker.api_key_env),
             completer=ThreadedCompleter(ReplCompleter(self._commands, lambda: conversation.session.manifest.root)),
-            complete_while_typing=Condition(lambda: is_command(buffer.text)),
+            complete_while_typing=Condition(lambda: is_command(buffer.text) and " " not in buffer.text),
         )
         self._editor: Editor = Editor(buffer, self._on_message, conversation.answer)
         self._app: Application[str] = Application(
@@ -74,6 +74,7 @@ class Repl:
 
     def _edit(self) -> str:
         """A slash command, or nothing once the person leaves or the terminal closes."""
+        self._print_finished()
         try:
             return self._app.run(pre_run=self._start_following)
         except EOFError:

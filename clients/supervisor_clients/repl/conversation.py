@@ -12,7 +12,7 @@ from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.client import Client, Turn
 from supervisor_proto.runtime.errors import Busy, NotFound, SupervisorError
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import Authority, Usage
+from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.records_pb2 import (
     APPROVAL_STATUS_PENDING,
     ATTEMPT_STATUS_COMPLETED,
@@ -32,8 +32,6 @@ class Conversation:
         self.session = Session()
         self.turn: Turn | None = None
         self.is_stopping = False
-        # What the running turn has used, which `session` does not count yet.
-        self.turn_usage = Usage()
         self.questions: dict[str, Approval] = {}
         # Messages written during a turn. Each is sent if the turn before it completes, and is otherwise handed back.
         self.queued: list[str] = []
@@ -100,7 +98,8 @@ class Conversation:
             with tracing.span("agent-supervisor repl"):
                 for entry in turn:
                     self._mailbox.post(partial(self._take, entry))
-            self._read_record(turn.attempt.session)
+                    if entry.WhichOneof("entry") in ("attempt", "usage"):
+                        self._read_record(turn.attempt.session)
         finally:
             self._mailbox.post(partial(self._end_turn, turn))
 
@@ -119,9 +118,6 @@ class Conversation:
                 self._take_approval(entry)
             case "delegation":
                 self._take_child(entry.delegation)
-            case "usage":
-                self.turn_usage.input_tokens += entry.usage.input_tokens
-                self.turn_usage.output_tokens += entry.usage.output_tokens
             case _:
                 self._scrollback.tell(entry)
 
@@ -141,7 +137,7 @@ class Conversation:
             return
         if unknown_effects > self.unknown_effects:
             self._scrollback.aside("Something may have run, and gave no receipt. See /effect pending.", fg="yellow")
-        self.session, self.turn_usage, self.unknown_effects = session, Usage(), unknown_effects
+        self.session, self.unknown_effects = session, unknown_effects
         for child in children:
             self._take_child(child)
 

@@ -5,15 +5,32 @@ from typing import Any
 
 from supervisor_clients.cli.narration import Narrator, describe_git, describe_usage, gist
 from supervisor_clients.cli.output import colour_of, short
-from supervisor_clients.display.lines import Line, prompt_lines, style_of, summary_lines, wrapped
+from supervisor_clients.display.lines import NARROWEST, Line, prompt_lines, style_of, summary_lines, wrapped
 from supervisor_clients.display.markdown import MarkdownStream, markdown_lines
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_TOOL, ROLE_USER, Message
-from supervisor_proto.v1.records_pb2 import Approval, Attempt, AttemptStatus, Delegation, DelegationStatus, LogEntry
+from supervisor_proto.v1.common_pb2 import (
+    ROLE_ASSISTANT,
+    ROLE_TOOL,
+    ROLE_USER,
+    TOOL_KIND_COMMAND,
+    TOOL_KIND_DELEGATE,
+    Message,
+)
+from supervisor_proto.v1.records_pb2 import (
+    EFFECT_STATUS_DISPATCHED,
+    Approval,
+    Attempt,
+    AttemptStatus,
+    Delegation,
+    DelegationStatus,
+    Effect,
+    LogEntry,
+)
 
 _THOUGHT_CHARS = 400
+_OUTPUT_LINES = 5
 
 
 class Scrollback(Narrator):
@@ -85,6 +102,13 @@ class Scrollback(Narrator):
                 self.line(message.text, dim=True)
             for call in message.tool_calls:
                 self.line(f"* {one_line(call.tool)} {gist(call.arguments)}", dim=True)
+
+    def _effect(self, effect: Effect) -> None:
+        if effect.status != EFFECT_STATUS_DISPATCHED or effect.kind in (TOOL_KIND_COMMAND, TOOL_KIND_DELEGATE):
+            super()._effect(effect)
+        if effect.HasField("exit_code"):
+            for output in effect.result.strip().splitlines()[-_OUTPUT_LINES:]:
+                self.line(f"  = {one_line(output, max(self._width() - 6, NARROWEST))}", dim=True)
 
     def _ending(self, attempt: Attempt) -> None:
         status = word(AttemptStatus, attempt.status)

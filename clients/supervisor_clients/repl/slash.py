@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem, ShellComplete
 
 from supervisor_clients.cli.main import cli, run
 from supervisor_clients.cli.options import TEXT
-from supervisor_clients.cli.output import complain, print_fields, say
+from supervisor_clients.cli.output import complain, say
 from supervisor_clients.cli.toml_file import nearest
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_proto.runtime.client import Client
@@ -104,9 +104,14 @@ class SlashCommands:
         self._conversation.open(self._client.get_session(session).name)
 
     def _help(self) -> None:
-        print_fields(self.described())
-        say("Each takes --help, and is about this session unless you name another.\n", dim=True)
-        print_fields(_KEYS)
+        page = click.HelpFormatter(max_width=110)
+        with page.section("Commands"):
+            page.write_dl(list(self.described()))
+            page.write_paragraph()
+            page.write_text("Each takes --help, and is about this session unless you name another.")
+        with page.section("Keys"):
+            page.write_dl(_KEYS)
+        say(page.getvalue(), nl=False)
 
     def _quit(self) -> None:
         self.wants_to_leave = True

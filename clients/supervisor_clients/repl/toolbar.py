@@ -4,25 +4,20 @@ from supervisor_clients.cli.narration import describe_usage
 from supervisor_clients.display.lines import Line, flowed
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import Tier, Usage
+from supervisor_proto.v1.common_pb2 import Tier
 
 _NEEDS_YOU = "bold ansiyellow"
 
 
 def toolbar(conversation: Conversation, width: int) -> list[Line]:
     session, children = conversation.session, conversation.children.values()
-    usage = Usage(
-        input_tokens=session.usage.input_tokens + conversation.turn_usage.input_tokens,
-        output_tokens=session.usage.output_tokens + conversation.turn_usage.output_tokens,
-        cost_microusd=session.usage.cost_microusd,
-    )
     working = sum(not child.ended_ms for child in children)
     results = sum(bool(child.ended_ms) and not child.delivered_to for child in children)
     items = [
         ("bold", session.name),
         ("", session.agent.name),
         ("", word(Tier, session.tier)),
-        ("", describe_usage(usage)),
+        ("", describe_usage(session.usage)),
         (_NEEDS_YOU, _counted(len(conversation.questions), "approval waiting", "approvals waiting")),
         (_NEEDS_YOU, _counted(conversation.unknown_effects, "unknown outcome", "unknown outcomes")),
         ("ansicyan", _counted(working, "child running", "children running")),

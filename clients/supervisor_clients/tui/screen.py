@@ -9,6 +9,7 @@ from prompt_toolkit import Application
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.widgets import Frame
 
@@ -145,9 +146,12 @@ class Screen:
 
     def _keys(self) -> KeyBindings:
         keys, in_session, buffer = KeyBindings(), self._in_session, self._editor.buffer
-        keys.add("n", filter=~in_session)(lambda _: self._open(self._desk.create))
+        is_opening = Condition(lambda: self._is_opening)
+        keys.add("n", filter=~in_session & ~is_opening)(lambda _: self._open(self._desk.create))
+        keys.add("q", filter=~in_session & ~is_opening)(lambda event: event.app.exit())
         keys.add("enter", filter=~in_session)(self._on_resume)
-        keys.add("q", filter=~in_session)(lambda event: event.app.exit())
+        # What is typed while a session opens is the start of a message.
+        keys.add(Keys.Any, filter=~in_session & is_opening)(lambda event: buffer.insert_text(event.data))
         keys.add("f2")(lambda _: self._open(self._desk.show_picker))
         keys.add("escape", filter=in_session)(self._on_escape)
         keys.add("c-c")(self._on_ctrl_c)

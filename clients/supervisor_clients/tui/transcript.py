@@ -1,11 +1,12 @@
 """One session on screen: the conversation as the kernel has it, and below it the stream of a running turn."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from supervisor_clients.cli.narration import gist
 from supervisor_clients.cli.output import short
 from supervisor_clients.cli.shapes import Json
-from supervisor_clients.display.lines import prompt_lines, status_style, summary_lines, wrapped
+from supervisor_clients.display.lines import NARROWEST, prompt_lines, status_style, summary_lines, wrapped
 from supervisor_clients.display.markdown import MarkdownStream, markdown_lines
 from supervisor_clients.tui.pager import Block
 from supervisor_proto.runtime.text import one_line
@@ -21,7 +22,7 @@ class Transcript:
         self.is_running = False
         self.question: Json | None = None
         self.question_blocks: list[Block] = []
-        self._blocks = [block for message in resumed["messages"] for block in _message(message)] + _ending(resumed)
+        self._blocks = [*_conversation(resumed["messages"]), *_ending(resumed)]
         self._words = MarkdownStream()
         self._thought = ""
         self._arriving: list[Block] = []
@@ -64,14 +65,20 @@ class Transcript:
         self._arriving = []
 
 
-def _message(message: Json) -> list[Block]:
-    if message["role"] == "user":
-        return [_prompt(message["text"])]
-    if message["role"] == "tool":
-        return [_note(f"  = {one_line(message['text'], 200)}", "dim")]
-    if message["role"] == "assistant":
-        return [_words(message["text"]), *(_note(f"* {_call(call)}", "") for call in message["tool_calls"])]
-    return [_note(f"! {message['text']}", "dim")]
+def _conversation(messages: list[Json]) -> Iterator[Block]:
+    calls: dict[str, Json] = {}
+    for message in messages:
+        calls |= {call["call_id"]: call for call in message["tool_calls"]}
+        match message["role"]:
+            case "user":
+                yield _prompt(message["text"])
+            case "assistant":
+                yield _words(message["text"])
+            case "tool":
+                yield _note(f"* {_call(calls[message['call_id']])}", "")
+                yield _result(message["text"])
+            case _:
+                yield _note(f"! {message['text']}", "dim")
 
 
 def _ending(resumed: Json) -> list[Block]:
@@ -110,6 +117,10 @@ def _prompt(text: str) -> Block:
 
 def _words(text: str) -> Block:
     return Block(lambda width: [[], *markdown_lines(text, width)] if text.strip() else [])
+
+
+def _result(text: str) -> Block:
+    return Block(lambda width: [[("dim", f"  = {one_line(text, max(width - 5, NARROWEST))}")]])
 
 
 def _note(text: str, style: str) -> Block:
