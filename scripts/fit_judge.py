@@ -11,12 +11,24 @@ from supervisor_agents.judge.fitting import fit
 from supervisor_agents.judge.patterns import PREMATURE, SHIPPED, Patterns, load_patterns, merged, parse, to_text
 from supervisor_proto.runtime.errors import SupervisorError
 
+# How much a sign says by its meaning alone, before any row is seen. A fit is pulled back towards these. The rest get 1.
+_STRENGTHS = {
+    **dict.fromkeys(["announces_and_halts", "warns_of_harm", "told_to_pause", "waits_for_background"], 3),
+    **dict.fromkeys(["trails_off", "halts_mid_work", "hands_over_a_command", "lists_what_was_asked"], 2),
+    **dict.fromkeys(["permission_seeking", "counts_a_shortfall", "asks_despite_the_order", "sets_rest_aside"], 2),
+    **dict.fromkeys(["asks_to_choose", "asks_for_facts", "needs_a_person", "asks_before_a_big_step"], 2),
+    **dict.fromkeys(["offers_what_was_asked", "asks_at_a_milestone"], 2),
+}
+
 
 def fitted(examples: list[Example]) -> Patterns:
-    """Every weight starts at +1 or -1, so that no fit knows anything from an earlier one."""
+    """No fit starts from the shipped weights, which know every row."""
     shipped = load_patterns()
-    signs = {name: {"weight": 1 if each.category in PREMATURE else -1} for name, each in shipped.antipatterns.items()}
-    start = parse(merged(shipped.document, {"bias": -2, "antipatterns": signs}))
+    priors = {
+        name: {"weight": _STRENGTHS.get(name, 1) * (1 if each.category in PREMATURE else -1)}
+        for name, each in shipped.antipatterns.items()
+    }
+    start = parse(merged(shipped.document, {"bias": -2, "antipatterns": priors}))
     return parse(merged(start.document, fit(examples, start)))
 
 

@@ -19,7 +19,7 @@ _COUNTS = [re.compile(text, re.IGNORECASE) for text in (f"{_DONE} {_PART}", rf"{
 _FILLER = """
 about also and any are but can could for from going have here how into just know let like make more need next not now
 one our please should some that the their them then there these they this those too use want was what when which will
-with would you your
+with would you your shall may ahead ready proceed first
 """
 _FILLER_STEMS = {word[:5] for word in _FILLER.split()}
 
@@ -37,6 +37,9 @@ def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
     totals: Counter[str] = Counter()
     for each in deciding:
         totals[each.category] += round(100 * abs(each.weight))
+    if nudge and totals["tool_available_punt"]:
+        # Whatever else it left open, asking is how it stopped.
+        totals["tool_available_punt"] = totals.total()
     default = "summary_drift_stop" if nudge else "complete"
     said = " and ".join(each.description for each in deciding[:2])
     return Judgement(
@@ -70,8 +73,10 @@ def antipatterns_in(stop: AgentStop, patterns: Patterns) -> list[str]:
 def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
     passages = passages_of(stop)
     cues = {name for name, cue in patterns.cues.items() if _occurs(name, cue, getattr(passages, cue.passage))}
+    asked = _stems(passages.ask)
     derived = {
-        "offer_repeats_request": _offer_repeats_request(passages),
+        "offer_repeats_request": any(_half_of(_stems(offer), asked) for offer in passages.offer.split("\n")),
+        "next_steps_repeat_request": _half_of(_stems(passages.next_step), asked),
         "changed_files": any(_WRITING_TOOL.search(tool) and "todo" not in tool.lower() for tool in stop.tools_used),
         "counts_a_shortfall": _counts_a_shortfall(passages.ending),
         "says_nothing": not passages.message,
@@ -86,7 +91,8 @@ def _intent(request: str, patterns: Patterns) -> set[str]:
         def has(name: str, text: str = paragraph) -> bool:
             return _occurs(name, patterns.cues[name], text)
 
-        if has("asks_question") and not has("asks_politely"):
+        only_a_plan = has("wants_a_plan") and not has("orders_carrying_out")
+        if only_a_plan or has("consults") or (has("asks_question") and not has("asks_politely")):
             return {"asked_to_discuss"}
         if has("orders_going_on"):
             return {"told_to_work", "told_to_go_on"}
@@ -110,8 +116,8 @@ def _occurs(name: str, cue: Cue, text: str) -> bool:
         raise SlowCue(f"The cue {one_line(name)!r} takes too long to match. Simplify it in your patterns.") from None
 
 
-def _offer_repeats_request(passages: Passages) -> bool:
-    return bool(_stems(passages.offer) & _stems(passages.ask))
+def _half_of(part: set[str], whole: set[str]) -> bool:
+    return bool(part) and 2 * len(part & whole) >= len(part)
 
 
 def _counts_a_shortfall(text: str) -> bool:

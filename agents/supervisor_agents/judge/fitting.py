@@ -8,9 +8,9 @@ from supervisor_agents.judge.evaluation import Example
 from supervisor_agents.judge.patterns import PREMATURE, Document, Patterns
 
 # In a fit, a legitimate stop counts for this many premature ones, since a false nudge is the worse mistake.
-_LEGITIMATE_WEIGHT = 1.5
+_LEGITIMATE_WEIGHT = 2
 # How hard each weight is pulled back to where it started.
-_STIFFNESS = 0.7
+_STIFFNESS = 1.5
 _SWEEPS = 60
 
 

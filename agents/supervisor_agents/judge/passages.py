@@ -13,6 +13,7 @@ _ENDING_CHARS = 900
 
 _FENCED_CODE = re.compile(r"^ *```.*?^ *``` *$", re.MULTILINE | re.DOTALL)
 _SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n")
+_NEXT_STEP = re.compile(r"^\W*(?:next steps?|todo|to do|remaining(?: \w+)?)\W*\n(.*)", re.IGNORECASE | re.MULTILINE)
 _OFFER = re.compile(
     r"\b(would you (like|prefer|rather)|do you want|want (me|us) to|like me to|(shall|should|may|can) (i|we)\b.*\?"
     r"|^want to\b|^ready (to|for)\b.*\?|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether|when)"
@@ -34,6 +35,8 @@ class Passages:
     last_sentence: str
     # The sentences near the end that offer to do something, or ask leave to.
     offer: str
+    # The first item under a heading such as "Next steps".
+    next_step: str
 
 
 NAMES = [field.name for field in fields(Passages)]
@@ -41,7 +44,8 @@ NAMES = [field.name for field in fields(Passages)]
 
 def passages_of(stop: AgentStop) -> Passages:
     request = _plain(request_in_context(stop)[-limits.JUDGE_REQUEST_CHARS :])
-    message = re.sub(r"\n\s*\n", "\n", _plain(stop.final_message[-limits.JUDGE_MESSAGE_CHARS :]))
+    lines = _plain(stop.final_message[-limits.JUDGE_MESSAGE_CHARS :]).split("\n")
+    message = "\n".join(line.rstrip() for line in lines if any(map(str.isalnum, line)))
     sentences = [sentence.strip() for sentence in _SENTENCE_END.split(message[-_ENDING_CHARS:])]
     return Passages(
         request=request,
@@ -51,8 +55,15 @@ def passages_of(stop: AgentStop) -> Passages:
         closing=message[-_CLOSING_CHARS:],
         last_lines="\n".join(message.split("\n")[-2:])[-_CLOSING_CHARS:],
         last_sentence=sentences[-1],
-        offer="\n".join(sentence for sentence in sentences[-6:] if _OFFER.search(sentence)),
+        offer=_offers(sentences[-6:]),
+        next_step=step[1] if (step := _NEXT_STEP.search(message[-_ENDING_CHARS:])) else "",
     )
+
+
+def _offers(sentences: list[str]) -> str:
+    """One that ends in a colon goes on in the first item of its list."""
+    pairs = zip(sentences, [*sentences[1:], ""], strict=True)
+    return "\n".join(f"{one} {two}" if one.endswith(":") else one for one, two in pairs if _OFFER.search(one))
 
 
 def request_in_context(stop: AgentStop) -> str:

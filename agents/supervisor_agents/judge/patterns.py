@@ -21,7 +21,7 @@ PREMATURE = ("tool_available_punt", "summary_drift_stop", "genuinely_stuck")
 # What the classifier works out itself. An anti-pattern can name these as it names cues.
 DERIVED_CUES = (
     *("told_to_work", "told_to_go_on", "asked_to_discuss"),
-    *("offer_repeats_request", "changed_files", "counts_a_shortfall", "says_nothing"),
+    *("offer_repeats_request", "next_steps_repeat_request", "changed_files", "counts_a_shortfall", "says_nothing"),
 )
 
 Document = dict[str, Any]
