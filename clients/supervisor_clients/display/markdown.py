@@ -18,6 +18,7 @@ from supervisor_proto.runtime.text import visible
 
 # Our own lines start at the edge, so that no line of an agent's can pass for one.
 _MARGIN = "  "
+_GROWTH = 1.25
 # HTML and link definitions would be parsed and then never shown, and an image would lose its address.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"]).disable(["reference", "image"])
 _CONSOLE = Console(theme=Theme({"markdown.code": "cyan", "markdown.code_block": "none"}))
@@ -82,6 +83,7 @@ class MarkdownStream:
 
     def __init__(self) -> None:
         self.unfinished = ""
+        self._parsed_chars = 0
 
     def feed(self, text: str) -> str:
         """The blocks that this text finishes, if any."""
@@ -89,10 +91,12 @@ class MarkdownStream:
         self.unfinished += text.replace("\r", "")
         if len(self.unfinished) > limits.MARKDOWN_BLOCK_CHARS:
             return self._cut_short()
-        return self._cut_at_last_block()[0] if "\n" in text else ""
+        # Parsing a long block again at each of its lines would take quadratic time.
+        has_grown = len(self.unfinished) > self._parsed_chars * _GROWTH
+        return self._cut_at_last_block()[0] if "\n" in text and has_grown else ""
 
     def finish(self) -> str:
-        rest, self.unfinished = self.unfinished, ""
+        rest, self.unfinished, self._parsed_chars = self.unfinished, "", 0
         return rest
 
     def _cut_at_last_block(self) -> tuple[str, str]:
@@ -103,6 +107,7 @@ class MarkdownStream:
             return "", ""
         last, (start, end) = blocks[-1], blocks[-1].map
         self.unfinished = "\n".join(lines[start:])
+        self._parsed_chars = len(self.unfinished)
         is_open_fence = last.type == "fence" and last.content.count("\n") == end - start - 1
         return "\n".join(lines[:start]), lines[start] + "\n" if is_open_fence else ""
 
@@ -113,7 +118,7 @@ class MarkdownStream:
         long, _, rest = self.unfinished.rpartition("\n")
         if len(rest) > limits.MARKDOWN_BLOCK_CHARS // 2:
             long, rest = self.unfinished, ""
-        self.unfinished = fence + rest
+        self.unfinished, self._parsed_chars = fence + rest, 0
         return f"{finished}\n{long}"
 
 
