@@ -5,15 +5,21 @@ import signal
 import psutil
 
 from supervisor_agents.scripted.script import Reply
+from tests.support import real_agents
 from tests.support.terminal import CTRL_D, DOWN, ENTER, ESCAPE, F2, HOSTILE, PAGE_DOWN, PAGE_UP, Terminal
 from tests.support.world import calling, eventually, is_running
 
 ASKING = "Allow once?"
+LEAVE_FULL_SCREEN = b"\x1b[?1049l"
+
+
+def is_listed(screen):
+    return "SESSION" in screen or "No sessions yet" in screen
 
 
 def start(world, *flags):
     terminal = Terminal(world, "tui", *world.hosted, *flags, rows=24, columns=80)
-    terminal.wait_for(lambda screen: "SESSION" in screen or "No sessions yet" in screen)
+    terminal.wait_for(is_listed)
     return terminal
 
 
@@ -56,6 +62,22 @@ def test_the_overlay_allows_once_or_denies_and_scrolls_to_its_end(warm):
     tui.assert_unharmed()
 
 
+def test_an_external_agents_tools_are_shown_as_its_claims(warm):
+    warm.model.play(calling("Bash", command="touch made"), Reply(text="Made it.", hold=True))
+    tui = Terminal(warm, "tui", *real_agents.claude(warm))
+    tui.wait_for(is_listed)
+    tui.type("n")
+    tui.wait_for("Enter send")
+    tui.type("go" + ENTER)
+    tui.wait_for(ASKING)
+    tui.type("y" + ENTER)
+
+    tui.wait_for(lambda screen: "~ agent says: Bash touch made: completed" in screen and "Made it." in screen)
+    warm.model.release()
+    screen = tui.wait_for(idle_with("Git shows changes to made"))
+    assert "Claude Code" in screen and "· external ·" in screen and "agent says" not in screen
+
+
 def test_esc_interrupts_and_the_stream_gives_way_to_the_record(warm):
     warm.model.play(Reply(text="Streamed text", hold=True), "Kept words")
     tui = start_in_new_session(warm)
@@ -94,6 +116,15 @@ def test_wide_text_fits_sixty_columns_and_scrolls(warm):
     tui.wait_for(lambda screen: "> 你好" in screen and "more below" in screen)
     tui.type(PAGE_DOWN * 3)
     tui.wait_for(lambda screen: "宽字符" in screen and "more below" not in screen)
+
+
+def test_sigterm_gives_the_terminal_back(warm):
+    tui = start(warm)
+
+    tui.child.kill(signal.SIGTERM)
+
+    assert tui.exit_code() == 128 + signal.SIGTERM
+    assert LEAVE_FULL_SCREEN in tui.raw and b"Traceback" not in tui.raw
 
 
 def test_killing_the_tui_or_its_bridge_loses_no_conversation(warm):

@@ -1,6 +1,8 @@
 """Options and argument types that many commands share."""
 
 import os
+import signal
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -87,9 +89,11 @@ def has_terminal() -> bool:
     return os.isatty(0) and os.isatty(1)
 
 
-def require_terminal() -> None:
+def take_terminal() -> None:
     if not has_terminal():
         raise click.UsageError("This needs a terminal. From a script, use `chat` or `gateway`.")
+    # Unwinding puts the terminal back as it was.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def connect() -> "Client":

@@ -5,7 +5,7 @@ import os
 import click
 
 from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
-from supervisor_clients.cli.options import TEXT, connect, require_terminal, state_option
+from supervisor_clients.cli.options import TEXT, connect, state_option, take_terminal
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.errors import NotFound
 
@@ -22,7 +22,7 @@ def command(session: str | None, latest: bool, choice: EngineChoice) -> None:
     """
     if session and latest:
         raise click.UsageError("Give --session or --continue, not both.")
-    require_terminal()
+    take_terminal()
     from supervisor_clients.repl.app import Repl
 
     client = connect()

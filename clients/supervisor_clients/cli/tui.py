@@ -4,7 +4,7 @@ import click
 
 from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
 from supervisor_clients.cli.gateway import bridge_command
-from supervisor_clients.cli.options import require_terminal, state_option
+from supervisor_clients.cli.options import state_option, take_terminal
 
 
 @engine_flags(default_authority="ask")
@@ -15,7 +15,7 @@ def command(choice: EngineChoice) -> None:
 
     n starts a session, Enter resumes or sends, Esc interrupts, and F2 goes back to the list.
     """
-    require_terminal()
+    take_terminal()
     import asyncio
 
     from supervisor_clients.tui.screen import run_tui

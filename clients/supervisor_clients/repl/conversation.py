@@ -101,6 +101,7 @@ class Conversation:
                     if entry.WhichOneof("entry") in ("attempt", "usage"):
                         self._read_record(turn.attempt.session)
         finally:
+            turn.cancel()
             self._mailbox.post(partial(self._end_turn, turn))
 
     def _read_record(self, name: str) -> None:
