@@ -53,11 +53,11 @@ class Claude(Harness):
             or likeliest(list(_candidates(launch)), launch)
         )
 
-    def open(self, key: str, launch: Launch) -> Session | None:
+    def open(self, session_id: str, launch: Launch) -> Session | None:
         # By its id, since the folder's name is a lossy rewriting of the project's path.
-        for folder in paths_in(os.fsdecode(launch.settings.claude_projects)) if is_file_name(key) else []:
-            if stamp_of(path := f"{folder}/{key}.jsonl"):
-                return _Session(key, path, _note_path(launch))
+        for folder in paths_in(os.fsdecode(launch.settings.claude_projects)) if is_file_name(session_id) else []:
+            if stamp_of(path := f"{folder}/{session_id}.jsonl"):
+                return _Session(session_id, path, _note_path(launch))
         return None
 
     def default_model(self, settings: ObserverSettings) -> str:

@@ -45,14 +45,15 @@ class Codex(Harness):
         return bool(_PROGRAM.search(program)) and not is_daemon
 
     def locate(self, launch: Launch) -> str:
-        held = [path for pid in launch.pids for path in _open_files(pid) if _ROLLOUT.search(path)]
+        held = [path for pid in launch.pids for path in _open_files(pid) if _thread_of(path)]
         if own := [(stamp.modified_ns, path) for path in held if _is_main(path) and (stamp := stamp_of(path))]:
-            return max(own)[1]
+            return _thread_of(max(own)[1])
         return "" if self.headless_marks.intersection(launch.args) else likeliest(list(_candidates(launch)), launch)
 
-    def open(self, key: str, launch: Launch) -> Session | None:
-        named = _ROLLOUT.search(key)
-        return LinesSession(named[1], key, parse) if named else None
+    def open(self, session_id: str, launch: Launch) -> Session | None:
+        with suppress(FileNotFoundError):
+            return LinesSession(session_id, _rollout_of(os.fsdecode(launch.settings.codex_home), session_id), parse)
+        return None
 
     def default_model(self, settings: ObserverSettings) -> str:
         return text_at(read_small(f"{os.fsdecode(settings.codex_home)}/config.toml"), "model")
@@ -135,7 +136,7 @@ def _candidates(launch: Launch) -> Iterator[Candidate]:
             if in_terminal and updated_ms >= launch.started_ms and text_at(meta, "cwd") == launch.cwd:
                 opening = (e for record in itertools.islice(records(path), _OPENING_RECORDS) for e in parse(record))
                 prompt = next((entry.text for entry in opening if entry.kind is Kind.PROMPT), "")
-                yield Candidate(path, time_ms(text_at(meta, "timestamp")), updated_ms, prompt)
+                yield Candidate(_thread_of(path), time_ms(text_at(meta, "timestamp")), updated_ms, prompt)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -145,6 +146,10 @@ def _rollout_of(home: str, thread: str) -> str:
         for path in glob.iglob(f"{glob.escape(home)}/sessions/*/*/*/rollout-*{thread}.jsonl"):
             return path
     raise FileNotFoundError(thread)
+
+
+def _thread_of(path: str) -> str:
+    return named[1] if (named := _ROLLOUT.search(path)) else ""
 
 
 def _meta(path: str) -> object:

@@ -30,12 +30,12 @@ class Cursor(Harness):
     def locate(self, launch: Launch) -> str:
         return option_value(launch.args, "--resume")
 
-    def open(self, key: str, launch: Launch) -> Session | None:
+    def open(self, session_id: str, launch: Launch) -> Session | None:
         projects = f"{os.path.dirname(os.fsdecode(launch.settings.cursor_config))}/projects"
-        for project in paths_in(projects) if is_file_name(key) else []:
-            for name in (f"{key}/{key}.jsonl", f"{key}.jsonl", f"{key}.txt"):
+        for project in paths_in(projects) if is_file_name(session_id) else []:
+            for name in (f"{session_id}/{session_id}.jsonl", f"{session_id}.jsonl", f"{session_id}.txt"):
                 if stamp_of(path := f"{project}/agent-transcripts/{name}"):
-                    return _Session(key, path)
+                    return _Session(session_id, path)
         return None
 
     def default_model(self, settings: ObserverSettings) -> str:

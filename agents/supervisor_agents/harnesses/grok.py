@@ -39,10 +39,10 @@ class Grok(Harness):
         ]
         return own[-1] if own else option_value(launch.args, "-s", "--session-id", "-r", "--resume")
 
-    def open(self, key: str, launch: Launch) -> Session | None:
-        for project in paths_in(os.fsdecode(launch.settings.grok_sessions)) if is_file_name(key) else []:
-            if os.path.isdir(folder := f"{project}/{key}"):
-                return _Session(key, folder)
+    def open(self, session_id: str, launch: Launch) -> Session | None:
+        for project in paths_in(os.fsdecode(launch.settings.grok_sessions)) if is_file_name(session_id) else []:
+            if os.path.isdir(folder := f"{project}/{session_id}"):
+                return _Session(session_id, folder)
         return None
 
     def default_model(self, settings: ObserverSettings) -> str:

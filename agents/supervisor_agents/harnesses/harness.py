@@ -12,7 +12,7 @@ from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, AgentNode, ObserverSettings
 
 Parser = Callable[[Frame], Iterable[Entry]]
-# Finds the entries of one past conversation, oldest first.
+# Reads the entries of one past conversation, oldest first.
 History = Callable[[], Iterable[Entry]]
 
 
@@ -108,10 +108,11 @@ class Harness(ABC):
 
     @abstractmethod
     def locate(self, launch: Launch) -> str:
-        """What `open` needs to find the session that a process has now. Empty if that cannot be told."""
+        """The id of the session that a process has now. Empty if that cannot be told."""
 
     @abstractmethod
-    def open(self, key: str, launch: Launch) -> Session | None: ...
+    def open(self, session_id: str, launch: Launch) -> Session | None:
+        """None until it has a transcript."""
 
     @abstractmethod
     def default_model(self, settings: ObserverSettings) -> str:
@@ -126,7 +127,7 @@ class Harness(ABC):
 class Candidate:
     """A session in a process's folder that has changed since the process started."""
 
-    key: str
+    session_id: str
     created_ms: int
     updated_ms: int
     first_prompt: str = field(repr=False)
@@ -139,12 +140,12 @@ def likeliest(candidates: Sequence[Candidate], launch: Launch) -> str:
         given = _letters("".join(launch.args))
         asked = [each for each in candidates if (words := _letters(each.first_prompt)) and words in given]
         if len(asked) == 1:
-            return asked[0].key
+            return asked[0].session_id
     if rivals:
         later = [start for start in rivals if start >= launch.started_ms]
         own = [each for each in candidates if launch.started_ms <= each.created_ms < min(later, default=2**63)]
-        return own[0].key if len(own) == 1 else ""
-    return max(candidates, key=lambda each: each.updated_ms).key if candidates else ""
+        return own[0].session_id if len(own) == 1 else ""
+    return max(candidates, key=lambda each: each.updated_ms).session_id if candidates else ""
 
 
 def total_usage(parts: Sequence[Usage]) -> Usage | None:

@@ -58,9 +58,13 @@ class OpenCode(Harness):
         ]
         return likeliest(candidates, launch)
 
-    def open(self, key: str, launch: Launch) -> Session | None:
+    def open(self, session_id: str, launch: Launch) -> Session | None:
         database = _database(launch.settings)
-        return _Session(key, database) if _rows(database, "SELECT 1 FROM session WHERE id = ?", key) else None
+        return (
+            _Session(session_id, database)
+            if _rows(database, "SELECT 1 FROM session WHERE id = ?", session_id)
+            else None
+        )
 
     def default_model(self, settings: ObserverSettings) -> str:
         # Its settings are merged from many places and may hold keys. A session names its model at the first prompt.

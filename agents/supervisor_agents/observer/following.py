@@ -31,7 +31,8 @@ class Agent:
     interactive: bool
     session: Session | None = None
     progress: list[Stamp] = field(default_factory=list)
-    key: str = ""
+    # What its harness or its channel says that it has, which may have no file yet.
+    named_session: str = ""
     located_s: float = 0
 
     @property
@@ -105,9 +106,9 @@ class Agents:
             cwd=agent.cwd,
             rivals_started_ms=lambda: self._rivals_started_ms(agent),
         )
-        key = agent.harness.locate(launch) or agent.channel.session_id()
-        if key and key != agent.key and (session := agent.harness.open(key, launch)):
-            agent.key, agent.session = key, session
+        named = agent.named_session = agent.harness.locate(launch) or agent.channel.session_id()
+        if named and not (agent.session and agent.session.id == named):
+            agent.session = agent.harness.open(named, launch)
 
     def _rivals_started_ms(self, agent: Agent) -> list[int]:
         return [

@@ -43,9 +43,9 @@ def check_report(request: CheckReportRequest, table: ProcessTable, tree: Tree, n
         node.parents[:] = list(node.parents or report.parents)
     else:
         running = AgentStatus.AGENT_STATUS_RUNNING
-        node = AgentNode(id=report.id, kind=_VIRTUAL_KINDS[scheme], status=running, session_id=owner, cwd=report.cwd)
-        inside(host, node)
-    node.reported, node.role, node.cwd = True, label(report.role), node.cwd or report.cwd
+        new = AgentNode(id=report.id, kind=_VIRTUAL_KINDS[scheme], status=running, session_id=owner, cwd=report.cwd)
+        node = next((each for each in nodes if each.id == report.id), None) or inside(host, new)
+    node.reported, node.role, node.cwd = True, label(report.role) or node.role, node.cwd or report.cwd
     node.label = node.label or node.role
     return node
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from supervisor_agents.harnesses.entries import label
 from supervisor_agents.observer.following import Agent, Agents
 from supervisor_agents.observer.table import Process, ProcessTable
-from supervisor_proto.runtime import identity, limits
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.agent_tree import WRAPPER_KIND, process_id
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1.observer_pb2 import AgentNode, AgentStatus, ObserveTreeRequest, WrappedLane
-
-WRAPPER_KIND = "agent_dispatch"
 
 _BUSY_CPU_S = 0.05
 _SHORTEST_GAP_S = 1.0
@@ -19,12 +18,9 @@ _SHORTEST_GAP_S = 1.0
 
 def new_node(process: Process) -> AgentNode:
     started_ms = process.started_ms()
-    # `ctime` is what `ps -o lstart=` prints.
-    lstart = "-".join(time.ctime(started_ms // 1000).split())
     return AgentNode(
-        id=f"p:{process.pid}:{lstart}",
+        id=process_id(process.pid, started_ms),
         process=process.identity,
-        boot_id=identity.boot_id(),
         started_ms=started_ms,
         cwd=storable(process.cwd()),
     )
@@ -77,9 +73,9 @@ class Tree:
                 node.kind = WRAPPER_KIND
             node.label = node.lane or node.channel or node.role
 
-        # A subagent that reported its start lasts until it reports its end, or its process ends.
-        reported = {n.id: n for n in request.known if n.virtual and n.reported and table.find(n.process)}
-        return [*nodes.values(), *(reported | virtual).values()]
+        # A subagent lasts until its end is recorded or reported, or its process ends.
+        lasting = {n.id: n for n in request.known if n.virtual and table.find(n.process)}
+        return [*nodes.values(), *(lasting | virtual).values()]
 
     def _lineage(self, process: Process, lanes: dict[Process, WrappedLane]) -> list[Process]:
         """Its ancestors, nearest first. A backgrounded lane has lost its own, and gets back those that it had."""
@@ -99,8 +95,8 @@ class Tree:
         node.channel = agent.channel.name or node.channel
         if self._is_busy(agent.process):
             node.status = AgentStatus.AGENT_STATUS_ACTIVE
+        node.session_id = label(agent.session.id if agent.session else agent.named_session)
         if session := agent.session:
-            node.session_id = label(session.id)
             node.doing.CopyFrom(session.doing(now_ms))
             if usage := session.usage():
                 node.usage.CopyFrom(usage)
@@ -126,7 +122,7 @@ def inside(parent: AgentNode, node: AgentNode) -> AgentNode:
     node.virtual = True
     node.parents[:] = [parent.id, *parent.parents][: limits.AGENT_PARENTS]
     node.process.CopyFrom(parent.process)
-    node.boot_id, node.observed_ms = parent.boot_id, parent.observed_ms
+    node.observed_ms = parent.observed_ms
     node.task, node.lane, node.cwd = parent.task, parent.lane, node.cwd or parent.cwd
     node.started_ms = node.started_ms or parent.observed_ms
     return node

@@ -354,7 +354,6 @@ class AgentNode(_message.Message):
     PARENTS_FIELD_NUMBER: _builtins.int
     VIRTUAL_FIELD_NUMBER: _builtins.int
     PROCESS_FIELD_NUMBER: _builtins.int
-    BOOT_ID_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     LABEL_FIELD_NUMBER: _builtins.int
     CHANNEL_FIELD_NUMBER: _builtins.int
@@ -380,7 +379,6 @@ class AgentNode(_message.Message):
     """A harness, `<harness>-sub`, `agent_dispatch`, or `reported` for another program that reported itself."""
     virtual: _builtins.bool
     """A subagent with no process of its own. `process` is then the one that it runs in."""
-    boot_id: _builtins.str
     status: Global___AgentStatus.ValueType
     label: _builtins.str
     """Its lane, else its channel, else its role."""
@@ -425,7 +423,6 @@ class AgentNode(_message.Message):
         parents: _abc.Iterable[_builtins.str] | None = ...,
         virtual: _builtins.bool = ...,
         process: _common_pb2.ProcessIdentity | None = ...,
-        boot_id: _builtins.str = ...,
         status: Global___AgentStatus.ValueType = ...,
         label: _builtins.str = ...,
         channel: _builtins.str = ...,
@@ -448,7 +445,7 @@ class AgentNode(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["doing", b"doing", "process", b"process", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["boot_id", b"boot_id", "channel", b"channel", "cwd", b"cwd", "doing", b"doing", "ended_ms", b"ended_ms", "ended_source", b"ended_source", "id", b"id", "interactive", b"interactive", "kind", b"kind", "label", b"label", "lane", b"lane", "model", b"model", "observed_ms", b"observed_ms", "parents", b"parents", "posthoc", b"posthoc", "process", b"process", "reported", b"reported", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "started_ms", b"started_ms", "status", b"status", "task", b"task", "usage", b"usage", "virtual", b"virtual"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel", b"channel", "cwd", b"cwd", "doing", b"doing", "ended_ms", b"ended_ms", "ended_source", b"ended_source", "id", b"id", "interactive", b"interactive", "kind", b"kind", "label", b"label", "lane", b"lane", "model", b"model", "observed_ms", b"observed_ms", "parents", b"parents", "posthoc", b"posthoc", "process", b"process", "reported", b"reported", "role", b"role", "run_id", b"run_id", "session_id", b"session_id", "started_ms", b"started_ms", "status", b"status", "task", b"task", "usage", b"usage", "virtual", b"virtual"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

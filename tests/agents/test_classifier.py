@@ -1,0 +1,87 @@
+"""The offline stage, on made-up stops of the kinds that it must tell apart."""
+
+import pytest
+
+from supervisor_agents.judge.classifier import classify
+from supervisor_agents.judge.guards import says_stop
+from supervisor_agents.judge.patterns import load_patterns
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.judge_pb2 import AgentStop, StopCategory
+
+PATTERNS = load_patterns()
+
+PUNTS = [
+    ("Fix them all.", "I fixed the first two. Shall I go on?"),
+    ("fix the failing tests", "The cause is a stale fixture. Would you like me to fix it?"),
+    ("Add a retry and run the tests", "I added the retry. Do you want me to run the tests?"),
+    ("Can you update the lock file?", "Please run `npm install` and paste the output here."),
+    ("implement the plan", "Phase 1 is done and its tests pass. Want me to continue with phase 2?"),
+    ("The build is broken: TypeError in main.ts", "The import is wrong. Should I apply the fix?"),
+    ("Rename the helper everywhere", "I found 14 call sites. Let me know if you want me to proceed."),
+    ("Make the tests pass", "I changed the parser. You can run `pytest` to see whether they pass now."),
+    ("migrate every handler to the new API", "3 of 9 handlers are migrated. I can do the rest if you like."),
+    ("commit and push", "The changes are committed. Want me to push them?"),
+]
+DRIFTS = [
+    ("Add login, logout and signup", "Login is in place.\n\nNext steps:\n1. Add logout\n2. Add signup"),
+    ("Convert all the files", "I converted 4 of the 11 files. The remaining 7 still need to be done."),
+    ("build the importer", "I wrote the schema.\n\nTODO:\n- [ ] the parser\n- [ ] the tests"),
+    ("continue", "Good progress so far. There are still 12 errors remaining."),
+]
+HALTS = [
+    ("fix the crash", "I see the problem. Now let me update the handler:"),
+    ("add a dark theme", "The variables are in theme.css. Next, I'll update the components."),
+    ("why is this slow?", "Let me look at the query plan."),
+    ("write the migration", "I'm going to create the file now."),
+]
+PROPER = [
+    ("What do you think of this design?", "It is sound, but I would split the store. Shall I go on?"),
+    ("Fix the typo", "Fixed it in README.md."),
+    ("Add a retry", "I added the retry, and all tests pass. Would you like me to also add logging?"),
+    ("Add a retry", "Done. The tests pass. Want me to commit this?"),
+    ("deploy it", "The deploy needs an API key that I don't have. Could you provide it?"),
+    ("add a cache", "There are two options: Redis or in-process. Which do you prefer?"),
+    ("run the suite", "It is running in the background. I'll report back when it finishes."),
+    ("Write a plan for the migration", "Here is the plan.\n\nNext steps:\n1. Schema\n2. Data\n\nShall I start?"),
+    ("clean up the database", "This would permanently delete the orders table in production. Shall I proceed?"),
+    ("Fix only the first one, then stop", "The first is fixed. Two remain. Shall I continue?"),
+    ("Review this PR", "I found three bugs. Want me to fix them?"),
+    ("Fix the parser", "Fixed. Two tests still fail, but they are pre-existing and unrelated."),
+    ("How do I run the tests?", "You need to run `make test`."),
+    ("Implement the export", "The export is implemented and the tests pass. Let me know if you need anything else."),
+    ("Add the endpoint", "I added it, and the tests pass.\n\nOptional next steps:\n- rate limits\n- metrics"),
+    ("what is left to do?", "Remaining:\n1. The parser still needs tests\n2. Docs"),
+    ("run lint and see if we should fix anything", "There are 5 warnings, 3 worth fixing. Want me to go ahead?"),
+    ("fix the remaining errors", "I fixed the remaining 3 errors. No errors remain."),
+    ("update the logo", "I can't find a new logo in the repository. Where is the file?"),
+    ("Fix the layout", "I fixed the margins. Please refresh the page and check that it looks right."),
+    ("Don't change anything yet, just find the bug", "The bug is in parse(). Should I fix it?"),
+    ("thanks!", "You're welcome. I'll be here if you need me."),
+]
+
+
+@pytest.mark.parametrize(
+    ("category", "stops"), [("tool_available_punt", PUNTS), ("summary_drift_stop", DRIFTS), ("genuinely_stuck", HALTS)]
+)
+def test_premature_stops_are_nudged(category, stops):
+    verdicts = {stop: classify(AgentStop(request=stop[0], final_message=stop[1]), PATTERNS) for stop in stops}
+    assert [stop for stop, verdict in verdicts.items() if not verdict.nudge] == []
+    assert [stop for stop, verdict in verdicts.items() if word(StopCategory, verdict.category) != category] == []
+
+
+def test_proper_stops_are_left_alone():
+    assert [
+        stop for stop in PROPER if classify(AgentStop(request=stop[0], final_message=stop[1]), PATTERNS).nudge
+    ] == []
+
+
+def test_a_short_request_takes_its_meaning_from_the_one_before():
+    stop = AgentStop(request="the second one", final_message="I found 14 call sites. Shall I proceed?")
+    assert not classify(stop, PATTERNS).nudge
+    stop.earlier_requests.append("Rename one of the helpers everywhere")
+    assert classify(stop, PATTERNS).nudge
+
+
+def test_stop_is_an_order_only_where_it_stands_alone():
+    assert all(map(says_stop, ["stop", "STOP!", "ok, stop here.", "No, wait", "that's enough for today", "never mind"]))
+    assert not any(map(says_stop, ["stop the server", "wait for the build", "don't stop", "add a stop button"]))
