@@ -21,6 +21,8 @@ from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions.attempts import Attempts
 from supervisor_kernel.sessions.recovery import recover
 from supervisor_kernel.sessions.service import SessionService
+from supervisor_kernel.stops.judging import Judging
+from supervisor_kernel.stops.service import StopService
 from supervisor_proto.runtime import board, tracing
 from supervisor_proto.runtime.activity import Activity, configured_idle_ms
 from supervisor_proto.runtime.channels import VERSION_HEADER
@@ -36,7 +38,7 @@ log = logging.getLogger(__name__)
 
 # For the last entries of interrupted turns to reach their clients. One that has stopped reading is then cut off.
 _DRAIN_S = 3
-_SUBJECTS = ("lanes", "observed", "stops")
+_SUBJECTS = ("lanes", "observed")
 
 
 class Kernel(KernelServiceServicer):
@@ -67,6 +69,7 @@ class Kernel(KernelServiceServicer):
                 ApprovalService(db),
                 DelegationService(db),
                 EventService(db),
+                StopService(db, Judging(parts)),
             ]
             for subject in _SUBJECTS:
                 if (files(__package__) / subject / "subject.py").is_file():

@@ -77,9 +77,9 @@ class Service:
             self._starting = self._tasks.start(self._start())
         return await asyncio.shield(self._starting)
 
-    async def call(self, rpc: Callable[[grpc.aio.Channel], Awaitable[T]], address: str = "") -> T:
-        """For calls that are safe to repeat: one that finds the service dead is sent again to its successor."""
-        for _ in range(3):
+    async def call(self, rpc: Callable[[grpc.aio.Channel], Awaitable[T]], address: str = "", tries: int = 3) -> T:
+        """A call that finds the service dead is sent again to its successor. Pass 1 for one that must not be."""
+        for _ in range(tries):
             endpoint = await self.endpoint(address)
             try:
                 return await rpc(endpoint.channel)
@@ -90,7 +90,7 @@ class Service:
             await endpoint.kill_if_frozen()
         if address:
             raise EngineNotReady(f"Nothing answers at {address}. Start that {self.name}, or check the address.")
-        raise ServiceLost(f"The {self.name} service keeps dying. See {self._paths.log}.")
+        raise ServiceLost(f"The {self.name} service died before it could answer. See {self._paths.log}.")
 
     async def stop(self) -> None:
         await self._tasks.cancel()

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from supervisor_agents.judge.passages import Passages, passages_of
+from supervisor_agents.judge.passages import passages_of
 from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Cue, Patterns
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line

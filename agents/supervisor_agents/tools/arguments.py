@@ -66,6 +66,12 @@ class Terminal(Arguments):
     )
 
 
+class OwnCommand(Terminal):
+    """A check or a set-up, which the supervisor runs by itself. No model is offered it."""
+
+    timeout: float | None = Field(gt=0, le=limits.OWN_COMMAND_MS_MAX / 1000)
+
+
 TOOLS: dict[str, type[Arguments]] = {
     "read_file": ReadFile,
     "list_files": ListFiles,
@@ -77,10 +83,10 @@ TOOLS: dict[str, type[Arguments]] = {
 
 
 def parse(tool: str, arguments: str) -> Arguments:
-    if tool not in TOOLS:
+    if not (shape := OwnCommand if tool in ("check", "setup") else TOOLS.get(tool)):
         raise ToolError(f"Unknown tool {tool!r}.")
     try:
-        return TOOLS[tool].model_validate_json(arguments.strip() or "{}")
+        return shape.model_validate_json(arguments.strip() or "{}")
     except ValidationError as error:
         faults = [": ".join([*map(str, fault["loc"]), fault["msg"]]) for fault in error.errors()]
         raise ToolError(f"Invalid arguments for {tool}. {'; '.join(faults)}.") from None

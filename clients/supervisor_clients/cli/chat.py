@@ -14,15 +14,21 @@ from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
 from supervisor_proto.runtime import limits, tracing
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, SupervisorError
 from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, LogEntry
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, Attempt, LogEntry
+from supervisor_proto.v1.stops_pb2 import Goal
+from supervisor_proto.runtime.usage import add_usage
+from supervisor_clients.cli.goal import set_goal
+from supervisor_clients.cli.watched_session import Target
 
 
 @engine_flags(default_authority="read-only")
 @click.command("chat", epilog='Example: agent-supervisor chat --agent opencode --authority ask "Fix the failing test."')
 @click.argument("prompt", type=TEXT)
 @click.option("--session", type=TEXT, metavar="NAME", help="Create or resume this session.")
+@click.option("--goal", type=TEXT, default="", metavar="TEXT", help="Send the agent back until a model finds this met.")
+@click.option("--check", type=TEXT, default="", metavar="CMD", help="Send the agent back until this command exits 0.")
 @result_options
-def command(prompt: str, session: str | None, as_json: bool, choice: EngineChoice) -> int:
+def command(prompt: str, session: str | None, goal: str, check: str, as_json: bool, choice: EngineChoice) -> int:
     """Run one supervised turn.
 
     With - as the PROMPT it is read from standard input. The agent's words go to stdout, and all else to stderr.
@@ -36,6 +42,8 @@ def command(prompt: str, session: str | None, as_json: bool, choice: EngineChoic
     tracing.start("client")
     with tracing.span("agent-supervisor chat"):
         name = client.open_session(session, choice.settings, defaults=choice.defaults).name
+        if goal or check:
+            set_goal(client, Target(name), Goal(condition=goal, check=check))
         turn = client.run_turn(name, prompt, worker=choice.settings.worker, options=choice.options)
         try:
             for entry in Foreground(client, turn, narrator, can_ask=can_ask).entries():
@@ -51,8 +59,11 @@ def command(prompt: str, session: str | None, as_json: bool, choice: EngineChoic
         return exit_codes.INTERRUPTED
     if any(effect["status"] == "outcome_unknown" for effect in activity.effects.values()):
         narrator.line("See what may have run with `agent-supervisor effect pending`.")
+    verdict = turn.verdict
     if as_json:
-        print_json(attempt_json(turn.attempt) | activity.as_json())
+        print_json(attempt_json(activity.whole(turn.attempt)) | activity.as_json() | {"verdict": verdict and to_json(verdict)})
+    if verdict and verdict.goal.status and not verdict.nudged and not verdict.judgement.goal_met:
+        return exit_codes.FAILED
     return exit_codes.FOR_ATTEMPT[turn.attempt.status]
 
 
@@ -68,6 +79,7 @@ class _Activity:
 
     def __init__(self) -> None:
         self.effects: dict[str, Json] = {}
+        self._earlier: list[Attempt] = []
         self._claims: dict[str, Json] = {}
         self._approvals: dict[str, Json] = {}
 
@@ -75,10 +87,20 @@ class _Activity:
         match entry.WhichOneof("entry"):
             case "effect":
                 self.effects[entry.effect.effect_id] = to_json(entry.effect)
+            case "attempt" if entry.attempt.ended_ms:
+                self._earlier.append(entry.attempt)
             case "claim":
                 self._claims[entry.claim.call_id] = to_json(entry.claim)
             case "approval":
                 self._approvals[entry.approval.approval_id] = approval_json(entry.approval)
+
+    def whole(self, last: Attempt) -> Attempt:
+        """The last attempt, with the usage and changes of those that were sent back before it."""
+        for earlier in self._earlier[:-1]:
+            add_usage(last.usage, earlier.usage)
+            known = {change.path for change in last.git.changes}
+            last.git.changes.extend(change for change in earlier.git.changes if change.path not in known)
+        return last
 
     def as_json(self) -> Json:
         kinds = {"effects": self.effects, "claims": self._claims, "approvals": self._approvals}

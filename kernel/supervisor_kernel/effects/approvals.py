@@ -41,23 +41,18 @@ def pages(db: Reader, *, session: str = "", attempt_id: str = "", pending: bool 
     return db.pages(Approval, "approvals", session=session, attempt_id=attempt_id, pending=pending)
 
 
-def refusal(approval: Approval) -> str:
-    """What the model is told about a denial."""
-    return _REFUSALS.get(approval.answered_by, "This was not approved.")
-
-
 def ask_about_effect(tx: Tx, draft: Effect, summary: str) -> Approval:
     """Journal the plan and the question together."""
     effect = effects.journal(tx, draft, rules.AWAITING_APPROVAL)
     request = PermissionRequest(call_id=effect.call_id, tool=effect.tool, kind=effect.kind, summary=summary)
-    return _save(tx, _question(tx, effect.attempt_id, request, effect.effect_id), PENDING)
+    return _ask(tx, _question(tx, effect.attempt_id, request, effect.effect_id))
 
 
 def ask_for_agent(tx: Tx, attempt_id: str, request: PermissionRequest, verdict: rules.Verdict) -> Approval:
     """Record an external agent's request, with its answer where policy gives one."""
     approval = _question(tx, attempt_id, request)
     if verdict is rules.Verdict.ASK:
-        return _save(tx, approval, PENDING)
+        return _ask(tx, approval)
     return _decide(tx, approval, allow=verdict is rules.Verdict.ALLOW, by="policy")
 
 
@@ -102,13 +97,22 @@ def _question(tx: Tx, attempt_id: str, request: PermissionRequest, effect_id: st
     )
 
 
+def _ask(tx: Tx, approval: Approval) -> Approval:
+    options = sessions.get_attempt(tx, approval.attempt_id).options
+    if not options.unattended:
+        return _save(tx, approval, PENDING)
+    approval.refusal = f"Nobody is here to approve this, so it is denied. {rules.describe_allowed(options)}"
+    return _decide(tx, approval, allow=False, by="policy")
+
+
 def _decide(tx: Tx, approval: Approval, *, allow: bool, by: str) -> Approval:
     approval.answered_by, approval.answered_ms = by, tx.now_ms
+    approval.refusal = "" if allow else approval.refusal or _REFUSALS[by]
     _save(tx, approval, ALLOWED if allow else DENIED)
     if approval.effect_id and allow:
         effects.move(tx, effects.get(tx, approval.effect_id), rules.PLANNED)
     elif approval.effect_id:
-        effects.move(tx, effects.get(tx, approval.effect_id), rules.DENIED, refusal(approval))
+        effects.move(tx, effects.get(tx, approval.effect_id), rules.DENIED, approval.refusal)
     return approval
 
 

@@ -58,8 +58,8 @@ class Dispatcher:
             self._last_mutation = {task}
         return task
 
-    async def retry(self, effect: Effect) -> Effect:
-        """Run an effect that a person has planned. A write is planned afresh, against the file as it is now."""
+    async def run_planned(self, effect: Effect) -> Effect:
+        """Run an effect that no model asked for. A write is planned afresh, against the file as it is now."""
         write = None
         if effect.kind in rules.MUTATING:
             plan = await self._tools.request(UseToolsRequest(plan=effect))
@@ -152,4 +152,5 @@ class Dispatcher:
         return await asyncio.shield(self._in_flight.start(see_through()))
 
     def _has_rule_for(self, command: str) -> bool:
-        return rules.is_allowed_by_rule(command, self._attempt.options.allow)
+        options = self._attempt.options
+        return command.strip() in options.allow_exactly or rules.is_allowed_by_rule(command, options.allow)

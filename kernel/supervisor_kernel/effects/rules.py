@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import Authority, PermissionPolicy, ToolKind, ToolSpec
+from supervisor_proto.v1.common_pb2 import Authority, PermissionPolicy, ToolKind, ToolSpec, TurnOptions
 from supervisor_proto.v1.records_pb2 import Effect, EffectStatus, WritePlan
 
 NEW = EffectStatus.EFFECT_STATUS_UNSPECIFIED
@@ -119,6 +119,20 @@ def check_allow_rules(allow: Iterable[str]) -> None:
 def is_allowed_by_rule(command: str, allow: Iterable[str]) -> bool:
     words = _plain_words(command)
     return any(rule and words[: len(rule)] == rule for rule in map(_plain_words, allow))
+
+
+def describe_allowed(options: TurnOptions) -> str:
+    ways = [f"exactly `{command}`" for command in options.allow_exactly]
+    ways += [f"one that starts with `{rule}` and has no shell operator" for rule in options.allow]
+    return f"The commands that you may run: {'; '.join(ways)}." if ways else "You may run no commands."
+
+
+def flag_to_allow(kind: ToolKind.ValueType, summary: str) -> str:
+    """The narrowest flag that would have let this through unasked."""
+    if kind == COMMAND and (words := _plain_words(summary)):
+        has_verb = len(words) > 1 and words[1].isalpha()
+        return f"--allow {shlex.quote(shlex.join(words[: 1 + has_verb]))}"
+    return "--authority edit" if kind == WRITE else "--authority full"
 
 
 def _plain_words(command: str) -> list[str]:

@@ -32,10 +32,8 @@ class EffectService(EffectServiceServicer):
         return api.ResolveEffectResponse(effect=effect)
 
     async def RetryEffect(self, request: api.RetryEffectRequest, context: Context) -> api.RetryEffectResponse:
-        starting = self._attempts.start_retry(request)
-        async with self._attempts.owned_by_caller(starting) as attempt_id:
-            await self._attempts.ended(attempt_id)
-        return api.RetryEffectResponse(effect=next(store.of_attempt(self._db.read, attempt_id)))
+        _, effect = await self._attempts.effect_of(self._attempts.start_retry(request))
+        return api.RetryEffectResponse(effect=effect)
 
 
 class ApprovalService(ApprovalServiceServicer):

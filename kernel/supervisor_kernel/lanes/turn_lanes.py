@@ -3,6 +3,7 @@
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.lanes import store
 from supervisor_kernel.lanes.rules import Finding
+from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import board
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.lanes_pb2 import LANE_KIND_CHILD, LANE_KIND_TURN, Lane
@@ -19,10 +20,13 @@ _FINDINGS = {
 
 
 def show(tx: Tx, attempt: Attempt) -> None:
-    finding = _FINDINGS[attempt.status]
+    session = sessions.get_session(tx, attempt.session)
+    # A job has a lane of its own.
+    if session.job_id or attempt.is_own_command:
+        return
+    finding, parent = _FINDINGS[attempt.status], session.parent
     if tx.value("SELECT 1 FROM approvals WHERE attempt_id = ? AND pending LIMIT 1", attempt.attempt_id):
         finding = Finding(board.WAITING_INPUT, "An approval is waiting. See `agent-supervisor approval list`.")
-    parent = tx.value("SELECT parent FROM sessions WHERE name = ?", attempt.session)
     lane = store.find_run(tx, attempt.attempt_id) or Lane(
         task=parent or attempt.session,
         lane=attempt.session,

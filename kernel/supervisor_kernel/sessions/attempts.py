@@ -1,6 +1,7 @@
-"""Starts and stops attempts: turns, children and a person's retries. The kernel owns their tasks, never a caller."""
+"""Starts and stops attempts: turns, children, retries and checks. The kernel owns their tasks, never a caller."""
 
 import asyncio
+import json
 import logging
 import uuid
 from collections.abc import AsyncIterator, Coroutine
@@ -24,6 +25,7 @@ from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import NotFound, SupervisorError, WrongStatus
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import TIER_HOSTED, AgentIdentity, Environment, Tier
 from supervisor_proto.v1.effects_pb2 import RetryEffectRequest
@@ -49,13 +51,25 @@ class Started(NamedTuple):
     is_new: bool
 
 
+class OwnCommand(NamedTuple):
+    attempt_id: str
+    session: str
+    # "check" or "setup".
+    tool: str
+    command: str
+    timeout_ms: int
+    # An attempt of the turn that it follows, so that stopping that turn stops this too.
+    continues: str = ""
+
+
 class Attempts:
     def __init__(self, db: Database, callouts: Callouts, activity: Activity) -> None:
         self._db, self._callouts, self._activity = db, callouts, activity
         self._tasks = Tasks(_log_unexpected)
         self._closing = False
 
-    async def start_turn(self, request: RunTurnRequest, *, as_child: bool = False) -> Started:
+    async def start_turn(self, request: RunTurnRequest, *, by_owner: bool = False) -> Started:
+        """A child's session takes turns only from its delegation, and a job's from the job. They pass `by_owner`."""
         attempt_id = request.attempt_id or uuid.uuid4().hex
         rules.check_attempt_id(attempt_id)
         rules.check_prompt(request.prompt)
@@ -67,7 +81,9 @@ class Attempts:
         prompt = secrets.redact(request.prompt)
         if self._db.read.has_applied(attempt_id, session.name, prompt) or request.after_cursor:
             return self._on_record(attempt_id)
-        if session.parent and not as_child:
+        if session.job_id and not by_owner:
+            raise WrongStatus(f"Session {session.name} belongs to a job. Use `job reply {session.job_id[:8]} TEXT`.")
+        if session.parent and not by_owner:
             raise WrongStatus(f"Session {session.name} is a child of {session.parent}, and takes no turns of its own.")
         ledger.check_free(session)
         check_holds_no_secret(worker, secrets)
@@ -85,6 +101,7 @@ class Attempts:
             agent=AgentIdentity(name=described.agent_name),
             worker=described.worker,
             options=secrets.redact_message(rules.filled_options(request.options)),
+            turn_id=self._turn_named(request.continues, session),
         )
         crash_point("before_accept")
         if not (accepted := await self._db.write(ledger.accept_turn, attempt, prompt, baseline)):
@@ -110,8 +127,29 @@ class Attempts:
         if not (planned := await self._db.write(ledger.accept_retry, attempt, baseline)):
             return self._on_record(attempt_id)
         accepted, effect = planned
-        self._launch(accepted, self._running(accepted, provisions).run_retry(effect))
+        self._launch(accepted, self._running(accepted, provisions).run_effect(effect))
         return Started(attempt_id, is_new=True)
+
+    async def start_own_command(self, command: OwnCommand, environment: Environment) -> Started:
+        attempt_id, session = command.attempt_id, store.get_session(self._db.read, command.session)
+        secrets = Secrets(environment, session.worker.api_key_env)
+        provisions, _ = await self._provide(session, attempt_id, environment, secrets, with_baseline=False)
+        attempt = Attempt(attempt_id=attempt_id, session=session.name, tier=TIER_HOSTED, is_own_command=True)
+        attempt.turn_id = self._turn_named(command.continues, session)
+        attempt.agent.name, attempt.title = "supervisor", one_line(f"{command.tool}: {command.command}")
+        draft = Effect(effect_id=uuid.uuid4().hex, attempt_id=attempt_id, tool=command.tool, kind=effect_rules.COMMAND)
+        draft.arguments = json.dumps({"command": command.command, "timeout": command.timeout_ms / 1000})
+        if not (planned := await self._db.write(ledger.accept_own_command, attempt, draft)):
+            return self._on_record(attempt_id)
+        accepted, effect = planned
+        self._launch(accepted, self._running(accepted, provisions).run_effect(effect))
+        return Started(attempt_id, is_new=True)
+
+    async def effect_of(self, starting: Coroutine[Any, Any, Started]) -> tuple[Attempt, Effect]:
+        """See an attempt with no engine to its end. It is interrupted if the caller goes away."""
+        async with self.owned_by_caller(starting) as attempt_id:
+            attempt = await self.ended(attempt_id)
+        return attempt, next(effects.of_attempt(self._db.read, attempt_id))
 
     @asynccontextmanager
     async def owned_by_caller(self, starting: Coroutine[Any, Any, Started]) -> AsyncIterator[str]:
@@ -147,13 +185,20 @@ class Attempts:
             raise NotFound(f"Attempt {attempt_id} is no longer on record, and was not run again.")
         return Started(attempt_id, is_new=False)
 
+    def _turn_named(self, attempt_id: str, session: Session) -> str:
+        if not attempt_id:
+            return ""
+        if (attempt := store.get_attempt(self._db.read, attempt_id)).session != session.name:
+            raise NotFound(f"Attempt {attempt_id} is not one of session {session.name}.", field="continues")
+        return rules.turn_of(attempt)
+
     async def _provide(
-        self, session: Session, attempt_id: str, environment: Environment, secrets: Secrets
+        self, session: Session, attempt_id: str, environment: Environment, secrets: Secrets, with_baseline: bool = True
     ) -> tuple[Provisions, GitBaseline]:
         described = await self._callouts.describe_workspace(session.manifest.root)
         rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
         workspace = self._callouts.workspace(described.root, attempt_id, secrets.scrubbed_environment())
-        baseline = await self._callouts.capture_baseline(workspace)
+        baseline = await self._callouts.capture_baseline(workspace) if with_baseline else GitBaseline()
         known_tools = {delegation_rules.TOOL_NAME, *(tool.name for tool in described.tools)}
         return Provisions(
             environment, secrets, workspace, await self._callouts.tool_host.endpoint(), known_tools
@@ -181,7 +226,7 @@ class Attempts:
                 session=delegation.child_session, prompt=prompt, options=parent.options, environment=environment
             )
             try:
-                await self.start_turn(request, as_child=True)
+                await self.start_turn(request, by_owner=True)
             except SupervisorError as error:
                 await self._db.write(delegations.fail_to_start, delegation.delegation_id, str(error))
 

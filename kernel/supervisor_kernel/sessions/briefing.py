@@ -8,7 +8,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_READ, Message
 from supervisor_proto.v1.git_pb2 import ChangeKind
-from supervisor_proto.v1.records_pb2 import Attempt, Effect, EffectStatus, Session
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect, EffectStatus, Session
 
 _MOST_LINES = 100
 _MOST_PATHS = 30
@@ -42,6 +42,8 @@ def _lines(db: Reader, attempt: Attempt) -> list[str]:
         _effect_line(effect)
         for effect in effects.of_attempt(db, attempt.attempt_id)
         if effect.dispatched_ms and effect.kind in effect_rules.MUTATING
+        # The agent hears of a check in the words that send it back.
+        if not (attempt.is_own_command and attempt.status == ATTEMPT_STATUS_COMPLETED)
     ]
     if attempt.tier == TIER_EXTERNAL:
         lines += [

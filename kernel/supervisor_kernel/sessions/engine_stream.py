@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -161,7 +162,7 @@ class EngineStream:
 
     async def _permit(self, request: PermissionRequest) -> Answer:
         approval = await self._dispatcher.permit(request)
-        return Answer(ok=True) if approval.status == approvals.ALLOWED else Answer(text=approvals.refusal(approval))
+        return Answer(ok=True) if approval.status == approvals.ALLOWED else Answer(text=approval.refusal)
 
     def _require_external(self, action: str) -> bool:
         tier = self._accepted.attempt.tier
@@ -178,7 +179,7 @@ class EngineStream:
     def _ending(self, end: End) -> Ending:
         match end.WhichOneof("outcome"):
             case "failed":
-                return rules.failed(end.failed.message, end.failed.kind)
+                return replace(rules.failed(end.failed.message, end.failed.kind), retry_at_ms=end.failed.retry_at_ms)
             case "completed" if not self._identified:
                 return _broken_protocol("it never identified its agent")
             case "completed":

@@ -9,15 +9,17 @@ from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.lanes import turn_lanes
-from supervisor_kernel.sessions import briefing, log, rules, store
+from supervisor_kernel.sessions import briefing, log, rules, spending, store
 from supervisor_kernel.sessions.rules import Ending
+from supervisor_kernel.stops import store as watches
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import Busy, WrongStatus
+from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.runtime.text import clip, one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import (
     FAILURE_KIND_TIER_BROKEN,
     ROLE_ASSISTANT,
+    ROLE_SUPERVISOR,
     ROLE_USER,
     TIER_EXTERNAL,
     Message,
@@ -48,7 +50,9 @@ def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline) ->
         return None
     session = store.get_session(tx, attempt.session)
     check_free(session)
-    turn_input = [*briefing.left_behind(tx, session), Message(role=ROLE_USER, text=prompt)]
+    _check_not_stopped(tx, session, attempt)
+    role = ROLE_SUPERVISOR if attempt.turn_id else ROLE_USER
+    turn_input = [*briefing.left_behind(tx, session), Message(role=role, text=prompt)]
     attempt.title = one_line(prompt)
     _begin(tx, session, attempt, baseline, attempt.options.lease_ms)
     if session.parent:
@@ -81,6 +85,23 @@ def accept_retry(tx: Tx, attempt: Attempt, baseline: GitBaseline) -> tuple[Accep
     return Accepted(session, attempt, []), effects.plan_retry(tx, old, attempt.attempt_id)
 
 
+def accept_own_command(tx: Tx, attempt: Attempt, draft: Effect) -> tuple[Accepted, Effect] | None:
+    """Plan a check or a set-up, in an attempt with no engine. None if that was done before."""
+    if store.find_attempt(tx, attempt.attempt_id):
+        return None
+    session = store.get_session(tx, attempt.session)
+    check_free(session)
+    _check_not_stopped(tx, session, attempt)
+    _begin(tx, session, attempt, GitBaseline(), lease_ms=None)
+    store.save_session(tx, session)
+    return Accepted(session, attempt, []), effects.journal(tx, draft, effect_rules.PLANNED)
+
+
+def _check_not_stopped(db: Reader, session: Session, attempt: Attempt) -> None:
+    if attempt.turn_id and store.was_stopped(db, store.get_attempt(db, attempt.turn_id)):
+        raise Fenced(f"A person has stopped that turn of session {session.name}, so it is not carried on.")
+
+
 def check_free(session: Session) -> None:
     if session.last_status == ATTEMPT_STATUS_RUNNING:
         raise Busy(
@@ -98,6 +119,29 @@ def _begin(tx: Tx, session: Session, attempt: Attempt, baseline: GitBaseline, le
     session.last_attempt_id = attempt.attempt_id
     store.insert_attempt(tx, attempt, baseline, lease_ms)
     turn_lanes.show(tx, attempt)
+
+
+def interrupt(tx: Tx, id_or_prefix: str) -> str:
+    """A person stops the whole of an attempt's turn. Returns the id of that turn's latest attempt."""
+    named = store.get_attempt(tx, id_or_prefix)
+    session = store.get_session(tx, named.session)
+    latest = store.get_attempt(tx, session.last_attempt_id)
+    if rules.turn_of(latest) != rules.turn_of(named):
+        return named.attempt_id
+    session.stopped_generation = session.generation
+    store.save_session(tx, session)
+    stop(tx, latest.attempt_id, "Interrupted by the user.")
+    return latest.attempt_id
+
+
+def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
+    """A budget is enforced in the commit that shows it spent, so nothing can be dispatched after it."""
+    attempt = store.record_output(tx, attempt_id, entry)
+    if entry.HasField("usage"):
+        session = store.get_session(tx, attempt.session)
+        top = store.get_session(tx, session.parent) if session.parent else session
+        if top.HasField("allowance") and (over := spending.excess(spending.of_tree(tx, top), top.allowance)):
+            stop(tx, top.last_attempt_id, over)
 
 
 def stop(tx: Tx, attempt_id: str, reason: str) -> None:
@@ -123,13 +167,14 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     session = store.get_session(tx, attempt.session)
     attempt.status = session.last_status = ending.status
     attempt.error = clip(ending.error, limits.ERROR_MESSAGE_BYTES)
-    attempt.failure = ending.failure
+    attempt.failure, attempt.retry_at_ms = ending.failure, ending.retry_at_ms
     attempt.ended_ms = tx.now_ms
     attempt.git.CopyFrom(git)
     if ending.failure == FAILURE_KIND_TIER_BROKEN:
         attempt.tier = session.tier = TIER_EXTERNAL
-    if ending.status == ATTEMPT_STATUS_COMPLETED and not attempt.retry_of:
+    if ending.status == ATTEMPT_STATUS_COMPLETED and not (attempt.retry_of or attempt.is_own_command):
         _join_conversation(tx, session, attempt, ending)
+        attempt.awaits_verdict = watches.has_goal(tx, session.name)
     store.save_session(tx, session)
     store.save_attempt(tx, attempt)
     store.publish_attempt(tx, attempt, "running", word(AttemptStatus, attempt.status))
@@ -157,6 +202,8 @@ def delete_session(tx: Tx, request_id: str, name: str, *, force: bool) -> None:
     session = store.get_session(tx, name)
     if session.parent:
         raise WrongStatus(f"Session {name} is a child of {session.parent}, and is deleted with it.")
+    if session.job_id:
+        raise WrongStatus(f"Session {name} is the record of job {session.job_id[:8]}, and lasts as long as that does.")
     for member in store.with_children(tx, name):
         check_free(member)
     if delegations.unfinished(tx, name):
@@ -166,7 +213,12 @@ def delete_session(tx: Tx, request_id: str, name: str, *, force: bool) -> None:
             f"Session {name} holds the only record of effect {unknown[0].effect_id[:8]}, whose outcome is unknown. "
             "Settle it with `agent-supervisor effect resolve`, or add --force."
         )
+    erase(tx, name)
+
+
+def erase(tx: Tx, name: str) -> None:
     turn_lanes.forget(tx, name)
+    watches.forget(tx, name)
     store.remove_session(tx, name)
 
 

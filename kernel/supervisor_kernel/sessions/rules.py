@@ -44,6 +44,7 @@ class Ending:
     failure: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED
     messages: Sequence[Message] = ()
     binding: Binding | None = None
+    retry_at_ms: int = 0
 
 
 def failed(error: str, failure: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED) -> Ending:
@@ -68,6 +69,10 @@ def final_ending(attempt: Attempt, reported: Ending, *, lease_expired: bool, lef
     if lease_expired and reported.status == ATTEMPT_STATUS_COMPLETED:
         return lost(LEASE_EXPIRED)
     return reported
+
+
+def turn_of(attempt: Attempt) -> str:
+    return attempt.turn_id or attempt.attempt_id
 
 
 def fence(attempt: Attempt, session_generation: int, lease_expires_ms: int | None, awake_ms: int) -> str:
@@ -180,9 +185,3 @@ def filled_options(options: TurnOptions) -> TurnOptions:
         raise LimitExceeded("A timeout may be ten years at most.", field="options")
     filled.lease_ms = max(filled.lease_ms, limits.LEASE_MS_MIN)
     return filled
-
-
-def add_usage(total: Usage, more: Usage) -> None:
-    for field, count in more.ListFields():
-        # Capped, so that a server's absurd figure cannot overflow the field.
-        setattr(total, field.name, min(getattr(total, field.name) + count, 2**53))

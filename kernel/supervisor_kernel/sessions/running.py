@@ -78,13 +78,13 @@ class RunningAttempt:
         self._tasks.start(open_stream())
         return await self._see_to_the_end(stream.close)
 
-    async def run_retry(self, effect: Effect) -> Attempt:
-        async def retry() -> None:
-            done = await self._dispatcher.retry(effect)
-            succeeded = done.status == effect_rules.SUCCEEDED
+    async def run_effect(self, effect: Effect) -> Attempt:
+        async def perform() -> None:
+            done = await self._dispatcher.run_planned(effect)
+            succeeded = done.status == effect_rules.SUCCEEDED or self._accepted.attempt.is_own_command
             self._end(Ending(ATTEMPT_STATUS_COMPLETED) if succeeded else rules.failed("The retried call failed."))
 
-        self._tasks.start(retry())
+        self._tasks.start(perform())
         return await self._see_to_the_end()
 
     async def _see_to_the_end(self, *closers: Callable[[], Awaitable[None]]) -> Attempt:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from supervisor_kernel.db.database import Database
-from supervisor_kernel.sessions import store
+from supervisor_kernel.sessions import ledger
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.v1.records_pb2 import LogEntry
@@ -63,5 +63,5 @@ class Scribe:
             self._write(LogEntry(text=piece) if self._field == "text" else LogEntry(reasoning=piece))
 
     def _write(self, entry: LogEntry) -> None:
-        self._last_write = self._db.write(store.record_output, self._attempt_id, entry)
+        self._last_write = self._db.write(ledger.record_output, self._attempt_id, entry)
         self._last_write.add_done_callback(lambda write: (error := write.exception()) and self._on_error(error))

@@ -36,8 +36,7 @@ class SessionService(SessionServiceServicer):
         wanted = request.attempt_id
         if request.session and not (wanted := store.get_session(self._db.read, request.session).last_attempt_id):
             raise NotFound(f"Session {request.session} has had no turn yet.")
-        attempt_id = store.get_attempt(self._db.read, wanted).attempt_id
-        await self._db.write(ledger.stop, attempt_id, "Interrupted by the user.")
+        attempt_id = await self._db.write(ledger.interrupt, wanted)
         return api.InterruptTurnResponse(attempt=await self._attempts.ended(attempt_id))
 
     async def GetSession(self, request: api.GetSessionRequest, context: Context) -> api.GetSessionResponse:

@@ -6,6 +6,7 @@ from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.sessions import log, rules
 from supervisor_proto.runtime.errors import Fenced, NotFound
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Message
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.git_pb2 import GitBaseline
@@ -87,6 +88,10 @@ def attempts_after(db: Reader, session: str, generation: int) -> list[Attempt]:
     return db.load_all(Attempt, sql, session, generation)
 
 
+def was_stopped(db: Reader, first_of_turn: Attempt) -> bool:
+    return get_session(db, first_of_turn.session).stopped_generation >= first_of_turn.generation
+
+
 def running_attempts(db: Reader) -> list[Attempt]:
     return db.load_all(Attempt, "SELECT body FROM attempts WHERE running")
 
@@ -157,15 +162,16 @@ def identify(tx: Tx, attempt_id: str, agent: AgentIdentity) -> None:
     save_session(tx, session)
 
 
-def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
+def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
     attempt = fenced(tx, attempt_id)
     log.append(tx, attempt.session, attempt_id, entry)
     if entry.HasField("usage"):
         session = get_session(tx, attempt.session)
-        rules.add_usage(attempt.usage, entry.usage)
-        rules.add_usage(session.usage, entry.usage)
+        add_usage(attempt.usage, entry.usage)
+        add_usage(session.usage, entry.usage)
         save_attempt(tx, attempt)
         save_session(tx, session)
+    return attempt
 
 
 def request_stop(tx: Tx, attempt_id: str, reason: str) -> None:

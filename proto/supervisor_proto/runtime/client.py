@@ -3,18 +3,20 @@
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Generic, Self, TypeVar, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import grpc
 
 from supervisor_proto.runtime import board, daemon, limits
-from supervisor_proto.runtime.connection import Connection, Stream
+from supervisor_proto.runtime.connection import Connection, Feed
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import Busy, LimitExceeded, ServiceLost, Unavailable, VersionMismatch
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.text import storable
+from supervisor_proto.runtime.turn import Turn
 from supervisor_proto.v1 import (
     delegation_pb2,
     delegation_pb2_grpc,
@@ -33,58 +35,14 @@ from supervisor_proto.v1.common_pb2 import Message, TurnOptions, Worker
 from supervisor_proto.v1.records_pb2 import Approval, Attempt, Delegation, Effect, LogEntry, Session
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from supervisor_proto.v1 import stops_pb2, stops_pb2_grpc
+
+__all__ = ["Client", "Feed", "Turn"]
+
 S = TypeVar("S")
 
 _STOP_TIMEOUT_S = 60
-
-
-class Feed(Generic[T]):
-    """Items of a stream that goes on across kernel restarts, with none lost or repeated."""
-
-    def __init__(self, call: object, items: Callable[[Any], Iterable[T]], advance: Callable[[T], None]) -> None:
-        def resume(response: Any) -> None:
-            for item in items(response):
-                advance(item)
-
-        self._stream = cast(Stream[Any], call)
-        self._stream.resume = resume
-        self._items = (item for response in self._stream for item in items(response))
-
-    def __iter__(self) -> Iterator[T]:
-        return self._items
-
-    def cancel(self) -> None:
-        """End the iteration. Safe from any thread."""
-        self._stream.cancel()
-
-
-class Turn(Feed[LogEntry]):
-    """A turn, which runs while it is iterated. Cancelling it, or closing its client, interrupts it."""
-
-    def __init__(self, client: "Client", request: sessions_pb2.RunTurnRequest) -> None:
-        self._client = client
-        self.attempt_id = request.attempt_id
-        # The latest word on the attempt. Its status is unspecified until the kernel has accepted it.
-        self.attempt = Attempt(attempt_id=request.attempt_id, session=request.session)
-
-        def advance(entry: LogEntry) -> None:
-            request.after_cursor = entry.cursor
-            if entry.HasField("attempt"):
-                self.attempt = entry.attempt
-
-        super().__init__(client.sessions.RunTurn(request), lambda response: response.entries, advance)
-
-    def wait(self) -> Attempt:
-        for _ in self:
-            pass
-        return self.attempt
-
-    def interrupt(self) -> Attempt:
-        """Stop the turn and wait for its end, which the iteration then yields. `NotFound` if not yet accepted."""
-        return self._client.sessions.InterruptTurn(
-            sessions_pb2.InterruptTurnRequest(attempt_id=self.attempt_id)
-        ).attempt
 
 
 class Client:
@@ -104,6 +62,14 @@ class Client:
         self.delegations = self.stub(delegation_pb2_grpc.DelegationServiceStub)
         self.events = self.stub(events_pb2_grpc.EventServiceStub)
         self.lanes = self.stub(lanes_pb2_grpc.LaneServiceStub)
+
+    # Loaded on first use, since every command pays for what is imported here.
+
+    @cached_property
+    def stops(self) -> "stops_pb2_grpc.StopServiceStub":
+        from supervisor_proto.v1.stops_pb2_grpc import StopServiceStub
+
+        return self.stub(StopServiceStub)
 
     def __enter__(self) -> Self:
         return self
@@ -258,6 +224,15 @@ class Client:
         return Feed(
             self.lanes.Wait(request), lambda response: [response.advice][: response.HasField("advice")], lambda _: None
         )
+
+    def report_stop(self, request: "stops_pb2.ReportStopRequest") -> "Feed[stops_pb2.ReportStopResponse]":
+        request.request_id = request.request_id or uuid.uuid4().hex
+        return Feed(self.stops.ReportStop(request), lambda response: [response], lambda _: None)
+
+    def withdraw_nudge(self, verdict_id: str) -> "stops_pb2.Verdict":
+        from supervisor_proto.v1.stops_pb2 import WithdrawNudgeRequest
+
+        return self.stops.WithdrawNudge(WithdrawNudgeRequest(verdict_id=verdict_id)).verdict
 
     def _replace_kernel(self, mismatch: VersionMismatch) -> None:
         try:

@@ -2,9 +2,9 @@
 
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import grpc
 
@@ -141,6 +141,26 @@ class Stream(Generic[T]):
                 self._connection.recover(channel, from_rpc_error(error), tries)
             finally:
                 self._call.cancel()
+
+
+class Feed(Generic[T]):
+    """Items of a stream that goes on across kernel restarts, with none lost or repeated."""
+
+    def __init__(self, call: object, items: Callable[[Any], Iterable[T]], advance: Callable[[T], None]) -> None:
+        def resume(response: Any) -> None:
+            for item in items(response):
+                advance(item)
+
+        self._stream = cast(Stream[Any], call)
+        self._stream.resume = resume
+        self._items = (item for response in self._stream for item in items(response))
+
+    def __iter__(self) -> Iterator[T]:
+        return self._items
+
+    def cancel(self) -> None:
+        """End the iteration. Safe from any thread."""
+        self._stream.cancel()
 
 
 def _headers() -> tuple[tuple[str, str], ...]:

@@ -9,6 +9,7 @@ from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
 from supervisor_proto.v1.judge_pb2 import JudgeSettings
+from supervisor_proto.v1.records_pb2 import Session
 
 # Every nudge starts with this, so that none is taken for a person's request.
 NUDGE_MARK = "[Supervisor]"
@@ -17,6 +18,7 @@ JUDGING = "AGENT_SUPERVISOR_JUDGING"
 PATTERNS_FILE = "patterns.json"
 
 _PREFIX = "AGENT_SUPERVISOR_JUDGE"
+_RUNTIMES = {"claude": "claude-code", "codex": "codex", "opencode": "opencode"}
 
 
 def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, str] = os.environ) -> JudgeSettings:
@@ -46,6 +48,15 @@ def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, st
         except InvalidArgument as error:
             settings.problems.append(f"{_PREFIX}_TIMEOUT is ignored: {error}")
     return settings
+
+
+def judge_of_session(session: Session) -> tuple[str, JudgeSettings]:
+    """The runtime and settings for a goal in a session of ours. With no judge configured, its own model is asked."""
+    engine, settings = session.manifest.engine, judge_settings(session.manifest.root)
+    if engine.base_url and not settings.base_url:
+        settings.base_url, settings.api_key_env = engine.base_url, session.worker.api_key_env
+        settings.model = settings.model or engine.model
+    return _RUNTIMES.get(session.worker.agent or engine.kind, ""), settings
 
 
 def user_folder(variables: Mapping[str, str] = os.environ) -> Path:

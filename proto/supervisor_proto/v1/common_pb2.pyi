@@ -392,15 +392,23 @@ class TurnOptions(_message.Message):
     MAX_MODEL_CALLS_FIELD_NUMBER: _builtins.int
     IDLE_TIMEOUT_MS_FIELD_NUMBER: _builtins.int
     LEASE_MS_FIELD_NUMBER: _builtins.int
+    UNATTENDED_FIELD_NUMBER: _builtins.int
+    ALLOW_EXACTLY_FIELD_NUMBER: _builtins.int
     approval_timeout_ms: _builtins.int
     max_model_calls: _builtins.int
     idle_timeout_ms: _builtins.int
     """How long a model or agent may produce nothing while no tool or approval is open."""
     lease_ms: _builtins.int
     """How long the engine may go without a heartbeat before the attempt is fenced."""
+    unattended: _builtins.bool
+    """Nobody is there to approve, so what would be asked is denied at once."""
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Commands that start with one of these word sequences run unasked, unless they hold shell syntax."""
+
+    @_builtins.property
+    def allow_exactly(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """These run unasked when they are the whole command, shell syntax and all."""
 
     def __init__(
         self,
@@ -410,10 +418,12 @@ class TurnOptions(_message.Message):
         max_model_calls: _builtins.int = ...,
         idle_timeout_ms: _builtins.int = ...,
         lease_ms: _builtins.int = ...,
+        unattended: _builtins.bool = ...,
+        allow_exactly: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "approval_timeout_ms", b"approval_timeout_ms", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "unattended", b"unattended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -56,6 +56,8 @@ class DescribeEngineResponse(_message.Message):
     TIER_FIELD_NUMBER: _builtins.int
     SYSTEM_PROMPT_FIELD_NUMBER: _builtins.int
     AGENT_NAME_FIELD_NUMBER: _builtins.int
+    REPORTS_TOKENS_FIELD_NUMBER: _builtins.int
+    REPORTS_COST_FIELD_NUMBER: _builtins.int
     tier: _common_pb2.Tier.ValueType
     """A promise that the kernel holds the engine to. An external engine is offered no tools. Any other that sends a
     claim or asks a permission fails its attempt, which is then recorded as external.
@@ -64,6 +66,9 @@ class DescribeEngineResponse(_message.Message):
     """For a new session that chooses none."""
     agent_name: _builtins.str
     """What to call the agent until it has identified itself."""
+    reports_tokens: _builtins.bool
+    """What its `usage` can be trusted to hold. A budget that could not be measured is refused."""
+    reports_cost: _builtins.bool
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
@@ -76,10 +81,12 @@ class DescribeEngineResponse(_message.Message):
         tier: _common_pb2.Tier.ValueType = ...,
         system_prompt: _builtins.str = ...,
         agent_name: _builtins.str = ...,
+        reports_tokens: _builtins.bool = ...,
+        reports_cost: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "engine", b"engine", "system_prompt", b"system_prompt", "tier", b"tier", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "system_prompt", b"system_prompt", "tier", b"tier", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -396,18 +403,22 @@ class Failed(_message.Message):
 
     KIND_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    RETRY_AT_MS_FIELD_NUMBER: _builtins.int
     kind: _common_pb2.FailureKind.ValueType
     message: _builtins.str
     """The cause and the next step, for a person."""
+    retry_at_ms: _builtins.int
+    """With FAILURE_KIND_RATE_LIMITED: when the limit resets, in milliseconds since the Unix epoch. Zero if unknown."""
     def __init__(
         self,
         *,
         kind: _common_pb2.FailureKind.ValueType = ...,
         message: _builtins.str = ...,
+        retry_at_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "retry_at_ms", b"retry_at_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

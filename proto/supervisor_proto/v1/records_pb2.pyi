@@ -148,7 +148,9 @@ class Session(_message.Message):
     AGENT_FIELD_NUMBER: _builtins.int
     TIER_FIELD_NUMBER: _builtins.int
     TITLE_FIELD_NUMBER: _builtins.int
-    OPEN_TURN_FIELD_NUMBER: _builtins.int
+    STOPPED_GENERATION_FIELD_NUMBER: _builtins.int
+    JOB_ID_FIELD_NUMBER: _builtins.int
+    ALLOWANCE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     generation: _builtins.int
     """That of the latest attempt. Only an attempt of this generation may write."""
@@ -167,8 +169,10 @@ class Session(_message.Message):
     tier: _common_pb2.Tier.ValueType
     title: _builtins.str
     """The start of the first prompt."""
-    open_turn: _builtins.str
-    """Set between the attempts of a turn, while its stop is being judged: that turn's id. The session is busy meanwhile."""
+    stopped_generation: _builtins.int
+    """The generation at which a person last interrupted it. No turn that began by then is ever carried on."""
+    job_id: _builtins.str
+    """The job that it belongs to, if any. Only the job gives it turns."""
     @_builtins.property
     def manifest(self) -> _common_pb2.Manifest: ...
     @_builtins.property
@@ -185,6 +189,8 @@ class Session(_message.Message):
     def agent(self) -> _common_pb2.AgentIdentity:
         """As last observed; before any turn, as the engine described itself."""
 
+    @_builtins.property
+    def allowance(self) -> Global___Allowance: ...
     def __init__(
         self,
         *,
@@ -205,15 +211,74 @@ class Session(_message.Message):
         agent: _common_pb2.AgentIdentity | None = ...,
         tier: _common_pb2.Tier.ValueType = ...,
         title: _builtins.str = ...,
-        open_turn: _builtins.str = ...,
+        stopped_generation: _builtins.int = ...,
+        job_id: _builtins.str = ...,
+        allowance: Global___Allowance | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "open_turn", b"open_turn", "parent", b"parent", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "parent", b"parent", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Session: _TypeAlias = Session  # noqa: Y015
+
+@_typing.final
+class Prices(_message.Message):
+    """US dollars for a million tokens."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INPUT_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    CACHED_INPUT_FIELD_NUMBER: _builtins.int
+    input: _builtins.float
+    output: _builtins.float
+    cached_input: _builtins.float
+    def __init__(
+        self,
+        *,
+        input: _builtins.float = ...,
+        output: _builtins.float = ...,
+        cached_input: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_input", b"cached_input", "input", b"input", "output", b"output"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Prices: _TypeAlias = Prices  # noqa: Y015
+
+@_typing.final
+class Allowance(_message.Message):
+    """The most that a session and its children may spend together. Zero means no limit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MAX_TOKENS_FIELD_NUMBER: _builtins.int
+    MAX_COST_MICROUSD_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    max_tokens: _builtins.int
+    max_cost_microusd: _builtins.int
+    @_builtins.property
+    def prices(self) -> Global___Prices:
+        """For attempts whose engine reports no cost."""
+
+    def __init__(
+        self,
+        *,
+        max_tokens: _builtins.int = ...,
+        max_cost_microusd: _builtins.int = ...,
+        prices: Global___Prices | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["prices", b"prices"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_cost_microusd", b"max_cost_microusd", "max_tokens", b"max_tokens", "prices", b"prices"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Allowance: _TypeAlias = Allowance  # noqa: Y015
 
 @_typing.final
 class Attempt(_message.Message):
@@ -241,8 +306,9 @@ class Attempt(_message.Message):
     STOP_REASON_FIELD_NUMBER: _builtins.int
     RETRY_OF_FIELD_NUMBER: _builtins.int
     TURN_ID_FIELD_NUMBER: _builtins.int
-    IS_CHECK_FIELD_NUMBER: _builtins.int
-    JUDGED_FIELD_NUMBER: _builtins.int
+    IS_OWN_COMMAND_FIELD_NUMBER: _builtins.int
+    AWAITS_VERDICT_FIELD_NUMBER: _builtins.int
+    RETRY_AT_MS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     session: _builtins.str
     generation: _builtins.int
@@ -264,10 +330,12 @@ class Attempt(_message.Message):
     """Set when this is no turn but a person's retry of that effect."""
     turn_id: _builtins.str
     """Set on a nudge or a check that carries on an earlier attempt's turn: the id of that turn's first attempt."""
-    is_check: _builtins.bool
-    """It has no engine, and runs a goal's check. It completes whether or not the check passes."""
-    judged: _builtins.bool
-    """It completed in a session with a goal, so its stop is judged and the turn may go on."""
+    is_own_command: _builtins.bool
+    """It has no engine, and runs a check or a set-up for the supervisor. It completes whatever the exit code."""
+    awaits_verdict: _builtins.bool
+    """It completed in a session with a goal, so its client should report the stop to StopService."""
+    retry_at_ms: _builtins.int
+    """With FAILURE_KIND_RATE_LIMITED: when the provider says that the limit resets. Zero if it does not say."""
     @_builtins.property
     def agent(self) -> _common_pb2.AgentIdentity: ...
     @_builtins.property
@@ -301,12 +369,13 @@ class Attempt(_message.Message):
         stop_reason: _builtins.str = ...,
         retry_of: _builtins.str = ...,
         turn_id: _builtins.str = ...,
-        is_check: _builtins.bool = ...,
-        judged: _builtins.bool = ...,
+        is_own_command: _builtins.bool = ...,
+        awaits_verdict: _builtins.bool = ...,
+        retry_at_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_check", b"is_check", "judged", b"judged", "options", b"options", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "options", b"options", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -437,6 +506,7 @@ class Approval(_message.Message):
     ASKED_MS_FIELD_NUMBER: _builtins.int
     EXPIRES_MS_FIELD_NUMBER: _builtins.int
     ANSWERED_MS_FIELD_NUMBER: _builtins.int
+    REFUSAL_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     session: _builtins.str
     attempt_id: _builtins.str
@@ -453,6 +523,8 @@ class Approval(_message.Message):
     asked_ms: _builtins.int
     expires_ms: _builtins.int
     answered_ms: _builtins.int
+    refusal: _builtins.str
+    """What the agent is told of a denial."""
     def __init__(
         self,
         *,
@@ -469,10 +541,11 @@ class Approval(_message.Message):
         asked_ms: _builtins.int = ...,
         expires_ms: _builtins.int = ...,
         answered_ms: _builtins.int = ...,
+        refusal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered_by", b"answered_by", "answered_ms", b"answered_ms", "approval_id", b"approval_id", "asked_ms", b"asked_ms", "attempt_id", b"attempt_id", "call_id", b"call_id", "effect_id", b"effect_id", "expires_ms", b"expires_ms", "kind", b"kind", "session", b"session", "status", b"status", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered_by", b"answered_by", "answered_ms", b"answered_ms", "approval_id", b"approval_id", "asked_ms", b"asked_ms", "attempt_id", b"attempt_id", "call_id", b"call_id", "effect_id", b"effect_id", "expires_ms", b"expires_ms", "kind", b"kind", "refusal", b"refusal", "session", b"session", "status", b"status", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -140,15 +140,15 @@ class RunTurnRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     AFTER_CURSOR_FIELD_NUMBER: _builtins.int
-    OFFLINE_JUDGE_FIELD_NUMBER: _builtins.int
+    CONTINUES_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Made by the client, and random: 8 to 64 letters, digits and dashes. Left empty, the call cannot be retried."""
     session: _builtins.str
     prompt: _builtins.str
     after_cursor: _builtins.int
     """For a retry: the last cursor seen."""
-    offline_judge: _builtins.bool
-    """The judge of the session's goal may call no model."""
+    continues: _builtins.str
+    """For a nudge: an attempt of the turn that it carries on. The prompt is then the supervisor's words."""
     @_builtins.property
     def worker(self) -> _common_pb2.Worker:
         """Laid over the session's latest worker."""
@@ -167,11 +167,11 @@ class RunTurnRequest(_message.Message):
         options: _common_pb2.TurnOptions | None = ...,
         environment: _common_pb2.Environment | None = ...,
         after_cursor: _builtins.int = ...,
-        offline_judge: _builtins.bool = ...,
+        continues: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_cursor", b"after_cursor", "attempt_id", b"attempt_id", "environment", b"environment", "offline_judge", b"offline_judge", "options", b"options", "prompt", b"prompt", "session", b"session", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_cursor", b"after_cursor", "attempt_id", b"attempt_id", "continues", b"continues", "environment", b"environment", "options", b"options", "prompt", b"prompt", "session", b"session", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

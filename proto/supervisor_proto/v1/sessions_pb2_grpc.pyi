@@ -44,14 +44,13 @@ class SessionServiceStub:
     The turn belongs to the call that started it: if that call goes away, the turn is interrupted.
     A retry with the same `attempt_id` never runs anything again. It streams the entries after `after_cursor`, so
     after a kernel crash it ends with the attempt as `outcome_unknown`.
-    If the session has a goal (see StopService), each completed attempt is `judged`. The stream then goes on with the
-    check's effect, a notice of the verdict and, after a nudge, the next attempt, until the agent is let go.
+    FENCED: a person has interrupted the turn that `continues` names.
     BUSY: the session has a running attempt. ID_REUSED. NOT_FOUND. BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
     """
     InterruptTurn: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.InterruptTurnRequest, _sessions_pb2.InterruptTurnResponse]
     """Records the wish to stop before signalling anything, so the turn cannot complete afterwards. Returns once the
     attempt has ended and its processes are gone. For a turn that has already ended it changes nothing.
-    Any attempt of a turn names the whole turn: no check or nudge follows, and the reply has the agent's last attempt.
+    Any attempt of a turn names the whole turn, so no check or nudge follows.
     """
     GetSession: _grpc.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionRequest, _sessions_pb2.GetSessionResponse]
     """Read-only. NOT_FOUND."""
@@ -89,14 +88,13 @@ class SessionServiceAsyncStub(SessionServiceStub):
     The turn belongs to the call that started it: if that call goes away, the turn is interrupted.
     A retry with the same `attempt_id` never runs anything again. It streams the entries after `after_cursor`, so
     after a kernel crash it ends with the attempt as `outcome_unknown`.
-    If the session has a goal (see StopService), each completed attempt is `judged`. The stream then goes on with the
-    check's effect, a notice of the verdict and, after a nudge, the next attempt, until the agent is let go.
+    FENCED: a person has interrupted the turn that `continues` names.
     BUSY: the session has a running attempt. ID_REUSED. NOT_FOUND. BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
     """
     InterruptTurn: _aio.UnaryUnaryMultiCallable[_sessions_pb2.InterruptTurnRequest, _sessions_pb2.InterruptTurnResponse]  # type: ignore[assignment]
     """Records the wish to stop before signalling anything, so the turn cannot complete afterwards. Returns once the
     attempt has ended and its processes are gone. For a turn that has already ended it changes nothing.
-    Any attempt of a turn names the whole turn: no check or nudge follows, and the reply has the agent's last attempt.
+    Any attempt of a turn names the whole turn, so no check or nudge follows.
     """
     GetSession: _aio.UnaryUnaryMultiCallable[_sessions_pb2.GetSessionRequest, _sessions_pb2.GetSessionResponse]  # type: ignore[assignment]
     """Read-only. NOT_FOUND."""
@@ -143,8 +141,7 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
         The turn belongs to the call that started it: if that call goes away, the turn is interrupted.
         A retry with the same `attempt_id` never runs anything again. It streams the entries after `after_cursor`, so
         after a kernel crash it ends with the attempt as `outcome_unknown`.
-        If the session has a goal (see StopService), each completed attempt is `judged`. The stream then goes on with the
-        check's effect, a notice of the verdict and, after a nudge, the next attempt, until the agent is let go.
+        FENCED: a person has interrupted the turn that `continues` names.
         BUSY: the session has a running attempt. ID_REUSED. NOT_FOUND. BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
         """
 
@@ -156,7 +153,7 @@ class SessionServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_sessions_pb2.InterruptTurnResponse, _abc.Awaitable[_sessions_pb2.InterruptTurnResponse]]:
         """Records the wish to stop before signalling anything, so the turn cannot complete afterwards. Returns once the
         attempt has ended and its processes are gone. For a turn that has already ended it changes nothing.
-        Any attempt of a turn names the whole turn: no check or nudge follows, and the reply has the agent's last attempt.
+        Any attempt of a turn names the whole turn, so no check or nudge follows.
         """
 
     @_abc_1.abstractmethod

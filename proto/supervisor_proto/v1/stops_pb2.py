@@ -26,57 +26,57 @@ from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_commo
 from supervisor_proto.v1 import judge_pb2 as supervisor__proto_dot_v1_dot_judge__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/stops.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1fsupervisor_proto/v1/judge.proto\"\x83\x01\n\x04Goal\x12\x11\n\tcondition\x18\x01 \x01(\t\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12\x18\n\x10\x63heck_timeout_ms\x18\x03 \x01(\x04\x12/\n\x06status\x18\x04 \x01(\x0e\x32\x1f.supervisor_proto.v1.GoalStatus\x12\x0e\n\x06set_ms\x18\x05 \x01(\x03\"\xf7\x02\n\x05Watch\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0f\n\x07runtime\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12,\n\x04mode\x18\x04 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchMode\x12\'\n\x04goal\x18\x05 \x01(\x0b\x32\x19.supervisor_proto.v1.Goal\x12\x0e\n\x06\x62udget\x18\x06 \x01(\r\x12\x15\n\rchosen_budget\x18\x07 \x01(\r\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12/\n\x06nudged\x18\t \x03(\x0b\x32\x1f.supervisor_proto.v1.NudgedStop\x12\x17\n\x0flast_verdict_id\x18\n \x01(\t\x12\x13\n\x0blast_reason\x18\x0b \x01(\t\x12\x12\n\nupdated_ms\x18\x0c \x01(\x03\x12\x34\n\x08settings\x18\r \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\"\xe8\x02\n\x07Verdict\x12\x12\n\nverdict_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\r\n\x05\x61t_ms\x18\x03 \x01(\x03\x12,\n\x04stop\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x31\n\tjudgement\x18\x05 \x01(\x0b\x32\x1e.supervisor_proto.v1.Judgement\x12\x31\n\x07outcome\x18\x06 \x01(\x0e\x32 .supervisor_proto.v1.StopOutcome\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x14\n\x0cneeds_person\x18\x08 \x01(\x08\x12\x0e\n\x06nudges\x18\t \x01(\r\x12\x0e\n\x06\x62udget\x18\n \x01(\r\x12\'\n\x04goal\x18\x0b \x01(\x0b\x32\x19.supervisor_proto.v1.Goal\x12\x17\n\x0f\x63heck_effect_id\x18\x0c \x01(\t\x12\r\n\x05wrong\x18\r \x01(\x08\"\xe6\x01\n\x11ReportStopRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12,\n\x04hook\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.HookInput\x12\x34\n\x08settings\x18\x05 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Environment\"C\n\x12ReportStopResponse\x12-\n\x07verdict\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"*\n\x14WithdrawNudgeRequest\x12\x12\n\nverdict_id\x18\x01 \x01(\t\"F\n\x15WithdrawNudgeResponse\x12-\n\x07verdict\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"\"\n\x0fGetWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"=\n\x10GetWatchResponse\x12)\n\x05watch\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Watch\"\'\n\x12\x46indWatchesRequest\x12\x11\n\tdirectory\x18\x01 \x01(\t\"B\n\x13\x46indWatchesResponse\x12+\n\x07watches\x18\x01 \x03(\x0b\x32\x1a.supervisor_proto.v1.Watch\"\xae\x02\n\x12UpdateWatchRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12)\n\x04goal\x18\x03 \x01(\x0b\x32\x19.supervisor_proto.v1.GoalH\x00\x12\x10\n\x06\x62udget\x18\x04 \x01(\rH\x00\x12.\n\x04mode\x18\x05 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchModeH\x00\x12\x0f\n\x07runtime\x18\x06 \x01(\t\x12\x34\n\x08settings\x18\x07 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x08 \x01(\x0b\x32 .supervisor_proto.v1.EnvironmentB\x08\n\x06\x63hange\"@\n\x13UpdateWatchResponse\x12)\n\x05watch\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Watch\"e\n\x13ListVerdictsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04last\x18\x02 \x01(\r\x12\x12\n\nonly_wrong\x18\x03 \x01(\x08\x12\x1b\n\x13only_needing_person\x18\x04 \x01(\x08\"F\n\x14ListVerdictsResponse\x12.\n\x08verdicts\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"7\n\x12MarkVerdictRequest\x12\x12\n\nverdict_id\x18\x01 \x01(\t\x12\r\n\x05wrong\x18\x02 \x01(\x08\"D\n\x13MarkVerdictResponse\x12-\n\x07verdict\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"Q\n\x15GetJudgeStatusRequest\x12\x38\n\x05judge\x18\x01 \x01(\x0b\x32).supervisor_proto.v1.DescribeJudgeRequest\"\x86\x02\n\x16GetJudgeStatusResponse\x12\x39\n\x05judge\x18\x01 \x01(\x0b\x32*.supervisor_proto.v1.DescribeJudgeResponse\x12\x34\n\x0c\x64\x65\x66\x61ult_mode\x18\x02 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchMode\x12\r\n\x05stops\x18\x03 \x01(\r\x12\x0e\n\x06nudged\x18\x04 \x01(\r\x12\x16\n\x0eneeding_person\x18\x05 \x01(\r\x12\x10\n\x08\x66\x61ilures\x18\x06 \x01(\r\x12\x32\n\x0clast_failure\x18\x07 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict*e\n\tWatchMode\x12\x1a\n\x16WATCH_MODE_UNSPECIFIED\x10\x00\x12\x11\n\rWATCH_MODE_ON\x10\x01\x12\x12\n\x0eWATCH_MODE_OFF\x10\x02\x12\x15\n\x11WATCH_MODE_SHADOW\x10\x03*q\n\nGoalStatus\x12\x1b\n\x17GOAL_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12GOAL_STATUS_ACTIVE\x10\x01\x12\x13\n\x0fGOAL_STATUS_MET\x10\x02\x12\x19\n\x15GOAL_STATUS_EXHAUSTED\x10\x03*\xb6\x01\n\x0bStopOutcome\x12\x1c\n\x18STOP_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13STOP_OUTCOME_LET_GO\x10\x01\x12\x17\n\x13STOP_OUTCOME_NUDGED\x10\x02\x12\x19\n\x15STOP_OUTCOME_SHADOWED\x10\x03\x12\x1e\n\x1aSTOP_OUTCOME_OUT_OF_BUDGET\x10\x04\x12\x1c\n\x18STOP_OUTCOME_UNDELIVERED\x10\x05\x32\xa5\x06\n\x0bStopService\x12]\n\nReportStop\x12&.supervisor_proto.v1.ReportStopRequest\x1a\'.supervisor_proto.v1.ReportStopResponse\x12\x66\n\rWithdrawNudge\x12).supervisor_proto.v1.WithdrawNudgeRequest\x1a*.supervisor_proto.v1.WithdrawNudgeResponse\x12W\n\x08GetWatch\x12$.supervisor_proto.v1.GetWatchRequest\x1a%.supervisor_proto.v1.GetWatchResponse\x12`\n\x0b\x46indWatches\x12\'.supervisor_proto.v1.FindWatchesRequest\x1a(.supervisor_proto.v1.FindWatchesResponse\x12`\n\x0bUpdateWatch\x12\'.supervisor_proto.v1.UpdateWatchRequest\x1a(.supervisor_proto.v1.UpdateWatchResponse\x12\x65\n\x0cListVerdicts\x12(.supervisor_proto.v1.ListVerdictsRequest\x1a).supervisor_proto.v1.ListVerdictsResponse0\x01\x12`\n\x0bMarkVerdict\x12\'.supervisor_proto.v1.MarkVerdictRequest\x1a(.supervisor_proto.v1.MarkVerdictResponse\x12i\n\x0eGetJudgeStatus\x12*.supervisor_proto.v1.GetJudgeStatusRequest\x1a+.supervisor_proto.v1.GetJudgeStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/stops.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1fsupervisor_proto/v1/judge.proto\"\x83\x01\n\x04Goal\x12\x11\n\tcondition\x18\x01 \x01(\t\x12\r\n\x05\x63heck\x18\x02 \x01(\t\x12\x18\n\x10\x63heck_timeout_ms\x18\x03 \x01(\x04\x12/\n\x06status\x18\x04 \x01(\x0e\x32\x1f.supervisor_proto.v1.GoalStatus\x12\x0e\n\x06set_ms\x18\x05 \x01(\x03\"\xc1\x02\n\x05Watch\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0f\n\x07runtime\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12,\n\x04mode\x18\x04 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchMode\x12\'\n\x04goal\x18\x05 \x01(\x0b\x32\x19.supervisor_proto.v1.Goal\x12\x0e\n\x06\x62udget\x18\x06 \x01(\r\x12\x15\n\rchosen_budget\x18\x07 \x01(\r\x12\x12\n\nrequest_id\x18\x08 \x01(\t\x12/\n\x06nudged\x18\t \x03(\x0b\x32\x1f.supervisor_proto.v1.NudgedStop\x12\x17\n\x0flast_verdict_id\x18\n \x01(\t\x12\x13\n\x0blast_reason\x18\x0b \x01(\t\x12\x12\n\nupdated_ms\x18\x0c \x01(\x03\"\xf8\x02\n\x07Verdict\x12\x12\n\nverdict_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\r\n\x05\x61t_ms\x18\x03 \x01(\x03\x12,\n\x04stop\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x31\n\tjudgement\x18\x05 \x01(\x0b\x32\x1e.supervisor_proto.v1.Judgement\x12\x31\n\x07outcome\x18\x06 \x01(\x0e\x32 .supervisor_proto.v1.StopOutcome\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x14\n\x0cneeds_person\x18\x08 \x01(\x08\x12\x0e\n\x06nudges\x18\t \x01(\r\x12\x0e\n\x06\x62udget\x18\n \x01(\r\x12\'\n\x04goal\x18\x0b \x01(\x0b\x32\x19.supervisor_proto.v1.Goal\x12\x17\n\x0f\x63heck_effect_id\x18\x0c \x01(\t\x12\r\n\x05wrong\x18\r \x01(\x08\x12\x0e\n\x06nudged\x18\x0e \x01(\x08\"\x88\x02\n\x11ReportStopRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12.\n\x04hook\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.HookInputH\x00\x12\x14\n\nattempt_id\x18\x03 \x01(\tH\x00\x12\x11\n\tdirectory\x18\x04 \x01(\t\x12\x0f\n\x07runtime\x18\x05 \x01(\t\x12\x34\n\x08settings\x18\x06 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x07 \x01(\x0b\x32 .supervisor_proto.v1.EnvironmentB\x08\n\x06source\"e\n\x12ReportStopResponse\x12\x12\n\x08\x63hecking\x18\x01 \x01(\tH\x00\x12/\n\x07verdict\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.VerdictH\x00\x42\n\n\x08progress\"*\n\x14WithdrawNudgeRequest\x12\x12\n\nverdict_id\x18\x01 \x01(\t\"F\n\x15WithdrawNudgeResponse\x12-\n\x07verdict\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"\"\n\x0fGetWatchRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"=\n\x10GetWatchResponse\x12)\n\x05watch\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Watch\"\'\n\x12\x46indWatchesRequest\x12\x11\n\tdirectory\x18\x01 \x01(\t\"B\n\x13\x46indWatchesResponse\x12+\n\x07watches\x18\x01 \x03(\x0b\x32\x1a.supervisor_proto.v1.Watch\"\xae\x02\n\x12UpdateWatchRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12)\n\x04goal\x18\x03 \x01(\x0b\x32\x19.supervisor_proto.v1.GoalH\x00\x12\x10\n\x06\x62udget\x18\x04 \x01(\rH\x00\x12.\n\x04mode\x18\x05 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchModeH\x00\x12\x0f\n\x07runtime\x18\x06 \x01(\t\x12\x34\n\x08settings\x18\x07 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x08 \x01(\x0b\x32 .supervisor_proto.v1.EnvironmentB\x08\n\x06\x63hange\"@\n\x13UpdateWatchResponse\x12)\n\x05watch\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Watch\"H\n\x13ListVerdictsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x0c\n\x04last\x18\x02 \x01(\r\x12\x12\n\nonly_wrong\x18\x03 \x01(\x08\"F\n\x14ListVerdictsResponse\x12.\n\x08verdicts\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"7\n\x12MarkVerdictRequest\x12\x12\n\nverdict_id\x18\x01 \x01(\t\x12\r\n\x05wrong\x18\x02 \x01(\x08\"D\n\x13MarkVerdictResponse\x12-\n\x07verdict\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"Q\n\x15GetJudgeStatusRequest\x12\x38\n\x05judge\x18\x01 \x01(\x0b\x32).supervisor_proto.v1.DescribeJudgeRequest\"\x86\x02\n\x16GetJudgeStatusResponse\x12\x39\n\x05judge\x18\x01 \x01(\x0b\x32*.supervisor_proto.v1.DescribeJudgeResponse\x12\x34\n\x0c\x64\x65\x66\x61ult_mode\x18\x02 \x01(\x0e\x32\x1e.supervisor_proto.v1.WatchMode\x12\r\n\x05stops\x18\x03 \x01(\r\x12\x0e\n\x06nudged\x18\x04 \x01(\r\x12\x16\n\x0eneeding_person\x18\x05 \x01(\r\x12\x10\n\x08\x66\x61ilures\x18\x06 \x01(\r\x12\x32\n\x0clast_failure\x18\x07 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict*e\n\tWatchMode\x12\x1a\n\x16WATCH_MODE_UNSPECIFIED\x10\x00\x12\x11\n\rWATCH_MODE_ON\x10\x01\x12\x12\n\x0eWATCH_MODE_OFF\x10\x02\x12\x15\n\x11WATCH_MODE_SHADOW\x10\x03*q\n\nGoalStatus\x12\x1b\n\x17GOAL_STATUS_UNSPECIFIED\x10\x00\x12\x16\n\x12GOAL_STATUS_ACTIVE\x10\x01\x12\x13\n\x0fGOAL_STATUS_MET\x10\x02\x12\x19\n\x15GOAL_STATUS_EXHAUSTED\x10\x03*\xb6\x01\n\x0bStopOutcome\x12\x1c\n\x18STOP_OUTCOME_UNSPECIFIED\x10\x00\x12\x17\n\x13STOP_OUTCOME_LET_GO\x10\x01\x12\x17\n\x13STOP_OUTCOME_NUDGED\x10\x02\x12\x19\n\x15STOP_OUTCOME_SHADOWED\x10\x03\x12\x1e\n\x1aSTOP_OUTCOME_OUT_OF_BUDGET\x10\x04\x12\x1c\n\x18STOP_OUTCOME_UNDELIVERED\x10\x05\x32\xa7\x06\n\x0bStopService\x12_\n\nReportStop\x12&.supervisor_proto.v1.ReportStopRequest\x1a\'.supervisor_proto.v1.ReportStopResponse0\x01\x12\x66\n\rWithdrawNudge\x12).supervisor_proto.v1.WithdrawNudgeRequest\x1a*.supervisor_proto.v1.WithdrawNudgeResponse\x12W\n\x08GetWatch\x12$.supervisor_proto.v1.GetWatchRequest\x1a%.supervisor_proto.v1.GetWatchResponse\x12`\n\x0b\x46indWatches\x12\'.supervisor_proto.v1.FindWatchesRequest\x1a(.supervisor_proto.v1.FindWatchesResponse\x12`\n\x0bUpdateWatch\x12\'.supervisor_proto.v1.UpdateWatchRequest\x1a(.supervisor_proto.v1.UpdateWatchResponse\x12\x65\n\x0cListVerdicts\x12(.supervisor_proto.v1.ListVerdictsRequest\x1a).supervisor_proto.v1.ListVerdictsResponse0\x01\x12`\n\x0bMarkVerdict\x12\'.supervisor_proto.v1.MarkVerdictRequest\x1a(.supervisor_proto.v1.MarkVerdictResponse\x12i\n\x0eGetJudgeStatus\x12*.supervisor_proto.v1.GetJudgeStatusRequest\x1a+.supervisor_proto.v1.GetJudgeStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.stops_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WATCHMODE']._serialized_start=2645
-  _globals['_WATCHMODE']._serialized_end=2746
-  _globals['_GOALSTATUS']._serialized_start=2748
-  _globals['_GOALSTATUS']._serialized_end=2861
-  _globals['_STOPOUTCOME']._serialized_start=2864
-  _globals['_STOPOUTCOME']._serialized_end=3046
+  _globals['_WATCHMODE']._serialized_start=2646
+  _globals['_WATCHMODE']._serialized_end=2747
+  _globals['_GOALSTATUS']._serialized_start=2749
+  _globals['_GOALSTATUS']._serialized_end=2862
+  _globals['_STOPOUTCOME']._serialized_start=2865
+  _globals['_STOPOUTCOME']._serialized_end=3047
   _globals['_GOAL']._serialized_start=124
   _globals['_GOAL']._serialized_end=255
   _globals['_WATCH']._serialized_start=258
-  _globals['_WATCH']._serialized_end=633
-  _globals['_VERDICT']._serialized_start=636
-  _globals['_VERDICT']._serialized_end=996
-  _globals['_REPORTSTOPREQUEST']._serialized_start=999
-  _globals['_REPORTSTOPREQUEST']._serialized_end=1229
-  _globals['_REPORTSTOPRESPONSE']._serialized_start=1231
-  _globals['_REPORTSTOPRESPONSE']._serialized_end=1298
-  _globals['_WITHDRAWNUDGEREQUEST']._serialized_start=1300
-  _globals['_WITHDRAWNUDGEREQUEST']._serialized_end=1342
-  _globals['_WITHDRAWNUDGERESPONSE']._serialized_start=1344
-  _globals['_WITHDRAWNUDGERESPONSE']._serialized_end=1414
-  _globals['_GETWATCHREQUEST']._serialized_start=1416
-  _globals['_GETWATCHREQUEST']._serialized_end=1450
-  _globals['_GETWATCHRESPONSE']._serialized_start=1452
-  _globals['_GETWATCHRESPONSE']._serialized_end=1513
-  _globals['_FINDWATCHESREQUEST']._serialized_start=1515
-  _globals['_FINDWATCHESREQUEST']._serialized_end=1554
-  _globals['_FINDWATCHESRESPONSE']._serialized_start=1556
-  _globals['_FINDWATCHESRESPONSE']._serialized_end=1622
-  _globals['_UPDATEWATCHREQUEST']._serialized_start=1625
-  _globals['_UPDATEWATCHREQUEST']._serialized_end=1927
-  _globals['_UPDATEWATCHRESPONSE']._serialized_start=1929
-  _globals['_UPDATEWATCHRESPONSE']._serialized_end=1993
-  _globals['_LISTVERDICTSREQUEST']._serialized_start=1995
-  _globals['_LISTVERDICTSREQUEST']._serialized_end=2096
-  _globals['_LISTVERDICTSRESPONSE']._serialized_start=2098
-  _globals['_LISTVERDICTSRESPONSE']._serialized_end=2168
-  _globals['_MARKVERDICTREQUEST']._serialized_start=2170
-  _globals['_MARKVERDICTREQUEST']._serialized_end=2225
-  _globals['_MARKVERDICTRESPONSE']._serialized_start=2227
-  _globals['_MARKVERDICTRESPONSE']._serialized_end=2295
-  _globals['_GETJUDGESTATUSREQUEST']._serialized_start=2297
-  _globals['_GETJUDGESTATUSREQUEST']._serialized_end=2378
-  _globals['_GETJUDGESTATUSRESPONSE']._serialized_start=2381
-  _globals['_GETJUDGESTATUSRESPONSE']._serialized_end=2643
-  _globals['_STOPSERVICE']._serialized_start=3049
-  _globals['_STOPSERVICE']._serialized_end=3854
+  _globals['_WATCH']._serialized_end=579
+  _globals['_VERDICT']._serialized_start=582
+  _globals['_VERDICT']._serialized_end=958
+  _globals['_REPORTSTOPREQUEST']._serialized_start=961
+  _globals['_REPORTSTOPREQUEST']._serialized_end=1225
+  _globals['_REPORTSTOPRESPONSE']._serialized_start=1227
+  _globals['_REPORTSTOPRESPONSE']._serialized_end=1328
+  _globals['_WITHDRAWNUDGEREQUEST']._serialized_start=1330
+  _globals['_WITHDRAWNUDGEREQUEST']._serialized_end=1372
+  _globals['_WITHDRAWNUDGERESPONSE']._serialized_start=1374
+  _globals['_WITHDRAWNUDGERESPONSE']._serialized_end=1444
+  _globals['_GETWATCHREQUEST']._serialized_start=1446
+  _globals['_GETWATCHREQUEST']._serialized_end=1480
+  _globals['_GETWATCHRESPONSE']._serialized_start=1482
+  _globals['_GETWATCHRESPONSE']._serialized_end=1543
+  _globals['_FINDWATCHESREQUEST']._serialized_start=1545
+  _globals['_FINDWATCHESREQUEST']._serialized_end=1584
+  _globals['_FINDWATCHESRESPONSE']._serialized_start=1586
+  _globals['_FINDWATCHESRESPONSE']._serialized_end=1652
+  _globals['_UPDATEWATCHREQUEST']._serialized_start=1655
+  _globals['_UPDATEWATCHREQUEST']._serialized_end=1957
+  _globals['_UPDATEWATCHRESPONSE']._serialized_start=1959
+  _globals['_UPDATEWATCHRESPONSE']._serialized_end=2023
+  _globals['_LISTVERDICTSREQUEST']._serialized_start=2025
+  _globals['_LISTVERDICTSREQUEST']._serialized_end=2097
+  _globals['_LISTVERDICTSRESPONSE']._serialized_start=2099
+  _globals['_LISTVERDICTSRESPONSE']._serialized_end=2169
+  _globals['_MARKVERDICTREQUEST']._serialized_start=2171
+  _globals['_MARKVERDICTREQUEST']._serialized_end=2226
+  _globals['_MARKVERDICTRESPONSE']._serialized_start=2228
+  _globals['_MARKVERDICTRESPONSE']._serialized_end=2296
+  _globals['_GETJUDGESTATUSREQUEST']._serialized_start=2298
+  _globals['_GETJUDGESTATUSREQUEST']._serialized_end=2379
+  _globals['_GETJUDGESTATUSRESPONSE']._serialized_start=2382
+  _globals['_GETJUDGESTATUSRESPONSE']._serialized_end=2644
+  _globals['_STOPSERVICE']._serialized_start=3050
+  _globals['_STOPSERVICE']._serialized_end=3857
 # @@protoc_insertion_point(module_scope)

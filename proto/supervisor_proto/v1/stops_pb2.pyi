@@ -111,7 +111,7 @@ class Goal(_message.Message):
     check: _builtins.str
     """A shell command that must exit 0. The supervisor runs it, as a journaled effect."""
     check_timeout_ms: _builtins.int
-    """Zero means the longest that a command may take."""
+    """Zero means the default."""
     status: Global___GoalStatus.ValueType
     set_ms: _builtins.int
     def __init__(
@@ -149,7 +149,6 @@ class Watch(_message.Message):
     LAST_VERDICT_ID_FIELD_NUMBER: _builtins.int
     LAST_REASON_FIELD_NUMBER: _builtins.int
     UPDATED_MS_FIELD_NUMBER: _builtins.int
-    SETTINGS_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     runtime: _builtins.str
     """As in AgentStop."""
@@ -168,10 +167,6 @@ class Watch(_message.Message):
     def goal(self) -> Global___Goal: ...
     @_builtins.property
     def nudged(self) -> _containers.RepeatedCompositeFieldContainer[_judge_pb2.NudgedStop]: ...
-    @_builtins.property
-    def settings(self) -> _judge_pb2.JudgeSettings:
-        """Those that the goal was set with. A session of ours is judged by them; a hook sends its own."""
-
     def __init__(
         self,
         *,
@@ -187,11 +182,10 @@ class Watch(_message.Message):
         last_verdict_id: _builtins.str = ...,
         last_reason: _builtins.str = ...,
         updated_ms: _builtins.int = ...,
-        settings: _judge_pb2.JudgeSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "chosen_budget", b"chosen_budget", "directory", b"directory", "goal", b"goal", "last_reason", b"last_reason", "last_verdict_id", b"last_verdict_id", "mode", b"mode", "nudged", b"nudged", "request_id", b"request_id", "runtime", b"runtime", "session", b"session", "settings", b"settings", "updated_ms", b"updated_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "chosen_budget", b"chosen_budget", "directory", b"directory", "goal", b"goal", "last_reason", b"last_reason", "last_verdict_id", b"last_verdict_id", "mode", b"mode", "nudged", b"nudged", "request_id", b"request_id", "runtime", b"runtime", "session", b"session", "updated_ms", b"updated_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -216,6 +210,7 @@ class Verdict(_message.Message):
     GOAL_FIELD_NUMBER: _builtins.int
     CHECK_EFFECT_ID_FIELD_NUMBER: _builtins.int
     WRONG_FIELD_NUMBER: _builtins.int
+    NUDGED_FIELD_NUMBER: _builtins.int
     verdict_id: _builtins.str
     session: _builtins.str
     at_ms: _builtins.int
@@ -230,6 +225,8 @@ class Verdict(_message.Message):
     check_effect_id: _builtins.str
     wrong: _builtins.bool
     """A person says that `judgement.nudge` should have been the opposite."""
+    nudged: _builtins.bool
+    """The outcome is NUDGED: the caller should deliver `judgement.feedback`."""
     @_builtins.property
     def stop(self) -> _judge_pb2.AgentStop: ...
     @_builtins.property
@@ -254,10 +251,11 @@ class Verdict(_message.Message):
         goal: Global___Goal | None = ...,
         check_effect_id: _builtins.str = ...,
         wrong: _builtins.bool = ...,
+        nudged: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "judgement", b"judgement", "stop", b"stop"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "budget", b"budget", "check_effect_id", b"check_effect_id", "goal", b"goal", "judgement", b"judgement", "needs_person", b"needs_person", "nudges", b"nudges", "outcome", b"outcome", "reason", b"reason", "session", b"session", "stop", b"stop", "verdict_id", b"verdict_id", "wrong", b"wrong"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "budget", b"budget", "check_effect_id", b"check_effect_id", "goal", b"goal", "judgement", b"judgement", "needs_person", b"needs_person", "nudged", b"nudged", "nudges", b"nudges", "outcome", b"outcome", "reason", b"reason", "session", b"session", "stop", b"stop", "verdict_id", b"verdict_id", "wrong", b"wrong"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -268,16 +266,20 @@ class ReportStopRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REQUEST_ID_FIELD_NUMBER: _builtins.int
-    SESSION_FIELD_NUMBER: _builtins.int
-    DIRECTORY_FIELD_NUMBER: _builtins.int
     HOOK_FIELD_NUMBER: _builtins.int
+    ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    DIRECTORY_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Made by the client, and random: 8 to 64 letters, digits and dashes. It becomes the verdict's id."""
-    session: _builtins.str
+    attempt_id: _builtins.str
+    """A completed attempt of a session of ours."""
     directory: _builtins.str
-    """Absolute. The project's folder, where a check runs."""
+    """With `hook`: absolute. The project's folder, where a check runs."""
+    runtime: _builtins.str
+    """With `attempt_id`: as in AgentStop."""
     @_builtins.property
     def hook(self) -> _judge_pb2.HookInput: ...
     @_builtins.property
@@ -288,39 +290,48 @@ class ReportStopRequest(_message.Message):
         self,
         *,
         request_id: _builtins.str = ...,
-        session: _builtins.str = ...,
-        directory: _builtins.str = ...,
         hook: _judge_pb2.HookInput | None = ...,
+        attempt_id: _builtins.str = ...,
+        directory: _builtins.str = ...,
+        runtime: _builtins.str = ...,
         settings: _judge_pb2.JudgeSettings | None = ...,
         environment: _common_pb2.Environment | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "hook", b"hook", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "environment", b"environment", "hook", b"hook", "settings", b"settings", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["directory", b"directory", "environment", b"environment", "hook", b"hook", "request_id", b"request_id", "session", b"session", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "directory", b"directory", "environment", b"environment", "hook", b"hook", "request_id", b"request_id", "runtime", b"runtime", "settings", b"settings", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["hook", "attempt_id"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
 Global___ReportStopRequest: _TypeAlias = ReportStopRequest  # noqa: Y015
 
 @_typing.final
 class ReportStopResponse(_message.Message):
+    """There is none if the session's mode is off."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    CHECKING_FIELD_NUMBER: _builtins.int
     VERDICT_FIELD_NUMBER: _builtins.int
+    checking: _builtins.str
+    """The goal's check, as it starts."""
     @_builtins.property
-    def verdict(self) -> Global___Verdict:
-        """Unset if the session's mode is off."""
-
+    def verdict(self) -> Global___Verdict: ...
     def __init__(
         self,
         *,
+        checking: _builtins.str = ...,
         verdict: Global___Verdict | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["checking", b"checking", "progress", b"progress", "verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checking", b"checking", "progress", b"progress", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_progress: _TypeAlias = _typing.Literal["checking", "verdict"]  # noqa: Y015
+    _WhichOneofArgType_progress: _TypeAlias = _typing.Literal["progress", b"progress"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_progress) -> _WhichOneofReturnType_progress | None: ...
 
 Global___ReportStopResponse: _TypeAlias = ReportStopResponse  # noqa: Y015
 
@@ -369,7 +380,7 @@ class GetWatchRequest(_message.Message):
 
     SESSION_FIELD_NUMBER: _builtins.int
     session: _builtins.str
-    """Or a unique prefix of a runtime's id."""
+    """Or a unique prefix of a long id, such as runtimes make."""
     def __init__(
         self,
         *,
@@ -522,24 +533,21 @@ class ListVerdictsRequest(_message.Message):
     SESSION_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
     ONLY_WRONG_FIELD_NUMBER: _builtins.int
-    ONLY_NEEDING_PERSON_FIELD_NUMBER: _builtins.int
     session: _builtins.str
     """As in GetWatchRequest. Empty for all."""
     last: _builtins.int
     """If not zero, only this many of the newest."""
     only_wrong: _builtins.bool
-    only_needing_person: _builtins.bool
     def __init__(
         self,
         *,
         session: _builtins.str = ...,
         last: _builtins.int = ...,
         only_wrong: _builtins.bool = ...,
-        only_needing_person: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["last", b"last", "only_needing_person", b"only_needing_person", "only_wrong", b"only_wrong", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["last", b"last", "only_wrong", b"only_wrong", "session", b"session"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -36,7 +36,7 @@ class StopServiceStub:
         Args:
             channel: A grpc.Channel.
         """
-        self.ReportStop = channel.unary_unary(
+        self.ReportStop = channel.unary_stream(
                 '/supervisor_proto.v1.StopService/ReportStop',
                 request_serializer=supervisor__proto_dot_v1_dot_stops__pb2.ReportStopRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_stops__pb2.ReportStopResponse.FromString,
@@ -148,7 +148,7 @@ class StopServiceServicer:
 
 def add_StopServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
-            'ReportStop': grpc.unary_unary_rpc_method_handler(
+            'ReportStop': grpc.unary_stream_rpc_method_handler(
                     servicer.ReportStop,
                     request_deserializer=supervisor__proto_dot_v1_dot_stops__pb2.ReportStopRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_stops__pb2.ReportStopResponse.SerializeToString,
@@ -212,7 +212,7 @@ class StopService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
+        return grpc.experimental.unary_stream(
             request,
             target,
             '/supervisor_proto.v1.StopService/ReportStop',

@@ -35,7 +35,7 @@ class StopServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> StopServiceAsyncStub: ...
-    ReportStop: _grpc.UnaryUnaryMultiCallable[_stops_pb2.ReportStopRequest, _stops_pb2.ReportStopResponse]
+    ReportStop: _grpc.UnaryStreamMultiCallable[_stops_pb2.ReportStopRequest, _stops_pb2.ReportStopResponse]
     """Judges a stop, running the goal's check first if there is one, and records the verdict. If that is `nudged`, one
     nudge of the budget is spent, and the caller delivers the feedback or calls WithdrawNudge. A call that goes away
     first spends nothing, and stops the check. A judge that fails is no error: the agent is let go.
@@ -68,7 +68,7 @@ class StopServiceAsyncStub(StopServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
-    ReportStop: _aio.UnaryUnaryMultiCallable[_stops_pb2.ReportStopRequest, _stops_pb2.ReportStopResponse]  # type: ignore[assignment]
+    ReportStop: _aio.UnaryStreamMultiCallable[_stops_pb2.ReportStopRequest, _stops_pb2.ReportStopResponse]  # type: ignore[assignment]
     """Judges a stop, running the goal's check first if there is one, and records the verdict. If that is `nudged`, one
     nudge of the budget is spent, and the caller delivers the feedback or calls WithdrawNudge. A call that goes away
     first spends nothing, and stops the check. A judge that fails is no error: the agent is let go.
@@ -104,7 +104,7 @@ class StopServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request: _stops_pb2.ReportStopRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_stops_pb2.ReportStopResponse, _abc.Awaitable[_stops_pb2.ReportStopResponse]]:
+    ) -> _typing.Union[_abc.Iterator[_stops_pb2.ReportStopResponse], _abc.AsyncIterator[_stops_pb2.ReportStopResponse]]:
         """Judges a stop, running the goal's check first if there is one, and records the verdict. If that is `nudged`, one
         nudge of the budget is spent, and the caller delivers the feedback or calls WithdrawNudge. A call that goes away
         first spends nothing, and stops the check. A judge that fails is no error: the agent is let go.

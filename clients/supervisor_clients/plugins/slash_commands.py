@@ -1,0 +1,45 @@
+"""The runtimes' /supervisor commands. Their words arrive as JSON and never pass through a shell."""
+
+import io
+import os
+import re
+import shlex
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
+
+from supervisor_clients.cli.main import cli, run
+from supervisor_clients.cli.options import chosen_state
+from supervisor_clients.cli.watched_session import SESSION_VARIABLES
+from supervisor_proto.runtime.errors import InvalidArgument
+
+
+def answer(runtime: str, session: str, given: dict[str, Any]) -> dict[str, Any]:
+    """Run the command, and give its output in the form that the runtime passes to its model."""
+    for variable in SESSION_VARIABLES.values():
+        os.environ.pop(variable, None)
+    os.environ[SESSION_VARIABLES[runtime]] = session
+    name = str(given.get("command_name")).removeprefix("supervisor").lstrip(":")
+    state = ["--state", path] if (path := chosen_state()) else []
+    output = io.StringIO()
+    try:
+        words = _command_line(name, str(given.get("command_args") or "").strip(), by_agent=bool(given.get("by_agent")))
+        with redirect_stdout(output), redirect_stderr(output):
+            run(cli, "agent-supervisor", [*state, *words])
+    except (ValueError, InvalidArgument) as error:
+        output.write(f"error: {error}")
+    said = f"The supervisor's output:\n{output.getvalue()}"
+    return {"hookSpecificOutput": {"hookEventName": given["hook_event_name"], "additionalContext": said}}
+
+
+def _command_line(name: str, text: str, *, by_agent: bool) -> list[str]:
+    if name in ("", "status"):
+        return ["judge", text.lower() if text.lower() in ("on", "off", "shadow", "log", "wrong") else "status"]
+    if name not in ("goal", "retry", "train"):
+        raise InvalidArgument(f"There is no supervisor command {name!r}.")
+    if name == "goal" and not text.startswith("--"):
+        return ["goal", "--", text]
+    words = shlex.split(text)
+    # Through these, an agent's tool call would run a command or upload data that nobody was asked about.
+    if by_agent and any(re.match(r"--(check|push|state|dataset)", word) for word in words):
+        raise InvalidArgument(f"That option is for the user to type, in /supervisor:{name}.")
+    return [name, *words]
