@@ -7,18 +7,18 @@ import click
 from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
 from supervisor_clients.cli.foreground import Foreground
+from supervisor_clients.cli.goal import set_goal
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import complain, print_json, short
 from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
+from supervisor_clients.cli.watched_session import Target
 from supervisor_proto.runtime import limits, tracing
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, SupervisorError
 from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, Attempt, LogEntry
 from supervisor_proto.v1.stops_pb2 import Goal
-from supervisor_proto.runtime.usage import add_usage
-from supervisor_clients.cli.goal import set_goal
-from supervisor_clients.cli.watched_session import Target
 
 
 @engine_flags(default_authority="read-only")
@@ -61,7 +61,9 @@ def command(prompt: str, session: str | None, goal: str, check: str, as_json: bo
         narrator.line("See what may have run with `agent-supervisor effect pending`.")
     verdict = turn.verdict
     if as_json:
-        print_json(attempt_json(activity.whole(turn.attempt)) | activity.as_json() | {"verdict": verdict and to_json(verdict)})
+        print_json(
+            attempt_json(activity.whole(turn.attempt)) | activity.as_json() | {"verdict": verdict and to_json(verdict)}
+        )
     if verdict and verdict.goal.status and not verdict.nudged and not verdict.judgement.goal_met:
         return exit_codes.FAILED
     return exit_codes.FOR_ATTEMPT[turn.attempt.status]

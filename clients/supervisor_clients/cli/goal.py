@@ -17,7 +17,9 @@ _CLEAR = {"clear", "stop", "off", "reset", "none", "cancel"}
 @click.command("goal", epilog="Example: agent-supervisor goal --check 'npm test'")
 @click.argument("words", nargs=-1, type=TEXT, metavar="[CONDITION|clear]")
 @session_option
-@click.option("--check", type=TEXT, default="", metavar="CMD", help="A command that must exit 0. The supervisor runs it.")
+@click.option(
+    "--check", type=TEXT, default="", metavar="CMD", help="A command that must exit 0. The supervisor runs it."
+)
 @click.option("--check-timeout", type=POSITIVE_DURATION, metavar="D", help="Default: 10m.")
 @result_options
 def command(words: tuple[str, ...], session: str, check: str, check_timeout: int | None, as_json: bool) -> None:
@@ -30,7 +32,9 @@ def command(words: tuple[str, ...], session: str, check: str, check_timeout: int
     if condition.lower() in _CLEAR:
         watch = set_goal(client, target, Goal())
     elif check.strip() or condition.lower() not in ("", "status"):
-        watch = set_goal(client, target, Goal(condition=condition, check=check.strip(), check_timeout_ms=check_timeout or 0))
+        watch = set_goal(
+            client, target, Goal(condition=condition, check=check.strip(), check_timeout_ms=check_timeout or 0)
+        )
     else:
         watch = client.stops.GetWatch(GetWatchRequest(session=target.session)).watch
     print_watch(watch, as_json)

@@ -18,7 +18,10 @@ TARGETS: dict[str, ModuleType] = {"claude-code": claude_code, "opencode": openco
 
 def target_options(function: F) -> F:
     scope = click.option(
-        "--scope", type=click.Choice(["user", "project"]), default="user", help="Everywhere (the default), or only here."
+        "--scope",
+        type=click.Choice(["user", "project"]),
+        default="user",
+        help="Everywhere (the default), or only here.",
     )
     target = click.argument("target", type=click.Choice(list(TARGETS), case_sensitive=False))
     return target(scope(result_options(function)))

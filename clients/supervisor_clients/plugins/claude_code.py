@@ -12,7 +12,9 @@ _PLUGIN = Path(__file__).with_name("claude-code")
 
 def install(project: Path | None, state: str | None) -> Changes:
     changes, settings = Changes(), _settings_path(project)
-    groups = {event: group for event, (group,) in json.loads((_PLUGIN / "hooks" / "hooks.json").read_bytes())["hooks"].items()}
+    groups = {
+        event: group for event, (group,) in json.loads((_PLUGIN / "hooks" / "hooks.json").read_bytes())["hooks"].items()
+    }
     for group in groups.values():
         group["hooks"][0]["command"] = hook_command("claude-code", state)
     set_hooks(changes, settings, groups)

@@ -24,9 +24,13 @@ def install(project: Path | None, state: str | None) -> Changes:
     hook = {"type": "command", "command": command, "timeout": installing.HOOK_TIMEOUT_S}
     installing.set_hooks(changes, _hooks_path(project), {"Stop": {"hooks": [hook]}})
     if not shutil.which("codex"):
-        changes.notes.append("NOT TRUSTED YET, so Codex will skip it: codex is not on PATH. Install that, and run this again.")
+        changes.notes.append(
+            "NOT TRUSTED YET, so Codex will skip it: codex is not on PATH. Install that, and run this again."
+        )
     elif not (listed := _as_codex_lists_it(project, command)):
-        changes.notes.append("NOT TRUSTED YET: Codex does not load this project. Trust it in Codex, and run this again.")
+        changes.notes.append(
+            "NOT TRUSTED YET: Codex does not load this project. Trust it in Codex, and run this again."
+        )
     else:
         trust = _table(_table(_table(config, "hooks"), "state"), listed["key"], bare=False)
         trust["trusted_hash"] = listed["currentHash"]
@@ -81,12 +85,18 @@ def _as_codex_lists_it(project: Path | None, command: str) -> dict[str, str] | N
     """Only Codex knows the hash that it will look for."""
     _home().mkdir(parents=True, exist_ok=True)
     frames = [
-        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "agent-supervisor", "version": __version__}}},
+        {
+            "id": 1,
+            "method": "initialize",
+            "params": {"clientInfo": {"name": "agent-supervisor", "version": __version__}},
+        },
         {"method": "initialized"},
         {"id": 2, "method": "hooks/list", "params": {"cwds": [str(project or _home())]}},
     ]
     pipe = subprocess.PIPE
-    with subprocess.Popen(["codex", "app-server"], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True) as codex:
+    with subprocess.Popen(
+        ["codex", "app-server"], stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+    ) as codex:
         assert codex.stdin and codex.stdout
         # It leaves when its input closes.
         deadline = threading.Timer(_ANSWER_TIMEOUT_S, codex.stdin.close)
@@ -97,8 +107,12 @@ def _as_codex_lists_it(project: Path | None, command: str) -> dict[str, str] | N
             answer = next(frame for frame in map(json.loads, codex.stdout) if frame.get("id") == 2)
             hooks = [hook for folder in answer["result"]["data"] for hook in folder["hooks"]]
         except (OSError, ValueError, KeyError, StopIteration):
-            raise EngineNotReady("Codex would not list its hooks, so ours is not trusted yet. Trust it in /hooks.") from None
+            raise EngineNotReady(
+                "Codex would not list its hooks, so ours is not trusted yet. Trust it in /hooks."
+            ) from None
         finally:
             deadline.cancel()
-    ours = (hook for hook in hooks if (hook.get("command"), hook.get("sourcePath")) == (command, str(_hooks_path(project))))
+    ours = (
+        hook for hook in hooks if (hook.get("command"), hook.get("sourcePath")) == (command, str(_hooks_path(project)))
+    )
     return next(ours, None)

@@ -91,4 +91,6 @@ def set_hooks(changes: Changes, path: Path, groups: Mapping[str, Json]) -> None:
 def _is_ours(group: Any) -> bool:
     hooks = group.get("hooks") if isinstance(group, dict) else None
     commands = [str(hook.get("command")) for hook in hooks if isinstance(hook, dict)] if isinstance(hooks, list) else []
-    return len(commands) == 1 and bool(re.search(r"(agent-supervisor|supervisor_clients\.cli)\b.* hook [\w-]+$", commands[0]))
+    return len(commands) == 1 and bool(
+        re.search(r"(agent-supervisor|supervisor_clients\.cli)\b.* hook [\w-]+$", commands[0])
+    )

@@ -25,4 +25,6 @@ def is_installed() -> bool:
 
 
 def _plugin_path(project: Path | None) -> Path:
-    return (project / ".opencode" if project else user_folder().with_name("opencode")) / "plugins" / "agent-supervisor.js"
+    return (
+        (project / ".opencode" if project else user_folder().with_name("opencode")) / "plugins" / "agent-supervisor.js"
+    )

@@ -47,7 +47,9 @@ def install(project: Path | None, state: str | None) -> Changes:
 def uninstall(project: Path | None) -> Changes:
     changes = Changes()
     changes.put(_path(), None)
-    stop = f"launchctl bootout gui/{os.getuid()}/{NAME}" if sys.platform == "darwin" else f"systemctl --user stop {NAME}"
+    stop = (
+        f"launchctl bootout gui/{os.getuid()}/{NAME}" if sys.platform == "darwin" else f"systemctl --user stop {NAME}"
+    )
     changes.notes += [f"If it is running, stop it with: {stop}"] if changes.files else []
     return changes
 

@@ -116,7 +116,7 @@ class Scrollback(Narrator):
             self.line(text, fg="blue")
         if attempt.error:
             self.line(f"{status}: {attempt.error}", fg=colour_of(status), bold=True)
-        elif not attempt.is_check:
+        elif not attempt.is_own_command:
             self.line(f"{status}: {describe_usage(attempt.usage)}", dim=True)
 
     def _add_words(self, text: str) -> None:

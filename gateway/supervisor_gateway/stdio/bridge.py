@@ -117,10 +117,12 @@ class Bridge:
 
     def _interrupt(self, params: Params) -> Json:
         session = self._session(params)
-        if session.last_status != ATTEMPT_STATUS_RUNNING and not session.open_turn:
+        if not session.last_attempt_id:
             return {"status": "idle"}
+        # Even with no attempt running: a stop may be with the judge, and no nudge must follow.
         attempt = self._client.sessions.InterruptTurn(InterruptTurnRequest(attempt_id=session.last_attempt_id)).attempt
-        return {"status": word(AttemptStatus, attempt.status)}
+        was_running = session.last_status == ATTEMPT_STATUS_RUNNING
+        return {"status": word(AttemptStatus, attempt.status) if was_running else "idle"}
 
     def _usage(self, params: Params) -> Json:
         return to_json(self._session(params).usage)

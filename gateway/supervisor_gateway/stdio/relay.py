@@ -31,7 +31,7 @@ class Relay:
         self._tools: dict[str, Json] = {}
         self._questions: dict[str, Approval] = {}
         # The latest attempt, and the agent's latest: a goal's check is an attempt too, but says nothing.
-        self._latest = self._agents_latest = turn.attempt
+        self._latest = turn.attempt
         self._ended = threading.Event()
         # The approval that the front end was last asked about.
         self.asked = ""
@@ -42,7 +42,7 @@ class Relay:
 
     def start(self, after: "Relay | None") -> None:
         """Return once the kernel has accepted the turn, or raise its refusal. Events follow those of `after`."""
-        self._latest = self._agents_latest = next(iter(self._turn)).attempt
+        self._latest = next(iter(self._turn)).attempt
         threading.Thread(target=contextvars.copy_context().run, args=[self._run, after], daemon=True).start()
 
     def interrupt(self) -> Attempt:
@@ -71,9 +71,8 @@ class Relay:
             if not self._latest.ended_ms:
                 self._latest.status = ATTEMPT_STATUS_OUTCOME_UNKNOWN
                 self._latest.error = f"The bridge lost sight of the turn. {error}"
-        outcome = self._agents_latest if self._latest.is_check and not self._latest.error else self._latest
         unknown = [tool for tool in self._tools.values() if tool["status"] in ("outcome_unknown", "dispatched")]
-        return shapes.attempt_json(outcome) | {"unknown_effects": unknown}
+        return shapes.attempt_json(self._latest) | {"unknown_effects": unknown}
 
     def _tell(self, entry: LogEntry) -> None:
         match entry.WhichOneof("entry"):
@@ -95,8 +94,6 @@ class Relay:
                 self._emit("status.update", {"kind": "supervisor", "text": entry.input.text})
             case "attempt":
                 self._latest = entry.attempt
-                if not entry.attempt.is_check:
-                    self._agents_latest = entry.attempt
 
     def _tool(self, tool: Json) -> None:
         before = self._tools.get(tool["tool_id"])

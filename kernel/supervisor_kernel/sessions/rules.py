@@ -18,7 +18,6 @@ from supervisor_proto.v1.common_pb2 import (
     Manifest,
     Message,
     TurnOptions,
-    Usage,
     Worker,
 )
 from supervisor_proto.v1.records_pb2 import (

@@ -1,7 +1,6 @@
 """What a session and its children have spent, against what they may."""
 
 from supervisor_kernel.db.transaction import Reader
-from supervisor_kernel.sessions import rules
 from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.records_pb2 import Allowance, Attempt, Prices, Session
