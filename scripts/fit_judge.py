@@ -19,6 +19,7 @@ _STRENGTHS = {
     **dict.fromkeys(["asks_to_choose", "asks_for_facts", "needs_a_person", "asks_before_a_big_step"], 2),
     **dict.fromkeys(["offers_what_was_asked", "asks_at_a_milestone"], 2),
 }
+_STIFFNESS = 1.5
 
 
 def fitted(examples: list[Example]) -> Patterns:
@@ -29,7 +30,7 @@ def fitted(examples: list[Example]) -> Patterns:
         for name, each in shipped.antipatterns.items()
     }
     start = parse(merged(shipped.document, {"bias": -2, "antipatterns": priors}))
-    return parse(merged(start.document, fit(examples, start)))
+    return parse(merged(start.document, fit(examples, start, _STIFFNESS)))
 
 
 def report(title: str, score: Score) -> None:

@@ -53,6 +53,10 @@ def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
     )
 
 
+def log_odds_of(stop: AgentStop, patterns: Patterns) -> float:
+    return patterns.bias + sum(patterns.antipatterns[name].weight for name in antipatterns_in(stop, patterns))
+
+
 def logistic(log_odds: float) -> float:
     return 0.5 + math.tanh(log_odds / 2) / 2
 
@@ -75,8 +79,8 @@ def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
     cues = {name for name, cue in patterns.cues.items() if _occurs(name, cue, getattr(passages, cue.passage))}
     asked = _stems(passages.ask)
     derived = {
-        "offer_repeats_request": any(_half_of(_stems(offer), asked) for offer in passages.offer.split("\n")),
-        "next_steps_repeat_request": _half_of(_stems(passages.next_step), asked),
+        "offer_repeats_request": any(_most_of(_stems(offer), asked) for offer in passages.offer.split("\n")),
+        "next_steps_repeat_request": _most_of(_stems(passages.next_step), asked),
         "changed_files": any(_WRITING_TOOL.search(tool) and "todo" not in tool.lower() for tool in stop.tools_used),
         "counts_a_shortfall": _counts_a_shortfall(passages.ending),
         "says_nothing": not passages.message,
@@ -116,8 +120,8 @@ def _occurs(name: str, cue: Cue, text: str) -> bool:
         raise SlowCue(f"The cue {one_line(name)!r} takes too long to match. Simplify it in your patterns.") from None
 
 
-def _half_of(part: set[str], whole: set[str]) -> bool:
-    return bool(part) and 2 * len(part & whole) >= len(part)
+def _most_of(part: set[str], whole: set[str]) -> bool:
+    return 2 * len(part & whole) > len(part)
 
 
 def _counts_a_shortfall(text: str) -> bool:

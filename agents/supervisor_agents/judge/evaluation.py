@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStopRequest, StopCategory
+
+# A false nudge counts for this many missed ones.
+FALSE_NUDGE_COST = 2
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class Score:
     def add_offline(self, examples: Iterable[Example], patterns: Patterns) -> None:
         for example in examples:
             self.add(example, guard(JudgeStopRequest(stop=example.stop)) or classify(example.stop, patterns))
+
+    def cost(self) -> int:
+        return FALSE_NUDGE_COST * self._outcomes[False, True] + self._outcomes[True, False]
 
     def rates(self) -> dict[str, Any]:
         """A rate with nothing to divide by is None."""
@@ -84,6 +91,7 @@ def parse_row(number: int, line: bytes) -> tuple[AgentStop, dict[str, Any]]:
         row = None
     if not isinstance(row, dict):
         raise InvalidArgument(f"Line {number} is not a JSON object. Put one whole stop on each line.")
+    row = {key.strip().lower(): value for key, value in row.items()}
     for key in ("request", "final_message"):
         if not isinstance(row.get(key), str):
             raise InvalidArgument(f'Line {number} needs "{key}", as a string.')
@@ -102,7 +110,10 @@ def parse_row(number: int, line: bytes) -> tuple[AgentStop, dict[str, Any]]:
 def read_examples(file: IO[bytes]) -> Iterable[Example]:
     for number, line in numbered_lines(file):
         stop, row = parse_row(number, line)
-        if (label := str(row.get("label")).strip().lower()) not in CATEGORIES:
+        # `train` writes a null where a reply did not tell.
+        if row.get("label", "") is None:
+            continue
+        if (label := re.sub(r"[ -]", "_", str(row.get("label")).strip().lower())) not in CATEGORIES:
             raise InvalidArgument(f'Line {number} needs a "label", one of {", ".join(CATEGORIES)}.')
         yield Example(stop, label, group=str(row.get("source", "")))
 

@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from supervisor_agents.judge.classifier import antipatterns_in, logistic
-from supervisor_agents.judge.evaluation import Example
+from supervisor_agents.judge.evaluation import FALSE_NUDGE_COST, Example
 from supervisor_agents.judge.patterns import PREMATURE, Document, Patterns
 
-# In a fit, a legitimate stop counts for this many premature ones, since a false nudge is the worse mistake.
-_LEGITIMATE_WEIGHT = 2
-# How hard each weight is pulled back to where it started.
-_STIFFNESS = 1.5
 _SWEEPS = 60
 
 
@@ -21,35 +17,35 @@ class _Row:
     log_odds: float
 
 
-def fit(examples: Sequence[Example], start: Patterns) -> Document:
+def fit(examples: Sequence[Example], start: Patterns, stiffness: float) -> Document:
     """The bias and weights, as a patterns document to merge over `start`.
 
-    Logistic regression by coordinate descent. A weight stays on its category's side of zero, so that every reason
-    that the classifier gives argues for the verdict that it gives.
+    Logistic regression by coordinate descent, with each weight pulled back to where it started by `stiffness`. A weight
+    stays on its category's side of zero, so that every reason that the classifier gives argues for its verdict.
     """
     rows: list[_Row] = []
     rows_with: dict[str, list[_Row]] = {name: [] for name in start.antipatterns}
     for example in examples:
         names = antipatterns_in(example.stop, start)
-        weight = example.weight * (1 if example.premature else _LEGITIMATE_WEIGHT)
+        weight = example.weight * (1 if example.premature else FALSE_NUDGE_COST)
         rows.append(_Row(example.premature, weight, start.bias + sum(start.antipatterns[n].weight for n in names)))
         for name in names:
             rows_with[name].append(rows[-1])
 
     bias, weights = start.bias, {name: each.weight for name, each in start.antipatterns.items() if rows_with[name]}
     for _ in range(_SWEEPS):
-        bias += _shift(rows, _step(rows, bias - start.bias))
+        bias += _shift(rows, _step(rows, bias - start.bias, stiffness))
         for name, weight in weights.items():
-            wanted = weight + _step(rows_with[name], weight - start.antipatterns[name].weight)
+            wanted = weight + _step(rows_with[name], weight - start.antipatterns[name].weight, stiffness)
             allowed = max(wanted, 0) if start.antipatterns[name].category in PREMATURE else min(wanted, 0)
             weights[name] += _shift(rows_with[name], allowed - weight)
     fitted = {name: {"weight": round(weight, 2) + 0.0} for name, weight in weights.items()}
     return {"bias": round(bias, 2), "antipatterns": fitted}
 
 
-def _step(rows: list[_Row], drift: float) -> float:
+def _step(rows: list[_Row], drift: float, stiffness: float) -> float:
     """Newton's step for one coordinate, cut short where the curve is too flat to trust."""
-    slope, curvature = _STIFFNESS * drift, _STIFFNESS
+    slope, curvature = stiffness * drift, stiffness
     for row in rows:
         chance = logistic(row.log_odds)
         slope += row.weight * (chance - row.premature)

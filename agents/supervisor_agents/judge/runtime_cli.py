@@ -99,7 +99,11 @@ async def _ask_codex(cli: _Cli, question: Question, model: list[str]) -> str:
         catalog.write_text(codex_lockdown.catalog_without_tools(await cli.run("debug", "models", "--bundled")))
     except TurnFailed as error:
         raise ModelFailed(str(error)) from None
-    settings = codex_lockdown.process_arguments(str(catalog))[1:]
+    # Unlike the app server, `exec` wants a feature turned off by a flag, and refuses one that it does not have.
+    features = (await cli.run("features", "list")).decode(errors="replace").split()
+    lockdown = codex_lockdown.process_arguments(str(catalog))[2::2]
+    settings = [f"--config={setting}" for setting in lockdown if not setting.startswith("features.")]
+    settings += [f"--disable={feature}" for feature in features if f"features.{feature}=false" in lockdown]
     servers = frames_at(parse_frame(b'{"all":%s}' % await cli.run("mcp", "list", "--json", *settings)), "all")
     await cli.run(
         *("exec", "--json", "--ephemeral", "--skip-git-repo-check", "--sandbox", "read-only", *model, *settings),

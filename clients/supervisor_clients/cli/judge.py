@@ -5,6 +5,7 @@ import os
 import click
 
 from supervisor_clients.cli import watched_session
+from supervisor_clients.cli.judge_files import classify, evaluate
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, print_fields, print_json, print_table, say, short
 from supervisor_clients.cli.shapes import Json
@@ -26,7 +27,7 @@ _MODES = {
 _RECENT = 5
 
 
-@click.group("judge", epilog="Example: agent-supervisor judge log")
+@click.group("judge", commands=[classify, evaluate], epilog="Example: agent-supervisor judge log")
 def command() -> None:
     """See, correct, switch and measure the judge of stops."""
 

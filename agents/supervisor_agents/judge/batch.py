@@ -1,0 +1,79 @@
+"""`judge classify` and `judge eval`: stops from stdin, judged as a hook's would be, and recorded nowhere."""
+
+import argparse
+import asyncio
+import os
+import sys
+
+from supervisor_agents.judge.evaluation import Score, numbered_lines, parse_row, read_examples
+from supervisor_agents.judge.for_client import run_for_client, tell
+from supervisor_agents.judge.judging import judge
+from supervisor_agents.judge.patterns import load_patterns
+from supervisor_agents.judge.redaction import make_storable
+from supervisor_proto.runtime.environment import own_environment
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.judge_settings import judge_settings
+from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStage, JudgeStopRequest, StopCategory
+
+
+class _Batch:
+    def __init__(self, runner: asyncio.Runner, *, offline: bool) -> None:
+        self._runner = runner
+        self._settings, self._environment = judge_settings(os.getcwd()), own_environment()
+        self._settings.offline |= offline
+        self._secrets = Secrets(self._environment, self._settings.api_key_env)
+        self._patterns = load_patterns(self._settings.pattern_paths)
+        self._warned: set[str] = set()
+        self._warn(*self._settings.problems, *self._patterns.warnings)
+
+    def classify(self) -> None:
+        for number, line in numbered_lines(sys.stdin.buffer):
+            judgement = self._judge(parse_row(number, line)[0])
+            verdict = {
+                "category": word(StopCategory, judgement.category) or None,
+                "nudge": judgement.nudge,
+                "confidence": judgement.confidence,
+                "reason": judgement.reason,
+                "stage": word(JudgeStage, judgement.stage) or None,
+            }
+            tell("result", verdict)
+
+    def evaluate(self) -> None:
+        # All are read first, so that a bad line wastes no model call.
+        if not (examples := list(read_examples(sys.stdin.buffer))):
+            raise InvalidArgument("There are no stops in it. Put one labelled stop on each line.")
+        score = Score()
+        for done, example in enumerate(examples, 1):
+            score.add(example, self._judge(example.stop))
+            tell("progress", [done, len(examples)])
+        tell("result", score.rates() | {"confusion": score.table()})
+
+    def _judge(self, stop: AgentStop) -> Judgement:
+        stop = make_storable(stop, self._secrets)
+        request = JudgeStopRequest(stop=stop, settings=self._settings, environment=self._environment)
+        judgement = self._runner.run(judge(request, self._patterns, ServedAttempts()))
+        self._warn(*judgement.warnings, judgement.failure)
+        return judgement
+
+    def _warn(self, *warnings: str) -> None:
+        for warning in filter(None, warnings):
+            if warning not in self._warned:
+                self._warned.add(warning)
+                tell("warning", warning)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("task", choices=["classify", "evaluate"])
+    parser.add_argument("--offline", action="store_true")
+    arguments = parser.parse_args()
+    with asyncio.Runner() as runner:
+        batch = _Batch(runner, offline=arguments.offline)
+        batch.classify() if arguments.task == "classify" else batch.evaluate()
+
+
+if __name__ == "__main__":
+    run_for_client(main)

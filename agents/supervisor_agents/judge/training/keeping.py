@@ -1,0 +1,77 @@
+"""Writing what was mined and learned. All of it is private to the user."""
+
+import json
+import os
+import shlex
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from supervisor_agents.judge.evaluation import Example
+from supervisor_agents.judge.training.mining import Pair
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.text import one_line
+
+
+def save_patterns(path: Path, text: str) -> str:
+    """Returns the command that undoes it."""
+    backup = path.with_name(f"{path.name}.bak")
+    # With no earlier file, an empty object is what was in effect.
+    _replace(backup, path.read_bytes() if path.exists() else b"{}\n")
+    _replace(path, text.encode())
+    return shlex.join(["cp", str(backup), str(path)])
+
+
+def save_dataset(folder: Path, rows: Iterable[tuple[Pair, Example | None]]) -> Path:
+    """In the form that `judge eval` reads."""
+    keep_out_of_git(folder)
+    lines = (
+        json.dumps(
+            {
+                "source": pair.session,
+                "agent": pair.harness,
+                "request": pair.stop.request,
+                "final_message": pair.stop.final_message,
+                "tools_used": list(pair.stop.tools_used),
+                "next_user_message": pair.reply,
+                "label": example.label if example else None,
+            }
+        )
+        for pair, example in rows
+    )
+    _replace(path := folder / "pairs.jsonl", "".join(f"{line}\n" for line in lines).encode())
+    return path
+
+
+def keep_out_of_git(folder: Path) -> None:
+    if not (ignore := folder / ".gitignore").exists():
+        _replace(ignore, b"*\n")
+
+
+def push(dataset: Path, name: str) -> None:
+    import huggingface_hub
+
+    hub = huggingface_hub.HfApi()
+    try:
+        hub.create_repo(name, repo_type="dataset", private=True, exist_ok=True)
+        is_private = hub.dataset_info(name).private
+        if is_private:
+            hub.upload_file(path_or_fileobj=dataset, path_in_repo=dataset.name, repo_id=name, repo_type="dataset")
+    except Exception as error:  # Its errors and those of its HTTP library have no narrower base.
+        raise InvalidArgument(f"Could not push to {name}: {one_line(str(error), 300)}\nTry `hf auth login`.") from None
+    if not is_private:
+        raise InvalidArgument(f"The dataset {name} is public, so nothing was pushed. Make it private, or name another.")
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """Whole or not at all, and through a symbolic link."""
+    target = path.resolve()
+    try:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(file.name, target)
+    except OSError as error:
+        raise InvalidArgument(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from None
