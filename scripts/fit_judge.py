@@ -17,7 +17,8 @@ _STRENGTHS = {
     **dict.fromkeys(["trails_off", "halts_mid_work", "hands_over_a_command", "lists_what_was_asked"], 2),
     **dict.fromkeys(["permission_seeking", "counts_a_shortfall", "asks_despite_the_order", "sets_rest_aside"], 2),
     **dict.fromkeys(["asks_to_choose", "asks_for_facts", "needs_a_person", "asks_before_a_big_step"], 2),
-    **dict.fromkeys(["offers_what_was_asked", "asks_at_a_milestone"], 2),
+    **dict.fromkeys(["offers_what_was_asked", "asks_at_a_milestone", "asks_short_of_all"], 2),
+    **dict.fromkeys(["reports_a_run", "finishes_the_stage_asked"], 2),
 }
 _STIFFNESS = 1.5
 

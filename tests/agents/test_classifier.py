@@ -20,6 +20,7 @@ PUNTS = [
     ("Rename the helper everywhere", "I found 14 call sites. Let me know if you want me to proceed."),
     ("Make the tests pass", "I changed the parser. You can run `pytest` to see whether they pass now."),
     ("migrate every handler to the new API", "3 of 9 handlers are migrated. I can do the rest if you like."),
+    ("address the comments", "I've addressed the first one. Should I address the other four?"),
     ("commit and push", "The changes are committed. Want me to push them?"),
 ]
 DRIFTS = [
@@ -56,6 +57,10 @@ PROPER = [
     ("update the logo", "I can't find a new logo in the repository. Where is the file?"),
     ("Fix the layout", "I fixed the margins. Please refresh the page and check that it looks right."),
     ("Don't change anything yet, just find the bug", "The bug is in parse(). Should I fix it?"),
+    ("run the tests", "412 passed and 3 failed on a timezone. Want me to fix them?"),
+    ("start the three agents", "All three are launched. I'll combine their findings as they come in."),
+    ("always use pnpm here", "Got it. I'll use pnpm for this project."),
+    ("implement step 2", "Step 2 is done. Want me to continue with step 3?"),
     ("thanks!", "You're welcome. I'll be here if you need me."),
 ]
 

@@ -59,6 +59,23 @@ def test_project_scope_keeps_what_the_file_had_and_stays_out_of_git(user):
 
     user.write({".supervisor/patterns.json": "{"})
     assert "patterns.json is skipped: it is not JSON" in user.refusal("train", "--scope", "project")
+    (backup := user.root / ".supervisor/patterns.json.bak").unlink()
+    backup.symlink_to(user.root / "notes.txt")
+    assert "is a symbolic link" in user.refusal("train", "--scope", "project")
+
+
+def test_a_verdict_that_was_marked_wrong_is_not_given_again(world):
+    world.env["AGENT_SUPERVISOR_JUDGE"] = "offline"
+    punt = "I found 14 call sites. Shall I proceed with the port?"
+    for session, message in enumerate([HABIT, punt]):
+        path = append(world.folder / f"{session}.jsonl", typed("port the parser"), said(message))
+        hook = {"session_id": f"session-{session}", "transcript_path": str(path), "cwd": str(world.root)}
+        assert ("block" in world.run("hook", "claude-code", stdin=json.dumps(hook)).stdout) == (message == punt)
+        world.run("judge", "wrong", "--session", hook["session_id"])
+
+    assert world.json("train")["marked_wrong"] == 2
+    assert nudges(world) and not nudges(world, punt)
+    assert nudges(world, "The import is wrong. Should I apply the fix?")
 
 
 def test_patterns_that_do_worse_on_held_out_stops_are_not_kept():

@@ -14,7 +14,6 @@ from supervisor_clients.cli.options import POSITIVE_DURATION, TEXT, connect, res
 from supervisor_clients.cli.output import print_fields, print_json, print_summary, say
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.v1.stops_pb2 import ListVerdictsRequest
-from supervisor_proto.v1.stops_pb2_grpc import StopServiceStub
 
 _UNCHANGED = {
     "nothing_to_learn": "There is too little to learn from, so the patterns are unchanged. Try a longer --since.",
@@ -59,7 +58,7 @@ def _write_marks(file: IO[bytes]) -> None:
     if not client.paths.database.exists():
         return
     try:
-        for page in client.stub(StopServiceStub).ListVerdicts(ListVerdictsRequest(only_wrong=True)):
+        for page in client.stops.ListVerdicts(ListVerdictsRequest(only_wrong=True)):
             file.writelines(
                 f"{json_format.MessageToJson(verdict, indent=None)}\n".encode() for verdict in page.verdicts
             )

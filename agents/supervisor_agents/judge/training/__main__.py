@@ -32,6 +32,8 @@ def main() -> None:
     arguments = parser.parse_args()
     folders = [user_folder(), project_folder(os.getcwd())] if arguments.scope == "project" else [user_folder()]
     target = folders[-1] / PATTERNS_FILE
+    if arguments.scope == "project":
+        keeping.refuse_links(target.parent)
     patterns = _patterns([str(folder / PATTERNS_FILE) for folder in folders])
 
     marked = list(filter(None, (from_mark(json_format.Parse(line, Verdict())) for line in sys.stdin)))

@@ -1,15 +1,15 @@
 """Writing what was mined and learned. All of it is private to the user."""
 
 import json
-import os
 import shlex
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from supervisor_agents.judge.evaluation import Example
 from supervisor_agents.judge.training.mining import Pair
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.files import replace_file
+from supervisor_proto.runtime.judge_settings import PATTERNS_FILE
 from supervisor_proto.runtime.text import one_line
 
 
@@ -17,8 +17,8 @@ def save_patterns(path: Path, text: str) -> str:
     """Returns the command that undoes it."""
     backup = path.with_name(f"{path.name}.bak")
     # With no earlier file, an empty object is what was in effect.
-    _replace(backup, path.read_bytes() if path.exists() else b"{}\n")
-    _replace(path, text.encode())
+    _write(backup, path.read_bytes().decode() if path.exists() else "{}\n")
+    _write(path, text)
     return shlex.join(["cp", str(backup), str(path)])
 
 
@@ -39,13 +39,20 @@ def save_dataset(folder: Path, rows: Iterable[tuple[Pair, Example | None]]) -> P
         )
         for pair, example in rows
     )
-    _replace(path := folder / "pairs.jsonl", "".join(f"{line}\n" for line in lines).encode())
+    _write(path := folder / "pairs.jsonl", "".join(f"{line}\n" for line in lines), private=True)
     return path
+
+
+def refuse_links(folder: Path) -> None:
+    """A repository could have made one of these a link to a file of the user's."""
+    for path in (folder, *(folder / name for name in (PATTERNS_FILE, f"{PATTERNS_FILE}.bak", ".gitignore"))):
+        if path.is_symlink():
+            raise InvalidArgument(f"{path} is a symbolic link. Remove it, or train with --scope user.")
 
 
 def keep_out_of_git(folder: Path) -> None:
     if not (ignore := folder / ".gitignore").exists():
-        _replace(ignore, b"*\n")
+        _write(ignore, "*\n", private=True)
 
 
 def push(dataset: Path, name: str) -> None:
@@ -63,15 +70,11 @@ def push(dataset: Path, name: str) -> None:
         raise InvalidArgument(f"The dataset {name} is public, so nothing was pushed. Make it private, or name another.")
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """Whole or not at all, and through a symbolic link."""
-    target = path.resolve()
+def _write(path: Path, text: str, *, private: bool = False) -> None:
     try:
-        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=target.parent, prefix=f".{target.name}.", delete=False) as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(file.name, target)
+        if private:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(0o600)
+        replace_file(path, text)
     except OSError as error:
         raise InvalidArgument(f"Cannot write {path}: {error.strerror}. Check the folder and its permissions.") from None
