@@ -10,7 +10,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from supervisor_proto.runtime import crash_points
@@ -47,16 +47,17 @@ def ensure_running(paths: StatePaths, name: str, module: str) -> bool:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if is_listening(paths, name):
             return False
-        _launch(paths, name, module)
+        launch(paths, name, module, {})
     return True
 
 
-def _launch(paths: StatePaths, name: str, module: str) -> None:
+def launch(paths: StatePaths, name: str, module: str, settings: Mapping[str, str]) -> None:
+    """Return once it is listening. `settings` are variables that it needs beyond those that every server gets."""
     variables = {
         variable: value
         for variable, value in os.environ.items()
         if variable in _INHERITED_NAMES or variable.startswith(_INHERITED_PREFIXES)
-    }
+    } | dict(settings)
     if paths.log.exists() and paths.log.stat().st_size > _LOG_ROTATE_BYTES:
         paths.log.replace(paths.log.with_suffix(".1"))
     with open(paths.log, "ab") as log:
@@ -82,10 +83,11 @@ def _launch(paths: StatePaths, name: str, module: str) -> None:
         raise error_for(refusal["reason"], refusal["message"])
 
 
-def run_daemon(name: str, serve: Callable[[StatePaths, Callable[[], None]], None]) -> None:
+def run_daemon(name: str, serve: Callable[[StatePaths, Callable[[], None]], None], *, lock: bool = True) -> None:
     """The main of a module that `ensure_running` launches. `serve` calls its second argument once it is listening.
 
-    With --foreground after the state file it stays attached, as a service manager expects.
+    With --foreground after the state file it stays attached, as a service manager expects. A server on a TCP
+    port needs no `lock`, since only one can bind it.
     """
     paths = StatePaths(Path(sys.argv[1]))
     if "--foreground" not in sys.argv[2:] and os.fork():
@@ -97,7 +99,8 @@ def run_daemon(name: str, serve: Callable[[StatePaths, Callable[[], None]], None
     _raise_descriptor_limit()
     try:
         paths.create_folder()
-        _take_lock(paths, name)
+        if lock:
+            _take_lock(paths, name)
         serve(paths, lambda: _report({}))
     except SupervisorError as error:
         print(error, file=sys.stderr)

@@ -109,6 +109,17 @@ GOAL_CHARS = 4000
 GOAL_CHECK_MS = 10 * 60_000
 OWN_COMMAND_MS_MAX = 86_400_000
 
+HTTP_BODY_BYTES = 64 * KIB
+HTTP_LONG_POLLS = 24
+HTTP_WAIT_MS = 55_000
+HTTP_WAIT_MS_MAX = 600_000
+HTTP_EVENTS = 200
+HTTP_EVENTS_MAX = 5000
+# How long the link that `view` makes can be used, once.
+VIEW_TICKET_MS = 10 * 60_000
+# The longest that a hook waits for the web server to take its report.
+REPORT_TIMEOUT_MS = 2000
+
 APPROVAL_TIMEOUT_MS = 10 * 60_000
 IDLE_TIMEOUT_MS = 5 * 60_000
 LEASE_MS = 60_000
