@@ -6,6 +6,7 @@ import click
 
 from supervisor_clients.cli.options import POSITIVE_DURATION, connect, result_options
 from supervisor_clients.cli.output import clock_time, print_json, print_table, say
+from supervisor_clients.cli.web_server import ensure_option, try_to_ensure_server
 from supervisor_proto.runtime.agent_tree import ledger_json, live_by_family, walk
 from supervisor_proto.runtime.observer_settings import observer_settings
 from supervisor_proto.runtime.words import format_age, word
@@ -17,10 +18,11 @@ from supervisor_proto.v1.observer_pb2 import AgentNode, AgentStatus, EndedSource
 @click.command("agents", epilog="Example: switchboard agents --since 2h")
 @click.option("--since", type=POSITIVE_DURATION, default="15m", show_default=True, help="How far back to list ends.")
 @click.option("--live", is_flag=True, help="Leave out those that have ended.")
-@click.option("--ensure", is_flag=True, expose_value=False, hidden=True)
+@ensure_option
 @result_options
-def command(since: int, live: bool, as_json: bool) -> None:
+def command(since: int, live: bool, ensure: bool, as_json: bool) -> None:
     """Show every agent that is running, wrapped or not, and those that ended lately."""
+    try_to_ensure_server(ensure)
     request = ListAgentsRequest(settings=observer_settings(), ended_within_ms=0 if live else since)
     answer = connect().stub(AgentServiceStub).ListAgents(request)
     if as_json:

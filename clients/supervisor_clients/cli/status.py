@@ -8,6 +8,7 @@ import click
 
 from supervisor_clients.cli.options import connect, quiet_after_option, result_options, task_option
 from supervisor_clients.cli.output import clock_time, print_json, print_table, say
+from supervisor_clients.cli.web_server import ensure_option, try_to_ensure_server
 from supervisor_proto.runtime import board
 from supervisor_proto.runtime.board_json import status_json
 from supervisor_proto.runtime.words import format_age, word
@@ -22,9 +23,11 @@ _REDRAW_MS = 2000
 @quiet_after_option
 @click.option("--all", "everything", is_flag=True, help="Include ended lanes that have left the board.")
 @click.option("--watch", is_flag=True, help="Keep it up to date. With --json, one board to a line.")
+@ensure_option
 @result_options
-def command(task: str, quiet_after: int | None, everything: bool, watch: bool, as_json: bool) -> None:
+def command(task: str, quiet_after: int | None, everything: bool, watch: bool, ensure: bool, as_json: bool) -> None:
     """Show every lane's state, those that need attention first."""
+    try_to_ensure_server(ensure)
     client, budgets = connect(), board.configured_budgets()
     budgets.quiet_after_ms = quiet_after or budgets.quiet_after_ms
     view = api.BOARD_VIEW_ALL if everything else api.BOARD_VIEW_UNSPECIFIED

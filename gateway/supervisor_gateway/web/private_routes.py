@@ -1,0 +1,58 @@
+"""What may quote a prompt, an argument, a diff or an agent. It is shown only with the token."""
+
+import asyncio
+from typing import cast
+
+from aiohttp import web
+
+from supervisor_gateway.web import query
+from supervisor_gateway.web.guards import Token
+from supervisor_gateway.web.long_polls import LongPolls
+from supervisor_gateway.web.replies import get_json
+from supervisor_proto.runtime.board_json import Json
+from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.connection import Stream
+from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
+from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceStub
+from supervisor_proto.v1.sessions_pb2 import ReadLogRequest, ReadLogResponse
+
+
+class PrivateRoutes:
+    def __init__(self, client: Client, polls: LongPolls) -> None:
+        self._client, self._polls, self._token = client, polls, Token(client.paths)
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            get_json("/v1/token", lambda request: {"token": self._token.for_ticket(request)}),
+            get_json("/v1/inbox", self._inbox),
+            get_json("/v1/session", self._session),
+            web.get("/v1/log", self._log, allow_head=False),
+        ]
+
+    def _inbox(self, request: web.Request) -> list[Json]:
+        hidden = {} if self._token.is_given(request) else {"detail": None}
+        items = self._client.stub(InboxServiceStub).ListInbox(ListInboxRequest()).items
+        return [to_json(item) | hidden for item in items]
+
+    def _session(self, request: web.Request) -> Json:
+        self._token.require(request)
+        return to_json(self._client.get_session(query.name(request, "session", required=True)))
+
+    async def _log(self, request: web.Request) -> web.Response:
+        """One page of it, so that no session is too long to read."""
+        self._token.require(request)
+        session, cursor = query.name(request, "session", required=True), query.number(request, "cursor") or 0
+        timeout_ms = query.timeout_ms(request, 0)
+        asked = ReadLogRequest(session=session, after_cursor=cursor, follow=timeout_ms > 0)
+        pages = cast(Stream[ReadLogResponse], self._client.sessions.ReadLog(asked))
+        page = await (self._polls.first(pages, timeout_ms) if asked.follow else asyncio.to_thread(_first, pages))
+        entries = [to_json(entry) for entry in page.entries] if page else []
+        return web.json_response({"cursor": entries[-1]["cursor"] if entries else cursor, "entries": entries})
+
+
+def _first(pages: Stream[ReadLogResponse]) -> ReadLogResponse | None:
+    try:
+        return next(pages, None)
+    finally:
+        pages.cancel()

@@ -1,0 +1,57 @@
+"""Answers and errors as JSON."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from supervisor_proto.runtime import errors, limits
+from supervisor_proto.runtime.text import one_line
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {
+    errors.InvalidArgument: 400,
+    errors.AmbiguousId: 400,
+    errors.NotFound: 404,
+    errors.LimitExceeded: 429,
+}
+# Whatever else the kernel refuses is no fault of the request.
+_KERNEL_FAULT = 502
+_KEPT_HEADERS = ("Allow", "Retry-After", "WWW-Authenticate")
+
+
+def get_json(path: str, read: Callable[[web.Request], object]) -> web.RouteDef:
+    """A route whose answer is made in a thread, since the kernel's client blocks."""
+
+    async def handle(request: web.Request) -> web.Response:
+        return await asyncio.to_thread(lambda: web.json_response(read(request)))
+
+    return web.get(path, handle, allow_head=False)
+
+
+@web.middleware
+async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except errors.SupervisorError as error:
+        return web.json_response({"error": str(error)}, status=_STATUSES.get(type(error), _KERNEL_FAULT))
+    except web.HTTPException as error:
+        headers = {name: error.headers[name] for name in _KEPT_HEADERS if name in error.headers}
+        return web.json_response({"error": _explain(error, request)}, status=error.status, headers=headers)
+    except Exception:
+        log.exception("%s %s failed", request.method, one_line(request.path))
+        return web.json_response({"error": "The web server failed. Its log has the cause."}, status=500)
+
+
+def _explain(error: web.HTTPException, request: web.Request) -> str | None:
+    match error:
+        case web.HTTPNotFound():
+            return f"There is no route {one_line(request.path)}. See /openapi.json."
+        case web.HTTPMethodNotAllowed():
+            return f"{one_line(request.path)} takes only {', '.join(sorted(error.allowed_methods))}."
+        case web.HTTPRequestEntityTooLarge():
+            return f"The body is over the limit of {limits.HTTP_BODY_BYTES // limits.KIB} KiB."
+    return error.text

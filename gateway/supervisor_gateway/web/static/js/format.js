@@ -1,0 +1,41 @@
+// Numbers, times and commands as a person reads them.
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
+const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
+const SHOWN_CHARS = 20_000;
+
+/** In its largest unit only, so that a calm board holds still. */
+export function age(seconds) {
+  const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
+  return `${Math.floor(Math.max(seconds, 0) / size)}${unit}`;
+}
+
+export function clock(ms) {
+  const isToday = new Date(ms).toDateString() === new Date().toDateString();
+  return isToday ? CLOCK.format(ms) : `${DAY.format(ms)} ${CLOCK.format(ms).slice(0, 5)}`;
+}
+
+export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
+
+export const spoken = (status) => status.replaceAll("_", " ");
+
+export const place = (task, lane) => (!lane || lane === task ? task : `${task} / ${lane}`);
+
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+export function usage({ input_tokens, output_tokens, cost_microusd }) {
+  const tokens = input_tokens + output_tokens;
+  return joined(tokens && count(tokens, "token"), cost_microusd && `$${(cost_microusd / 1e6).toFixed(2)}`);
+}
+
+/** Its start and its end. One argument can be megabytes long. */
+export function clipped(text) {
+  if (text.length <= SHOWN_CHARS) return text;
+  const note = `[${count(text.length - SHOWN_CHARS, "character")} not shown]`;
+  return `${text.slice(0, SHOWN_CHARS / 2)}\n${note}\n${text.slice(-SHOWN_CHARS / 2)}`;
+}
+
+export function shellLine(...words) {
+  return words.map((word) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}

@@ -1,0 +1,75 @@
+// A lane, opened: why it is in its state, what to run, and its history.
+
+import { h } from "../dom.js";
+import { age, clock, joined, place, shellLine } from "../format.js";
+import { badge, command, facts, icon } from "./parts.js";
+import { sessionView } from "./session.js";
+import { troubleView } from "./status.js";
+import { eventList } from "./ticker.js";
+
+export function drawerView(state, update, close) {
+  const { task, lane, session } = state.opened;
+  const run = state.history?.runs[0];
+  const refusal = state.laneTrouble?.lost === false && !session && state.laneTrouble.message;
+  const header = h(
+    "header",
+    null,
+    h("h2", { id: "drawer-title" }, task ? place(task, lane) : session),
+    run && badge(run.state),
+    h("button.plain.end", { key: "close", "aria-label": "Close", onclick: close }, icon("M4 4l8 8M12 4l-8 8")),
+  );
+  const part = (key, content) => content && h("section", { key, "data-part": key }, content);
+  const body = h(
+    "div.body",
+    { key: `${task} ${lane} ${session}`, tabindex: 0 },
+    part("refusal", refusal && h("p.empty", null, refusal)),
+    part("reason", run && [h("p.reason", null, run.reason), commands(state, run)]),
+    part("session", session && sessionView(state, update)),
+    part("run", run && [h("h3", null, "This run"), runFacts(run)]),
+    part("history", run && historyView(state.history)),
+  );
+  return [header, troubleView(state), body];
+}
+
+function commands({ opened: { task, lane }, inbox }, run) {
+  const needed = (inbox ?? []).filter((item) => item.task === task && item.lane === lane).map((item) => item.next);
+  const tail = shellLine("switchboard", "tail", "--task", task, "--lane", lane);
+  const lines = new Set([...needed, (run.log || run.session) && tail].filter(Boolean));
+  return h("div.commands", null, [...lines].map(command));
+}
+
+function runFacts(run) {
+  return facts({
+    Program: run.program,
+    Tier: run.tier,
+    Started: clock(Date.parse(run.started)),
+    "Ran for": ranFor(run),
+    "Silent for": run.activity_s !== null && age(run.activity_s),
+    "Exit code": run.exit_code,
+    Pid: run.pid,
+    Wrapper: run.wrapper_pid,
+    Phase: run.phase,
+    "Last tool": run.last_tool,
+    Channel: run.channel,
+    Report: run.report,
+    Log: run.log,
+  });
+}
+
+const ranFor = (run) => age(run.age_s - (run.ended_s ?? 0));
+
+function historyView({ runs, events }) {
+  const earlier = (run) =>
+    h(
+      "li.run",
+      { key: run.run_id },
+      badge(run.state),
+      h("span", null, run.reason),
+      h("span.age", null, joined(clock(Date.parse(run.started)), ranFor(run))),
+    );
+  return [
+    h("h3", null, "History"),
+    eventList(events, (event) => event.detail),
+    runs.length > 1 && [h("h3", null, "Earlier runs"), h("ol", null, runs.slice(1).map(earlier))],
+  ];
+}
