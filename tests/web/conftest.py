@@ -1,0 +1,38 @@
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.web import Server, chromium
+from tests.support.world import PATIENCE_S
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+@pytest.fixture
+def server(warm):
+    return Server(warm).start()
+
+
+@pytest.fixture
+def own_server(world):
+    """For tests that count what is on the board, or stop the kernel."""
+    return Server(world).start()
+
+
+# Not for the whole session: Playwright keeps an event loop running, and other tests start their own.
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("browser")) as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """It fails its test if a script throws, or if anything is asked of another host."""
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+        context.set_default_timeout(PATIENCE_S * 1000)
+        opened, faults = context.new_page(), []
+        opened.on("pageerror", lambda error: faults.append(error))
+        opened.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        opened.on("request", lambda asked: asked.url.startswith("http://127.0.0.1:") or faults.append(asked.url))
+        yield opened
+        assert faults == []
