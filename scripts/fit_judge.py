@@ -58,7 +58,7 @@ def main() -> None:
     if arguments.apart:
         report("Those named", apart)
     if arguments.write:
-        SHIPPED.write_text(to_text(fitted(examples).document))
+        SHIPPED.write_text(to_text(fitted(examples).document), encoding="utf-8")
 
 
 if __name__ == "__main__":

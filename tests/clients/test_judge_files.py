@@ -27,7 +27,12 @@ def test_classify_writes_a_line_for_each_stop_however_the_file_was_saved(warm):
     assert [each["nudge"] for each in verdicts] == [True, False, False, False]
     assert verdicts[0].keys() >= {"category", "confidence", "reason"} and verdicts[0]["category"] == ROWS[0]["label"]
 
-    warm.write({"stops.jsonl": "\ufeff\r\n" + "\r\n\r\n".join(LINES).replace('"request"', '"Request"')})
+    warm.write(
+        {
+            "stops.jsonl": "\ufeff\r\n"
+            + "\r\n\r\n".join(LINES).replace('"request"', '"Request"').replace("I go", "I\xa0go")
+        }
+    )
     assert warm.json("judge", "classify", "stops.jsonl") == verdicts
 
 

@@ -24,8 +24,8 @@ from supervisor_proto.runtime.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
 
-# Matches every line that holds a prompt, and few others.
-PROMPT_LINE = re.compile(rb'"role": ?"user"(?!, ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result"))')
+# Matches every line that holds a prompt, and few others. A search that starts at a quote is far slower.
+PROMPT_LINE = re.compile(rb'role": ?"user"(?!, ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result"))')
 
 _PROGRAM = re.compile(r"(^|/)(claude(\.exe)?|claude-code/cli\.js|claude/versions/[\d.]+)$")
 _QUESTION_TOOLS = ("AskUserQuestion", "ExitPlanMode")

@@ -20,7 +20,7 @@ from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 
 # Matches every line that holds a prompt, and few others.
-PROMPT_LINE = re.compile(rb'"role": ?"user"')
+PROMPT_LINE = re.compile(rb'role": ?"user"')
 
 _PROGRAM = re.compile(r"(^|/)(codex(\.exe)?|codex/bin/codex\.js|codex-(x86_64|aarch64)-[\w-]+)$")
 _ROLLOUT = re.compile(r"/rollout-[^/]*?([0-9a-f-]{36})\.jsonl$")

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 from supervisor_agents.engines.frames import Frame, parse_frame
 from supervisor_proto.runtime import limits
 
-_BLOCK_BYTES = 1 * limits.MIB
+_BLOCK_BYTES = 256 * limits.KIB
 
 
 class Stamp(NamedTuple):

@@ -46,15 +46,17 @@ def turns(entries: Iterable[Entry]) -> Iterator[tuple[AgentStop, Entry | None]]:
 def last_turn(path: str, parse: Parser, prompt_line: re.Pattern[bytes]) -> AgentStop:
     """Raises OSError. Only the end is parsed; further back, only the lines that `prompt_line` matches."""
     backwards: list[Entry] = []
-    prompts, distance, furthest = 0, 0, limits.TRANSCRIPT_SEARCH_BYTES
+    prompts, parsed, distance, furthest = 0, 0, 0, limits.TRANSCRIPT_SEARCH_BYTES
     for block in blocks_from_the_end(path):
-        is_end = distance < limits.TRANSCRIPT_END_BYTES
+        is_end = distance < limits.TRANSCRIPT_END_BYTES and parsed < limits.TRANSCRIPT_END_RECORDS
         for line in reversed(block.split(b"\n") if is_end or prompt_line.search(block) else []):
             # The mode of a turn may be in a short line before its prompt.
-            wanted = (is_end and prompts < 2 and (not prompts or len(line) < limits.KIB)) or prompt_line.search(line)
-            entries = list(parse(parse_frame(line) or {})) if wanted else []
-            backwards += reversed(entries)
-            prompts += any(entry.kind is Kind.PROMPT for entry in entries)
+            of_last_turn = not prompts or (prompts == 1 and len(line) < limits.KIB)
+            if (is_end and of_last_turn) or prompt_line.search(line):
+                entries = list(parse(parse_frame(line) or {}))
+                backwards += reversed(entries)
+                parsed += 1
+                prompts += any(entry.kind is Kind.PROMPT for entry in entries)
             if prompts > limits.JUDGE_EARLIER_REQUESTS:
                 break
         distance += len(block)

@@ -42,7 +42,7 @@ def guard(request: JudgeStopRequest) -> Judgement | None:
 
 def says_stop(words: str) -> bool:
     """In the first or the last paragraph, as when earlier requests are given with the latest."""
-    text = words.strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    text = re.sub(r"[^\S\n]+", " ", words.replace("\r\n", "\n")).strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return any(_TOLD_TO_STOP.match(part[:_OPENING_CHARS]) for part in (text, text.rpartition("\n\n")[2]))
 
 

@@ -72,5 +72,5 @@ def request_in_context(stop: AgentStop) -> str:
 
 
 def _plain(text: str) -> str:
-    text = _FENCED_CODE.sub("[code]", text.replace("\r\n", "\n"))
+    text = _FENCED_CODE.sub("[code]", re.sub(r"[^\S\n]+", " ", text.replace("\r\n", "\n")))
     return re.sub(r"\*\*|`", "", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").strip()

@@ -112,7 +112,7 @@ async def _ask_codex(cli: _Cli, question: Question, model: list[str]) -> str:
         *("--output-last-message", str(answer), "-"),
         given=question.evidence,
     )
-    return answer.read_text(errors="replace") if answer.exists() else ""
+    return answer.read_text(encoding="utf-8", errors="replace") if answer.exists() else ""
 
 
 async def _ask_opencode(cli: _Cli, question: Question, model: list[str]) -> str:

@@ -87,6 +87,7 @@ TRAIN_PHRASES = 60
 TRANSCRIPT_LINE_BYTES = 16 * MIB
 # What an agent is doing, and the tools of its last turn, are read from this much of the end.
 TRANSCRIPT_END_BYTES = 2 * MIB
+TRANSCRIPT_END_RECORDS = 500
 # How far back the last request is looked for.
 TRANSCRIPT_SEARCH_BYTES = 64 * MIB
 # The most of one transcript whose tokens one sweep counts.

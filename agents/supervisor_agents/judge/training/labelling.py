@@ -47,7 +47,7 @@ def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
 
 def from_mark(verdict: Verdict) -> Example | None:
     """None where a guard or a goal decided."""
-    if verdict.HasField("goal") or guard(JudgeStopRequest(stop=verdict.stop)):
+    if verdict.goal.condition or verdict.goal.check or guard(JudgeStopRequest(stop=verdict.stop)):
         return None
     return _example(verdict.stop, verdict.verdict_id, premature=not verdict.judgement.nudge, weight=_MARK_WEIGHT)
 
