@@ -11,7 +11,7 @@ from supervisor_agents.judge.fitting import fit
 from supervisor_agents.judge.patterns import PREMATURE, SHIPPED, Patterns, load_patterns, merged, parse, to_text
 from supervisor_proto.runtime.errors import SupervisorError
 
-# How much a sign says by its meaning alone, before any row is seen. A fit is pulled back towards these. The rest get 1.
+# How much a sign says by its meaning. A fit is pulled back towards these. The rest get 1.
 _STRENGTHS = {
     **dict.fromkeys(["announces_and_halts", "warns_of_harm", "told_to_pause", "waits_for_background"], 3),
     **dict.fromkeys(["trails_off", "halts_mid_work", "hands_over_a_command", "lists_what_was_asked"], 2),
@@ -44,19 +44,15 @@ def report(title: str, score: Score) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=argparse.FileType("rb"))
-    parser.add_argument("--apart", nargs="+", default=[], metavar="PREFIX", help="also report these sources apart")
     parser.add_argument("--write", action="store_true", help="fit to every row, and rewrite the shipped patterns")
     arguments = parser.parse_args()
     examples = list(read_examples(arguments.file))
 
-    whole, apart = Score(), Score()
+    score = Score()
     for group in sorted({example.group for example in examples}):
         patterns = fitted([example for example in examples if example.group != group])
-        for score in (whole, apart) if group.startswith(tuple(arguments.apart)) else (whole,):
-            score.add_offline([example for example in examples if example.group == group], patterns)
-    report("Each repository, with weights fitted to the others", whole)
-    if arguments.apart:
-        report("Those named", apart)
+        score.add_offline([example for example in examples if example.group == group], patterns)
+    report("Each repository, with weights fitted to the others", score)
     if arguments.write:
         SHIPPED.write_text(to_text(fitted(examples).document), encoding="utf-8")
 

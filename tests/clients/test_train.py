@@ -12,6 +12,7 @@ from supervisor_agents.judge.evaluation import Example
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.training.learning import learn
 from supervisor_proto.v1.judge_pb2 import AgentStop
+from tests.support.terminal import Terminal
 from tests.support.transcripts import append, called, claude_transcript, returned, rollout, rollout_message, said, typed
 from tests.support.world import KEY
 
@@ -37,8 +38,9 @@ def nudges(world, message=HABIT):
 
 def test_training_changes_verdicts_and_can_be_undone(user):
     assert not nudges(user)
-    preview = user.run("train", "--dry-run").stdout
-    assert "parking it here" in preview and not (user.home / ".config").exists()
+    preview = Terminal(user, "train", "--dry-run")
+    assert preview.exit_code() == 0 and not (user.home / ".config").exists()
+    assert b"Reading sessions" in preview.raw and b"parking it here" in preview.raw
 
     result = user.json("train")
     assert (result["pairs"], result["sessions"], result["outcome"]) == (24, 12, "learned")

@@ -4,8 +4,12 @@ import json
 
 import pytest
 
+from supervisor_agents.harnesses.programs import HARNESSES
+from supervisor_agents.harnesses.turns import turns
 from supervisor_agents.scripted.script import Reply
+from supervisor_proto.runtime.observer_settings import observer_settings
 from tests.support import real_agents
+from tests.support.fleet import kill
 from tests.support.terminal import Terminal
 from tests.support.world import KEY, calling, eventually
 
@@ -43,6 +47,11 @@ def test_a_real_agent_is_found_once_and_its_silent_tool_is_work(fleet, name, arg
     world.model.wait_for_requests(2)
     world.model.release()
     lane.finish()
+
+    (history,) = [each for harness in HARNESSES for each in harness.histories(observer_settings(world.env), 0)]
+    *_, (stop, _) = turns(history())
+    assert (stop.request, stop.earlier_requests, stop.final_message) == ("go", [], "Done.")
+    assert stop.tools_used == [call.calls[0].tool]
 
 
 def _claude(world):
@@ -82,4 +91,4 @@ def test_a_real_permission_prompt_is_waiting_input_until_it_is_answered(fleet, s
     assert [(each["kind"], each["interactive"]) for each in in_the_tree(world)[1:]] == [(name, True)]
     terminal.type("\r")
     terminal.wait_for(lambda _: (world.root / "asked").exists())
-    fleet.reaches("agent", then)
+    kill(fleet.reaches("agent", then)["pid"], terminal.child.pid)

@@ -9,11 +9,10 @@ from supervisor_agents.judge.evaluation import Score, numbered_lines, parse_row,
 from supervisor_agents.judge.for_client import run_for_client, tell
 from supervisor_agents.judge.judging import judge
 from supervisor_agents.judge.patterns import load_patterns
-from supervisor_agents.judge.redaction import make_storable
+from supervisor_agents.judge.redaction import make_storable, secrets_in
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.judge_settings import judge_settings
-from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.service_process import ServedAttempts
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStage, JudgeStopRequest, StopCategory
@@ -24,7 +23,7 @@ class _Batch:
         self._runner = runner
         self._settings, self._environment = judge_settings(os.getcwd()), own_environment()
         self._settings.offline |= offline
-        self._secrets = Secrets(self._environment, self._settings.api_key_env)
+        self._secrets = secrets_in(self._environment)
         self._patterns = load_patterns(self._settings.pattern_paths)
         self._warned: set[str] = set()
         self._warn(*self._settings.problems, *self._patterns.warnings)
@@ -72,7 +71,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with asyncio.Runner() as runner:
         batch = _Batch(runner, offline=arguments.offline)
-        batch.classify() if arguments.task == "classify" else batch.evaluate()
+        getattr(batch, arguments.task)()
 
 
 if __name__ == "__main__":

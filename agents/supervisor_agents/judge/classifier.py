@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable
+from collections import defaultdict
 
 from supervisor_agents.judge.passages import passages_of
-from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Cue, Patterns
+from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Antipattern, Cue, Patterns
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStage
@@ -19,7 +18,7 @@ _COUNTS = [re.compile(text, re.IGNORECASE) for text in (f"{_DONE} {_PART}", rf"{
 _FILLER = """
 about also and any are but can could for from going have here how into just know let like make more need next not now
 one our please should some that the their them then there these they this those too use want was what when which will
-with would you your shall may ahead ready proceed first
+with would you your shall may ahead ready proceed first fix
 """
 _FILLER_STEMS = {word[:5] for word in _FILLER.split()}
 
@@ -34,23 +33,23 @@ def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
     nudge = chance > 0.5
     deciding = [each for each in found if each.weight and (each.category in PREMATURE) == nudge]
     deciding.sort(key=lambda each: -abs(each.weight))
-    totals: Counter[str] = Counter()
-    for each in deciding:
-        totals[each.category] += round(100 * abs(each.weight))
-    if nudge and totals["tool_available_punt"]:
-        # Whatever else it left open, asking is how it stopped.
-        totals["tool_available_punt"] = totals.total()
-    default = "summary_drift_stop" if nudge else "complete"
     said = " and ".join(each.description for each in deciding[:2])
+    unexplained = "may not be done" if nudge else "shows no clear sign of stopping early"
     return Judgement(
-        category=CATEGORIES[totals.most_common(1)[0][0] if totals else default],
+        category=CATEGORIES[_category(deciding) or ("summary_drift_stop" if nudge else "complete")],
         nudge=nudge,
         confidence=round(max(chance, 1 - chance), 3),
-        reason=one_line(
-            f"The agent {said or ('may not be done' if nudge else 'shows no clear sign of stopping early')}.", 300
-        ),
+        reason=one_line(f"The agent {said or unexplained}.", 300),
         stage=JudgeStage.JUDGE_STAGE_OFFLINE,
     )
+
+
+def _category(deciding: list[Antipattern]) -> str:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for each in deciding:
+        totals[each.category] += abs(each.weight)
+    # Whatever else it left open, asking is how it stopped.
+    return "tool_available_punt" if "tool_available_punt" in totals else max(totals, key=totals.__getitem__, default="")
 
 
 def log_odds_of(stop: AgentStop, patterns: Patterns) -> float:
@@ -90,27 +89,24 @@ def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
 
 def _intent(request: str, patterns: Patterns) -> set[str]:
     """What was asked for, by the last paragraph that says. Pasted output often follows the words that matter."""
-    for paragraph in _from_the_end(request):
+    for paragraph in map(str.strip, reversed(request.split("\n\n"))):
 
         def has(name: str, text: str = paragraph) -> bool:
             return _occurs(name, patterns.cues[name], text)
 
         only_a_plan = has("wants_a_plan") and not has("orders_carrying_out")
-        if only_a_plan or has("consults") or (has("asks_question") and not has("asks_politely")):
+        only_asks = has("asks_question") and not (has("asks_politely") or has("orders_after_asking"))
+        if only_a_plan or only_asks or has("consults"):
             return {"asked_to_discuss"}
         if has("orders_going_on"):
             return {"told_to_work", "told_to_go_on"}
-        if has("orders_work") or has("asks_politely"):
+        if has("orders_work") or has("asks_politely") or has("orders_after_asking"):
             return {"told_to_work"}
         if has("asks_for_thoughts"):
             return {"asked_to_discuss"}
         if has("reports_fault"):
             return {"told_to_work"}
     return set()
-
-
-def _from_the_end(request: str) -> Iterable[str]:
-    return (paragraph.strip() for paragraph in reversed(request.split("\n\n")))
 
 
 def _occurs(name: str, cue: Cue, text: str) -> bool:

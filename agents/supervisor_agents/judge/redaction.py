@@ -1,9 +1,11 @@
 """Making a conversation's words fit to store: with no credentials, and of bounded length."""
 
+import os
 import re
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import AgentStop
 
 CUT_MARK = "[cut by the supervisor]"
@@ -11,17 +13,24 @@ CUT_MARK = "[cut by the supervisor]"
 # People paste keys that are in nobody's environment, so these go by their form.
 _CREDENTIAL = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
-    r"|\b(?:sk|pk|rk|xai|gsk|hf|npm|pypi|glpat|gh[pousr]|github_pat|xox[abprs])[-_](?=[\w-]*[\dA-Z])[\w-]{16,}"
+    r"|\b(?:sk|pk|rk|xai|gsk|hf|npm|pypi|glpat|gh[pousr]|github_pat|xox[abprs])[-_](?=[\w-]{0,64}[\dA-Z])[\w-]{16,}"
     r"|\b(?:AKIA|ASIA)[A-Z\d]{16}\b|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
 )
 _LABELLED = re.compile(
     r"(://[^/\s:@]{0,100}:)[^/\s@]+(?=@)"
-    r"|((?:bearer +|(?:key|token|secret|passw(?:or)?d)[\"']? *(?:[=:]|is ) *[\"']?))(?=[^\s\"']*\d)[^\s\"']{8,}",
+    r"|((?:bearer +|(?:key|token|secret|passw(?:or)?d)[\"']? *(?:[=:]|is ) *[\"']?))(?=[^\s\"']{0,64}\d)[^\s\"']{8,}",
     re.IGNORECASE,
 )
 # Kept beyond a cut until redaction is done, so that no credential is left in half.
 _MARGIN_CHARS = 8 * limits.KIB
 _TOOLS = 5000
+
+
+def secrets_in(environment: Environment) -> Secrets:
+    """The judge's own key is one, whatever its variable is called."""
+    return Secrets(
+        environment, os.fsdecode(environment.variables.get("AGENT_SUPERVISOR_JUDGE_API_KEY_ENV", b"")).strip()
+    )
 
 
 def redact(text: str, secrets: Secrets) -> str:

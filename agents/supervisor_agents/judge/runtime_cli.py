@@ -69,8 +69,8 @@ class _Cli:
                     env=self.variables,
                     start_new_session=True,
                 )
-            except OSError as error:
-                raise ModelFailed(f"It could not be started: {error.strerror}.") from None
+            except (OSError, ValueError) as error:
+                raise ModelFailed(f"It could not be started: {error}.") from None
             code = await process.wait()
             out.seek(0)
             err.seek(0)

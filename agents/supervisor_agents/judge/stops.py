@@ -8,9 +8,8 @@ from supervisor_agents.engines.frames import Frame, frames_at, parse_frame, text
 from supervisor_agents.harnesses import claude, codex
 from supervisor_agents.harnesses.files import stamp_of
 from supervisor_agents.harnesses.turns import last_turn
-from supervisor_agents.judge.redaction import make_storable
+from supervisor_agents.judge.redaction import make_storable, secrets_in
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import AgentStop, HookInput, ReadStopRequest, ReadStopResponse
@@ -30,7 +29,7 @@ def read_stop(request: ReadStopRequest) -> ReadStopResponse:
         stop.runtime_cap = _claude_cap(request.environment)
     stop.request_id = stop.request_id or _digest(stop.request)
     stop.fingerprint = _digest(stop.final_message)
-    return ReadStopResponse(stop=make_storable(stop, Secrets(request.environment)), warnings=warnings)
+    return ReadStopResponse(stop=make_storable(stop, secrets_in(request.environment)), warnings=warnings)
 
 
 def _from_hook(hook: HookInput, warnings: list[str]) -> AgentStop:

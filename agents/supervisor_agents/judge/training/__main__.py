@@ -11,6 +11,7 @@ from google.protobuf import json_format
 
 from supervisor_agents.judge.for_client import run_for_client, tell
 from supervisor_agents.judge.patterns import Document, Patterns, load_patterns, merged, read_document, to_text
+from supervisor_agents.judge.redaction import secrets_in
 from supervisor_agents.judge.training import keeping
 from supervisor_agents.judge.training.labelling import from_mark, from_reply
 from supervisor_agents.judge.training.learning import learn
@@ -19,7 +20,6 @@ from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.judge_settings import PATTERNS_FILE, project_folder, user_folder
 from supervisor_proto.runtime.observer_settings import observer_settings
-from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.v1.stops_pb2 import Verdict
 
 
@@ -37,7 +37,7 @@ def main() -> None:
     patterns = _patterns([str(folder / PATTERNS_FILE) for folder in folders])
 
     marked = list(filter(None, (from_mark(json_format.Parse(line, Verdict())) for line in sys.stdin)))
-    secrets = Secrets(own_environment())
+    secrets = secrets_in(own_environment())
     pairs = mine(observer_settings(), arguments.since_ms, secrets, lambda done, total: tell("progress", [done, total]))
     labels = [from_reply(pair, patterns) for pair in pairs]
     mined = list(filter(None, labels))
