@@ -14,7 +14,7 @@ from supervisor_proto.runtime import board
 from supervisor_proto.runtime.activity import Activity
 from supervisor_proto.runtime.board_json import Json
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.errors import SupervisorError, VersionMismatch
 from supervisor_proto.runtime.version import __version__
 
 _PATH = "/v1/health"
@@ -66,6 +66,8 @@ class Health:
     def _look(self) -> Json:
         try:
             answer, agents = self._client.board(), self._agents.list_agents()
+        except VersionMismatch:
+            raise  # It ends the server. After an upgrade it would otherwise keep the port, and never be of use.
         except SupervisorError as error:
             # What cannot be seen may be running.
             return {"ok": False, "error": str(error), "cursor": None, "busy_reasons": ["unknown"]}

@@ -8,6 +8,7 @@ import signal
 import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from aiohttp import web
 
@@ -54,10 +55,12 @@ async def serve(paths: StatePaths, address: WebAddress, on_ready: Callable[[WebA
             await web.SockSite(runner, listener).start()
             await asyncio.to_thread(client.start_kernel)
             on_ready(WebAddress(address.host, listener.getsockname()[1]), True)
-            async with asyncio.TaskGroup() as tasks:
-                staying = tasks.create_task(health.stay_while_the_fleet_is_busy())
-                await activity.leaving.wait()
-                staying.cancel()
+            staying = asyncio.create_task(health.stay_while_the_fleet_is_busy())
+            staying.add_done_callback(lambda _: activity.leaving.set())
+            await activity.leaving.wait()
+            staying.cancel()
+            with suppress(asyncio.CancelledError):
+                await staying
         finally:
             polls.drain()
             await runner.cleanup()

@@ -1,29 +1,35 @@
 // Views describe what should be on the page, and `patch` changes only what differs. Nodes that stay are not touched,
 // which is what keeps scroll, focus and selection. A string only ever becomes a text node or an attribute's value.
 
+const SVG = "http://www.w3.org/2000/svg";
 const SVG_TAGS = new Set(["svg", "path"]);
 // Controls, and the invisible marks that reorder or hide what a person reads.
 const UNSAFE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]/g;
 
+const NO_PROPS = {};
 const described = new WeakMap();
 
 /** `h("li.row", {key, title, onclick}, ...children)`. Arrays are flattened, and empty children are left out. */
 export function h(selector, props, ...children) {
-  const [tag, ...classes] = selector.split(".");
-  const { key, ...rest } = props ?? {};
-  if (classes.length) rest.class = classes.join(" ");
-  return { tag, key, props: rest, children };
+  return { selector, key: props?.key, props: props ?? NO_PROPS, children: flatten(children, []) };
+}
+
+function flatten(children, flat) {
+  for (const child of children) {
+    if (Array.isArray(child)) flatten(child, flat);
+    else if (child || child === 0) flat.push(child);
+  }
+  return flat;
 }
 
 export function patch(parent, ...children) {
   const focused = document.activeElement;
-  patchChildren(parent, children);
+  patchChildren(parent, flatten(children, []));
   // A node that is moved loses the focus.
   if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
 }
 
-function patchChildren(parent, children) {
-  const wanted = children.flat(Infinity).filter((child) => child || child === 0);
+function patchChildren(parent, wanted) {
   const keyed = new Map();
   const unkeyed = [];
   for (let node = parent.firstChild; node; node = node.nextSibling) {
@@ -34,7 +40,7 @@ function patchChildren(parent, children) {
   const nodes = wanted.map((child) => {
     const old = child.key === undefined ? unkeyed.shift() : keyed.get(child.key);
     keyed.delete(child.key);
-    return child.tag ? patchElement(old, child) : patchText(old, String(child));
+    return child.selector ? patchElement(old, child) : patchText(old, String(child));
   });
   arrange(parent, nodes);
 }
@@ -62,22 +68,40 @@ function patchText(node, text) {
   return node;
 }
 
-function patchElement(old, { tag, key, props, children }) {
-  const node = old?.localName === tag ? old : create(tag);
-  const before = described.get(node)?.props ?? {};
+function patchElement(old, wanted) {
+  const last = old && described.get(old);
+  if (last && isSame(last, wanted)) return old;
+  const [node, before] = last?.selector === wanted.selector ? [old, last.props] : [create(wanted.selector), NO_PROPS];
+  const { props } = wanted;
   for (const name in before) if (!(name in props)) setProp(node, name, null);
-  for (const name in props) if (props[name] !== before[name]) setProp(node, name, props[name]);
-  described.set(node, { key, props });
-  patchChildren(node, children);
+  for (const name in props) if (props[name] !== before[name] && name !== "key") setProp(node, name, props[name]);
+  described.set(node, wanted);
+  patchChildren(node, wanted.children);
   return node;
 }
 
-function create(tag) {
-  return SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+/** Comparing descriptions is far cheaper than asking the page. */
+function isSame(a, b) {
+  if (!a.selector || !b.selector) return a === b;
+  if (a.selector !== b.selector || a.children.length !== b.children.length) return false;
+  for (const name in a.props) if (a.props[name] !== b.props[name]) return false;
+  for (const name in b.props) if (!(name in a.props)) return false;
+  return a.children.every((child, index) => isSame(child, b.children[index]));
+}
+
+function create(selector) {
+  const [tag, ...classes] = selector.split(".");
+  const node = SVG_TAGS.has(tag) ? document.createElementNS(SVG, tag) : document.createElement(tag);
+  if (classes.length) node.classList.add(...classes);
+  return node;
 }
 
 function setProp(node, name, value) {
-  if (name.startsWith("on")) node[name] = value;
+  if (name.startsWith("on")) node.addEventListener(name.slice(2), dispatch);
   else if (value === null || value === undefined) node.removeAttribute(name);
   else node.setAttribute(name, value);
+}
+
+function dispatch(event) {
+  described.get(event.currentTarget).props[`on${event.type}`]?.(event);
 }

@@ -97,7 +97,7 @@ export function followSession(source, name, update, signal) {
     cursor = page.cursor;
     isCaughtUp = timeout > 0 || page.entries.length === 0;
     update({ session, timeline, sessionTrouble: null });
-    if (isCaughtUp && document.hidden) await pause(REFRESH_S);
+    if (isCaughtUp) await pause(document.hidden ? REFRESH_S : BREATH_S);
   });
 }
 
@@ -105,7 +105,6 @@ async function repeat(signal, onTrouble, step) {
   while (!signal.aborted) {
     try {
       await step();
-      await pause(BREATH_S);
     } catch (error) {
       if (error.status !== AT_CAPACITY) onTrouble(troubleOf(error));
       await pause(RETRY_S);

@@ -7,6 +7,7 @@ import { agentsView, harnessesView } from "./views/agents.js";
 import { tasksView, tilesView } from "./views/board.js";
 import { drawerView } from "./views/drawer.js";
 import { inboxView } from "./views/inbox.js";
+import { linkTo } from "./views/parts.js";
 import { ATTEMPTS_AT_ONCE } from "./views/session.js";
 import { linkView, titleOf, troubleView } from "./views/status.js";
 import { tickerView } from "./views/ticker.js";
@@ -96,7 +97,13 @@ async function readAddress() {
   const isLane = Boolean(opened.task && opened.lane);
   update({ ...EMPTY_DRAWER, opened: isLane || opened.session ? opened : null });
   const whileOpen = (news) => signal.aborted || update(news);
-  if (isLane) followLane(source, opened, whileOpen, signal);
+  const onLane = (news) => {
+    whileOpen(news);
+    // A job that was queued when it was opened has no session yet.
+    const session = !signal.aborted && !opened.session && news.history?.runs[0].session;
+    if (session) location.replace(linkTo({ ...opened, session }));
+  };
+  if (isLane) followLane(source, opened, onLane, signal);
   if (opened.session) followSession(source, opened.session, whileOpen, signal);
   if (!state.opened) drawer.close();
 }

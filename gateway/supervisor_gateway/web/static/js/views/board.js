@@ -85,14 +85,18 @@ function tally([state, number]) {
   return h("span", { "data-tone": look.tone, title: label, role: "img", "aria-label": label }, icon(look.icon), number);
 }
 
-// A lane is the same link as a row and as a lamp, so it keeps the focus when its task crosses over.
 function laneProps(task, lane) {
   const href = linkTo({ task, lane: lane.lane, session: lane.session });
   return { key: keyOf(lane), href, "data-lane": lane.lane, "data-state": lane.state };
 }
 
+// A lane is the same link as a row and as a lamp, so it keeps the focus when its task crosses over.
+function lanesView(layout, task, events, links) {
+  return h("div", { class: layout, role: "group", "aria-label": `Lanes of ${task}`, ...events }, links);
+}
+
 function rowsView(task, lanes) {
-  return h("div.rows", null, lanes.map((lane) => h("a.row", laneProps(task, lane), cells(lane))));
+  return lanesView("rows", task, {}, lanes.map((lane) => h("a.lane", laneProps(task, lane), cells(lane))));
 }
 
 function cells(lane) {
@@ -111,21 +115,20 @@ function lampsView(task, lanes, pointedKey, update) {
   const current = lanes.find((lane) => keyOf(lane) === pointedKey) ?? lanes[0];
   const lamp = (lane) => {
     const look = lookOf(lane.state);
-    const point = () => lane !== current && update(({ pointed }) => ({ pointed: { ...pointed, [task]: keyOf(lane) } }));
     const props = {
       ...laneProps(task, lane),
       "data-tone": look.tone,
       "aria-label": `${lane.lane}: ${spoken(lane.state).toLowerCase()}`,
       tabindex: lane === current ? 0 : -1,
-      onfocus: point,
-      onpointerenter: point,
     };
-    return h("a.lamp", props, icon(look.icon));
+    return h("a.lane", props, icon(look.icon));
   };
-  return [
-    h("div.lamps", { role: "group", "aria-label": `Lanes of ${task}`, onkeydown: moveAmongLamps }, lanes.map(lamp)),
-    h("div.row.caption", { "aria-hidden": true }, cells(current)),
-  ];
+  const point = ({ currentTarget, target }) => {
+    const lane = lanes[[...currentTarget.children].indexOf(target.closest("a"))];
+    if (lane && lane !== current) update(({ pointed }) => ({ pointed: { ...pointed, [task]: keyOf(lane) } }));
+  };
+  const events = { onkeydown: moveAmongLamps, onfocusin: point, onpointerover: point };
+  return [lanesView("lamps", task, events, lanes.map(lamp)), h("div.caption", { "aria-hidden": true }, cells(current))];
 }
 
 function moveAmongLamps(event) {
