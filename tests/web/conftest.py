@@ -18,17 +18,14 @@ def own_server(world):
     return Server(world).start()
 
 
-# Not for the whole session: Playwright keeps an event loop running, and other tests start their own.
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium(tmp_path_factory.mktemp("browser")) as launched:
-        yield launched
-
-
 @pytest.fixture
-def page(browser):
-    """It fails its test if a script throws, or if anything is asked of another host."""
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context:
+def page(tmp_path_factory, model):
+    """It fails its test if a script throws, or if anything is asked of another host.
+
+    The model comes first because it cannot start once Playwright has this thread's event loop.
+    """
+    home = tmp_path_factory.mktemp("browser")
+    with chromium(home) as browser, browser.new_context(viewport={"width": 1440, "height": 900}) as context:
         context.set_default_timeout(PATIENCE_S * 1000)
         opened, faults = context.new_page(), []
         opened.on("pageerror", lambda error: faults.append(error))

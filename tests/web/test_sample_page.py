@@ -28,8 +28,8 @@ def test_the_keyboard_reaches_search_tiles_tasks_and_lamps(sample):
 
     keys.press("/")
     keys.type("FLAKY suite-0")
-    expect(sample.locator("a.row")).to_have_count(9)
-    expect(sample.locator(".lamp")).to_have_count(0)
+    expect(sample.locator(".rows .lane")).to_have_count(9)
+    expect(sample.locator(".lamps .lane")).to_have_count(0)
     keys.press("Escape")
     for state in ("DIED", "QUIET"):
         sample.locator(f'.tile[data-state="{state}"]').press("Space")

@@ -1,11 +1,14 @@
 import os
+import shutil
 import signal
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import psutil
 
+import supervisor_proto
 from tests.support.fleet import kill
 from tests.support.web import Server, free_port
 from tests.support.world import KEY, eventually
@@ -46,6 +49,17 @@ def test_a_bad_setting_is_refused_by_name(warm):
         assert name in warm.refusal("serve", env={"AGENT_SWITCHBOARD_PORT": "0", name: "many"})
     assert "is not a host" in warm.refusal("serve", "--host", "localhost:80", "--port", "0")
     assert "port 0" in warm.refusal("serve", "--ensure", "--port", "0")
+
+
+def test_a_server_of_another_version_than_a_busy_kernel_gives_up_its_port(fleet):
+    fleet.detach("a")
+    older = fleet.world.folder / "older" / "supervisor_proto"
+    shutil.copytree(Path(supervisor_proto.__file__).parent, older)
+    (older / "runtime" / "version.py").write_text('__version__ = "0.0.0"\n')
+
+    served = fleet.world.run("serve", "--port", "0", env={"PYTHONPATH": str(older.parent)}, exit_code=2)
+
+    assert "this client is 0.0.0" in served.stderr
 
 
 def test_it_stays_for_a_live_lane_and_leaves_when_idle(own_fleet):
