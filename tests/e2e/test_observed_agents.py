@@ -32,6 +32,7 @@ def test_a_real_agent_is_found_once_and_its_silent_tool_is_work(fleet, name, arg
     world = fleet.world
     getattr(real_agents, name)(world)
     world.model.play(call, Reply(text="Done.", hold=True))
+    world.run("kernel", "start")
     lane = fleet.start("agent", name, *arguments, env={"AGENT_SWITCHBOARD_STALL_AFTER": "1"})
 
     slot = eventually(lambda: (slot := fleet.reaches("agent", "WORKING_TOOL"))["activity_s"] >= 2 and slot)

@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -165,6 +167,9 @@ def test_the_ledger_has_every_lane_once_across_kernels_and_rolls_over(own_fleet)
     world.client.stop_kernel()
     assert lanes("agents.jsonl") == [("quick", "posthoc", "completed"), ("killed", "live", "error")]
 
+    # As a crash between writing the file and noting that would leave it.
+    with closing(sqlite3.connect(world.state, isolation_level=None)) as state:
+        state.execute("UPDATE agent_cursors SET file_seq = 0")
     world.env["AGENT_SWITCHBOARD_AGENTS_MAX_BYTES"] = "100"
     fleet.start("later", "false").finish(1)
     fleet.reaches("later", "FAILED")

@@ -55,9 +55,7 @@ class _Watch:
                 sessions = [session]
         written = None if transcripts or outputs else _bytes_written(family)
         doing = _most_pressing(sessions) if sessions else None
-        launcher = (
-            next((each.pid for each in self._launchers if each.pid in table.recognised), 0) if self._launchers else 0
-        )
+        launcher = next((each.pid for each in self._launchers if table.recognised.get(each.pid) is each), 0)
 
         facts = (transcripts, outputs, written, doing, agents, launcher)
         if facts != self._facts:
