@@ -10,7 +10,7 @@ const RETRY_S = 1;
 // However fast events come, the page and the kernel get this long to breathe.
 const BREATH_S = 0.25;
 const LOG_WAIT_S = 25;
-const TICKER_EVENTS = 100;
+const TICKER_EVENTS = 200;
 const AT_CAPACITY = 503;
 
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, seconds * 1000));

@@ -20,7 +20,11 @@ export const count = (number, noun) => `${number.toLocaleString()} ${noun}${numb
 
 export const spoken = (status) => status.replaceAll("_", " ");
 
-export const place = (task, lane) => (!lane || lane === task ? task : `${task} / ${lane}`);
+/** A session's lane and its children's have the task's name in them already. */
+export function place(task, lane) {
+  if (!lane) return task;
+  return lane === task || lane.startsWith(`${task}.`) ? lane : `${task} / ${lane}`;
+}
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 

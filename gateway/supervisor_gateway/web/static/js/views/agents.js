@@ -6,6 +6,7 @@ import { lookOf } from "../states.js";
 import { heading, icon, linkTo } from "./parts.js";
 
 export const WRAPPER = "agent_dispatch";
+const ENDED_SHOWN = 20;
 
 export function harnessesView({ forest }) {
   const families = Object.entries(forest?.counts.totals ?? {}).filter(([name, live]) => name !== "live" && live);
@@ -26,13 +27,18 @@ export function agentsView({ forest, forestTrouble }) {
 /** A lane's wrapper is on the board already, so the agents under it take its place. Live ones come first. */
 function agentsAmong(nodes) {
   const agents = nodes.flatMap((node) => (node.kind === WRAPPER ? agentsAmong(node.children) : [node]));
-  return agents.sort((a, b) => Boolean(a.ended) - Boolean(b.ended));
+  const [live, ended] = [agents.filter(hasLife), agents.filter((node) => !hasLife(node))];
+  return [...live, ...ended.sort((a, b) => b.ended.localeCompare(a.ended)).slice(0, ENDED_SHOWN)];
 }
+
+const hasLife = (node) => !node.ended || node.children.some(hasLife);
 
 const branch = (nodes) => nodes.length > 0 && h("ul.tree", null, nodes.map(nodeView));
 
 function nodeView(node) {
-  const look = lookOf(node.status);
+  // That a process has left says nothing of how well it did.
+  const status = node.ended_source === "gone" ? "ended" : node.status;
+  const look = lookOf(status);
   const name = node.label || (!node.virtual && node.cwd?.split("/").at(-1)) || node.kind;
   const when = node.ended ? `${age(secondsSince(node.ended))} ago` : age(secondsSince(node.started));
   const href = node.lane ? linkTo({ task: node.task, lane: node.lane }) : null;
@@ -42,7 +48,7 @@ function nodeView(node) {
     h("span.mark", { "data-tone": look.tone }, icon(look.icon)),
     h("span.name", null, name),
     node.model && h("span.chip.model", null, node.model),
-    h("span.about", null, joined(node.kind, node.status, node.phase === "tool" && node.last_tool, when)),
+    h("span.about", null, joined(node.kind, status, node.phase === "tool" && node.last_tool, when)),
   );
   return h("li", { key: node.id }, line, branch(agentsAmong(node.children)));
 }

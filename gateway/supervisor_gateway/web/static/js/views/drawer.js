@@ -5,7 +5,7 @@ import { age, clock, joined, place, shellLine } from "../format.js";
 import { badge, command, facts, icon } from "./parts.js";
 import { sessionView } from "./session.js";
 import { troubleView } from "./status.js";
-import { eventList } from "./ticker.js";
+import { eventList, topicOf } from "./ticker.js";
 
 export function drawerView(state, update, close) {
   const { task, lane, session } = state.opened;
@@ -69,7 +69,7 @@ function historyView({ runs, events }) {
     );
   return [
     h("h3", null, "History"),
-    eventList(events, (event) => event.detail),
+    eventList(events, (event) => topicOf(event) ?? event.detail),
     runs.length > 1 && [h("h3", null, "Earlier runs"), h("ol", null, runs.slice(1).map(earlier))],
   ];
 }

@@ -6,24 +6,32 @@ import { lookOf } from "../states.js";
 import { WRAPPER } from "./agents.js";
 import { heading } from "./parts.js";
 
+// Each of these is followed at once by an event that says more.
+const REPEATED_KINDS = ["session", "attempt", "delegation"];
+const PASSING_STATUSES = ["planned", "dispatched", "awaiting_approval"];
+
+const isNews = ({ event, to, detail }) =>
+  !REPEATED_KINDS.includes(event) && !PASSING_STATUSES.includes(to) && detail !== WRAPPER;
+
 export function tickerView({ events }) {
-  // A wrapper's start and end only repeat its lane's.
-  const news = (events ?? []).filter((event) => event.detail !== WRAPPER);
-  const list = eventList(news, (event) => (event.task ? place(event.task, event.lane) : event.detail));
+  const list = eventList(events ?? [], (event) => joined(event.task && place(event.task, event.lane), topicOf(event)));
   return [heading("Events"), h("div.scroller", { tabindex: 0 }, list)];
 }
 
+/** The tool of an effect, and the harness of an agent. */
+export function topicOf({ event, detail }) {
+  if (event === "lane") return null;
+  return ["effect", "agent"].includes(event) ? detail : event;
+}
+
 export function eventList(events, subjectOf) {
-  const line = (event) => {
-    const subject = subjectOf(event);
-    const kind = event.event !== "lane" && event.event;
-    return h(
+  const line = (event) =>
+    h(
       "li.event",
-      { key: event.seq, title: joined(subject, event.from && `was ${event.from}`, event.detail) },
+      { key: event.seq, title: joined(subjectOf(event), event.from && `was ${event.from}`, event.detail) },
       h("time", null, clock(event.ts * 1000)),
-      h("span.subject", null, joined(subject, kind)),
+      h("span.subject", null, subjectOf(event)),
       h("span.to", { "data-tone": lookOf(event.to).tone }, spoken(event.to ?? "").toLowerCase()),
     );
-  };
-  return h("ol", null, events.toReversed().map(line));
+  return h("ol", null, events.filter(isNews).reverse().map(line));
 }
