@@ -35,7 +35,7 @@ const ALIKE = {
   CORRUPT: ["denied", "capacity", "lane_active"],
   FAILED: ["failed", "over_budget"],
   ORPHAN: ["outcome_unknown"],
-  STALLED: ["interrupted", "paused"],
+  STALLED: ["interrupted", "paused", "unfinished"],
   WAITING_INPUT: ["pending", "awaiting_approval", "needs_you"],
   WORKING_TOOL: ["dispatched", "active"],
   RUNNING: ["running"],

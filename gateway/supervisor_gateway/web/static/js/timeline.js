@@ -25,6 +25,7 @@ export class Timeline {
     else if (entry.approval) note(turn, "seen", "approval", entry.approval.approval_id, entry);
     else if (entry.delegation) note(turn, "seen", "delegation", entry.delegation.delegation_id, entry);
     else if (entry.notice) note(turn, "seen", "notice", entry.cursor, entry);
+    else if (entry.job) note(turn, "seen", "job", entry.cursor, entry);
   }
 }
 

@@ -73,8 +73,8 @@ export function slotOf({ task, lane, program, state, n }) {
 
 function need(name, minutes, next, more = {}) {
   const { task, lane, state } = laneNamed(name);
-  const item = { item_id: name, kind: "lane", status: state, task, lane, session: "", title: REASONS[state] };
-  return { ...item, detail: "", next, since_ms: BEGAN_MS - minutes * 60_000, ...more };
+  const item = { item_id: name, kind: "lane", status: state, task, lane, session: "", title: lane };
+  return { ...item, detail: REASONS[state], next, since_ms: BEGAN_MS - minutes * 60_000, ...more };
 }
 
 const onLane = (verb, name) => `switchboard ${verb} --task ${laneNamed(name).task} --lane ${name}`;
@@ -84,18 +84,16 @@ export const inbox = [
     kind: "approval",
     status: "pending",
     session: "fix-login",
-    title: "It asks to run a command.",
-    detail: "npm run db:migrate",
+    detail: "Bash: npm run db:migrate",
   }),
-  need("endpoint-17", 3, onLane("tail", "endpoint-17")),
-  need("suite-09", 8, onLane("tail", "suite-09")),
+  need("endpoint-17", 3, onLane("ack", "endpoint-17")),
+  need("suite-09", 8, onLane("ack", "suite-09")),
   need("endpoint-31", 2, onLane("tail", "endpoint-31")),
   need("rate-limits", 21, "agent-supervisor effect show d2f8a613", {
     kind: "effect",
     status: "outcome_unknown",
     session: "rate-limits",
-    title: "A command may or may not have run.",
-    detail: "git push origin rate-limits",
+    detail: "This may have run: git push origin rate-limits",
   }),
 ];
 

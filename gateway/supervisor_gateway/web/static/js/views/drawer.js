@@ -31,8 +31,9 @@ export function drawerView(state, update, close) {
   return [header, troubleView(state), body];
 }
 
-function commands({ opened: { task, lane }, inbox }, run) {
-  const needed = (inbox ?? []).filter((item) => item.task === task && item.lane === lane).map((item) => item.next);
+function commands({ opened: { task, lane, session }, inbox }, run) {
+  const isAboutIt = (item) => (item.session ? item.session === session : item.task === task && item.lane === lane);
+  const needed = (inbox ?? []).filter(isAboutIt).map((item) => item.next);
   const tail = shellLine("switchboard", "tail", "--task", task, "--lane", lane);
   const lines = new Set([...needed, (run.log || run.session) && tail].filter(Boolean));
   return h("div.commands", null, [...lines].map(command));

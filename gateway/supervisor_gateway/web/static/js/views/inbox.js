@@ -9,7 +9,7 @@ const SHOWN = 6;
 // An agent that is waiting for an answer comes first, since an approval times out.
 const TONES = ["ask", "bad", "warn", "idle", "live", "good"];
 
-export function inboxView({ inbox, inboxTrouble, wholeInbox, seenMs }, update) {
+export function inboxView({ inbox, inboxTrouble, wholeInbox, tasks, seenMs }, update) {
   if (!inbox) return h("p.empty", null, inboxTrouble ? `Cannot read the inbox. ${inboxTrouble.message}` : "Loading…");
   if (!inbox.length) return h("p.clear", { "data-tone": "good" }, icon(LANE_STATES.DONE.icon), "Nothing needs you.");
   const rank = (item) => TONES.indexOf(lookOf(item.status).tone);
@@ -21,12 +21,13 @@ export function inboxView({ inbox, inboxTrouble, wholeInbox, seenMs }, update) {
       h("span.total", null, items.length),
       items.length > SHOWN && h("button.plain.end", toggle, wholeInbox ? "Show fewer" : `Show all ${items.length}`),
     ),
-    h("ul", null, items.slice(0, wholeInbox ? undefined : SHOWN).map((item) => itemView(item, seenMs))),
+    h("ul", null, items.slice(0, wholeInbox ? undefined : SHOWN).map((item) => itemView(item, tasks, seenMs))),
   ];
 }
 
-function itemView(item, nowMs) {
-  const name = item.task ? place(item.task, item.lane) : item.kind;
+function itemView(item, tasks, nowMs) {
+  const name = item.task ? place(item.task, item.lane) : item.title;
+  const detail = item.detail ?? reasonOnBoard(item, tasks) ?? "Open this page with `switchboard view` to see more.";
   return h(
     "li.need",
     { key: `${item.kind} ${item.item_id}`, "data-tone": lookOf(item.status).tone },
@@ -34,10 +35,15 @@ function itemView(item, nowMs) {
     h(
       "div.what",
       null,
-      item.task ? h("a.name", { href: linkTo(item) }, name) : h("span.name", null, name),
+      item.task || item.session ? h("a.name", { href: linkTo(item) }, name) : h("span.name", null, name),
       h("span.age", null, age((nowMs - item.since_ms) / 1000)),
-      h("p", { title: item.detail }, item.title, item.detail && h("span.detail", null, item.detail.slice(0, 300))),
+      h("p", { title: detail }, detail),
     ),
     item.next && command(item.next),
   );
+}
+
+/** The board needs no token. */
+function reasonOnBoard(item, tasks) {
+  return tasks.find(({ task }) => task === item.task)?.slots.find((lane) => lane.run_id === item.item_id)?.reason;
 }
