@@ -1,6 +1,8 @@
-"""The kernel's single calls to the engine and the tool host. All of them only look, so all may be repeated."""
+"""The kernel's single calls to the engine and the tool host. All of them may be repeated."""
 
 import os
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from supervisor_kernel.services import Service
 from supervisor_proto.runtime import tracing
@@ -13,6 +15,12 @@ from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceStub
+from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
+
+if TYPE_CHECKING:
+    from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceAsyncStub
+
+T = TypeVar("T")
 
 _DESCRIBE_TIMEOUT_S = 90
 
@@ -54,6 +62,9 @@ class Callouts:
         return await self.tool_host.call(
             lambda channel: ToolHostServiceStub(channel).DescribeWorkspace(request, metadata=tracing.metadata())
         )
+
+    async def worktrees(self, rpc: "Callable[[WorktreeServiceAsyncStub], Awaitable[T]]") -> T:
+        return await self.tool_host.call(lambda channel: rpc(WorktreeServiceStub(channel)))
 
     async def capture_baseline(self, workspace: host.Workspace) -> GitBaseline:
         request = host.CaptureBaselineRequest(workspace=workspace)

@@ -1,14 +1,12 @@
 """Puts the kernel together, and serves until it is idle or told to stop."""
 
 import asyncio
-import importlib
 import logging
 import os
 import signal
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, contextmanager
-from importlib.resources import files
+from contextlib import contextmanager
 
 from supervisor_kernel.callouts import Callouts
 from supervisor_kernel.db.database import Database, now_ms
@@ -17,7 +15,15 @@ from supervisor_kernel.delegation.service import DelegationService
 from supervisor_kernel.effects.service import ApprovalService, EffectService
 from supervisor_kernel.events import store as events
 from supervisor_kernel.events.service import EventService
+from supervisor_kernel.inbox.service import InboxService
+from supervisor_kernel.jobs.scheduler import Scheduler
+from supervisor_kernel.jobs.service import JobService
+from supervisor_kernel.lanes.exits import Exits
+from supervisor_kernel.lanes.service import LaneService
+from supervisor_kernel.lanes.watching import Watching
+from supervisor_kernel.observed.service import AgentService
 from supervisor_kernel.parts import Parts
+from supervisor_kernel.retention import configured_keep_ms, prune_for_ever
 from supervisor_kernel.sessions.attempts import Attempts
 from supervisor_kernel.sessions.recovery import recover
 from supervisor_kernel.sessions.service import SessionService
@@ -29,6 +35,7 @@ from supervisor_proto.runtime.channels import VERSION_HEADER
 from supervisor_proto.runtime.errors import Busy, Unavailable, VersionMismatch
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.serving import Context, start_server
+from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1 import kernel_pb2 as api
 from supervisor_proto.v1.events_pb2 import Event
@@ -38,7 +45,6 @@ log = logging.getLogger(__name__)
 
 # For the last entries of interrupted turns to reach their clients. One that has stopped reading is then cut off.
 _DRAIN_S = 3
-_SUBJECTS = ("lanes", "observed")
 
 
 class Kernel(KernelServiceServicer):
@@ -47,7 +53,7 @@ class Kernel(KernelServiceServicer):
         self._boot_id = uuid.uuid4().hex
         self._started_ms = now_ms()
         self._activity = Activity(configured_idle_ms())
-        self._retention = board.kernel_retention()
+        self._retention, self._keep_ms = board.kernel_retention(), configured_keep_ms()
         self._db = Database(paths.database)
         self._callouts = Callouts(paths)
         self._attempts = Attempts(self._db, self._callouts, self._activity)
@@ -56,12 +62,17 @@ class Kernel(KernelServiceServicer):
         db = self._db
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._activity.leaving.set)
-        subjects = AsyncExitStack()
         parts = Parts(self._paths, db, self._callouts, self._attempts, self._activity)
+        exits, watching, agents, inbox = Exits(parts), Watching(parts), AgentService(parts), InboxService(parts)
+        judging = Judging(parts)
+        scheduler = Scheduler(parts, judging)
+        background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
         with self._activity.holding("start"):
             await db.write(Tx.forget_old_requests)
             await self._announce("started")
             await recover(db, self._callouts)
+            await exits.resume()
+            await scheduler.start()
             servicers: list[object] = [
                 self,
                 SessionService(db, self._callouts, self._attempts),
@@ -69,20 +80,30 @@ class Kernel(KernelServiceServicer):
                 ApprovalService(db),
                 DelegationService(db),
                 EventService(db),
-                StopService(db, Judging(parts)),
+                LaneService(parts, exits, watching),
+                agents,
+                StopService(db, judging),
+                JobService(parts, scheduler),
+                inbox,
             ]
-            for subject in _SUBJECTS:
-                if (files(__package__) / subject / "subject.py").is_file():
-                    serving = importlib.import_module(f"{__package__}.{subject}.subject").serving
-                    servicers += await subjects.enter_async_context(serving(parts))
             server = await start_server(self._paths.address("kernel"), servicers, self._admit)
             on_ready()
+        for work in (
+            watching.run(),
+            agents.sweep_for_ever(),
+            inbox.notify_for_ever(),
+            prune_for_ever(db, self._keep_ms),
+        ):
+            background.start(work)
 
         await self._activity.leaving.wait()
         # From here on a new client starts the next kernel, which waits for our lock.
         self._paths.socket("kernel").unlink(missing_ok=True)
+        await scheduler.close()
         await self._attempts.close()
-        await subjects.aclose()
+        await background.cancel()
+        await agents.record_ended_lanes()
+        await exits.close()
         await self._announce("stopped")
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
@@ -103,6 +124,7 @@ class Kernel(KernelServiceServicer):
             busy=self._activity.reasons,
             done_expire_ms=self._retention.done_expire_ms,
             cold_after_ms=self._retention.cold_after_ms,
+            keep_ms=self._keep_ms,
         )
 
     async def Stop(self, request: api.StopRequest, context: Context) -> api.StopResponse:
@@ -110,6 +132,9 @@ class Kernel(KernelServiceServicer):
             raise Busy("The kernel has work running, and was not stopped.")
         self._activity.leaving.set()
         return api.StopResponse(pid=os.getpid(), interrupted_attempts=self._activity.reasons["attempt"])
+
+    async def CheckIntegrity(self, request: api.CheckIntegrityRequest, context: Context) -> api.CheckIntegrityResponse:
+        return api.CheckIntegrityResponse(faults=await asyncio.to_thread(self._db.integrity_faults))
 
     @contextmanager
     def _admit(self, method: str, headers: Mapping[str, str | bytes]) -> Iterator[None]:

@@ -1,8 +1,4 @@
-"""What the kernel lends to each subject that has work of its own to run.
-
-Such a subject has `serving(parts)`, an async context manager that yields its servicers. It is entered after recovery
-and before the first call, and left once the last attempt has ended, while the database can still be written.
-"""
+"""What the kernel lends to each subject that has work of its own to run."""
 
 from dataclasses import dataclass
 

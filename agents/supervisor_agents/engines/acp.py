@@ -1,6 +1,7 @@
 """Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
 
 import asyncio
+import re
 import shlex
 from typing import Any
 
@@ -16,6 +17,7 @@ from supervisor_agents.engines.presets import PRESETS, Preset
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, ToolKind, Usage
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
@@ -33,13 +35,21 @@ _STOPS = {
     "refusal": ("The agent refused to go on.", FailureKind.FAILURE_KIND_UNSPECIFIED),
     "cancelled": ("The agent cancelled the turn itself.", FailureKind.FAILURE_KIND_UNSPECIFIED),
 }
+# ACP has no code for these, so they are read from the error's own message. Never from what the agent says.
+_ERROR_SIGNS = [
+    (r"\b429\b|(usage|rate)[ _-]limit|too many requests", FailureKind.FAILURE_KIND_RATE_LIMITED),
+    (
+        r"\b401\b|unauthori[sz]ed|authentication|(invalid|incorrect|expired).{0,12}(key|token)",
+        FailureKind.FAILURE_KIND_AUTHENTICATION,
+    ),
+]
 
 
 async def run(turn: Turn) -> None:
     worker, model = turn.start.worker, turn.manifest.engine.model
     preset = PRESETS.get(worker.agent, Preset("acp"))
     model_args = [preset.model_flag, model] if model and preset.model_flag else []
-    client = _Client(turn)
+    client = _Client(turn, preset)
     with tracing.span("acp session"):
         async with (
             agent_process(turn, [*preset.args, *model_args, *worker.args], preset.configure(turn.variables)) as process,
@@ -49,14 +59,14 @@ async def run(turn: Turn) -> None:
 
 
 class _Client:
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
+    def __init__(self, turn: Turn, preset: Preset) -> None:
+        self._turn, self._preset = turn, preset
         self._session_id = ""
         self._message_id = ""
         # Updates give only the fields that have changed.
         self._tool_calls: dict[str, Frame] = {}
         self._has_usage = False
-        self._cost_microusd = 0
+        self._reported = Usage()
 
     async def converse(self, agent: Peer, model: str) -> None:
         greeting: Any = None
@@ -86,6 +96,8 @@ class _Client:
             result = await self._prompt(agent)
         except RequestError as error:
             raise _failure(error, greeting) from None
+        finally:
+            self._catch_up_on_usage()
 
         if not self._has_usage:
             self._add_usage(dig(result, "usage"))
@@ -132,13 +144,13 @@ class _Client:
             case "agent_thought_chunk":
                 self._turn.think(text_at(update, "content", "text"))
             case "tool_call" | "tool_call_update":
+                self._catch_up_on_usage()
                 self._claim(update)
             case "usage_update" if text_at(update, "cost", "currency") == "USD":
                 # The session's total so far.
                 amount = dig(update, "cost", "amount")
                 total = round(amount * 1e6) if isinstance(amount, int | float) and 0 < amount < 1e6 else 0
-                self._turn.add_usage(Usage(cost_microusd=max(0, total - self._cost_microusd)))
-                self._cost_microusd = max(total, self._cost_microusd)
+                self._report_total(Usage(cost_microusd=total))
 
     async def on_request(self, method: str, params: Any) -> Frame:
         if method != CLIENT_METHODS["session_request_permission"]:
@@ -172,6 +184,16 @@ class _Client:
         )
         self._turn.claim(claim)
         return call
+
+    def _catch_up_on_usage(self) -> None:
+        if self._session_id and (total := self._preset.usage_so_far(self._turn.variables, self._session_id)):
+            self._has_usage |= bool(total.input_tokens)
+            self._report_total(total)
+
+    def _report_total(self, total: Usage) -> None:
+        more = usage_beyond(total, self._reported)
+        self._turn.add_usage(more)
+        add_usage(self._reported, more)
 
     def _add_usage(self, usage: Any) -> None:
         if usage:
@@ -208,7 +230,11 @@ def _permission_request(turn: Turn, call: Frame) -> PermissionRequest:
 
 def _failure(error: RequestError, greeting: Any) -> TurnFailed:
     if error.code != _AUTH_REQUIRED:
-        return TurnFailed(f"The agent reported an error: {describe_error(error)}.")
+        said = describe_error(error)
+        kind = next(
+            (kind for sign, kind in _ERROR_SIGNS if re.search(sign, said, re.I)), FailureKind.FAILURE_KIND_UNSPECIFIED
+        )
+        return TurnFailed(f"The agent reported an error: {said}.", kind)
     ways = [text_at(method, "description") or text_at(method, "name") for method in frames_at(greeting, "authMethods")]
     how = one_line("; or: ".join(ways), 400) or "Run it once by hand to log in"
     return TurnFailed(

@@ -60,12 +60,16 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         _complete_hosted(engine, worker, variables)
     else:
         _complete_agent(engine, worker, variables)
+    preset = PRESETS.get(worker.agent or engine.kind)
     return DescribeEngineResponse(
         engine=engine,
         worker=worker,
         tier=TIERS[engine.kind],
         system_prompt=_SYSTEM_PROMPT if engine.kind == "hosted" else "",
         agent_name=worker.agent or os.path.basename(worker.command) or "agent-supervisor",
+        reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
+        reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
+        resume_command=preset.resume_command if preset else "",
     )
 
 

@@ -16,6 +16,7 @@ from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, FailureKind, ToolKind, Usage
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
 
@@ -62,6 +63,7 @@ class _Conversation:
             name="Claude Code", version=one_line(version), external_session_id=str(uuid.uuid4())
         )
         self._streamed = False
+        self._limit_resets_s = 0
         # Its cost is a running total, which a fork carries on.
         self._reported = Usage(cost_microusd=turn.start.binding.cost_microusd if resume else 0)
 
@@ -125,6 +127,8 @@ class _Conversation:
                         self._turn.claim(_claimed_result(block))
             case "system", "api_retry":
                 self._take_retry(frame)
+            case "rate_limit_event", _ if text_at(frame, "rate_limit_info", "status") == "rejected":
+                self._limit_resets_s = count_at(frame, "rate_limit_info", "resetsAt")
 
     def _take_event(self, event: Any, is_own: bool) -> None:
         if text_at(event, "type") == "content_block_delta":
@@ -156,16 +160,14 @@ class _Conversation:
         # Usage was recorded as it arrived, in case the turn was lost. The result has the whole, and the cost.
         total, cost = _usage(result.get("usage")), result.get("total_cost_usd")
         total.cost_microusd = round(cost * 1e6) if isinstance(cost, int | float) and 0 < cost < 1e6 else 0
-        rest = {field.name: max(0, count - getattr(self._reported, field.name)) for field, count in total.ListFields()}
-        self._add_usage(Usage(**rest))
+        self._add_usage(usage_beyond(total, self._reported))
         # A model's error comes with the subtype "success".
         if result.get("is_error") or result.get("subtype") != "success":
-            raise _failure(result)
+            raise _failure(result, self._limit_resets_s)
 
     def _add_usage(self, usage: Usage) -> None:
         self._turn.add_usage(usage)
-        for field, count in usage.ListFields():
-            setattr(self._reported, field.name, getattr(self._reported, field.name) + count)
+        add_usage(self._reported, usage)
 
     async def _answer(self, claude: AgentProcess, frame: Frame) -> None:
         request = frame.get("request")
@@ -231,7 +233,7 @@ def _permission_request(turn: Turn, asked: Any) -> PermissionRequest:
     return request
 
 
-def _failure(result: Frame) -> TurnFailed:
+def _failure(result: Frame, limit_resets_s: int = 0) -> TurnFailed:
     said = one_line(text_at(result, "result") or to_text(result.get("errors") or result.get("subtype")), 500).rstrip(
         "."
     )
@@ -244,5 +246,6 @@ def _failure(result: Frame) -> TurnFailed:
         return TurnFailed(
             f"Claude Code failed: {said}. Start a new session.", FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW
         )
-    kind = FailureKind.FAILURE_KIND_RATE_LIMITED if status == 429 else FailureKind.FAILURE_KIND_UNSPECIFIED
-    return TurnFailed(f"Claude Code failed: {said}.", kind)
+    if status == 429 or limit_resets_s:
+        return TurnFailed(f"Claude Code failed: {said}.", FailureKind.FAILURE_KIND_RATE_LIMITED, limit_resets_s)
+    return TurnFailed(f"Claude Code failed: {said}.")

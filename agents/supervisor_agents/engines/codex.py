@@ -68,6 +68,7 @@ class _Client:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._thread_id = ""
+        self._limit_resets_s = 0
         # A fork repeats its parent's usage, which only the turn's id tells from ours.
         self._turn_id = ""
         self._streamed_items: set[str] = set()
@@ -95,7 +96,9 @@ class _Client:
         await codex.request("turn/start", {"threadId": self._thread_id, "input": prompt, "effort": effort})
         ended = await codex.wait_for(self._completed)
         if text_at(ended, "status") != "completed":
-            raise _failure(dig(ended, "error") or {"message": f"the turn was {text_at(ended, 'status')}"})
+            raise _failure(
+                dig(ended, "error") or {"message": f"the turn was {text_at(ended, 'status')}"}, self._limit_resets_s
+            )
         binding = Binding(external_session_id=self._thread_id, external_turn_id=text_at(ended, "id"))
         return None if self._turn.start.ephemeral else binding
 
@@ -155,6 +158,10 @@ class _Client:
                 usage = Usage(input_tokens=count_at(last, "inputTokens"), output_tokens=count_at(last, "outputTokens"))
                 usage.cached_input_tokens = count_at(last, "cachedInputTokens")
                 self._turn.add_usage(usage)
+            case "account/rateLimits/updated":
+                windows = [dig(params, "rateLimits", name) for name in ("primary", "secondary")]
+                spent = [count_at(each, "resetsAt") for each in windows if count_at(each, "usedPercent") >= 100]
+                self._limit_resets_s = max(spent, default=0)
             case "error" if dig(params, "willRetry"):
                 self._turn.notice(f"Codex is retrying by itself: {one_line(text_at(params, 'error', 'message'), 300)}")
             case "turn/completed" if text_at(params, "threadId") == self._thread_id and not self._completed.done():
@@ -199,10 +206,12 @@ class _Client:
         self._turn.claim(Claim(call_id=call_id, title=title, status=status, arguments=to_text(details)))
 
 
-def _failure(error: Any) -> TurnFailed:
+def _failure(error: Any, limit_resets_s: int) -> TurnFailed:
     # A name, or an object whose only key is one.
     info = dig(error, "codexErrorInfo")
     name = str(next(iter(info), "") if isinstance(info, dict) else info)
     by_name = _FAILURES.get(name, (FailureKind.FAILURE_KIND_UNSPECIFIED, ""))
     kind, advice = _FAILURES_BY_STATUS.get(count_at(info, name, "httpStatusCode"), by_name)
-    return TurnFailed(f"Codex failed: {one_line(text_at(error, 'message'), 500).rstrip('.')}. {advice}".strip(), kind)
+    return TurnFailed(
+        f"Codex failed: {one_line(text_at(error, 'message'), 500).rstrip('.')}. {advice}".strip(), kind, limit_resets_s
+    )

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from supervisor_agents.engines.frames import Frame, dig, parse_frame, text_at, to_text
+from supervisor_agents.engines.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
@@ -24,6 +24,7 @@ from supervisor_proto.v1.common_pb2 import FailureKind
 _CONNECT_TIMEOUT_S = 15
 # These say that the request was turned away, so sending it again cannot repeat billable work.
 _TURNED_AWAY = {429, 503, 529}
+_USED_UP = {"insufficient_quota", "usage_limit_reached"}
 _OVERFLOW = re.compile(r"context.(length|window|size)|maximum context|(prompt|input) is too long|too many tokens", re.I)
 
 
@@ -53,10 +54,11 @@ class ModelClient:
             try:
                 return await self._stream_once(body, on_chunk)
             except openai.APIStatusError as error:
-                wait_s = _retry_after_s(error.response.headers, retries)
-                can_retry = error.status_code in _TURNED_AWAY and error.code != "insufficient_quota"
+                stated_s = _stated_wait_s(error.response.headers, error.body)
+                wait_s = 2.0**retries if stated_s is None else stated_s
+                can_retry = error.status_code in _TURNED_AWAY and not {str(error.code), str(error.type)} & _USED_UP
                 if not can_retry or retries == limits.MODEL_RETRIES or wait_s > limits.MODEL_RETRY_WAIT_S:
-                    raise self._refusal(error.status_code, error.body, wait_s) from None
+                    raise self._refusal(error.status_code, error.body, stated_s or 0) from None
                 retries += 1
                 self._turn.notice(
                     f"The provider answered {error.status_code}. "
@@ -119,7 +121,9 @@ class ModelClient:
             advice = (
                 f"It asks for a wait of {wait_s:.0f} s." if wait_s > limits.MODEL_RETRY_WAIT_S else "Try again later."
             )
-            return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_RATE_LIMITED)
+            return TurnFailed(
+                f"{start} {advice}", FailureKind.FAILURE_KIND_RATE_LIMITED, wait_s and time.time() + wait_s
+            )
         if status == 413 or _OVERFLOW.search(f"{said} {text_at(error, 'code')}"):
             advice = "The conversation does not fit the model's context. Ask for less, or start a new session."
             return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW)
@@ -140,13 +144,16 @@ async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     yield bytes(partial)
 
 
-def _retry_after_s(headers: httpx2.Headers, retries: int) -> float:
+def _stated_wait_s(headers: httpx2.Headers, body: object) -> float | None:
     asked = headers.get("retry-after", "")
     if re.fullmatch(r"\d+(\.\d+)?", asked):
         return float(asked)
     with suppress(ValueError):
         return max(0, round(email.utils.parsedate_to_datetime(asked).timestamp() - time.time()))
-    return 2.0**retries
+    error = dig(body, "error") or body
+    if resets_at := count_at(error, "resets_at"):
+        return max(0, resets_at - time.time())
+    return count_at(error, "resets_in_seconds") or None
 
 
 def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:

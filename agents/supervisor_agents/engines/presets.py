@@ -1,6 +1,7 @@
 """The agents that `--agent` knows, and what each needs in order to ask before it acts."""
 
 import json
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any
 
 from supervisor_agents.engines.frames import dig, parse_frame
 from supervisor_agents.engines.turn import TurnFailed
+from supervisor_proto.runtime.observer_settings import observer_settings
+from supervisor_proto.v1.common_pb2 import Usage
 
 # Given the agent's environment: the variables to add.
 Configure = Callable[[dict[str, str]], dict[str, str]]
@@ -21,6 +24,13 @@ class Preset:
     # For an agent that cannot be told its model over ACP.
     model_flag: str = ""
     configure: Configure = lambda variables: {}
+    # Given its environment and its session's id: the session's totals, for an agent whose protocol lacks them.
+    usage_so_far: Callable[[dict[str, str], str], Usage | None] = lambda variables, session_id: None
+    reports_tokens: bool = True
+    reports_cost: bool = False
+    resume_command: str = ""
+    # The one that the tests run. Empty if none does.
+    tested_version: str = ""
 
 
 def _configure_opencode(variables: dict[str, str]) -> dict[str, str]:
@@ -49,15 +59,37 @@ def _configure_opencode(variables: dict[str, str]) -> dict[str, str]:
     }
 
 
+def _opencode_usage(variables: dict[str, str], session_id: str) -> Usage | None:
+    """Over ACP it reports only a turn's last model call."""
+    from supervisor_agents.harnesses.opencode import usage_of
+
+    return usage_of(os.fsdecode(observer_settings(variables).opencode_database), session_id)
+
+
 def _configure_qwen(variables: dict[str, str]) -> dict[str, str]:
     # Lists of rules are merged across settings files, and "ask" beats a repository's "allow".
     return {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(Path(__file__).with_name("qwen_settings.json"))}
 
 
 PRESETS = {
-    "claude": Preset("claude"),
-    "codex": Preset("codex"),
-    "opencode": Preset("acp", ("acp",), configure=_configure_opencode),
-    "qwen": Preset("acp", ("--acp", "--approval-mode", "default"), "--model", _configure_qwen),
-    "gemini": Preset("acp", ("--experimental-acp", "--approval-mode", "default"), "--model"),
+    "claude": Preset("claude", reports_cost=True, resume_command="claude --resume", tested_version="2.1.358"),
+    "codex": Preset("codex", resume_command="codex resume", tested_version="0.177.3"),
+    "opencode": Preset(
+        "acp",
+        ("acp",),
+        configure=_configure_opencode,
+        usage_so_far=_opencode_usage,
+        reports_cost=True,
+        resume_command="opencode --session",
+        tested_version="1.19.5",
+    ),
+    "qwen": Preset(
+        "acp",
+        ("--acp", "--approval-mode", "default"),
+        "--model",
+        _configure_qwen,
+        resume_command="qwen --resume",
+        tested_version="0.15.10",
+    ),
+    "gemini": Preset("acp", ("--experimental-acp", "--approval-mode", "default"), "--model", reports_tokens=False),
 }

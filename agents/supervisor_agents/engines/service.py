@@ -88,7 +88,7 @@ def _end(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]
     try:
         return api.End(completed=api.Completed(binding=finished.result()))
     except TurnFailed as error:
-        return api.End(failed=api.Failed(kind=error.kind, message=storable(str(error))))
+        return api.End(failed=api.Failed(kind=error.kind, message=storable(str(error)), retry_at_ms=error.retry_at_ms))
     except AgentLost as error:
         return api.End(lost=storable(str(error)))
     except Exception as error:

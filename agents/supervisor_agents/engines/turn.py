@@ -30,9 +30,13 @@ _IDLE_CHECK_S = 1.0
 class TurnFailed(Exception):
     """The turn is known not to have finished. The message is for a person."""
 
-    def __init__(self, message: str, kind: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED) -> None:
+    def __init__(
+        self, message: str, kind: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED, retry_at_s: float = 0
+    ) -> None:
+        """`retry_at_s` is when a usage limit resets, in seconds since the epoch."""
         super().__init__(message)
         self.kind = kind
+        self.retry_at_ms = round(retry_at_s * 1000) if 0 < retry_at_s < 1e11 else 0
 
 
 class AgentLost(Exception):

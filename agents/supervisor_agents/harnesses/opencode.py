@@ -104,9 +104,7 @@ class _Session(Session):
         return self.conversation.doing(now_ms, asking=True) if self._asked_ms and doing.open_tool else doing
 
     def usage(self) -> Usage | None:
-        names = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_microusd")
-        rows = _rows(self._database, _USAGE, self.id)
-        return Usage(**dict(zip(names, map(count_at, rows[0]), strict=True))) if rows else None
+        return usage_of(self._database, self.id)
 
     def _read_log(self, stamp: Stamp) -> None:
         self._log.keeps_up(stamp)
@@ -121,6 +119,12 @@ class _Session(Session):
             state = dig(parse_frame(part or b""), "state")
             if dig(state, "metadata") is not None or dig(state, "status") in ("completed", "error"):
                 self._asked_ms = 0
+
+
+def usage_of(database: str, session_id: str) -> Usage | None:
+    names = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_microusd")
+    rows = _rows(database, _USAGE, session_id)
+    return Usage(**dict(zip(names, map(count_at, rows[0]), strict=True))) if rows else None
 
 
 def parse(message_id: str, at_ms: int, message: Frame, parts: list[Frame]) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 from supervisor_agents.tools.service import ToolHost
+from supervisor_agents.tools.worktrees.service import Worktrees
 from supervisor_proto.runtime.service_process import run_service
 
 if __name__ == "__main__":
-    run_service("tool-host", ToolHost)
+    run_service("tool-host", ToolHost, Worktrees())

@@ -10,9 +10,12 @@ import click
 from supervisor_clients.cli.toml_file import Table, key_of, nearest, read_toml
 from supervisor_proto.runtime.judge_settings import user_folder
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.records_pb2 import Prices
+from supervisor_clients.cli.options import DOLLARS
 
-# A feature with settings of its own adds a name here, and reads `Config.file.table(name)`.
-TABLES = ("defaults", "profiles")
+TABLES = ("defaults", "profiles", "prices")
+
+_PRICES = [click.Option([name], type=DOLLARS) for name in ("--input", "--output", "--cached-input")]
 
 # Values by parameter name.
 Flags = dict[str, Any]
@@ -23,6 +26,8 @@ class Config:
     file: Table
     defaults: Flags
     profiles: dict[str, Flags]
+    # By model, or by agent for one that is given no model.
+    prices: dict[str, Prices]
 
     def profile(self, name: str | None) -> Flags:
         if name and name not in self.profiles:
@@ -40,9 +45,19 @@ def load_config(flags: Sequence[click.Option]) -> Config:
     if stray := next((key for key in map(key_of, flags) if {key, key.replace("-", "_")} & file.values.keys()), None):
         raise file.error(f"{stray} belongs in a table. Put the line [defaults] above it.")
     file = file.checked(TABLES)
-    profiles = file.table("profiles")
+    profiles, prices = file.table("profiles"), file.table("prices")
     return Config(
         file,
         file.table("defaults").as_flags(flags),
         {name: profiles.table(name).as_flags(flags) for name in profiles.values},
+        {name.lower(): _prices(prices.table(name)) for name in prices.values},
     )
+
+
+def _prices(table: Table) -> Prices:
+    if nested := next((key for key, value in table.values.items() if isinstance(value, dict)), None):
+        raise table.error(f'{one_line(nested)!r} is a table. Quote a name that has a dot: [prices."gpt-5.5"].')
+    given = table.as_flags(_PRICES)
+    if missing := {"input", "output"} - given.keys():
+        raise table.error(f"{min(missing)} is missing. Give it in US dollars for a million tokens.")
+    return Prices(**{"cached_input": given["input"], **given})

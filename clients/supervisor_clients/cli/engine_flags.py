@@ -42,42 +42,42 @@ def _choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
 
 
-def _flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option:
+def flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option:
     return click.Option([name], metavar=metavar, help=help, **{"type": TEXT, **more})
 
 
 # Each is also a key of the config file.
 SETTINGS = [
-    _flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
-    _flag(
+    flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
+    flag(
         "--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)
     ),
-    _flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
-    _flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
-    _flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
-    _flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
-    _flag("--reasoning", "LEVEL", "Reasoning effort. Codex's default is low."),
-    _flag("--codex-command", "PATH", "The codex program."),
-    _flag("--claude-command", "PATH", "The claude program."),
-    _flag("--acp-command", "PATH", "Any program that speaks ACP."),
-    _flag("--acp-arg", "ARG", "An argument for it. Repeatable; write --acp-arg=--flag.", multiple=True),
-    _flag("--acp-permissions", None, "Answer an external agent so, whatever the authority.", type=_choice(*_POLICIES)),
-    _flag("--engine-address", "TARGET", "Someone else's Engine service, as a gRPC target."),
-    _flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
-    _flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
-    _flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
-    _flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
-    _flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
-    _flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
-    _flag(
+    flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
+    flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
+    flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
+    flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
+    flag("--reasoning", "LEVEL", "Reasoning effort. Codex's default is low."),
+    flag("--codex-command", "PATH", "The codex program."),
+    flag("--claude-command", "PATH", "The claude program."),
+    flag("--acp-command", "PATH", "Any program that speaks ACP."),
+    flag("--acp-arg", "ARG", "An argument for it. Repeatable; write --acp-arg=--flag.", multiple=True),
+    flag("--acp-permissions", None, "Answer an external agent so, whatever the authority.", type=_choice(*_POLICIES)),
+    flag("--engine-address", "TARGET", "Someone else's Engine service, as a gRPC target."),
+    flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
+    flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
+    flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
+    flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
+    flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
+    flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
+    flag(
         "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 5m.", type=POSITIVE_DURATION
     ),
-    _flag(
+    flag(
         "--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION
     ),
-    _flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
+    flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
 ]
-FLAGS = [_flag("--profile", "NAME", "A profile of the config file. Other flags beat it."), *SETTINGS]
+FLAGS = [flag("--profile", "NAME", "A profile of the config file. Other flags beat it."), *SETTINGS]
 
 
 def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.Command]:
@@ -89,7 +89,7 @@ def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.C
 
         @functools.wraps(function)
         def with_choice(**values: Any) -> Any:
-            flags = {str(flag.name): values.pop(str(flag.name)) for flag in FLAGS}
+            flags = {str(each.name): values.pop(str(each.name)) for each in FLAGS}
             return function(choice=choice_from(flags, default_authority), **values)
 
         command.params += FLAGS

@@ -65,6 +65,7 @@ def _print_status(client: Client, as_json: bool) -> None:
                 ("services", ", ".join(f"{service.name} (pid {service.pid})" for service in kernel.services)),
                 ("idle exit", f"after {format_duration(kernel.idle_exit_ms)}" if kernel.idle_exit_ms else "never"),
                 ("ended lanes", _describe_retention(kernel)),
+                ("old records", f"kept for {format_duration(kernel.keep_ms)}" if kernel.keep_ms else "kept for ever"),
                 ("tracing", "on" if kernel.tracing else "off"),
                 ("address", kernel.address),
                 *files.items(),

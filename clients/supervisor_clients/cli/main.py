@@ -17,12 +17,13 @@ from supervisor_proto.runtime.version import __version__
 # Each is `command` in the module of the same name.
 SECTIONS = {
     "Run an agent": ["chat", "repl", "tui", "demo"],
+    "Leave it overnight": ["run", "job", "inbox", "report"],
     "Decide": ["approval", "effect", "delegation"],
     "Read the record": ["session", "events"],
     "Watch the fleet": ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"],
     "Send back early stops": ["goal", "retry", "judge", "train", "hook"],
     "Build on it": ["gateway", "protos", "contract"],
-    "Maintain": ["kernel", "config", "install", "uninstall", "completion"],
+    "Maintain": ["doctor", "kernel", "config", "install", "uninstall", "completion"],
 }
 
 

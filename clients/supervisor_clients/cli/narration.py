@@ -90,13 +90,15 @@ class Narrator:
                 self._approval(entry.approval)
             case "delegation":
                 self._delegation(entry.delegation)
+            case "job":
+                self.line(f"== {entry.job.status}: {entry.job.reason}", fg=colour_of(entry.job.status), bold=True)
             case "notice":
                 self.line(f"! {entry.notice}", fg="yellow")
             case "diagnostic" if not self._live:
                 self.line(f"[agent log] {one_line(entry.diagnostic, 500)}", dim=True)
             case "attempt" if entry.attempt.ended_ms:
                 self._ending(entry.attempt)
-            case "attempt" if not self._live and entry.attempt_id != self._attempt_id:
+            case "attempt" if not (self._live or entry.attempt.is_own_command) and entry.attempt_id != self._attempt_id:
                 self._attempt_id = entry.attempt_id
                 self.line(f"-- attempt {short(entry.attempt_id)}, {clock_time(entry.at_ms)}", dim=True)
 
@@ -154,6 +156,9 @@ class Narrator:
 
     def _ending(self, attempt: Attempt) -> None:
         status = word(AttemptStatus, attempt.status)
+        # A check's effect has said all there is to say.
+        if attempt.is_own_command and not attempt.error:
+            return
         for text in describe_git(attempt.git):
             self.line(text, fg="blue")
         facts = [

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,6 +53,16 @@ class _Duration(click.ParamType[int]):
         return duration_ms
 
 
+class _Dollars(click.ParamType[float]):
+    name = "dollars"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if not re.fullmatch(r"\$?(\d{1,6}(\.\d*)?|\.\d+|\d(\.\d+)?e-\d+)", text := str(value).strip()):
+            self.fail(f"{text[:40]!r} is not an amount of US dollars. Write it like 2.50.", param, ctx)
+        return float(text.removeprefix("$"))
+
+
+DOLLARS = _Dollars()
 TEXT = _Text()
 # Separated by commas. A TOML file may give them as a list.
 NAMES = _Text()

@@ -17,9 +17,9 @@ _COLOURS = {
     **dict.fromkeys(["failed", "denied"], "red"),
     **dict.fromkeys(["outcome_unknown", "awaiting_approval", "pending", "interrupted"], "yellow"),
     **dict.fromkeys(["running", "dispatched", "queued"], "cyan"),
-    **dict.fromkeys(["DONE"], "green"),
-    **dict.fromkeys(["FAILED", "DIED", "CORRUPT"], "red"),
-    **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET"], "yellow"),
+    **dict.fromkeys(["DONE", "verified", "merged"], "green"),
+    **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "over_budget"], "red"),
+    **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET", "needs_you", "unverified", "paused"], "yellow"),
     **dict.fromkeys(["RUNNING", "WORKING_TOOL"], "cyan"),
 }
 

@@ -47,6 +47,11 @@ def _after_a_moment(client: Client, run: api.Lane) -> api.Lane:
 
 def _follow_turn(client: Client, run: api.Lane) -> api.Lane:
     narrator = Narrator(live=False)
+    if run.kind == api.LANE_KIND_JOB:
+        from supervisor_clients.cli.job_progress import follow, get_job
+
+        follow(client, get_job(client, run.run_id.partition("-")[0]), narrator)
+        return _latest(client, run.task, run.lane)
     for entry in client.read_log(run.session, follow=True):
         if entry.attempt_id == run.run_id:
             narrator.tell(entry)

@@ -6,6 +6,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -81,8 +82,21 @@ class Database:
         while not (seen := look(self.read)):
             if self._dismissed:
                 raise Unavailable("The kernel is stopping.")
-            await self._signals.setdefault(topic, asyncio.Event()).wait()
+            await self.next_change(topic).wait()
         return seen
+
+    def next_change(self, topic: str) -> asyncio.Event:
+        """Set by the next commit that touches `topic`. Take it before looking, and no change is missed."""
+        return self._signals.setdefault(topic, asyncio.Event())
+
+    def integrity_faults(self) -> list[str]:
+        """It reads the whole file through a connection of its own, so run it in a thread."""
+        with closing(schema.open_reader(Path(self._reader.filename))) as connection:
+            try:
+                said = [str(line) for (line,) in connection.execute("PRAGMA integrity_check(10)")]
+            except apsw.Error as error:
+                return [str(error)]
+        return [] if said == ["ok"] else said
 
     def dismiss_waiters(self) -> None:
         self._dismissed = True

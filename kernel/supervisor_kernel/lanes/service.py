@@ -52,10 +52,7 @@ class LaneService(LaneServiceServicer):
         await self._exits.settled()
         db = self._db.read
         with db.snapshot():
-            if request.view == api.BOARD_VIEW_INBOX:
-                lanes = self.needing_a_person(request.budgets)
-            else:
-                lanes = self._board(request.task, request.view, request.budgets, request.retention)
+            lanes = self._board(request.task, request.view, request.budgets, request.retention)
             return api.GetBoardResponse(lanes=lanes, at_ms=now_ms(), cursor=store.last_seq(db))
 
     async def ListTasks(self, request: api.ListTasksRequest, context: Context) -> api.ListTasksResponse:
@@ -109,10 +106,6 @@ class LaneService(LaneServiceServicer):
         if request.HasField("confirmation"):
             await self._db.write(store.record_reap, lane.run_id)
         return api.PermitReapResponse(lane=lane)
-
-    def needing_a_person(self, budgets: api.SilenceBudgets) -> list[api.Lane]:
-        lanes = [self._shown(lane, budgets) for lane in [*store.live(self._db.read), *store.in_inbox(self._db.read)]]
-        return _in_order([lane for lane in lanes if lane.state in board.STUCK | board.ENDED_BADLY])
 
     def _board(
         self, task: str, view: api.BoardView.ValueType, budgets: api.SilenceBudgets, asked: api.Retention

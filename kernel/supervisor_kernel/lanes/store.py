@@ -84,6 +84,7 @@ def move(tx: Tx, lane: Lane, finding: rules.Finding) -> Lane:
         row = (lane.run_id, *key, last_seq(tx))
         tx.execute("INSERT INTO lanes VALUES (NULL, ?, ?, ?, ?, TRUE, 0, FALSE, ?, x'')", *row)
     lane.state, lane.reason = finding.state, finding.reason
+    lane.state_ms = lane.state_ms if lane.state == before else tx.now_ms
     if finding.exit_code is not None:
         lane.exit_code = finding.exit_code
     if lane.state in board.TERMINAL:
@@ -136,14 +137,22 @@ def acknowledge(tx: Tx, task: str, name: str) -> list[Lane]:
     if name and not ended and not newest.ended_ms:
         raise WrongStatus(f"Lane {name} is {word(LaneState, newest.state)}. Only an ended lane can be acknowledged.")
     for lane in ended:
-        lane.acknowledged = True
-        _save(tx, lane)
-        _announce(tx, lane, "ack", "", "acknowledged")
+        acknowledge_run(tx, lane)
     return ended
+
+
+def acknowledge_run(tx: Tx, lane: Lane) -> None:
+    lane.acknowledged = True
+    _save(tx, lane)
+    _announce(tx, lane, "ack", "", "acknowledged")
 
 
 def last_seq(db: Reader) -> int:
     return db.value("SELECT max(seq) FROM events") or 0
+
+
+def first_seq(db: Reader) -> int:
+    return db.value("SELECT min(seq) FROM events") or 0
 
 
 def transitions(db: Reader, task: str, after_seq: int, count: int) -> list[Transition]:

@@ -18,7 +18,7 @@ class Waiter:
         self._looked = False
         with db.snapshot():
             end = store.last_seq(db)
-            self._gap = request.cursor > end
+            self._gap = request.HasField("cursor") and not store.first_seq(db) - 1 <= request.cursor <= end
             if request.HasField("cursor"):
                 self._for_the_rest = min(request.cursor, end)
             else:

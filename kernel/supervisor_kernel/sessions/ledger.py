@@ -15,6 +15,7 @@ from supervisor_kernel.stops import store as watches
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.runtime.text import clip, one_line
+from supervisor_proto.runtime.usage import excess
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import (
     FAILURE_KIND_TIER_BROKEN,
@@ -140,7 +141,7 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
     if entry.HasField("usage"):
         session = store.get_session(tx, attempt.session)
         top = store.get_session(tx, session.parent) if session.parent else session
-        if top.HasField("allowance") and (over := spending.excess(spending.of_tree(tx, top), top.allowance)):
+        if top.HasField("allowance") and (over := excess(spending.of_tree(tx, top), top.allowance)):
             stop(tx, top.last_attempt_id, over)
 
 

@@ -11,6 +11,7 @@ from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, AgentIdentity, Authority, Environment, Manifest, Worker
+from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
 from supervisor_proto.v1.records_pb2 import Session
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, OpenSessionResponse, SessionSettings
 
@@ -31,7 +32,7 @@ async def open_session(db: Database, callouts: Callouts, request: OpenSessionReq
     rules.check_name(request.name)
     environment = given_or_own(request.environment)
     if not store.find_session(db.read, request.name):
-        session = await _new_session(callouts, request, environment)
+        session, _ = await new_session(callouts, request, environment)
         if await db.write(store.create_session, session):
             return OpenSessionResponse(session=session, created=True)
 
@@ -49,7 +50,10 @@ async def open_session(db: Database, callouts: Callouts, request: OpenSessionReq
     return OpenSessionResponse(session=session)
 
 
-async def _new_session(callouts: Callouts, request: OpenSessionRequest, environment: Environment) -> Session:
+async def new_session(
+    callouts: Callouts, request: OpenSessionRequest, environment: Environment
+) -> tuple[Session, DescribeEngineResponse]:
+    """Not yet stored."""
     settings = rules.with_defaults(request.settings, request.defaults)
     if settings.authority not in Authority.values():
         raise InvalidArgument(f"There is no authority numbered {settings.authority}.", field="authority")
@@ -68,7 +72,7 @@ async def _new_session(callouts: Callouts, request: OpenSessionRequest, environm
             [] if described.tier == TIER_EXTERNAL else tools, settings.authority, settings.tools
         ),
     )
-    return Session(
+    session = Session(
         name=request.name,
         manifest=manifest,
         worker=described.worker,
@@ -76,3 +80,4 @@ async def _new_session(callouts: Callouts, request: OpenSessionRequest, environm
         agent=AgentIdentity(name=described.agent_name),
         tier=described.tier,
     )
+    return session, described

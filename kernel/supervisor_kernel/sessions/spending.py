@@ -1,9 +1,9 @@
-"""What a session and its children have spent, against what they may."""
+"""What a session and its children have spent."""
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.common_pb2 import Usage
-from supervisor_proto.v1.records_pb2 import Allowance, Attempt, Prices, Session
+from supervisor_proto.v1.records_pb2 import Attempt, Prices, Session
 
 
 def of_tree(db: Reader, session: Session) -> Usage:
@@ -13,16 +13,6 @@ def of_tree(db: Reader, session: Session) -> Usage:
         attempt.usage.cost_microusd = attempt.usage.cost_microusd or _priced(attempt.usage, session.allowance.prices)
         add_usage(total, attempt.usage)
     return total
-
-
-def excess(usage: Usage, allowance: Allowance) -> str:
-    """Which budget is spent, or nothing."""
-    tokens = usage.input_tokens + usage.output_tokens
-    if allowance.max_tokens and tokens > allowance.max_tokens:
-        return f"It used {tokens:,} tokens, and its budget was {allowance.max_tokens:,}."
-    if allowance.max_cost_microusd and usage.cost_microusd > allowance.max_cost_microusd:
-        return f"It cost ${usage.cost_microusd / 1e6:g}, and its budget was ${allowance.max_cost_microusd / 1e6:g}."
-    return ""
 
 
 def _priced(usage: Usage, prices: Prices) -> int:

@@ -40,7 +40,7 @@ def create_session(tx: Tx, session: Session) -> bool:
     if find_session(tx, session.name):
         return False
     session.created_ms = session.updated_ms = tx.now_ms
-    listed = not (session.ephemeral or session.parent)
+    listed = not (session.ephemeral or session.parent or session.job_id)
     row = (session.name, session.parent or None, listed, tx.now_ms, session.SerializeToString())
     tx.execute("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", *row)
     log.announce(tx, session.name, Event(kind="session", subject=session.name, to_status="created"))

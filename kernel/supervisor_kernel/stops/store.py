@@ -84,6 +84,8 @@ def record(tx: Tx, draft: api.Verdict, directory: str, attempt_id: str) -> api.V
     stopped = bool(attempt_id) and sessions.was_stopped(tx, sessions.get_attempt(tx, draft.stop.request_id))
     verdict = rules.decide(watch, draft.stop, draft.judgement, stopped_by_person=stopped)
     verdict.verdict_id, verdict.check_effect_id, verdict.at_ms = draft.verdict_id, draft.check_effect_id, tx.now_ms
+    # A job answers for its own stops.
+    verdict.needs_person &= not (attempt_id and sessions.get_session(tx, draft.session).job_id)
     watch.mode, watch.directory, watch.last_verdict_id = own_mode, directory, verdict.verdict_id
     _save_watch(tx, watch)
     tx.execute("UPDATE verdicts SET in_inbox = FALSE WHERE in_inbox AND session = ?", verdict.session)

@@ -36,7 +36,7 @@ from supervisor_proto.v1.records_pb2 import Approval, Attempt, Delegation, Effec
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 if TYPE_CHECKING:
-    from supervisor_proto.v1 import stops_pb2, stops_pb2_grpc
+    from supervisor_proto.v1 import inbox_pb2_grpc, jobs_pb2_grpc, stops_pb2, stops_pb2_grpc
 
 __all__ = ["Client", "Feed", "Turn"]
 
@@ -70,6 +70,18 @@ class Client:
         from supervisor_proto.v1.stops_pb2_grpc import StopServiceStub
 
         return self.stub(StopServiceStub)
+
+    @cached_property
+    def jobs(self) -> "jobs_pb2_grpc.JobServiceStub":
+        from supervisor_proto.v1.jobs_pb2_grpc import JobServiceStub
+
+        return self.stub(JobServiceStub)
+
+    @cached_property
+    def inbox(self) -> "inbox_pb2_grpc.InboxServiceStub":
+        from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceStub
+
+        return self.stub(InboxServiceStub)
 
     def __enter__(self) -> Self:
         return self

@@ -21,8 +21,10 @@ from supervisor_proto.runtime.paths import StatePaths
 
 # All that a server takes from the shell that happens to start it.
 _INHERITED_NAMES = {"HOME", "PATH", "LANG", "LOGNAME", "USER", "TZ", "XDG_CONFIG_HOME", "PYTHONUSERBASE"}
-_INHERITED_NAMES |= {"SSL_CERT_FILE", "SSL_CERT_DIR", crash_points.VARIABLE}
+_INHERITED_NAMES |= {"SSL_CERT_FILE", "SSL_CERT_DIR", "AGENT_SUPERVISOR_KEEP", crash_points.VARIABLE}
 _INHERITED_NAMES |= {f"AGENT_SWITCHBOARD_{name}" for name in ("DONE_EXPIRE", "COLD_AFTER", "AGENTS_MAX_BYTES")}
+# For a notify command that shows something on the desktop.
+_INHERITED_NAMES |= {"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR"}
 _INHERITED_PREFIXES = ("LC_", "OTEL_", "AGENT_SUPERVISOR_IDLE", "AGENT_SWITCHBOARD_IDLE_")
 
 _START_TIMEOUT_S = 120

@@ -21,6 +21,8 @@ class Stat(NamedTuple):
 
 
 if sys.platform == "linux":
+    # Followed by a command, for as long as which the machine does not sleep.
+    KEEP_AWAKE = ("systemd-inhibit", "--what=idle:sleep", "--who=agent-supervisor", "--why=Jobs are running")
 
     @cache
     def boot_id() -> str:
@@ -82,6 +84,7 @@ if sys.platform == "linux":
             return b""
 
 else:
+    KEEP_AWAKE = ("caffeinate", "-i")
 
     @cache
     def boot_id() -> str:

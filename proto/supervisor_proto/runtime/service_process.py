@@ -31,14 +31,14 @@ class ServedAttempts:
         return list(self._open)
 
 
-def run_service(name: str, make_servicer: Callable[[ServedAttempts], object]) -> None:
+def run_service(name: str, make_servicer: Callable[[ServedAttempts], object], *others: object) -> None:
     """Serve at the address given as the only argument, and say so on stdout."""
     configure_logging(name)
     tracing.start(name)
     attempts = ServedAttempts()
 
     async def serve() -> None:
-        server = await start_server(sys.argv[1], [make_servicer(attempts)])
+        server = await start_server(sys.argv[1], [make_servicer(attempts), *others])
         # A thread, so that the kernel's death is noticed even while the event loop is busy.
         threading.Thread(target=_leave_with_the_kernel, args=[attempts], daemon=True).start()
         print("ready", flush=True)

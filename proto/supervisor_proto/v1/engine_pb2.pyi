@@ -58,6 +58,7 @@ class DescribeEngineResponse(_message.Message):
     AGENT_NAME_FIELD_NUMBER: _builtins.int
     REPORTS_TOKENS_FIELD_NUMBER: _builtins.int
     REPORTS_COST_FIELD_NUMBER: _builtins.int
+    RESUME_COMMAND_FIELD_NUMBER: _builtins.int
     tier: _common_pb2.Tier.ValueType
     """A promise that the kernel holds the engine to. An external engine is offered no tools. Any other that sends a
     claim or asks a permission fails its attempt, which is then recorded as external.
@@ -69,6 +70,8 @@ class DescribeEngineResponse(_message.Message):
     reports_tokens: _builtins.bool
     """What its `usage` can be trusted to hold. A budget that could not be measured is refused."""
     reports_cost: _builtins.bool
+    resume_command: _builtins.str
+    """The agent's own command to open a session by hand, less the session's id. Empty if it has none."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
@@ -83,10 +86,11 @@ class DescribeEngineResponse(_message.Message):
         agent_name: _builtins.str = ...,
         reports_tokens: _builtins.bool = ...,
         reports_cost: _builtins.bool = ...,
+        resume_command: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "system_prompt", b"system_prompt", "tier", b"tier", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "resume_command", b"resume_command", "system_prompt", b"system_prompt", "tier", b"tier", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -90,6 +90,7 @@ class GetStatusResponse(_message.Message):
     BUSY_FIELD_NUMBER: _builtins.int
     DONE_EXPIRE_MS_FIELD_NUMBER: _builtins.int
     COLD_AFTER_MS_FIELD_NUMBER: _builtins.int
+    KEEP_MS_FIELD_NUMBER: _builtins.int
     pid: _builtins.int
     address: _builtins.str
     """A gRPC target."""
@@ -103,6 +104,8 @@ class GetStatusResponse(_message.Message):
     done_expire_ms: _builtins.int
     """How long an ended lane stays on the board, and how long until it is in the cold archive."""
     cold_after_ms: _builtins.int
+    keep_ms: _builtins.int
+    """How long settled records are kept. Zero means for ever."""
     @_builtins.property
     def services(self) -> _containers.RepeatedCompositeFieldContainer[Global___ServiceProcess]: ...
     @_builtins.property
@@ -123,10 +126,11 @@ class GetStatusResponse(_message.Message):
         busy: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         done_expire_ms: _builtins.int = ...,
         cold_after_ms: _builtins.int = ...,
+        keep_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "boot_id", b"boot_id", "busy", b"busy", "cold_after_ms", b"cold_after_ms", "done_expire_ms", b"done_expire_ms", "idle_exit_ms", b"idle_exit_ms", "pid", b"pid", "services", b"services", "started_ms", b"started_ms", "tracing", b"tracing", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "boot_id", b"boot_id", "busy", b"busy", "cold_after_ms", b"cold_after_ms", "done_expire_ms", b"done_expire_ms", "idle_exit_ms", b"idle_exit_ms", "keep_ms", b"keep_ms", "pid", b"pid", "services", b"services", "started_ms", b"started_ms", "tracing", b"tracing", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -172,3 +176,40 @@ class StopResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StopResponse: _TypeAlias = StopResponse  # noqa: Y015
+
+@_typing.final
+class CheckIntegrityRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckIntegrityRequest: _TypeAlias = CheckIntegrityRequest  # noqa: Y015
+
+@_typing.final
+class CheckIntegrityResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def faults(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Empty if it is sound."""
+
+    def __init__(
+        self,
+        *,
+        faults: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["faults", b"faults"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckIntegrityResponse: _TypeAlias = CheckIntegrityResponse  # noqa: Y015

@@ -45,6 +45,11 @@ class KernelServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.StopRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.StopResponse.FromString,
                 _registered_method=True)
+        self.CheckIntegrity = channel.unary_unary(
+                '/supervisor_proto.v1.KernelService/CheckIntegrity',
+                request_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.FromString,
+                _registered_method=True)
 
 
 class KernelServiceServicer:
@@ -67,6 +72,13 @@ class KernelServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckIntegrity(self, request, context):
+        """Read-only. SQLite's own check of the whole state file.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_KernelServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -79,6 +91,11 @@ def add_KernelServiceServicer_to_server(servicer, server):
                     servicer.Stop,
                     request_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.StopRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.StopResponse.SerializeToString,
+            ),
+            'CheckIntegrity': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckIntegrity,
+                    request_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -136,6 +153,33 @@ class KernelService:
             '/supervisor_proto.v1.KernelService/Stop',
             supervisor__proto_dot_v1_dot_kernel__pb2.StopRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_kernel__pb2.StopResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckIntegrity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.KernelService/CheckIntegrity',
+            supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -40,6 +40,8 @@ class KernelServiceStub:
     finished when its process is gone. Calling it again is harmless.
     BUSY: `only_if_idle` was set and there is work.
     """
+    CheckIntegrity: _grpc.UnaryUnaryMultiCallable[_kernel_pb2.CheckIntegrityRequest, _kernel_pb2.CheckIntegrityResponse]
+    """Read-only. SQLite's own check of the whole state file."""
 
 @_typing.type_check_only
 class KernelServiceAsyncStub(KernelServiceStub):
@@ -53,6 +55,8 @@ class KernelServiceAsyncStub(KernelServiceStub):
     finished when its process is gone. Calling it again is harmless.
     BUSY: `only_if_idle` was set and there is work.
     """
+    CheckIntegrity: _aio.UnaryUnaryMultiCallable[_kernel_pb2.CheckIntegrityRequest, _kernel_pb2.CheckIntegrityResponse]  # type: ignore[assignment]
+    """Read-only. SQLite's own check of the whole state file."""
 
 class KernelServiceServicer(metaclass=_abc_1.ABCMeta):
     """The kernel process itself. These calls are served whatever the caller's version."""
@@ -75,5 +79,13 @@ class KernelServiceServicer(metaclass=_abc_1.ABCMeta):
         finished when its process is gone. Calling it again is harmless.
         BUSY: `only_if_idle` was set and there is work.
         """
+
+    @_abc_1.abstractmethod
+    def CheckIntegrity(
+        self,
+        request: _kernel_pb2.CheckIntegrityRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_kernel_pb2.CheckIntegrityResponse, _abc.Awaitable[_kernel_pb2.CheckIntegrityResponse]]:
+        """Read-only. SQLite's own check of the whole state file."""
 
 def add_KernelServiceServicer_to_server(servicer: KernelServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

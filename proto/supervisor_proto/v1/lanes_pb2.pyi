@@ -124,8 +124,6 @@ class _BoardViewEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_BoardView.V
     """Live lanes, and those that ended lately and are not acknowledged."""
     BOARD_VIEW_ALL: _BoardView.ValueType  # 1
     """All that are not in the cold archive."""
-    BOARD_VIEW_INBOX: _BoardView.ValueType  # 2
-    """Dispatched lanes that need someone: live ones that are stuck, and bad endings of any age until acknowledged."""
 
 class BoardView(_BoardView, metaclass=_BoardViewEnumTypeWrapper): ...
 
@@ -133,8 +131,6 @@ BOARD_VIEW_UNSPECIFIED: BoardView.ValueType  # 0
 """Live lanes, and those that ended lately and are not acknowledged."""
 BOARD_VIEW_ALL: BoardView.ValueType  # 1
 """All that are not in the cold archive."""
-BOARD_VIEW_INBOX: BoardView.ValueType  # 2
-"""Dispatched lanes that need someone: live ones that are stuck, and bad endings of any age until acknowledged."""
 Global___BoardView: _TypeAlias = BoardView  # noqa: Y015
 
 class _WaitMode:
@@ -219,6 +215,7 @@ class Lane(_message.Message):
     PROGRESS_AWAKE_MS_FIELD_NUMBER: _builtins.int
     SILENCE_MS_FIELD_NUMBER: _builtins.int
     SESSION_FIELD_NUMBER: _builtins.int
+    STATE_MS_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     lane: _builtins.str
     kind: Global___LaneKind.ValueType
@@ -252,6 +249,8 @@ class Lane(_message.Message):
     """In an answer: the time since the last activity. Unset when none can be seen."""
     session: _builtins.str
     """The session of a turn, child or job."""
+    state_ms: _builtins.int
+    """When its state last changed."""
     @_builtins.property
     def worker(self) -> _common_pb2.ProcessIdentity:
         """Unset for a lane that is not a process."""
@@ -296,10 +295,11 @@ class Lane(_message.Message):
         progress_awake_ms: _builtins.int = ...,
         silence_ms: _builtins.int | None = ...,
         session: _builtins.str = ...,
+        state_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "budgets", b"budgets", "exit_code", b"exit_code", "seen", b"seen", "silence_ms", b"silence_ms", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "session", b"session", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "session", b"session", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "state_ms", b"state_ms", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -385,7 +385,7 @@ class Advice(_message.Message):
     cursor: _builtins.int
     """Pass it to the next wait to read on from here."""
     gap: _builtins.bool
-    """The cursor was not from this state file, so transitions may have been missed. Read the board again."""
+    """The cursor is older than the log, or from another state file, so transitions may have been missed. Read the board again."""
     severity: Global___Severity.ValueType
     reason: _builtins.str
     """One word, such as "done", "refused", "all_terminal" or "timeout"."""

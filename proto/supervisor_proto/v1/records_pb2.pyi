@@ -634,6 +634,7 @@ class LogEntry(_message.Message):
     NOTICE_FIELD_NUMBER: _builtins.int
     DIAGNOSTIC_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
     """Grows with every entry. Pass the last one seen to read on from there."""
     at_ms: _builtins.int
@@ -667,6 +668,8 @@ class LogEntry(_message.Message):
     def usage(self) -> _common_pb2.Usage:
         """Of one model call."""
 
+    @_builtins.property
+    def job(self) -> Global___JobProgress: ...
     def __init__(
         self,
         *,
@@ -684,13 +687,45 @@ class LogEntry(_message.Message):
         notice: _builtins.str = ...,
         diagnostic: _builtins.str = ...,
         usage: _common_pb2.Usage | None = ...,
+        job: Global___JobProgress | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "attempt", b"attempt", "claim", b"claim", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "attempt", b"attempt", "claim", b"claim", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "at_ms", b"at_ms", "attempt", b"attempt", "attempt_id", b"attempt_id", "claim", b"claim", "cursor", b"cursor", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "at_ms", b"at_ms", "attempt", b"attempt", "attempt_id", b"attempt_id", "claim", b"claim", "cursor", b"cursor", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["attempt", "input", "text", "reasoning", "effect", "approval", "delegation", "claim", "notice", "diagnostic", "usage"]  # noqa: Y015
+    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["attempt", "input", "text", "reasoning", "effect", "approval", "delegation", "claim", "notice", "diagnostic", "usage", "job"]  # noqa: Y015
     _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_entry) -> _WhichOneofReturnType_entry | None: ...
 
 Global___LogEntry: _TypeAlias = LogEntry  # noqa: Y015
+
+@_typing.final
+class JobProgress(_message.Message):
+    """A step or a change of status of the job that a session belongs to."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
+    status: _builtins.str
+    reason: _builtins.str
+    settled: _builtins.bool
+    """As in Job."""
+    revision: _builtins.int
+    def __init__(
+        self,
+        *,
+        status: _builtins.str = ...,
+        reason: _builtins.str = ...,
+        settled: _builtins.bool = ...,
+        revision: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "revision", b"revision", "settled", b"settled", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobProgress: _TypeAlias = JobProgress  # noqa: Y015

@@ -1,0 +1,70 @@
+import asyncio
+import json
+import logging
+import os
+import signal
+from contextlib import suppress
+
+from supervisor_kernel.events import store as events
+from supervisor_kernel.inbox import store
+from supervisor_kernel.parts import Parts
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.serving import Context
+from supervisor_proto.v1 import inbox_pb2 as api
+from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceServicer
+
+log = logging.getLogger(__name__)
+
+# A busy kernel commits far more often than the inbox is worth reading.
+_BETWEEN_LOOKS_S = 0.5
+
+
+class InboxService(InboxServiceServicer):
+    def __init__(self, parts: Parts) -> None:
+        self._db, self._activity = parts.db, parts.activity
+
+    async def ListInbox(self, request: api.ListInboxRequest, context: Context) -> api.ListInboxResponse:
+        return api.ListInboxResponse(
+            items=store.items(self._db.read), notify_command=store.notify_command(self._db.read)
+        )
+
+    async def AcknowledgeItem(
+        self, request: api.AcknowledgeItemRequest, context: Context
+    ) -> api.AcknowledgeItemResponse:
+        return api.AcknowledgeItemResponse(
+            item=await self._db.write(store.acknowledge, request.request_id, request.item_id)
+        )
+
+    async def SetNotifyCommand(
+        self, request: api.SetNotifyCommandRequest, context: Context
+    ) -> api.SetNotifyCommandResponse:
+        if "\0" in request.command:
+            raise InvalidArgument("A command cannot hold a null character.", field="command")
+        await self._db.write(store.set_notify_command, request.command.strip())
+        return api.SetNotifyCommandResponse()
+
+    async def notify_for_ever(self) -> None:
+        while True:
+            changed = self._db.next_change(events.TOPIC)
+            for item in store.not_yet_notified(self._db.read):
+                with self._activity.holding("notify"):
+                    await self._db.write_when_possible(store.mark_notified, item)
+                    await _notify(store.notify_command(self._db.read), item)
+            await changed.wait()
+            await asyncio.sleep(_BETWEEN_LOOKS_S)
+
+
+async def _notify(command: str, item: api.InboxItem) -> None:
+    process = await asyncio.create_subprocess_shell(command, stdin=asyncio.subprocess.PIPE, start_new_session=True)
+    try:
+        await asyncio.wait_for(process.communicate(json.dumps(to_json(item)).encode() + b"\n"), limits.NOTIFY_SECONDS)
+    except TimeoutError:
+        log.warning("the notify command took more than %d s", limits.NOTIFY_SECONDS)
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        log.warning("the notify command exited with code %d", process.returncode)

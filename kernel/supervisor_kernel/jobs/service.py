@@ -1,0 +1,112 @@
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from supervisor_kernel.db.transaction import Reader
+from supervisor_kernel.effects.rules import check_allow_rules
+from supervisor_kernel.jobs import ledger, store
+from supervisor_kernel.jobs.landing import Landing
+from supervisor_kernel.jobs.scheduler import Scheduler
+from supervisor_kernel.jobs.submitting import Submission, check_measurable
+from supervisor_kernel.parts import Parts
+from supervisor_kernel.sessions import store as sessions
+from supervisor_kernel.sessions.opening import given_or_own
+from supervisor_kernel.sessions.rules import check_attempt_id
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.channels import batched
+from supervisor_proto.runtime.crash_points import crash_point
+from supervisor_proto.runtime.errors import LimitExceeded
+from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.serving import Context
+from supervisor_proto.v1 import jobs_pb2 as api
+from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.jobs_pb2_grpc import JobServiceServicer
+
+
+class JobService(JobServiceServicer):
+    def __init__(self, parts: Parts, scheduler: Scheduler) -> None:
+        self._parts, self._db, self._scheduler, self._landing = parts, parts.db, scheduler, Landing(parts)
+
+    async def SubmitJobs(self, request: api.SubmitJobsRequest, context: Context) -> api.SubmitJobsResponse:
+        request_id, environment = request.request_id or uuid.uuid4().hex, given_or_own(request.environment)
+        if known := store.of_request(self._db.read, request_id):
+            return api.SubmitJobsResponse(jobs=known)
+        drafts = await Submission(self._parts, environment).drafts(request.specs)
+        crash_point("before_submit")
+        jobs = await self._arm(lambda: self._db.write(ledger.submit, request_id, drafts), environment)
+        crash_point("after_submit")
+        return api.SubmitJobsResponse(jobs=jobs)
+
+    async def GetJob(self, request: api.GetJobRequest, context: Context) -> api.GetJobResponse:
+        return api.GetJobResponse(job=self._shown(store.get(self._db.read, request.job)))
+
+    async def ListJobs(self, request: api.ListJobsRequest, context: Context) -> AsyncIterator[api.ListJobsResponse]:
+        for page in batched(map(self._shown, store.since(self._db.read, request.since_ms))):
+            yield api.ListJobsResponse(jobs=page)
+
+    async def WatchJobs(self, request: api.WatchJobsRequest, context: Context) -> AsyncIterator[api.WatchJobsResponse]:
+        told: dict[str, api.Job | None] = {store.get(self._db.read, name).job_id: None for name in request.jobs}
+
+        def is_over(job: api.Job | None) -> bool:
+            return bool(job and job.settled and not (request.through_approvals and job.need == api.NEED_APPROVAL))
+
+        def news(db: Reader) -> list[api.Job]:
+            with db.snapshot():
+                jobs = [store.by_id(db, job_id) for job_id in told]
+            return [job for job in jobs if not (last := told[job.job_id]) or job.revision != last.revision]
+
+        while not all(map(is_over, told.values())):
+            for job in await self._db.until(store.QUEUE_TOPIC, news):
+                told[job.job_id] = job
+                yield api.WatchJobsResponse(job=self._shown(job))
+
+    async def ResumeJobs(self, request: api.ResumeJobsRequest, context: Context) -> api.ResumeJobsResponse:
+        environment = given_or_own(request.environment)
+        check_allow_rules(request.allow)
+        if len(request.reply.encode()) > limits.JOB_PROMPT_BYTES:
+            raise LimitExceeded(f"A reply may be {limits.JOB_PROMPT_BYTES // limits.MIB} MiB at most.", field="reply")
+        if request.job:
+            job = store.get(self._db.read, request.job)
+            self._landing.check_free(job)
+            session = sessions.get_session(self._db.read, job.session)
+            request.reply = Secrets(environment, session.worker.api_key_env).redact(request.reply)
+            if request.budgets.HasField("allowance"):
+                job.spec.budgets.MergeFrom(request.budgets)
+                engine = await self._parts.callouts.describe_engine(
+                    session.manifest.engine, session.worker, environment
+                )
+                check_measurable(job.spec.budgets, engine)
+        jobs = await self._arm(lambda: self._db.write(ledger.resume, request), environment)
+        return api.ResumeJobsResponse(jobs=map(self._shown, jobs))
+
+    async def CancelJob(self, request: api.CancelJobRequest, context: Context) -> api.CancelJobResponse:
+        job_id = await self._db.write(ledger.cancel, request.job)
+        await self._db.until(store.QUEUE_TOPIC, lambda db: not store.by_id(db, job_id).wants_cancel)
+        return api.CancelJobResponse(job=self._shown(store.by_id(self._db.read, job_id)))
+
+    async def DiffJob(self, request: api.DiffJobRequest, context: Context) -> api.DiffJobResponse:
+        job = store.get(self._db.read, request.job)
+        return api.DiffJobResponse(patch=await self._landing.diff(job, given_or_own(request.environment)))
+
+    async def MergeJob(self, request: api.MergeJobRequest, context: Context) -> api.MergeJobResponse:
+        request.request_id = request.request_id or uuid.uuid4().hex
+        check_attempt_id(request.request_id)
+        answer = await self._landing.merge(request, given_or_own(request.environment))
+        self._shown(answer.job)
+        return answer
+
+    async def CleanJobs(self, request: api.CleanJobsRequest, context: Context) -> api.CleanJobsResponse:
+        return await self._landing.clean(request, given_or_own(request.environment))
+
+    async def _arm(self, write: Callable[[], Awaitable[list[api.Job]]], environment: Environment) -> list[api.Job]:
+        async def write_and_arm() -> list[api.Job]:
+            async with self._scheduler.arming:
+                jobs = await write()
+                self._scheduler.environments |= dict.fromkeys((job.job_id for job in jobs), environment)
+            return jobs
+
+        # The commit happens whether or not the caller stays.
+        return await asyncio.shield(write_and_arm())
+
+    def _shown(self, job: api.Job) -> api.Job:
+        return store.with_usage(self._db.read, job)

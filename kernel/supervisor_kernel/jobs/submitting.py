@@ -1,0 +1,167 @@
+"""Checking a set of jobs whole, and working out each one's session and place. Nothing is changed here."""
+
+import graphlib
+from pathlib import PurePath
+import re
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+
+from supervisor_kernel.effects.rules import check_allow_rules
+from supervisor_kernel.jobs import store, wording
+from supervisor_kernel.parts import Parts
+from supervisor_kernel.sessions import rules as session_rules
+from supervisor_kernel.sessions.opening import new_session
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, NotFound, SupervisorError, error_for
+from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.common_pb2 import AUTHORITY_EDIT, Environment
+from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
+from supervisor_proto.v1.jobs_pb2 import Budgets, Job, JobSpec
+from supervisor_proto.v1.records_pb2 import Session
+from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest
+from supervisor_proto.v1.worktrees_pb2 import LocatePlaceRequest, LocatePlaceResponse, Place
+
+_NAME_CHARS = 60
+_NAME_WORDS = 4
+
+
+class Submission:
+    def __init__(self, parts: Parts, environment: Environment) -> None:
+        self._parts, self._environment = parts, environment
+        self._located: dict[tuple[str, str, bool], LocatePlaceResponse] = {}
+
+    async def drafts(self, specs: Sequence[JobSpec]) -> list[tuple[Job, Session]]:
+        if not 0 < len(specs) <= limits.UNFINISHED_JOBS:
+            raise InvalidArgument(f"Give from 1 to {limits.UNFINISHED_JOBS:,} jobs, not {len(specs):,}.")
+        jobs = [Job(job_id=uuid.uuid4().hex, spec=spec) for spec in specs]
+        for job in jobs:
+            words = re.findall(r"[a-z0-9]+", job.spec.prompt[:200].lower())[:_NAME_WORDS]
+            job.name = job.spec.name or f"{'-'.join(words)[:40] or 'job'}-{job.job_id[:4]}"
+        _check_names_and_order(jobs)
+        drafts = []
+        for job in jobs:
+            try:
+                drafts.append((job, await self._complete(job)))
+            except SupervisorError as error:
+                raise error_for(
+                    error.reason, f"Job {job.name}: {error}" if len(jobs) > 1 else str(error), error.field
+                ) from None
+        by_name = {job.name: job for job in jobs}
+        for job in jobs:
+            job.spec.after[:] = [self._predecessor(job, name, by_name).job_id for name in dict.fromkeys(job.spec.after)]
+        return drafts
+
+    async def _complete(self, job: Job) -> Session:
+        spec, options = job.spec, job.spec.options
+        secrets = Secrets(self._environment, spec.settings.worker.api_key_env)
+        spec.prompt = secrets.redact(spec.prompt)
+        _check_spec(spec, secrets)
+        spec.settings.authority = spec.settings.authority or AUTHORITY_EDIT
+        options.unattended, options.max_model_calls = not spec.ask, options.max_model_calls or limits.JOB_MODEL_CALLS
+        options.approval_timeout_ms = limits.DURATION_MS_MAX
+        options.allow_exactly.extend(filter(None, [spec.check.strip()]))
+
+        # A name may be used again another night, and a branch may not.
+        label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name + job.job_id[4:8]
+        job.session = f"job-{label}"
+        opening = OpenSessionRequest(name=job.session, settings=spec.settings)
+        session, engine = await new_session(self._parts.callouts, opening, self._environment)
+        check_measurable(spec.budgets, engine)
+        await self._place(job, session.manifest.root, label)
+        session.manifest.root, session.job_id = job.place.root, job.job_id
+        session.allowance.CopyFrom(spec.budgets.allowance)
+        worker = session.worker
+        job.engine_key = " ".join([engine.engine.kind, engine.engine.base_url, worker.command, worker.api_key_env])
+        job.agent, job.resume_command = engine.agent_name, engine.resume_command
+        job.to_say.append(f"{spec.prompt}\n\n{wording.brief(spec)}")
+        return session
+
+    async def _place(self, job: Job, root: str, label: str) -> None:
+        spec, paths = job.spec, self._parts.paths
+        if (key := (root, spec.base, spec.in_place)) not in self._located:
+            workspace = self._parts.callouts.workspace(
+                root, job.job_id, Secrets(self._environment).scrubbed_environment()
+            )
+            request = LocatePlaceRequest(workspace=workspace, base=spec.base, in_place=spec.in_place)
+            request.worktrees = str(paths.database.with_name("worktrees"))
+            self._located[key] = await self._parts.callouts.worktrees(lambda git: git.LocatePlace(request))
+        found = self._located[key]
+        job.place.CopyFrom(found.place)
+        if spec.in_place:
+            job.place.MergeFrom(Place(worktree=found.place.repository or root, root=root))
+        else:
+            job.place.worktree, job.place.branch = str(PurePath(found.place.worktree, label)), f"job/{label}"
+            job.place.root = str(PurePath(job.place.worktree, found.prefix))
+        job.place.scratch = str(paths.folder / "jobs" / job.job_id)
+        if spec.protect and not found.place.repository:
+            raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
+        if found.dirty:
+            job.warnings.append(f"Your uncommitted changes in {found.place.repository} are not in the job's worktree.")
+
+    def _predecessor(self, job: Job, name: str, submitted: dict[str, Job]) -> Job:
+        try:
+            earlier = submitted.get(name) or store.get(self._parts.db.read, name)
+        except NotFound:
+            raise NotFound(
+                f"Job {job.name} comes after {one_line(name)!r}, and there is no such job.", field="after"
+            ) from None
+        if earlier.place.branch and not job.place.branch and earlier.place.repository == job.place.repository:
+            raise InvalidArgument(f"Job {job.name} is in place, so it cannot start from the branch of {earlier.name}.")
+        if earlier.place.branch and earlier.place.repository == job.place.repository and job.spec.base:
+            raise InvalidArgument(f"Job {job.name} starts from the branch of {earlier.name}, so it takes no base.")
+        return earlier
+
+
+def check_measurable(budgets: Budgets, engine: DescribeEngineResponse) -> None:
+    allowance = budgets.allowance
+    if allowance.max_tokens and not engine.reports_tokens:
+        raise InvalidArgument(
+            f"--max-tokens cannot be enforced: {engine.agent_name} is not known to report tokens. Use --deadline."
+        )
+    if allowance.max_cost_microusd and not (
+        engine.reports_cost or (engine.reports_tokens and allowance.HasField("prices"))
+    ):
+        table = f'[prices."{engine.engine.model or engine.agent_name}"]'
+        way = (
+            f"Give its prices in the config file under {table}, or use --max-tokens."
+            if engine.reports_tokens
+            else "Use --deadline."
+        )
+        raise InvalidArgument(f"--max-cost cannot be enforced: this engine reports no cost. {way}")
+
+
+def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
+    session_rules.check_prompt(spec.prompt)
+    check_allow_rules(spec.options.allow)
+    if len(spec.prompt.encode()) > limits.JOB_PROMPT_BYTES:
+        raise LimitExceeded(
+            f"A job's prompt may be {limits.JOB_PROMPT_BYTES // limits.MIB} MiB at most.", field="prompt"
+        )
+    if secrets.occur_in(spec):
+        raise InvalidArgument("A setting holds the value of a secret variable, and settings are stored.")
+    if any("\0" in command or (command and not command.strip()) for command in (spec.check, spec.setup)):
+        raise InvalidArgument("The check or the set-up is blank, or holds a null character.")
+    if spec.check_timeout_ms > limits.OWN_COMMAND_MS_MAX:
+        raise LimitExceeded("A check may take a day at most.", field="check_timeout_ms")
+    if spec.in_place and (spec.base or spec.copy):
+        raise InvalidArgument("--in-place works in the checkout as it is, so it takes no --base or --copy.")
+
+
+def _check_names_and_order(jobs: Sequence[Job]) -> None:
+    for job in jobs:
+        # It is also part of a branch's name.
+        if not re.fullmatch(rf"\w[\w.-]{{0,{_NAME_CHARS - 1}}}", job.name) or ".." in job.name:
+            raise InvalidArgument(
+                f"{one_line(job.name)!r} cannot name a job. Use up to {_NAME_CHARS} letters, digits, '-', '_' and '.'."
+            )
+    name, uses = Counter(job.name for job in jobs).most_common(1)[0]
+    if uses > 1:
+        raise InvalidArgument(f"There is a duplicate name: {uses} jobs are named {name}.", field="name")
+    try:
+        graphlib.TopologicalSorter({job.name: job.spec.after for job in jobs}).prepare()
+    except graphlib.CycleError as error:
+        raise InvalidArgument(
+            f"These jobs form a cycle: {' after '.join(reversed(error.args[1]))}.", field="after"
+        ) from None
