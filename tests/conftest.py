@@ -7,6 +7,7 @@ from supervisor_proto.runtime.client import Client
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.fleet import Fleet  # noqa: E402
+from tests.support.jobs import Jobs  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile(
@@ -51,3 +52,13 @@ def fleet(warm):
 def own_fleet(world):
     """For tests that kill the kernel, or count its calls."""
     return Fleet(world)
+
+
+@pytest.fixture
+def jobs(warm):
+    return Jobs(warm)
+
+
+@pytest.fixture
+def own_jobs(world):
+    return Jobs(world)

@@ -58,7 +58,7 @@ class ModelClient:
                 wait_s = 2.0**retries if stated_s is None else stated_s
                 can_retry = error.status_code in _TURNED_AWAY and not {str(error.code), str(error.type)} & _USED_UP
                 if not can_retry or retries == limits.MODEL_RETRIES or wait_s > limits.MODEL_RETRY_WAIT_S:
-                    raise self._refusal(error.status_code, error.body, stated_s or 0) from None
+                    raise self._refusal(error.status_code, error.body, stated_s) from None
                 retries += 1
                 self._turn.notice(
                     f"The provider answered {error.status_code}. "
@@ -108,7 +108,7 @@ class ModelClient:
             raise self._refusal(None, chunk)
         return chunk
 
-    def _refusal(self, status: int | None, body: object, wait_s: float = 0) -> TurnFailed:
+    def _refusal(self, status: int | None, body: object, wait_s: float | None = None) -> TurnFailed:
         error = dig(body, "error") or body
         said = one_line(text_at(error, "message") or text_at(error) or to_text(error), 500).rstrip(".")
         start = f"The provider answered {status}: {said}." if status else f"The provider failed in mid-reply: {said}."
@@ -117,13 +117,11 @@ class ModelClient:
                 f"Check the key in {self._key_name}." if self._key_name else "Name a key's variable with --api-key-env."
             )
             return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_AUTHENTICATION)
-        if status == 429:
-            advice = (
-                f"It asks for a wait of {wait_s:.0f} s." if wait_s > limits.MODEL_RETRY_WAIT_S else "Try again later."
-            )
-            return TurnFailed(
-                f"{start} {advice}", FailureKind.FAILURE_KIND_RATE_LIMITED, wait_s and time.time() + wait_s
-            )
+        if status == 429 and wait_s is None:
+            return TurnFailed(f"{start} Try again later.", FailureKind.FAILURE_KIND_RATE_LIMITED)
+        if status == 429 and wait_s is not None:
+            message = f"{start} It asks for a wait of {wait_s:.0f} s."
+            return TurnFailed(message, FailureKind.FAILURE_KIND_RATE_LIMITED, time.time() + wait_s)
         if status == 413 or _OVERFLOW.search(f"{said} {text_at(error, 'code')}"):
             advice = "The conversation does not fit the model's context. Ask for less, or start a new session."
             return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW)

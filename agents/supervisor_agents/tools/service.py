@@ -2,12 +2,22 @@
 
 import asyncio
 import logging
+import math
 import os
+import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack
 
 from supervisor_agents.tools import arguments, git, reading, writing
-from supervisor_agents.tools.arguments import EditFile, ListFiles, ReadFile, SearchFiles, Terminal, WriteFile
+from supervisor_agents.tools.arguments import (
+    EditFile,
+    ListFiles,
+    OwnCommand,
+    ReadFile,
+    SearchFiles,
+    Terminal,
+    WriteFile,
+)
 from supervisor_agents.tools.confinement import Confinement, ToolError
 from supervisor_agents.tools.terminal import run_command
 from supervisor_proto.runtime import tracing
@@ -22,6 +32,10 @@ from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceServicer
 
 log = logging.getLogger(__name__)
+
+# Caches such as Python's .pyc go by a file's size and its time in whole seconds. Were a file edited within the second
+# in which a check read it, the next check could run the old code. So a check lasts until that second is over.
+_NEXT_SECOND = 1.02
 
 
 class ToolHost(ToolHostServiceServicer):
@@ -127,6 +141,11 @@ class _ToolUse:
             case WriteFile() | EditFile() as call:
                 umask = umask_of(self._workspace.environment)
                 text = await asyncio.to_thread(writing.write, self._confinement, call, effect, umask)
+            case OwnCommand() as call:
+                next_second = math.floor(time.time()) + _NEXT_SECOND
+                response = await run_command(self._workspace, call, effect.effect_id, self.stop, self._until_turn_ends)
+                await asyncio.sleep(min(next_second - time.time(), _NEXT_SECOND))
+                return response
             case Terminal() as call:
                 return await run_command(self._workspace, call, effect.effect_id, self.stop, self._until_turn_ends)
         return api.UseToolsResponse(ok=True, text=text)

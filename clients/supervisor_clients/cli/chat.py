@@ -9,12 +9,12 @@ from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
 from supervisor_clients.cli.foreground import Foreground
 from supervisor_clients.cli.goal import set_goal
 from supervisor_clients.cli.narration import Narrator
-from supervisor_clients.cli.options import TEXT, connect, result_options
+from supervisor_clients.cli.options import TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import complain, print_json, short
 from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
 from supervisor_clients.cli.watched_session import Target
-from supervisor_proto.runtime import limits, tracing
-from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, SupervisorError
+from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, Attempt, LogEntry
@@ -35,7 +35,7 @@ def command(prompt: str, session: str | None, goal: str, check: str, as_json: bo
     The authority is read-only unless you say otherwise. Ctrl-C interrupts the turn.
     """
     can_ask = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-    prompt = _read_prompt() if prompt == "-" else prompt
+    prompt = read_prompt() if prompt == "-" else prompt
     if not prompt.strip():
         raise InvalidArgument("The prompt is empty.")
     client, narrator, activity = connect(), Narrator(live=True, show_text=not as_json), _Activity()
@@ -67,13 +67,6 @@ def command(prompt: str, session: str | None, goal: str, check: str, as_json: bo
     if verdict and verdict.goal.status and not verdict.nudged and not verdict.judgement.goal_met:
         return exit_codes.FAILED
     return exit_codes.FOR_ATTEMPT[turn.attempt.status]
-
-
-def _read_prompt() -> str:
-    data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1)
-    if len(data) > limits.PROMPT_BYTES:
-        raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
-    return data.decode("utf-8-sig", errors="replace")
 
 
 class _Activity:

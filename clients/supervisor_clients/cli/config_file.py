@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from supervisor_clients.cli.options import DOLLARS
 from supervisor_clients.cli.toml_file import Table, key_of, nearest, read_toml
 from supervisor_proto.runtime.judge_settings import user_folder
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.records_pb2 import Prices
-from supervisor_clients.cli.options import DOLLARS
 
 TABLES = ("defaults", "profiles", "prices")
 

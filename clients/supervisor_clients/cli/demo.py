@@ -9,7 +9,7 @@ from supervisor_clients.demo.stage import Stage
 
 @click.command("demo", epilog="Example: agent-supervisor demo")
 def command() -> None:
-    """Watch a turn, a crash and the record, with no key and no network."""
+    """Watch a turn, a crash and a night's jobs, with no key and no network."""
     say("The model in this demo is scripted. All else is real: the kernel, its services, the shell, Git and SQLite.")
     say("It runs in a temporary folder, which is removed afterwards.")
     with Stage() as stage:
@@ -18,4 +18,4 @@ def command() -> None:
             scene(stage)
     say("\nNow try a real model, in a project of yours:", bold=True)
     say('  agent-supervisor chat --agent claude "Explain this project."    (or codex, opencode, qwen)')
-    say('  agent-supervisor chat --provider openai --model MODEL "Explain this project."')
+    say("""  agent-supervisor run --agent claude --check 'npm test' "Fix the failing test.\"""")

@@ -49,9 +49,7 @@ def flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option
 # Each is also a key of the config file.
 SETTINGS = [
     flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
-    flag(
-        "--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)
-    ),
+    flag("--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)),
     flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
     flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
     flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
@@ -72,9 +70,7 @@ SETTINGS = [
     flag(
         "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 5m.", type=POSITIVE_DURATION
     ),
-    flag(
-        "--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION
-    ),
+    flag("--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION),
     flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
 ]
 FLAGS = [flag("--profile", "NAME", "A profile of the config file. Other flags beat it."), *SETTINGS]

@@ -1,6 +1,6 @@
 """`agent-supervisor`. A command's module is loaded only when it is run, which keeps every start quick."""
 
-import importlib.util
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -34,17 +34,10 @@ class Commands(click.Group):
     sections = SECTIONS
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [
-            name
-            for names in self.sections.values()
-            for name in names
-            if importlib.util.find_spec(f"{__package__}.{name}")
-        ]
+        return [name for names in self.sections.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not any(cmd_name in names for names in self.sections.values()) or not importlib.util.find_spec(
-            f"{__package__}.{cmd_name}"
-        ):
+        if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command

@@ -1,15 +1,16 @@
 """Options and argument types that many commands share."""
 
 import os
+import re
 import signal
 import sys
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
 
@@ -123,3 +124,11 @@ lane_option = click.option("--lane", type=TEXT, required=True, metavar="L", help
 quiet_after_option = click.option(
     "--quiet-after", type=POSITIVE_DURATION, metavar="D", help="Call a lane QUIET after this silence. Default: 5m."
 )
+
+
+def read_prompt() -> str:
+    """For an argument of "-"."""
+    data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1)
+    if len(data) > limits.PROMPT_BYTES:
+        raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
+    return data.decode("utf-8-sig", errors="replace")

@@ -14,6 +14,7 @@ from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.jobs_pb2 import ListJobsRequest
 
 
 def suggest(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
@@ -45,6 +46,10 @@ def _records(name: str, client: Client) -> Iterator[tuple[str, str]]:
     match name:
         case "session":
             yield from ((each.name, each.title) for each in client.list_sessions())
+        case "job" | "after" | "discard":
+            yield from ((job.name, job.reason) for page in client.jobs.ListJobs(ListJobsRequest()) for job in page.jobs)
+        case "task":
+            yield from ((task, "") for task in dict.fromkeys(lane.task for lane in client.board().lanes))
         case "approval_id":
             yield from ((short(each.approval_id), each.summary) for each in client.list_approvals())
         case "effect_id":

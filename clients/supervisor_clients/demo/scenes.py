@@ -16,6 +16,26 @@ _SCRIPT: list[dict[str, Any]] = [
     {"text": "Releasing now.", "calls": [{"tool": "terminal", "arguments": {"command": _RELEASE}}]},
     {"text": "The release may already have gone out, so I will not run it again.", "when": "may have run"},
 ]
+_NIGHT: list[dict[str, Any]] = [
+    {"when": "the total", "text": "Fixed. All the tests pass."},
+    {"when": "the total", "calls": [{"tool": "write_file", "arguments": {"path": "total.sh", "content": "echo 4\n"}}]},
+    {"when": "the total", "text": "I had not run it. total.sh now prints 4."},
+    {"when": "the build", "calls": [{"tool": "write_file", "arguments": {"path": "test.sh", "content": "true\n"}}]},
+    {"when": "the build", "text": "The build is green."},
+]
+_JOBS = """
+[defaults]
+check = "sh test.sh"
+protect = "test.sh"
+
+[[job]]
+name = "fix-total"
+prompt = "Fix the total."
+
+[[job]]
+name = "green-build"
+prompt = "Make the build green."
+"""
 
 
 def a_turn(stage: Stage) -> None:
@@ -49,4 +69,32 @@ def the_record(stage: Stage) -> None:
     say(f"=> Lines in releases.log: {runs}. Nothing was run again after the crash.")
 
 
-ALL = [a_turn, a_crash, the_record]
+def a_lane(stage: Stage) -> None:
+    """A silent death. Any program can be a lane, and a waiter hears of its end at once."""
+    lane = ["--task", "demo-fleet", "--lane", "worker"]
+    stage.run(*lane, "--detach", "--exec", "sleep", "--", "60", program="agent-dispatch")
+    (worker,) = stage.client.board("demo-fleet").lanes
+    say(f"$ kill -9 {worker.wrapper.pid} {worker.worker.pid}    # the wrapper and the worker", fg="magenta")
+    for process in (worker.wrapper, worker.worker):
+        os.kill(process.pid, signal.SIGKILL)
+    stage.run("wait", *lane, program="switchboard")
+
+
+def a_night(stage: Stage) -> None:
+    """A night's jobs. One agent claims success too soon, and the other guts the test."""
+    (stage.root / "total.sh").write_text("echo 5\n")
+    (stage.root / "test.sh").write_text('test "$(sh total.sh)" = 4\n')
+    stage.git("add", ".")
+    stage.git("commit", "--quiet", "--message", "Add a failing test")
+    (stage.root / "jobs.toml").write_text(_JOBS)
+    engine = ["--base-url", stage.start_model(_NIGHT), "--model", "scripted"]
+    stage.run("run", "--file", "jobs.toml", *engine, "--detach")
+    stage.run("job", "wait", "fix-total", "green-build", exit_code=exit_codes.FAILED)
+
+
+def the_morning(stage: Stage) -> None:
+    """The morning. One page says what is proven, what is not, and what needs you."""
+    stage.run("report")
+
+
+ALL = [a_turn, a_crash, the_record, a_lane, a_night, the_morning]

@@ -108,9 +108,9 @@ def collect(tx: Tx, job_id: str) -> None:
         job.round.error = one_line(attempt.error, 500)
         was_turned_away = attempt.failure in rules.TURNED_AWAY
         job.attempts -= was_turned_away
-        job.pauses_in_a_row = (
-            job.pauses_in_a_row + 1 if was_turned_away and not attempt.usage.output_tokens else was_turned_away
-        )
+        if attempt.usage.output_tokens or not was_turned_away:
+            job.pauses_in_a_row = 0
+        job.pauses_in_a_row += was_turned_away
         if attempt.status == ATTEMPT_STATUS_COMPLETED:
             job.claim, job.turn_id = attempt.text[-limits.JOB_CLAIM_CHARS :], turn_of(attempt)
             del job.to_say[:]

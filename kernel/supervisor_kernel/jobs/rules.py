@@ -19,7 +19,7 @@ from supervisor_proto.runtime.job_status import (
 )
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import excess
-from supervisor_proto.runtime.words import format_age, format_duration
+from supervisor_proto.runtime.words import count, format_age, format_duration
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus, Need
 from supervisor_proto.v1.judge_pb2 import JudgeStage, StopCategory
@@ -183,5 +183,5 @@ def _go_on(job: Job, why: str, say: str) -> Decision:
         return Decision(FAILED, f"Two attempts in a row changed nothing. {why}", say=say)
     allowed = job.spec.budgets.max_attempts or limits.JOB_ATTEMPTS
     if job.attempts - job.attempts_before >= allowed:
-        return Decision(OVER_BUDGET, f"It used its {wording.count(allowed, 'attempt')}. {why}", say=say)
+        return Decision(OVER_BUDGET, f"It used its {count(allowed, 'attempt')}. {why}", say=say)
     return Decision(RUNNING, f"{why} The agent is sent back.", say=say)

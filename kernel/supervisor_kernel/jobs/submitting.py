@@ -1,11 +1,11 @@
 """Checking a set of jobs whole, and working out each one's session and place. Nothing is changed here."""
 
 import graphlib
-from pathlib import PurePath
 import re
 import uuid
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from supervisor_kernel.effects.rules import check_allow_rules
 from supervisor_kernel.jobs import store, wording

@@ -6,6 +6,7 @@ from supervisor_kernel.effects.rules import describe_allowed
 from supervisor_proto.runtime.job_status import describe_failure, passed
 from supervisor_proto.runtime.judge_settings import NUDGE_MARK
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import count
 from supervisor_proto.v1.common_pb2 import AUTHORITY_FULL
 from supervisor_proto.v1.git_pb2 import CHANGE_KIND_ADDED
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobSpec
@@ -13,10 +14,6 @@ from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobSpec
 CARRY_ON = "Carry on with the task."
 
 _NAMED = 3
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def some(paths: Sequence[str]) -> str:

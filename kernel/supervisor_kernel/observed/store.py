@@ -40,7 +40,6 @@ def record_sweep(tx: Tx, seen: Sequence[AgentNode]) -> list[AgentNode]:
     for node in unended(tx):
         if node.id not in recorded and (node.virtual or _key(node.process) not in of_live_lanes):
             _end(tx, node, rules.ending(EndedSource.ENDED_SOURCE_GONE, tx.now_ms))
-    tx.execute("DELETE FROM agents WHERE ended_ms BETWEEN 1 AND ?", tx.now_ms - limits.AGENTS_KEPT_MS)
     return [node for node in seen if node.id not in ended_with_lane and rules.is_live(node, recorded[node.id])]
 
 

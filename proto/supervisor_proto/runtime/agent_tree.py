@@ -28,7 +28,7 @@ def forest_request() -> ListAgentsRequest:
     max_age_ms = duration_variable("AGENT_SWITCHBOARD_CLI_CACHE_TTL")
     return ListAgentsRequest(
         settings=observer_settings(),
-        ended_within_ms=board.kernel_retention().done_expire_ms or limits.AGENTS_KEPT_MS,
+        ended_within_ms=board.kernel_retention().done_expire_ms or limits.KEEP_MS,
         max_age_ms=limits.AGENTS_CACHE_MS if max_age_ms is None else max_age_ms,
     )
 

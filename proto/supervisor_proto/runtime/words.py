@@ -34,6 +34,10 @@ def numbers_by_word(enum: _Enum) -> dict[str, Any]:
     return {word(enum, value.number): value.number for value in enum.DESCRIPTOR.values if value.number}
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def parse_duration_ms(text: str) -> int:
     match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*([smhd]?)", text.strip().lower())
     if not match:

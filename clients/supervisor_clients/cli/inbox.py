@@ -1,0 +1,56 @@
+"""agent-supervisor inbox"""
+
+import click
+
+from supervisor_clients.cli.options import TEXT, connect, result_options
+from supervisor_clients.cli.output import clock_time, colour_of, print_json, say, short
+from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, ListInboxRequest, SetNotifyCommandRequest
+
+
+@click.group("inbox", invoke_without_command=True, epilog="Example: agent-supervisor inbox")
+@result_options
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List all that needs you, each with its next command."""
+    if context.invoked_subcommand:
+        return
+    items = connect().inbox.ListInbox(ListInboxRequest()).items
+    if as_json:
+        print_json([{"id": item.item_id, **to_json(item)} for item in items])
+        return
+    if not items:
+        say("Nothing needs you.", err=True, dim=True)
+    for item in items:
+        say(f"{short(item.item_id)}  {clock_time(item.since_ms)}  ", nl=False, dim=True)
+        say(f"{item.title}: ", nl=False, bold=True)
+        say(item.status, fg=colour_of(item.status))
+        say(f"  {item.detail}")
+        say(f"  $ {item.next}", fg="cyan")
+
+
+@command.command()
+@click.argument("item_id", type=TEXT, metavar="ID")
+@result_options
+def ack(item_id: str, as_json: bool) -> None:
+    """Take an item out of the inbox. Nothing is answered, resolved or resumed."""
+    item = connect().inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=item_id)).item
+    if as_json:
+        print_json({"id": item.item_id, **to_json(item)})
+    else:
+        say(f"Acknowledged: {item.title or item_id}.")
+
+
+@command.command(epilog="Example: agent-supervisor inbox notify 'jq -r .title | xargs -0 notify-send'")
+@click.argument("shell_command", type=TEXT, required=False, metavar="[COMMAND|off]")
+@result_options
+def notify(shell_command: str | None, as_json: bool) -> None:
+    """Set, or show, a command that gets each item as JSON on its standard input."""
+    inbox = connect().inbox
+    if shell_command is not None:
+        inbox.SetNotifyCommand(SetNotifyCommandRequest(command="" if shell_command.lower() == "off" else shell_command))
+    current = inbox.ListInbox(ListInboxRequest()).notify_command
+    if as_json:
+        print_json({"command": current or None})
+    else:
+        say(f"Each item goes to: {current}" if current else "No notify command is set.")

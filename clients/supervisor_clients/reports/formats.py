@@ -1,0 +1,90 @@
+"""A report as text, Markdown and one HTML file. An agent's words stay text in each."""
+
+import re
+from html import escape
+from pathlib import Path
+from string import Template
+
+import click
+
+from supervisor_clients.cli.output import say
+from supervisor_clients.reports.outline import Entry, Outline, Section
+from supervisor_proto.runtime.text import one_line
+
+
+def print_text(report: Outline) -> None:
+    say(report.title, dim=True)
+    say(f"{report.summary} {report.spend}.", bold=True)
+    for section in report.sections:
+        say(f"\n{section.title} ({len(section.entries)})", fg=section.tone or None, bold=True)
+        width = max(len(entry.name) for entry in section.entries)
+        for entry in section.entries:
+            say(f"  {entry.name:<{width if section.is_brief else 0}}", nl=False, bold=True)
+            if section.is_brief:
+                say(f"  {entry.status}: {'; '.join(filter(None, [entry.diff, entry.spend])) or entry.reason}")
+                rows = [("says", one_line(entry.claim, 90)), *(("note", flag) for flag in entry.flags)]
+            else:
+                say(f"  {entry.status}: {entry.reason}")
+                rows = [("says", entry.claim), ("check", entry.check), ("diff", entry.diff), ("spent", entry.spend)]
+                rows += [*(("note", flag) for flag in entry.flags), ("next", entry.next)]
+            for label, value in rows:
+                if value:
+                    say(f"    {label:<7}", nl=False, dim=True)
+                    say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
+        if section.is_brief and any(entry.next.split()[2:3] == ["merge"] for entry in section.entries):
+            say("  Take one with `agent-supervisor job merge NAME`.", fg="cyan")
+
+
+def print_markdown(report: Outline) -> None:
+    lines = [f"# {report.title}", "", f"**{_plain(report.summary)}** {_plain(report.spend)}."]
+    for section in report.sections:
+        lines += [
+            "",
+            f"## {section.title}",
+            "",
+            "| Job | The agent says | The supervisor saw | Spent | Next |",
+            "|---" * 5 + "|",
+        ]
+        for entry in section.entries:
+            saw = " · ".join(map(_plain, filter(None, [entry.reason, entry.check, entry.diff])))
+            saw += "".join(f" · **{_plain(flag)}**" for flag in entry.flags)
+            command = entry.next and "`{}`".format(entry.next.replace("|", "\\|").replace("`", "'"))
+            cells = [f"**{_plain(entry.name)}** {entry.status}", _plain(entry.claim), saw, _plain(entry.spend), command]
+            lines.append(f"| {' | '.join(cells)} |")
+    say("\n".join(lines))
+
+
+def print_html(report: Outline) -> None:
+    page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8"))
+    tiles = "".join(
+        f'<li class="{section.tone}"><b>{len(section.entries)}</b>{section.title}</li>' for section in report.sections
+    )
+    text = page.substitute(
+        title=escape(report.title),
+        summary=escape(f"{report.summary} {report.spend}."),
+        tiles=tiles,
+        sections="\n".join(map(_html_section, report.sections)),
+    )
+    click.echo(text.encode())
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$@#]|(?<=\w):(?=//)", lambda match: "\\" + match[0], text)
+
+
+def _html_section(section: Section) -> str:
+    head = "<tr><th>Job</th><th>The agent says</th><th>The supervisor saw</th><th>Spent</th></tr>"
+    rows = "\n".join(_html_row(entry, section.is_brief) for entry in section.entries)
+    return f'<section class="{section.tone}"><h2>{section.title}</h2><table>{head}\n{rows}</table></section>'
+
+
+def _html_row(entry: Entry, is_brief: bool) -> str:
+    saw = [f"<p>{escape(entry.reason)}</p>"] if not (is_brief and entry.check) else []
+    saw += [f'<p class="fact">{escape(" · ".join(filter(None, [entry.check, entry.diff])))}</p>']
+    saw += [f'<p class="flag">{escape(flag)}</p>' for flag in entry.flags]
+    saw += [f"<code>{escape(entry.next)}</code>"] if entry.next else []
+    return (
+        f'<tr><td><b>{escape(entry.name)}</b> <span class="status">{escape(entry.status)}</span></td>'
+        f'<td class="claim">{escape(entry.claim)}</td><td>{"".join(saw)}</td>'
+        f'<td class="fact">{escape(entry.spend)}</td></tr>'
+    )

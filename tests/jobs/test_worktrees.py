@@ -1,0 +1,135 @@
+from pathlib import Path
+
+from tests.support.jobs import BROKEN, CHECK, FIX, FIXED
+from tests.support.world import calling
+
+
+def verified(jobs, *flags):
+    jobs.world.model.play(FIX, "Fixed.")
+    return jobs.run(*flags)
+
+
+def test_copied_files_and_the_set_ups_leavings_are_there_and_never_committed(jobs):
+    world = jobs.world
+    world.commit({".gitignore": ".env\n*.local\n", ".worktreeinclude": "\ufeff# Ours.\r\n\r\n*.local\r\n"})
+    world.write({".env": "A=1\n", "conf/db.local": "b\n", "untracked.txt": "c\n", "unasked.txt": "d\n"})
+    world.model.play(calling("write_file", path=".gitignore", content=""), FIX, "Fixed.")
+    setup = "echo $AGENT_SUPERVISOR_JOB_INDEX > port"
+
+    job = jobs.run(
+        "--copy", ".env", "--copy", "untracked.*", "--setup", setup, check=f"cat .env conf/db.local && {CHECK}"
+    )
+
+    worktree = Path(job["worktree"])
+    assert (worktree / "port").read_text() == f"{job['index']}\n"
+    assert (worktree / "untracked.txt").exists() and not (worktree / "unasked.txt").exists()
+    assert world.git("diff", "--name-only", "main", job["branch"]).split() == [".gitignore", "add.py"]
+
+
+def test_a_failed_set_up_spends_no_attempt(jobs):
+    job = jobs.run("--setup", f"cat {jobs.world.folder}/mirror", exit_code=1)
+
+    assert (job["status"], job["attempts"], jobs.world.model.requests) == ("failed", 0, [])
+    assert "No such file" in job["reason"]
+    (jobs.world.folder / "mirror").touch()
+    jobs.world.model.play(FIX, "Fixed.")
+    jobs.verb("resume", job)
+    assert jobs.settled(job)["status"] == "verified"
+
+
+def test_in_place_it_commits_nothing_and_counts_only_its_own_changes(jobs):
+    world = jobs.world
+    world.write({"notes.txt": "mine\n"})
+
+    job = verified(jobs, "--in-place")
+
+    assert (job["branch"], job["git"]["changed"]) == (None, ["add.py"])
+    assert (world.root / "add.py").read_text() == FIXED
+    assert world.git("diff", "--cached") == "" and world.git("rev-list", "--count", "--all") == "2\n"
+
+
+def test_a_root_inside_the_repository_and_one_outside_any(jobs):
+    world = jobs.world
+    world.commit({"pkg/add.py": BROKEN})
+    (plain := world.folder / "plain").mkdir()
+    world.model.play(FIX, "Fixed.", FIX, "Fixed.")
+
+    assert jobs.run("--root", "pkg", check="grep + add.py")["git"]["changed"] == ["pkg/add.py"]
+    assert "--in-place" in world.refusal("run", *world.hosted, "--root", plain, "Fix.")
+    assert jobs.run("--root", plain, "--in-place", check="grep + add.py")["status"] == "verified"
+    assert "names no commit" in world.refusal("run", *world.hosted, "--base=--all", "Fix.")
+
+
+def test_no_hook_of_the_repository_runs(jobs):
+    for name in ("post-checkout", "pre-commit", "post-merge", "reference-transaction"):
+        jobs.world.write({f".git/hooks/{name}": f"#!/bin/sh\ntouch {jobs.world.folder}/hooked\n"})
+        (jobs.world.root / ".git" / "hooks" / name).chmod(0o755)
+
+    assert jobs.verb("merge", verified(jobs))["status"] == "merged"
+    assert not (jobs.world.folder / "hooked").exists()
+
+
+def test_merge_refuses_a_dirty_target_and_checks_the_merged_tree(jobs):
+    world = jobs.world
+    job = verified(jobs)
+    world.write({"notes.txt": "mine\n"})
+    assert "uncommitted changes" in world.refusal("job", "merge", job["job_id"])
+    world.commit({"test_add.py": "from add import add\n\nassert add(2, 2) == 5, 'the rules have changed'\n"})
+    head = world.git("rev-parse", "main")
+
+    assert "the rules have changed" in world.run("job", "merge", job["job_id"], exit_code=1).stderr
+
+    assert (world.git("rev-parse", "main"), world.git("status", "--porcelain")) == (head, "")
+    world.git("revert", "--no-edit", "HEAD")
+    assert jobs.verb("merge", job)["status"] == "merged"
+    assert (world.root / "add.py").read_text() == FIXED and world.git("status", "--porcelain") == ""
+    assert jobs.verb("merge", job)["status"] == "merged"
+
+
+def test_a_conflict_merges_nothing_and_rebase_hands_it_to_the_agent(jobs):
+    world = jobs.world
+    job = verified(jobs)
+    world.commit({"add.py": "def add(a, b):\n    return a * b - 1\n", "other.txt": "theirs\n"})
+
+    assert "job rebase" in world.refusal("job", "merge", job["job_id"])
+    assert world.git("status", "--porcelain") == ""
+    world.model.play("It is resolved.", calling("write_file", path="add.py", content=f"# Both.\n{FIXED}"), "Resolved.")
+    jobs.verb("rebase", job)
+
+    rebased = jobs.settled(job)
+    assert (rebased["status"], rebased["git"]["changed"]) == ("verified", ["add.py"])
+    assert all("conflicts" in world.model.requests[number].body["messages"][-1]["content"] for number in (2, 3))
+    jobs.verb("merge", job)
+    assert (world.root / "add.py").read_text() == f"# Both.\n{FIXED}"
+    assert "<<<<<<<" not in world.git("log", "--patch", "-m")
+
+
+def test_a_kernel_that_dies_in_a_merge_leaves_it_whole_or_not_begun(own_jobs):
+    world = own_jobs.world
+    world.run("kernel", "start", env={"AGENT_SUPERVISOR_CRASH_AT": "before_merge"})
+    world.model.play(FIX, "Fixed.")
+    job = own_jobs.run(check=f"echo >> {world.folder}/checks; {CHECK}")
+    world.commit({"other.txt": "theirs\n"})
+
+    assert own_jobs.verb("merge", job)["status"] == "merged"
+
+    assert (world.folder / "checks").read_text() == "\n" * 3
+    assert (world.root / "add.py").read_text() == FIXED and world.git("status", "--porcelain") == ""
+
+
+def test_clean_never_deletes_unmerged_work_unless_told(own_jobs):
+    world = own_jobs.world
+    merged, dirty = verified(own_jobs, "--name", "merged"), verified(own_jobs, "--name", "dirty")
+    world.model.play(calling("write_file", path="new.txt", content="x"), "Done.")
+    unmerged = own_jobs.run("--name", "unmerged", check="cat new.txt")
+    own_jobs.verb("merge", merged)
+    own_jobs.verb("merge", dirty)
+    Path(dirty["worktree"], "by-hand.txt").write_text("mine")
+
+    cleaned = world.json("job", "clean")
+
+    assert (cleaned["removed"], sorted(cleaned["kept"])) == (["merged"], ["dirty", "unmerged"])
+    assert [Path(job["worktree"]).exists() for job in (merged, dirty, unmerged)] == [False, True, True]
+    assert "return a + b" in own_jobs.verb("diff", merged)["diff"]
+    world.run("job", "clean", "--discard", "unmerged")
+    assert world.git("branch", "--format=%(refname:short)").split() == [dirty["branch"], "main"]
