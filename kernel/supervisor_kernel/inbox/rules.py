@@ -47,7 +47,7 @@ def of_effect(effect: Effect) -> InboxItem:
     item = InboxItem(item_id=effect.effect_id, kind="effect", status="outcome_unknown", session=effect.session)
     arguments = parse_arguments(effect.arguments)
     what = effect.write.path or (arguments.get("command") if isinstance(arguments, dict) else effect.arguments)
-    command = f"agent-supervisor effect resolve {effect.effect_id[:8]} --as applied|not-applied"
+    command = f"agent-supervisor effect resolve {effect.effect_id[:8]} --as 'applied|not-applied'"
     return _told(
         item, effect.ended_ms, f"Effect in {effect.session}", f"This may have run: {effect.tool} {what}", command
     )
