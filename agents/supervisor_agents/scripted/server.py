@@ -47,10 +47,10 @@ class ScriptedModel:
         self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
 
     def __enter__(self) -> Self:
-        self._loop.run_until_complete(self._runner.setup())
-        self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())
-        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._runner.setup(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(web.TCPSite(self._runner, "127.0.0.1", 0).start(), self._loop).result()
+        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     def __exit__(self, *_: object) -> None:
