@@ -145,5 +145,7 @@ def chromium(home):
     program = shutil.which("chromium")
     assert program, "The dashboard needs `chromium` on PATH to be looked at."
     options = {"executable_path": program, "env": {"HOME": str(home), "PATH": "/usr/bin:/bin"}}
+    # With no GPU, Chromium would spend seconds of CPU on imitating one.
+    options["args"] = ["--disable-gpu"]
     with sync_playwright() as playwright, closing(playwright.chromium.launch(**options)) as browser:
         yield browser

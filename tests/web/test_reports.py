@@ -24,7 +24,8 @@ def test_a_report_must_match_a_live_process(server, warm):
     server.report(403, event="start", **own)
 
 
-def test_a_subagent_with_no_pid_needs_a_live_claude_session(server, warm):
+def test_a_subagent_with_no_pid_needs_a_live_claude_session(warm):
+    server = Server(warm).start()
     subagent = {"id": f"cs:{warm.session}:a1", "role": "Explore", "session_id": warm.session}
     server.report(403, event="start", **subagent)
     claude = spawn(warm, script(warm, "claude"))

@@ -26,7 +26,8 @@ def in_the_background(world):
     return server
 
 
-def test_a_second_serve_exits_0_unless_the_port_is_someone_elses(server, warm):
+def test_a_second_serve_exits_0_unless_the_port_is_someone_elses(warm):
+    server = Server(warm).start()
     before = server.get("/v1/health")
 
     assert warm.run("serve", env=server.env).stdout == f"Already serving {server.url}\n"
@@ -65,7 +66,7 @@ def test_a_server_of_another_version_than_a_busy_kernel_gives_up_its_port(fleet)
 def test_it_stays_for_a_live_lane_and_leaves_when_idle(own_fleet):
     fleet = own_fleet
     slot = fleet.detach("a")
-    server = Server(fleet.world).start(IDLE_GRACE="0.3")
+    server = Server(fleet.world).start(IDLE_GRACE="0.5")
     # Asking about its health is no reason to stay.
     eventually(lambda: server.get("/v1/health")["uptime_s"] > 1.5)
     assert "active_lanes" in server.get("/v1/health")["busy_reasons"]

@@ -1,0 +1,179 @@
+import re
+import signal
+
+from playwright.sync_api import expect
+
+from supervisor_agents.scripted.script import Reply
+from tests.support import real_agents
+from tests.support.fleet import kill
+from tests.support.transcripts import end, script, spawn
+from tests.support.web import Server, admit_sleepers, lstart
+from tests.support.world import calling
+
+MARKUP = "<img src=x onerror=document.title='run'>"
+
+
+def lane(page, name, task=None):
+    return page.locator(f'[data-task="{task}"]' if task else "#tasks").locator(f'[data-lane="{name}"]')
+
+
+def test_a_killed_lane_changes_with_no_reload_and_opens_to_its_history(own_server, own_fleet, page):
+    fleet = own_fleet
+    fleet.start("victim", "true").finish()
+    victim = fleet.detach("victim")
+    fleet.detach("bystander")
+    page.goto(own_server.url)
+    expect(lane(page, "victim")).to_contain_text("RUNNING")
+    expect(page.locator("#inbox")).to_have_text("Nothing needs you.")
+    page.evaluate("window.neverReloaded = true")
+
+    kill(victim["wrapper_pid"])
+    expect(lane(page, "victim")).to_contain_text("ORPHAN")
+    kill(victim["pid"])
+
+    expect(lane(page, "victim")).to_contain_text("DIED")
+    expect(page).to_have_title("(1) Agent Supervisor")
+    expect(page.locator("#inbox .command")).to_have_text(own_server.get("/v1/inbox")[0]["next"])
+    expect(page.locator("#inbox")).to_contain_text("no exit was recorded")
+    expect(page.locator("#ticker")).to_contain_text(f"{fleet.task} / victimdied")
+    assert page.evaluate("window.neverReloaded")
+
+    page.locator('.tile[data-state="DIED"]').click()
+    expect(page.locator("[data-lane]")).to_have_count(1)
+    lane(page, "victim").click()
+    drawer = page.get_by_role("dialog")
+    expect(drawer).to_contain_text("no exit was recorded")
+    expect(drawer.locator(".event .to")).to_have_text(["died", "orphan", "running", "done", "running"])
+    expect(drawer.locator(".run")).to_contain_text("exited with code 0")
+
+    page.go_back()
+    expect(drawer).to_be_hidden()
+    fleet.verb("ack")
+    expect(page).to_have_title("Agent Supervisor")
+
+
+def test_it_says_when_it_has_lost_the_server_and_rides_out_a_restart_of_both(own_server, own_fleet, page):
+    fleet, world = own_fleet, own_fleet.world
+    slot = fleet.detach("a")
+    world.model.play(Reply(text="Half of an answer", hold=True), "A whole one.")
+    chat = world.start_chat()
+    page.goto(own_server.link())
+    lane(page, world.session).click()
+    expect(page.locator(".now")).to_have_text("Half of an answer")
+
+    kill(own_server.command.process.pid)
+    expect(page.get_by_role("dialog")).to_contain_text("Lost the server.")
+    expect(page).to_have_title("(offline) Agent Supervisor")
+    world.kill("kernel")
+    kill(slot["pid"])
+    chat.finish(4)
+    own_server.start()
+
+    expect(page.locator(".attempt > summary")).to_contain_text(["outcome unknown"])
+    expect(page.locator("#link")).to_have_text("Live")
+    expect(lane(page, "a")).to_contain_text("FAILED")
+    world.kill("kernel")
+    world.chat()
+    expect(page.locator(".now")).to_have_text("A whole one.")
+    expect(page.locator(".attempt")).to_have_count(2)
+    expect(page.locator(".trouble")).to_have_count(0)
+
+
+def test_markup_in_a_label_an_argument_and_an_answer_stays_text(server, warm, page):
+    agent = spawn(warm, "sleep", "600")
+    began = lstart(agent.pid)
+    server.report(event="start", id=f"p:{agent.pid}:{began}", pid=agent.pid, lstart=began, role=MARKUP)
+    warm.model.play(calling("write_file", path="page.html", content=MARKUP), f"{MARKUP}\u202e")
+    chat = warm.start_chat("--authority", "ask", prompt=MARKUP)
+    warm.waiting_approval()
+
+    page.goto(server.url)
+    expect(page.locator("#agents").get_by_text(MARKUP)).to_be_visible()
+    page.locator("#inbox a", has_text=warm.session).click()
+    expect(page.get_by_role("dialog")).to_contain_text("switchboard view")
+    page.goto(server.link())
+    expect(page.locator("#inbox")).to_contain_text(MARKUP)
+    page.locator("#inbox a", has_text=warm.session).click()
+    expect(page.locator(".diff")).to_contain_text(f"+{MARKUP}")
+    effect = page.locator('.seen [data-kind="effect"]')
+    effect.locator("summary").click()
+    warm.run(*page.locator('[data-kind="approval"] .command').first.inner_text().split()[1:])
+    chat.finish()
+
+    expect(page.locator(".now")).to_have_text(f"{MARKUP}\\u202e")
+    expect(effect.locator(".badge")).to_have_text("succeeded")
+    expect(effect.get_by_text(MARKUP)).to_be_visible()
+    expect(page.locator(".seen .git")).to_contain_text("A page.html")
+    expect(page.locator("img")).to_have_count(1)
+    assert "ticket" not in page.url
+
+
+def test_an_external_agents_claims_are_beside_the_evidence_and_not_in_it(server, warm, page):
+    claude = real_agents.claude(warm)
+    warm.model.play(calling("Write", file_path=str(warm.root / "made.txt"), content="x"), "I changed ten files.")
+    warm.chat("--authority", "edit", engine=claude)
+
+    page.goto(f"{server.link()}&session={warm.session}")
+
+    expect(page.locator('.said [data-kind="claim"]')).to_contain_text("claims completed")
+    expect(page.locator(".said").last).to_contain_text("I changed ten files.")
+    expect(page.locator(".seen").last).to_contain_text("1 file changed")
+    expect(page.locator('.seen [data-kind="claim"], [data-kind="effect"]')).to_have_count(0)
+
+
+def test_a_harness_has_a_chip_only_while_it_has_a_live_agent(warm, page):
+    server = Server(warm).start(CLI_CACHE_TTL="0")
+    claude = spawn(warm, script(warm, "claude"), "--model", "sonnet-test")
+    page.goto(server.url)
+    expect(page.locator("#harnesses li")).to_have_text(["claude 1"])
+    expect(page.locator("#agents .model", has_text="sonnet-test")).to_be_visible()
+
+    end(claude)
+    page.reload()
+
+    expect(page.locator("#agents header")).to_contain_text("0 live")
+    expect(page.locator("#harnesses li")).to_have_count(0)
+
+
+def test_with_1000_lanes_an_update_keeps_scroll_focus_and_what_is_open(own_server, world, page):
+    tasks = {f"task-{number}": admit_sleepers(world, f"task-{number}", 100) for number in range(10)}
+    page.goto(own_server.url)
+    expect(page.locator(".lamps .lane")).to_have_count(1000)
+    page.get_by_role("button", name="task-1 ").click()
+    focused = lane(page, "lane-050", "task-6")
+    focused.focus()
+    top = page.locator('[data-task="task-6"]').bounding_box()["y"]
+    assert page.evaluate("scrollY") > 0
+
+    tasks["task-0"]["lane-099"].kill()
+    expect(lane(page, "lane-099", "task-0")).to_have_attribute("data-state", "DIED")
+    assert abs(page.locator('[data-task="task-6"]').bounding_box()["y"] - top) <= 1
+    # This moves the focused lamp to the front of its task, and its task above the others.
+    tasks["task-6"]["lane-050"].kill()
+    expect(focused).to_have_attribute("data-state", "DIED")
+
+    expect(focused).to_be_focused()
+    expect(page.locator(".lamps .lane")).to_have_count(900)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("task-6 / lane-050")
+    tasks["task-6"]["lane-001"].kill()
+    expect(page).to_have_title(re.compile(r"^\(3\)"))
+    page.keyboard.press("Escape")
+    expect(focused).to_be_focused()
+
+
+def test_it_can_be_installed_and_then_waits_for_a_server_that_has_left(warm, page):
+    server = Server(warm).start()
+    page.goto(server.url)
+    page.evaluate("navigator.serviceWorker.ready.then(() => true)")
+    found = page.context.new_cdp_session(page).send("Page.getInstallabilityErrors")["installabilityErrors"]
+    # Playwright's own windows are private ones.
+    assert {each["errorId"] for each in found} <= {"in-incognito"}
+
+    server.command.signal(signal.SIGTERM)
+    server.command.finish(0)
+    page.reload()
+    expect(page.get_by_role("heading")).to_have_text("The server is not running")
+    server.start()
+
+    expect(page.locator("#link")).to_have_text("Live")
