@@ -121,6 +121,19 @@ def test_an_external_agents_claims_are_beside_the_evidence_and_not_in_it(server,
     expect(page.locator('.seen [data-kind="claim"], [data-kind="effect"]')).to_have_count(0)
 
 
+def test_a_job_opens_to_its_attempts_and_the_checks_that_judged_them(server, warm, page):
+    warm.model.play("The check passes.", calling("write_file", path="ok.txt", content=""), "Now it does.")
+    warm.run("run", *warm.hosted, "--name", warm.session, "--check", "test -f ok.txt", "Make ok.txt.")
+
+    page.goto(server.link())
+    lane(page, warm.session, "jobs").click()
+
+    ours, checks = "Run by the supervisor", page.locator('[data-kind="effect"]', has_text="test -f ok.txt")
+    expect(page.locator(".job")).to_contain_text("verified")
+    expect(page.locator(".attempt > summary strong")).to_have_text([ours, "Attempt 2", ours, "Attempt 1", ours])
+    expect(checks.locator(".badge")).to_have_text(["succeeded", "failed", "failed"])
+
+
 def test_a_harness_has_a_chip_only_while_it_has_a_live_agent(warm, page):
     server = Server(warm).start(CLI_CACHE_TTL="0")
     claude = spawn(warm, script(warm, "claude"), "--model", "sonnet-test")

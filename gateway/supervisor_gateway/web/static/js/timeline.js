@@ -4,10 +4,17 @@ export class Timeline {
   #turns = new Map();
   // The latest of the agent's own words.
   saying = null;
+  // How the job stands, if the session is a job's.
+  job = null;
 
-  /** Oldest first, each `{attempt, inputs, steps}`. A step is `{said, seen}`: some words, and what followed them. */
+  /**
+   * Oldest first, each `{attempt, number, inputs, steps}`. Only the agent's own attempts have a number.
+   * A step is `{said, seen}`: some words, and what followed them.
+   */
   get turns() {
-    return [...this.#turns.values()].filter((turn) => turn.attempt);
+    let count = 0;
+    const numbered = (turn) => ({ ...turn, number: turn.attempt.is_own_command ? null : ++count });
+    return [...this.#turns.values()].filter((turn) => turn.attempt).map(numbered);
   }
 
   add(entry) {
@@ -25,7 +32,7 @@ export class Timeline {
     else if (entry.approval) note(turn, "seen", "approval", entry.approval.approval_id, entry);
     else if (entry.delegation) note(turn, "seen", "delegation", entry.delegation.delegation_id, entry);
     else if (entry.notice) note(turn, "seen", "notice", entry.cursor, entry);
-    else if (entry.job) note(turn, "seen", "job", entry.cursor, entry);
+    else if (entry.job) this.job = entry.job;
   }
 }
 

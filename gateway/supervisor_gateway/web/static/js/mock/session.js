@@ -28,7 +28,7 @@ function attempt(generation, minutesAgo, record, ...entries) {
 
 const claim = (title, given) => ({ claim: { call_id: title, title, status: "completed", arguments: given } });
 const FAILURE = "1 failing: a session outlives a password change";
-const CHECK = { effect_id: "sample", tool: "terminal", arguments: { command: "npm test" }, result: FAILURE };
+const CHECK = { effect_id: "sample", tool: "check", arguments: { command: "npm test" }, result: FAILURE };
 const APPROVAL = { approval_id: "7c41e09a", status: "pending", summary: "npm run db:migrate", answered_by: "" };
 
 export const entries = [
@@ -41,7 +41,7 @@ export const entries = [
     claim("Edit", { path: "src/auth/session.ts" }),
     { text: "Fixed, and all the tests pass." },
   ),
-  ...attempt(2, 9, { is_check: true }, { effect: { ...CHECK, status: "failed", exit_code: 1 } }),
+  ...attempt(2, 9, { is_own_command: true }, { effect: { ...CHECK, status: "failed", exit_code: 1 } }),
   ...attempt(
     3,
     6,

@@ -14,7 +14,6 @@ const VIEWS = {
   reasoning: (text) => card(["Reasoning"], block(text)),
   diagnostic: (text) => card(["Its process printed"], block(text)),
   notice: (text) => h("p.words.muted", null, clipped(text)),
-  job: ({ status, reason }) => h("p.words.muted", null, badge(status), " ", clipped(reason)),
   claim: claimView,
   effect: effectView,
   approval: approvalView,

@@ -16,9 +16,10 @@ export function sessionView({ session, timeline, sessionTrouble, attemptsShown }
   }
   if (sessionTrouble?.lost === false) return h("p.empty", null, sessionTrouble.message);
   if (!session) return h("p.empty", null, "Loading…");
-  const { turns } = timeline;
+  const { turns, job } = timeline;
   const more = { onclick: () => update({ attemptsShown: attemptsShown + ATTEMPTS_AT_ONCE }) };
   return [
+    job && h("p.words.job", { key: "job" }, badge(job.status), " ", clipped(job.reason)),
     facts({
       Agent: joined(session.agent.name, session.agent.version),
       Model: session.manifest.engine.model,
@@ -27,7 +28,7 @@ export function sessionView({ session, timeline, sessionTrouble, attemptsShown }
       Used: usage(session.usage),
       Root: session.manifest.root,
     }),
-    nowView(turns.at(-1)?.attempt, timeline.saying),
+    nowView(turns.findLast((turn) => turn.number)?.attempt, timeline.saying),
     h("h3", { key: "timeline" }, "Timeline, newest first"),
     turns.slice(-attemptsShown).reverse().map(attemptView),
     turns.length > attemptsShown && h("button.plain", more, `Show earlier (${turns.length - attemptsShown})`),
@@ -46,15 +47,15 @@ function nowView(attempt, saying) {
   );
 }
 
-function attemptView({ attempt, inputs, steps }) {
+function attemptView({ attempt, number, inputs, steps }) {
   const took = attempt.ended_ms && age((attempt.ended_ms - attempt.started_ms) / 1000);
   const summary = h(
     "summary",
     null,
     chevron(),
-    h("strong", null, attempt.is_check ? "Check" : `Attempt ${attempt.generation}`),
+    h("strong", null, number ? `Attempt ${number}` : "Run by the supervisor"),
     // A check completes whether or not it passes.
-    !(attempt.is_check && attempt.status === "completed") && badge(attempt.status),
+    (number || attempt.status !== "completed") && badge(attempt.status),
     h("span.age.end", null, joined(clock(attempt.started_ms), took, usage(attempt.usage))),
   );
   return h(
@@ -74,8 +75,9 @@ function inputView({ role, text }) {
 
 /** How it ended, and what Git shows, go beside the agent's last words. */
 function withEnding(steps, attempt) {
-  const ending = attempt.ended_ms > 0 && [attempt.error && h("p.error", null, attempt.error), gitView(attempt.git)];
-  const needsOwnStep = ending && (!steps.length || steps.at(-1).seen.length > 0);
+  const error = attempt.error && h("p.error", null, attempt.error);
+  const ending = [error, attempt.ended_ms > 0 && !attempt.is_own_command && gitView(attempt.git)].filter(Boolean);
+  const needsOwnStep = ending.length > 0 && (!steps.length || steps.at(-1).seen.length > 0);
   const all = needsOwnStep ? [...steps, { said: [], seen: [] }] : steps;
   return all.map(({ said, seen }, index) => {
     const hasClaims = said.some((item) => item.kind === "claim");
