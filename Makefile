@@ -4,7 +4,7 @@ ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 3
 
-.PHONY: run test lint pytest format stubs lock
+.PHONY: run test lint pytest crash bench format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -22,6 +22,14 @@ lint: .venv/installed-dev
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git node ps strace chromium
 	scripts/isolated $(BIN)/pytest $(TESTS)
+
+crash: .venv/installed-dev tests/real_agents/node_modules/installed
+	@scripts/require git node
+	scripts/isolated $(BIN)/python -m tests.crash.campaign $(CRASH)
+
+bench: .venv/installed-dev tests/real_agents/node_modules/installed .bench/installed
+	@scripts/require git node chromium
+	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
 format: .venv/installed-dev
 	$(BIN)/ruff format .
@@ -50,6 +58,13 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --all-extras --requirements pyproject.toml --group dev
 	@touch .venv/installed $@
+
+# The peers get an environment of their own.
+.bench/installed: tests/benchmarks/peers/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .bench/venv
+	$(BIN)/uv pip install --quiet --python .bench/venv --compile-bytecode --requirements $<
+	npm install --prefix .bench --no-save --no-audit --no-fund pm2@7.0.4
+	@touch $@
 
 # Not `npm ci`, which refuses a lock file that lacks the agents' binaries for other platforms.
 %/node_modules/installed: %/package-lock.json

@@ -172,7 +172,8 @@ def test_a_crash_never_means_yes(world):
 
 
 @pytest.mark.parametrize(
-    ("point", "exit_code", "requests", "messages"), [("after_accept", 4, 0, 0), ("after_turn_commit", 0, 1, 2)]
+    ("point", "exit_code", "requests", "messages"),
+    [("after:sessions.ledger.accept_turn", 4, 0, 0), ("after:sessions.ledger.finish", 0, 1, 2)],
 )
 def test_a_client_that_sends_its_turn_again_after_a_crash_runs_nothing(world, point, exit_code, requests, messages):
     world.model.play(Reply(text="Once.", repeat=True))

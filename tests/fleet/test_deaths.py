@@ -108,7 +108,9 @@ def test_an_exit_record_that_is_damaged_or_another_runs_is_corrupt(fleet, record
     assert fleet.verb("wait")["next"] == ["escalate_corrupt:a"]
 
 
-@pytest.mark.parametrize("point", ["before_admit", "after_admit", "before_lane_end", "after_lane_end"])
+@pytest.mark.parametrize(
+    "point", ["before:lanes.store.admit", "after:lanes.store.admit", "before:lanes.store.end", "after:lanes.store.end"]
+)
 def test_a_kernel_that_dies_beside_a_commit_runs_and_ends_the_lane_once(own_fleet, point):
     fleet = own_fleet
     fleet.world.run("kernel", "start", env={"AGENT_SUPERVISOR_CRASH_AT": point})

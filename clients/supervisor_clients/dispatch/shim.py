@@ -18,6 +18,7 @@ else:
 
 IMPORT_PATH = "AGENT_SUPERVISOR_IMPORT_PATH"
 
+_RECORD_BYTES = 256
 _SI_KERNEL = 0x80
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 # A terminal sends these to its whole foreground group, so the worker has had them already.
@@ -31,10 +32,11 @@ def main() -> None:
     # Whoever reads the worker's pipes must see them close when the worker closes them.
     os.closerange(0, 2)
     os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    room = _reserve(record + ".new")
     code = os.waitstatus_to_exitcode(_wait_for(worker))
     killer = max(-code, 0)
     try:
-        _write_record(record, run_id, 128 + killer if killer else code, killer)
+        _write_record(record, room, run_id, 128 + killer if killer else code, killer)
     except OSError as error:
         print(f"agent-dispatch: cannot record the exit in {record}: {error.strerror}.", file=sys.stderr, flush=True)
     if killer:
@@ -101,11 +103,21 @@ def _suffer(number: int) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [number])
 
 
-def _write_record(path: str, run_id: str, exit_code: int, killer: int) -> None:
+def _reserve(path: str) -> int | None:
+    """Take the record's room now, since the disk may be full by the time that the worker ends."""
+    try:
+        file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+        os.write(file, b" " * _RECORD_BYTES)
+    except OSError:
+        return None
+    return file
+
+
+def _write_record(path: str, room: int | None, run_id: str, exit_code: int, killer: int) -> None:
     ended_ms = time.time_ns() // 1_000_000
     text = f'{{"run_id": "{run_id}", "exit_code": {exit_code}, "signal": {killer}, "ended_ms": {ended_ms}}}\n'
-    file = os.open(path + ".new", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    os.write(file, text.encode())
+    file = os.open(path + ".new", os.O_WRONLY | os.O_CREAT, 0o600) if room is None else room
+    os.pwrite(file, text.encode(), 0)
     os.fsync(file)
     os.rename(path + ".new", path)
     os.fsync(os.open(os.path.dirname(path), os.O_RDONLY))

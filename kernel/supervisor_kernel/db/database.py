@@ -16,6 +16,7 @@ import apsw
 
 from supervisor_kernel.db import schema
 from supervisor_kernel.db.transaction import Reader, Tx
+from supervisor_proto.runtime import crash_points
 from supervisor_proto.runtime.errors import StorageError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,7 @@ def awake_ms() -> int:
 
 @dataclass
 class _Change:
+    function: Callable[..., Any]
     apply: Callable[[Tx], Any]
     done: asyncio.Future[Any]
     result: Any = None
@@ -63,7 +65,7 @@ class Database:
         If `change` raises, none of it happens. Cancelling the future does not stop it.
         """
         done: asyncio.Future[T] = self._loop.create_future()
-        self._queue.put(_Change(lambda tx: change(tx, *args, **kwargs), done))
+        self._queue.put(_Change(change, lambda tx: change(tx, *args, **kwargs), done))
         return done
 
     async def write_when_possible(
@@ -134,6 +136,8 @@ class Database:
                         change.error = error
                     else:
                         topics |= tx.topics
+                _crash_points("before", changes)
+            _crash_points("after", changes)
         except Exception as error:
             for change in changes:
                 change.error = StorageError(f"Could not write to {self._writer.filename}: {error}.")
@@ -154,3 +158,10 @@ class Database:
         for topic in topics:
             if signal := self._signals.pop(topic, None):
                 signal.set()
+
+
+def _crash_points(side: str, changes: list[_Change]) -> None:
+    """Every commit has a pair, named for its function: `before:effects.store.journal`."""
+    for change in changes if crash_points.IS_ARMED else []:
+        module = change.function.__module__.removeprefix("supervisor_kernel.")
+        crash_points.crash_point(f"{side}:{module}.{change.function.__name__}")

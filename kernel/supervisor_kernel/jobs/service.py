@@ -14,7 +14,6 @@ from supervisor_kernel.sessions.opening import given_or_own
 from supervisor_kernel.sessions.rules import check_attempt_id
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.channels import batched
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import LimitExceeded
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.serving import Context
@@ -32,9 +31,7 @@ class JobService(JobServiceServicer):
         if known := store.of_request(self._db.read, request_id):
             return api.SubmitJobsResponse(jobs=known)
         drafts = await Submission(self._parts, environment).drafts(request.specs)
-        crash_point("before_submit")
         jobs = await self._arm(lambda: self._db.write(ledger.submit, request_id, drafts), environment)
-        crash_point("after_submit")
         return api.SubmitJobsResponse(jobs=jobs)
 
     async def GetJob(self, request: api.GetJobRequest, context: Context) -> api.GetJobResponse:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from supervisor_kernel.lanes import store
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime import board, identity
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 from supervisor_proto.v1.lanes_pb2 import Lane
@@ -83,13 +82,11 @@ class Exits:
             record = None
         except OSError:
             record = b""
-        crash_point("before_lane_end")
         ended = await self._parts.db.write_when_possible(store.end, lane.run_id, record)
-        crash_point("after_lane_end")
         # A record that could not be read is kept for a person to look at.
         if ended.state != board.CORRUPT:
             with suppress(OSError):
-                path.unlink()
+                (path if record else path.with_name(f"{path.name}.new")).unlink()
 
 
 async def _ended(process: ProcessIdentity) -> None:

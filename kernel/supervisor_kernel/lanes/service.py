@@ -9,7 +9,6 @@ from supervisor_kernel.lanes.waiting import Waiter
 from supervisor_kernel.lanes.watching import Watching
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime import board
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Busy, InvalidArgument
 from supervisor_proto.runtime.paths import check_fleet_name
 from supervisor_proto.runtime.serving import Context
@@ -36,9 +35,7 @@ class LaneService(LaneServiceServicer):
 
         async def admit() -> api.Lane | Busy:
             await self._exits.settled()
-            crash_point("before_admit")
             admitted = await self._db.write(store.admit, lane, request.capacity)
-            crash_point("after_admit")
             if isinstance(admitted, api.Lane):
                 self._exits.watch(admitted)
             return admitted

@@ -21,7 +21,6 @@ from supervisor_kernel.sessions.opening import check_holds_no_secret, given_or_o
 from supervisor_kernel.sessions.running import Provisions, RunningAttempt
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.activity import Activity
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import NotFound, SupervisorError, WrongStatus
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.tasks import Tasks
@@ -103,10 +102,8 @@ class Attempts:
             options=secrets.redact_message(rules.filled_options(request.options)),
             turn_id=self._turn_named(request.continues, session),
         )
-        crash_point("before_accept")
         if not (accepted := await self._db.write(ledger.accept_turn, attempt, prompt, baseline)):
             return self._on_record(attempt_id)
-        crash_point("after_accept")
         self._launch(accepted, self._running(accepted, provisions).run_turn(engine))
         return Started(attempt_id, is_new=True)
 
@@ -220,7 +217,6 @@ class Attempts:
         with self._activity.holding("child"):
             if not (delegation := await self._db.write(delegations.create, draft)):
                 return
-            crash_point("after_delegation")
             prompt = delegation_rules.child_prompt(delegation)
             request = RunTurnRequest(
                 session=delegation.child_session, prompt=prompt, options=parent.options, environment=environment

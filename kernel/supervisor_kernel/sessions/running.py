@@ -16,7 +16,6 @@ from supervisor_kernel.sessions import ledger, rules, store
 from supervisor_kernel.sessions.engine_stream import EngineStream
 from supervisor_kernel.sessions.ledger import Accepted
 from supervisor_kernel.sessions.rules import Ending
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Fenced, ServiceLost, StorageError
 from supervisor_proto.runtime.processes import end_tagged
 from supervisor_proto.runtime.secrets import Secrets
@@ -140,7 +139,4 @@ async def conclude(
                 on_disk[effect.effect_id] = sha256
     git = secrets.redact_message(await callouts.git_evidence(workspace, store.get_baseline(db.read, attempt_id)))
 
-    crash_point("before_turn_commit")
-    attempt = await db.write_when_possible(ledger.finish, attempt_id, ending, git, on_disk)
-    crash_point("after_turn_commit")
-    return attempt
+    return await db.write_when_possible(ledger.finish, attempt_id, ending, git, on_disk)

@@ -10,7 +10,6 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_kernel.stops import own_stops, rules, store
 from supervisor_proto.runtime import limits, tracing
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Fenced, InvalidArgument, SupervisorError
 from supervisor_proto.v1 import judge_pb2 as judge
 from supervisor_proto.v1 import stops_pb2 as api
@@ -46,9 +45,7 @@ class Judging:
                 judgement = await self._check_and_ask(request, goal, question, draft)
             draft.judgement.CopyFrom(judgement)
             draft.judgement.warnings.extend(read.warnings)
-            crash_point("before_verdict")
             verdict = await self._db.write(store.record, draft, request.directory or stop.directory, request.attempt_id)
-            crash_point("after_verdict")
         yield api.ReportStopResponse(verdict=verdict)
 
     async def opinion(self, request: api.ReportStopRequest) -> judge.Judgement:

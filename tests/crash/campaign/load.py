@@ -1,0 +1,107 @@
+"""The mixed load of one round: what each piece asks of the model, and what its client was told."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, EngineSpec, Environment, Worker
+from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
+from tests.support import real_agents
+from tests.support.jobs import only_for
+from tests.support.world import calling
+
+
+@dataclass
+class Load:
+    world: object
+    # By name: the command that runs each piece. A name is also the session's, lane's or job's, and is in its prompt.
+    chats: dict = field(default_factory=dict)
+    lanes: dict = field(default_factory=dict)
+    jobs: dict = field(default_factory=dict)
+    hooks: list = field(default_factory=list)
+    # Marks that must never be made, and approvals whose answer the kernel acknowledged.
+    forbidden: set = field(default_factory=set)
+    answers: dict = field(default_factory=dict)
+    resumes: int = 0
+
+    @property
+    def marks_path(self):
+        return self.world.folder / "marks"
+
+    def mark(self, name):
+        """A command that leaves a line outside the product each time that it runs."""
+        return calling("terminal", command=f"echo {name} $AGENT_SUPERVISOR_EFFECT >> {self.marks_path}; sleep 0.3")
+
+    def open_sessions(self):
+        """Only a long-lived client asks for background children."""
+        world = self.world
+        engine = EngineSpec(base_url=world.model.base_url, model="scripted")
+        settings = SessionSettings(root=str(world.root), engine=engine, authority=AUTHORITY_READ_ONLY)
+        settings.worker.CopyFrom(Worker(api_key_env="MODEL_KEY"))
+        environment = Environment(variables={name: os.fsencode(value) for name, value in world.env.items()})
+        request = OpenSessionRequest(
+            name="parent", settings=settings, environment=environment, background_delegation=True
+        )
+        with suppress(SupervisorError):
+            world.client.sessions.OpenSession(request)
+
+    def chat(self, name, *flags, replies, engine=None):
+        self.world.model.play(*only_for(f"<{name}>", *replies))
+        engine = self.world.hosted if engine is None else engine
+        self.chats[name] = self.world.start("chat", "--json", "--session", name, *engine, *flags, f"<{name}>")
+
+    def start(self):
+        world, mark = self.world, self.mark
+        write = calling("write_file", path="written.txt", content="whole\n" * 1000)
+        self.chat("turn", "--authority", "full", replies=[mark("turn-1"), write, mark("turn-2"), "Done."])
+        self.chat("asking", "--authority", "ask", replies=[mark("allowed"), mark("denied"), "Done."])
+        self.forbidden.add("denied")
+        self.chat("goal", "--check", "test -e written.txt", replies=["One.", "Two.", "Two."])
+        self.chat("codex", "--authority", "full", engine=real_agents.codex(world), replies=[mark("codex"), "Done."])
+        world.model.play(*only_for("<child>", calling("list_files"), "THE CHILD'S RESULT"))
+        # The goal is escaped, so that the parent's later requests do not take the child's replies.
+        delegation = calling("delegate_task")
+        delegation.calls[0].arguments = '{"goal": "\\u003cchild>"}'
+        self.chat("parent", replies=[delegation, "Done."])
+
+        for number in range(3):
+            name, script = (
+                f"lane-{number}",
+                f"echo lane-{number} >> {self.marks_path}; sleep {2 + number}; exit {number}",
+            )
+            arguments = ["--task", "fleet", "--lane", name, "--exec", "sh", "--", "-c", script]
+            self.lanes[name] = world.start(*arguments, program="agent-dispatch")
+
+        fix = calling("write_file", path="fixed.txt", content="yes")
+        world.model.play(*only_for("<job>", mark("job-1"), "Done.", *[fix, mark("job-2"), "Fixed."], fix, "Fixed."))
+        flags = ["--authority", "full", "--setup", "true", "--check", "cat fixed.txt", "--name", "job", "--detach"]
+        self.jobs["job"] = world.start("run", *world.hosted, *flags, "--json", "<job>")
+
+    def answer_approvals(self):
+        with suppress(SupervisorError), self.world.client as client:
+            for approval in client.list_approvals():
+                allow = "echo allowed" in approval.summary
+                self.answers[client.answer_approval(approval.approval_id, allow=allow).approval_id] = allow
+
+    def clients(self):
+        return [*self.chats.values(), *self.jobs.values()]
+
+    def is_over(self):
+        return all(each.process.poll() is not None for each in [*self.clients(), *self.lanes.values()])
+
+    def finish(self):
+        """As a person would in the morning: resume the job, merge it, and go on with the parent's conversation."""
+        world = self.world
+        while (jobs := world.start("job", "wait", "job", "--json").finish(None)).process.returncode == 4:
+            self.resumes += 1
+            world.start("job", "resume", "--all").finish(None)
+        if jobs.process.returncode == 0:
+            world.start("job", "merge", "job").finish(None)
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline and not all(each["ended_ms"] for each in world.json("delegation", "list")):
+            continue
+        for number in range(2):
+            world.model.play(*only_for(f"<again-{number}>", "Heard."))
+            world.start("chat", "--session", "parent", *world.hosted, f"<again-{number}>").finish(None)

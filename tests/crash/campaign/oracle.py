@@ -1,0 +1,129 @@
+"""Checks the guarantees against what the product cannot rewrite: the model's requests, marks, and the process table."""
+
+import subprocess
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from supervisor_proto.runtime import board
+from supervisor_proto.runtime.processes import is_alive
+from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER
+from supervisor_proto.v1.jobs_pb2 import JOB_STATUS_MERGED, JOB_STATUS_VERIFIED, ListJobsRequest
+from supervisor_proto.v1.records_pb2 import (
+    APPROVAL_STATUS_ALLOWED,
+    APPROVAL_STATUS_DENIED,
+    ATTEMPT_STATUS_COMPLETED,
+    EFFECT_STATUS_RESOLVED_APPLIED,
+    EFFECT_STATUS_RESOLVED_NOT_APPLIED,
+    EFFECT_STATUS_SUCCEEDED,
+)
+from tests.support.world import KEY
+
+
+def breaches(load):
+    """Each starts with the guarantee's name. The kernel must be running, with nothing left to do."""
+    with load.world.client as client:
+        sessions = {each.name: client.list_attempts(each.name) for each in client.list_sessions(all=True)}
+        marks = [line.split() for line in load.marks_path.read_text().splitlines()] if load.marks_path.exists() else []
+        yield from _effects(load, client, marks)
+        yield from _model_calls(load, sessions)
+        yield from _conversations(load, client, sessions)
+        yield from _lanes(load, client, [name for name, *_ in marks])
+        yield from _jobs(load, client)
+    if KEY.encode() in b"".join(path.read_bytes() for path in load.world.state.parent.rglob("*") if path.is_file()):
+        yield "secrets stay in memory: the key is in the state folder"
+
+
+def processes_of(world):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("HOME") == str(world.home) and is_alive(process):
+                found.append(process)
+    return found
+
+
+def _effects(load, client, marks):
+    effects = {each.effect_id: each for each in client.list_effects()}
+    for name, times in Counter(name for name, *_ in marks).items():
+        if times > 1:
+            yield f"never twice: {name} ran {times} times"
+        if name in load.forbidden:
+            yield f"{'fenced' if name == 'late' else 'authority'}: {name} ran"
+    ran = {mark[1] for mark in marks if len(mark) > 1}
+    for effect_id in ran:
+        if effect_id not in effects or not effects[effect_id].dispatched_ms:
+            yield f"journal first: effect {effect_id} ran, and is not on record as dispatched"
+    written = load.world.root / "written.txt"
+    for effect in effects.values():
+        if effect.tool == "terminal" and effect.status == EFFECT_STATUS_SUCCEEDED and effect.effect_id not in ran:
+            yield f"claims are not evidence: effect {effect.effect_id} is recorded as run, and left no mark"
+        says = {
+            EFFECT_STATUS_SUCCEEDED: True,
+            EFFECT_STATUS_RESOLVED_APPLIED: True,
+            EFFECT_STATUS_RESOLVED_NOT_APPLIED: False,
+        }
+        if effect.write.path == written.name and says.get(effect.status, written.exists()) != written.exists():
+            yield "claims are not evidence: the record of a write disagrees with the disk"
+    if written.exists() and written.read_text() != "whole\n" * 1000:
+        yield "atomic writes: the file is torn"
+    approvals = {each.approval_id: each.status for each in client.list_approvals(all=True)}
+    for approval_id, allowed in load.answers.items():
+        if approvals.get(approval_id) != (APPROVAL_STATUS_ALLOWED if allowed else APPROVAL_STATUS_DENIED):
+            yield f"nothing acknowledged is lost: the answer to approval {approval_id}"
+
+
+def _model_calls(load, sessions):
+    for text, times in Counter(request.text for request in load.world.model.requests).items():
+        if times > 1 + load.resumes * ("<job>" in text):
+            yield f"never twice: the model was sent one request {times} times"
+    for name in load.chats:
+        if any(f"<{name}>" in request.text for request in load.world.model.requests) and not sessions.get(name):
+            yield f"journal first: the model was called for {name}, which has no attempt"
+
+
+def _conversations(load, client, sessions):
+    for name, attempts in sessions.items():
+        if any(not attempt.ended_ms for attempt in attempts):
+            yield f"no silent death: {name} still has a running attempt"
+        messages = client.list_messages(name)
+        completed = [each for each in attempts if each.status == ATTEMPT_STATUS_COMPLETED and not each.is_own_command]
+        answers = sum(each.role == ROLE_ASSISTANT and not each.tool_calls for each in messages)
+        prompts = sum(each.role == ROLE_USER for each in messages)
+        if answers != len(completed) or prompts != sum(not each.turn_id for each in completed):
+            yield f"whole turns: {name} has {prompts} prompts and {answers} answers from {len(completed)} attempts"
+    for name, chat in load.chats.items():
+        if chat.process.returncode in (0, 1) and chat.stdout and chat.json["status"] == "completed":
+            if chat.json["text"] not in [each.text for each in client.list_messages(name)]:
+                yield f"nothing acknowledged is lost: the turn of {name}"
+    last = next((each for each in reversed(load.world.model.requests) if "<again-1>" in each.text), None)
+    children = [each for each in client.list_delegations() if each.background]
+    if last and (times := last.text.count("Delegated task")) != len(children):
+        yield f"delivered once: {len(children)} children, and the parent's model was given {times} results"
+
+
+def _lanes(load, client, marked):
+    lanes = {each.lane: each for each in client.board("fleet").lanes}
+    for name, dispatch in load.lanes.items():
+        lane, code = lanes.get(name), dispatch.process.returncode
+        if name in marked and not lane:
+            yield f"journal first: {name} ran, and is not on the board"
+        elif lane and lane.state not in board.TERMINAL:
+            yield f"no silent death: {name} has ended, and is shown as live"
+        elif lane and name in marked and code >= 0 and (not lane.HasField("exit_code") or lane.exit_code != code):
+            yield f"nothing acknowledged is lost: {name} exited with {code}, and the board has {lane.reason}"
+
+
+def _jobs(load, client):
+    jobs = {job.name: job for page in client.jobs.ListJobs(ListJobsRequest()) for job in page.jobs}
+    for name, run in load.jobs.items():
+        if run.process.returncode == 0 and name not in jobs:
+            yield f"nothing acknowledged is lost: job {name}"
+    for job in jobs.values():
+        branch = {JOB_STATUS_VERIFIED: job.place.branch, JOB_STATUS_MERGED: "main"}.get(job.status)
+        shown = ["git", "cat-file", "-e", f"{branch}:fixed.txt"]
+        if branch and subprocess.run(shown, cwd=load.world.root, env=load.world.env, capture_output=True).returncode:
+            yield f"claims are not evidence: job {job.name} succeeded, and its check cannot pass on {branch}"
+        if not job.settled:
+            yield f"no silent death: job {job.name} is stuck: {job.reason}"

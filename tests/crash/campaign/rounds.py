@@ -1,0 +1,205 @@
+"""One round: a fresh state file, a mixed load, one named crash point and several kills at random moments."""
+
+import random
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from supervisor_agents.scripted.server import ScriptedModel
+from supervisor_proto.runtime import crash_points
+from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.paths import StatePaths
+from tests.crash.campaign import oracle
+from tests.crash.campaign.load import Load
+from tests.support.world import PATIENCE_S, World, eventually
+
+# Every commit that the load makes, with how often a round may reach it.
+COMMITS = {
+    "sessions.store": {"create_session": 4, "identify": 5, "release_lease": 5},
+    "sessions.ledger": {"accept_turn": 5, "accept_own_command": 3, "record_output": 20, "finish": 8},
+    "effects.store": {"journal": 6, "dispatch": 3, "record_receipt": 8},
+    "effects.approvals": {"ask_about_effect": 2, "answer": 2},
+    "delegation.store": {"create": 1},
+    "lanes.store": {"admit": 3, "end": 3},
+    "stops.store": {"update": 1, "record": 1},
+    "jobs.ledger": {
+        "submit": 1,
+        "move_queue": 3,
+        "note": 6,
+        "begin_attempt": 2,
+        "collect": 2,
+        "record_work": 2,
+        "decide": 2,
+    },
+}
+JOB_STEPS = ["prepare", "set_up", "check_before", "attempt", "commit", "check"]
+POINTS = {
+    **{
+        f"{side}:{module}.{name}": most
+        for side in ("before", "after")
+        for module, names in COMMITS.items()
+        for name, most in names.items()
+    },
+    **{f"{side}_job_{step}": 1 for side in ("before", "after") for step in JOB_STEPS},
+    "after_approval": 1,
+    "after_dispatch": 6,
+    "before_receipt": 6,
+    "before_rename": 1,
+    "after_rename": 1,
+    "before_merge": 1,
+    "after_merge": 1,
+}
+VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "shim", "worker", "client"]
+_LEASE_S, _FROZEN_S = 1, 5
+
+
+@dataclass
+class Plan:
+    point: str
+    # Each is a pause, then a victim.
+    kills: list = field(default_factory=list)
+    freezes_engine: bool = False
+    # For the campaign's own test: a kernel that has been broken on purpose.
+    mutant: str = ""
+
+    @classmethod
+    def of(cls, seed):
+        chance = random.Random(seed)
+        point = list(POINTS)[seed % len(POINTS)]
+        kills = [(chance.uniform(0, 0.5), chance.choice(VICTIMS)) for _ in range(chance.randint(6, 14))]
+        return cls(f"{point}@{chance.randint(1, POINTS[point])}", kills, freezes_engine=chance.random() < 0.1)
+
+
+def play(plan, seed=0):
+    """The kills that were made, by victim or crash point, and the breaches that the oracle found."""
+    with tempfile.TemporaryDirectory(prefix="crash-") as folder, ScriptedModel() as model:
+        with World(Path(folder), model) as world:
+            load, kills = Load(world), Counter()
+            _start_kernel(world, plan)
+            if plan.freezes_engine:
+                _outlast_a_lease(load)
+            load.open_sessions()
+            load.start()
+            _kill_while_it_runs(load, plan, random.Random(seed), kills)
+            load.finish()
+            # An armed kernel could still die under the oracle's own questions.
+            eventually(lambda: not [each for each in oracle.processes_of(world) if "sleep" in _command(each)])
+            strays = _attempt_processes_once_idle(world)
+            world.run("kernel", "stop")
+            world.run("kernel", "start")
+            found = [*oracle.breaches(load), *(f"no process left: {_command(each)}" for each in strays)]
+            log = StatePaths(world.state).log.read_text()
+            kills.update(line.rpartition(" ")[2] for line in log.splitlines() if "dying at the crash point" in line)
+            found += [f"a fault of ours:\n{log[log.index('Traceback') :][:3000]}"] if "Traceback" in log else []
+            world.run("kernel", "stop")
+            with suppress(AssertionError):
+                eventually(lambda: not oracle.processes_of(world))
+            return kills, found + [f"no process left: {_command(each)}" for each in oracle.processes_of(world)]
+
+
+def _start_kernel(world, plan):
+    armed = {crash_points.VARIABLE: plan.point}
+    if not plan.mutant:
+        world.start("kernel", "start", env=armed).finish(None)
+        return
+    world.start(
+        Path(__file__).with_name("mutants.py"),
+        world.state,
+        "--foreground",
+        plan.mutant,
+        program=sys.executable,
+        env=armed,
+    )
+    eventually(world.client.kernel_status)
+
+
+def _outlast_a_lease(load):
+    """The engine thaws with a command in hand, long after its lease has run out."""
+    world = load.world
+    late = load.mark("late").model_copy(update={"hold": True})
+    load.chat("zombie", "--authority", "full", "--lease", _LEASE_S, replies=[late, "Done."])
+    eventually(lambda: world.model.requests or load.chats["zombie"].process.poll() is not None)
+    with suppress(psutil.Error):
+        for engine in _candidates(load, "engine"):
+            engine.suspend()
+            load.forbidden.add("late")
+            world.model.release()
+            time.sleep(_FROZEN_S)
+            engine.resume()
+    world.model.release()
+
+
+def _kill_while_it_runs(load, plan, chance, kills):
+    pending, deadline = list(plan.kills), time.monotonic() + PATIENCE_S
+    # The named point gets its chance first, or it would seldom be this kernel that reached it.
+    armed, spared_until = _candidates(load, "kernel"), time.monotonic() + 6
+    next_kill = time.monotonic() + chance.uniform(0.5, 3)
+    while not load.is_over():
+        assert time.monotonic() < deadline, "the load never ended"
+        load.answer_approvals()
+        if time.monotonic() >= next_kill:
+            is_spared = time.monotonic() < spared_until and any(each.is_running() for each in armed)
+            for step in pending:
+                pause_s, victim = step
+                if (victim not in ("kernel", "engine", "tool-host") or not is_spared) and (
+                    found := _candidates(load, victim)
+                ):
+                    with suppress(psutil.Error):
+                        chance.choice(found).send_signal(signal.SIGKILL)
+                        kills[victim] += 1
+                    pending.remove(step)
+                    next_kill = time.monotonic() + pause_s
+                    break
+        time.sleep(0.05)
+
+
+def _candidates(load, victim):
+    if victim == "client":
+        return _processes(each.process.pid for each in load.clients() if each.process.poll() is None)
+    if victim in ("shim", "worker"):
+        wrappers = _processes(each.process.pid for each in load.lanes.values() if each.process.poll() is None)
+        with suppress(psutil.Error):
+            return (
+                wrappers
+                if victim == "shim"
+                else [child for each in wrappers for child in each.children() if "sh" in child.name()]
+            )
+        return []
+    if victim == "agent":
+        return [each for each in load.world.attempt_processes() if "codex" in _command(each)]
+    with suppress(SupervisorError):
+        if status := load.world.client.kernel_status():
+            return _processes(
+                [status.pid] if victim == "kernel" else [each.pid for each in status.services if each.name == victim]
+            )
+    return []
+
+
+def _attempt_processes_once_idle(world):
+    def is_idle():
+        world.start("kernel", "start").finish(None)
+        return (status := world.client.kernel_status()) and not {"attempt", "lane", "child"} & set(status.busy)
+
+    eventually(is_idle, "the kernel to be idle")
+    return world.attempt_processes()
+
+
+def _processes(pids):
+    found = []
+    for pid in pids:
+        with suppress(psutil.Error):
+            found.append(psutil.Process(pid))
+    return found
+
+
+def _command(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
