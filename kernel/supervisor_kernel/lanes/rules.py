@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from supervisor_proto.runtime import board, limits
 from supervisor_proto.runtime.errors import Fenced, WrongStatus
-from supervisor_proto.runtime.words import format_age, format_duration, word
+from supervisor_proto.runtime.words import format_duration, word
 from supervisor_proto.v1.lanes_pb2 import Lane, LaneState, ReapConfirmation, SilenceBudgets
 from supervisor_proto.v1.observer_pb2 import ActivitySource
 
@@ -47,14 +47,15 @@ def while_alive(lane: Lane, looked_awake_ms: int, budgets: SilenceBudgets) -> Fi
         return Finding(board.RUNNING, "The worker is alive. No activity can be seen, so silence proves nothing.")
 
     silence_ms = looked_awake_ms - lane.progress_awake_ms
-    silent = f"{_SOURCES[seen.source].capitalize()} has not grown for {format_age(silence_ms)}"
+    silent = f"{_SOURCES[seen.source].capitalize()} has not grown for over"
     call = "tool" if doing.open_tool else "model" if doing.open_model_call else ""
     stall_ms = budgets.tool_stall_after_ms if call else budgets.stall_after_ms
     if silence_ms >= stall_ms and not seen.interactive:
         during = f" in an open {call} call" if call else ""
-        return Finding(board.STALLED, f"{silent}{during}, and the budget is {format_duration(stall_ms)}.")
-    if silence_ms >= (max(stall_ms, budgets.quiet_after_ms) if call else budgets.quiet_after_ms):
-        return Finding(board.QUIET, f"{silent}. That is a warning, not a failure.")
+        return Finding(board.STALLED, f"{silent} {format_duration(stall_ms)}{during}, which is its budget.")
+    quiet_ms = max(stall_ms, budgets.quiet_after_ms) if call else budgets.quiet_after_ms
+    if silence_ms >= quiet_ms:
+        return Finding(board.QUIET, f"{silent} {format_duration(quiet_ms)}. That is a warning, not a failure.")
     if doing.open_tool:
         return Finding(board.WORKING_TOOL, f"A call of {doing.last_tool or 'a tool'} is open.")
     return Finding(board.RUNNING, f"The worker is alive, and {_SOURCES[seen.source]} grew lately.")

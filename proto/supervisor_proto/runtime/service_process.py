@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import select
 import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.processes import end_tagged
@@ -38,10 +39,14 @@ def run_service(name: str, make_servicer: Callable[[ServedAttempts], object], *o
     attempts = ServedAttempts()
 
     async def serve() -> None:
+        # If the kernel has died already, the socket may be the next kernel's service's by now.
+        if select.select([sys.stdin], [], [], 0)[0]:
+            return
         server = await start_server(sys.argv[1], [make_servicer(attempts), *others])
         # A thread, so that the kernel's death is noticed even while the event loop is busy.
         threading.Thread(target=_leave_with_the_kernel, args=[attempts], daemon=True).start()
-        print("ready", flush=True)
+        with suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), b"ready\n")
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         await server.wait_for_termination()
 

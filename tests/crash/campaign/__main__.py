@@ -1,7 +1,7 @@
 """The crash campaign. Usage: make crash [CRASH="--kills N --seed S"]
 
-Round S always has the same load, crash point, victims and pauses. The system's scheduling is not replayed, so a race may
-take a few tries: `--seed S --rounds 1`.
+Round S always has the same load, crash point, victims and pauses. The system's scheduling is not replayed, so a race
+may take a few tries: `--seed S --rounds 1`.
 """
 
 import argparse

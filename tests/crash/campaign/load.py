@@ -59,25 +59,37 @@ class Load:
         self.chat("asking", "--authority", "ask", replies=[mark("allowed"), mark("denied"), "Done."])
         self.forbidden.add("denied")
         self.chat("goal", "--check", "test -e written.txt", replies=["One.", "Two.", "Two."])
-        self.chat("codex", "--authority", "full", engine=real_agents.codex(world), replies=[mark("codex"), "Done."])
         world.model.play(*only_for("<child>", calling("list_files"), "THE CHILD'S RESULT"))
         # The goal is escaped, so that the parent's later requests do not take the child's replies.
         delegation = calling("delegate_task")
         delegation.calls[0].arguments = '{"goal": "\\u003cchild>"}'
         self.chat("parent", replies=[delegation, "Done."])
 
-        for number in range(3):
-            name, script = (
-                f"lane-{number}",
-                f"echo lane-{number} >> {self.marks_path}; sleep {2 + number}; exit {number}",
-            )
-            arguments = ["--task", "fleet", "--lane", name, "--exec", "sh", "--", "-c", script]
-            self.lanes[name] = world.start(*arguments, program="agent-dispatch")
+        self.add_wave()
 
         fix = calling("write_file", path="fixed.txt", content="yes")
         world.model.play(*only_for("<job>", mark("job-1"), "Done.", *[fix, mark("job-2"), "Fixed."], fix, "Fixed."))
         flags = ["--authority", "full", "--setup", "true", "--check", "cat fixed.txt", "--name", "job", "--detach"]
         self.jobs["job"] = world.start("run", *world.hosted, *flags, "--json", "<job>")
+
+    def add_wave(self):
+        """More to kill: a hosted turn, a real agent's turn and three lanes."""
+        world, wave = self.world, len(self.lanes) // 3
+        if not wave:
+            real_agents.codex(world)
+        for name, engine in [(f"hosted-{wave}", None), (f"codex-{wave}", ["--agent", "codex"])]:
+            self.chat(
+                name,
+                "--authority",
+                "full",
+                engine=engine,
+                replies=[self.mark(f"{name}-a"), self.mark(f"{name}-b"), "Done."],
+            )
+        for number in range(3):
+            name = f"lane-{wave}-{number}"
+            script = f"echo {name} >> {self.marks_path}; sleep {1 + number}; exit {number}"
+            arguments = ["--task", "fleet", "--lane", name, "--exec", "sh", "--", "-c", script]
+            self.lanes[name] = world.start(*arguments, program="agent-dispatch")
 
     def answer_approvals(self):
         with suppress(SupervisorError), self.world.client as client:

@@ -94,9 +94,9 @@ def _conversations(load, client, sessions):
         if answers != len(completed) or prompts != sum(not each.turn_id for each in completed):
             yield f"whole turns: {name} has {prompts} prompts and {answers} answers from {len(completed)} attempts"
     for name, chat in load.chats.items():
-        if chat.process.returncode in (0, 1) and chat.stdout and chat.json["status"] == "completed":
-            if chat.json["text"] not in [each.text for each in client.list_messages(name)]:
-                yield f"nothing acknowledged is lost: the turn of {name}"
+        was_told = chat.process.returncode in (0, 1) and chat.stdout and chat.json["status"] == "completed"
+        if was_told and chat.json["text"] not in [each.text for each in client.list_messages(name)]:
+            yield f"nothing acknowledged is lost: the turn of {name}"
     last = next((each for each in reversed(load.world.model.requests) if "<again-1>" in each.text), None)
     children = [each for each in client.list_delegations() if each.background]
     if last and (times := last.text.count("Delegated task")) != len(children):

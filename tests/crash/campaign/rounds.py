@@ -58,6 +58,7 @@ POINTS = {
 }
 VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "shim", "worker", "client"]
 _LEASE_S, _FROZEN_S = 1, 5
+_MORE_WAVES = 2
 
 
 @dataclass
@@ -73,35 +74,34 @@ class Plan:
     def of(cls, seed):
         chance = random.Random(seed)
         point = list(POINTS)[seed % len(POINTS)]
-        kills = [(chance.uniform(0, 0.5), chance.choice(VICTIMS)) for _ in range(chance.randint(6, 14))]
+        kills = [(chance.uniform(0, 0.6), chance.choice(VICTIMS)) for _ in range(chance.randint(12, 20))]
         return cls(f"{point}@{chance.randint(1, POINTS[point])}", kills, freezes_engine=chance.random() < 0.1)
 
 
 def play(plan, seed=0):
     """The kills that were made, by victim or crash point, and the breaches that the oracle found."""
-    with tempfile.TemporaryDirectory(prefix="crash-") as folder, ScriptedModel() as model:
-        with World(Path(folder), model) as world:
-            load, kills = Load(world), Counter()
-            _start_kernel(world, plan)
-            if plan.freezes_engine:
-                _outlast_a_lease(load)
-            load.open_sessions()
-            load.start()
-            _kill_while_it_runs(load, plan, random.Random(seed), kills)
-            load.finish()
-            # An armed kernel could still die under the oracle's own questions.
-            eventually(lambda: not [each for each in oracle.processes_of(world) if "sleep" in _command(each)])
-            strays = _attempt_processes_once_idle(world)
-            world.run("kernel", "stop")
-            world.run("kernel", "start")
-            found = [*oracle.breaches(load), *(f"no process left: {_command(each)}" for each in strays)]
-            log = StatePaths(world.state).log.read_text()
-            kills.update(line.rpartition(" ")[2] for line in log.splitlines() if "dying at the crash point" in line)
-            found += [f"a fault of ours:\n{log[log.index('Traceback') :][:3000]}"] if "Traceback" in log else []
-            world.run("kernel", "stop")
-            with suppress(AssertionError):
-                eventually(lambda: not oracle.processes_of(world))
-            return kills, found + [f"no process left: {_command(each)}" for each in oracle.processes_of(world)]
+    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, World(Path(folder), model) as world:
+        load, kills = Load(world), Counter()
+        _start_kernel(world, plan)
+        if plan.freezes_engine:
+            _outlast_a_lease(load)
+        load.open_sessions()
+        load.start()
+        _kill_while_it_runs(load, plan, random.Random(seed), kills)
+        load.finish()
+
+        eventually(lambda: _is_idle(world), "the kernel to be idle")
+        strays = [_command(each) for each in world.attempt_processes()]
+        found = list(oracle.breaches(load))
+        world.client.stop_kernel()
+        with suppress(AssertionError):
+            eventually(lambda: not oracle.processes_of(world))
+        found += [f"no process left: {each}" for each in [*strays, *map(_command, oracle.processes_of(world))]]
+        log = StatePaths(world.state).log.read_text()
+        kills.update(line.rpartition(" ")[2] for line in log.splitlines() if "dying at the crash point" in line)
+        return kills, found + (
+            [f"a fault of ours:\n{log[log.index('Traceback') :][:3000]}"] if "Traceback" in log else []
+        )
 
 
 def _start_kernel(world, plan):
@@ -141,7 +141,11 @@ def _kill_while_it_runs(load, plan, chance, kills):
     # The named point gets its chance first, or it would seldom be this kernel that reached it.
     armed, spared_until = _candidates(load, "kernel"), time.monotonic() + 6
     next_kill = time.monotonic() + chance.uniform(0.5, 3)
-    while not load.is_over():
+    waves_left = _MORE_WAVES
+    while not load.is_over() or (pending and waves_left):
+        if load.is_over():
+            load.add_wave()
+            waves_left -= 1
         assert time.monotonic() < deadline, "the load never ended"
         load.answer_approvals()
         if time.monotonic() >= next_kill:
@@ -182,13 +186,10 @@ def _candidates(load, victim):
     return []
 
 
-def _attempt_processes_once_idle(world):
-    def is_idle():
+def _is_idle(world):
+    if not (status := world.client.kernel_status()):
         world.start("kernel", "start").finish(None)
-        return (status := world.client.kernel_status()) and not {"attempt", "lane", "child"} & set(status.busy)
-
-    eventually(is_idle, "the kernel to be idle")
-    return world.attempt_processes()
+    return status and not {"attempt", "lane", "child"} & set(status.busy)
 
 
 def _processes(pids):
