@@ -12,7 +12,8 @@ def test_opencode_edits_a_file_and_qwen_continues_the_session(warm):
     edit = calling("edit", "Editing.", filePath=str(warm.root / "notes.txt"), oldString="hello", newString="bye")
     warm.model.play(edit, "I rewrote README.md.")
 
-    first = warm.chat("--authority", "edit", engine=opencode, prompt="The password is tangerine.")
+    # Sent as it is, a prompt that starts with a slash would be dropped as an unknown command.
+    first = warm.chat("--authority", "edit", engine=opencode, prompt="/etc/hosts: The password is tangerine.")
 
     assert (warm.root / "notes.txt").read_text() == "bye\n"
     assert (first["tier"], first["text"], first["effects"]) == ("external", "I rewrote README.md.", [])

@@ -13,7 +13,8 @@ def test_a_second_turn_remembers_the_first_and_nothing_of_a_lost_one(warm):
     claude = real_agents.claude(warm)
     warm.model.play("Noted: tangerine.", Reply(text="Half of an answer", hold=True), "It was tangerine.")
 
-    first = warm.chat(engine=claude, prompt="Remember the fruit.")
+    # One of Claude Code's own commands, which must reach the model as text.
+    first = warm.chat(engine=claude, prompt="/clear your mind and remember the fruit.")
     lost = warm.start_chat(engine=[], prompt="Forget the walrus.")
     warm.model.wait_for_requests(2)
     lost.signal(signal.SIGINT)

@@ -14,7 +14,9 @@ def prompt_text(turn: Turn, *, resumed: bool, instructions: str = "") -> str:
     elif unseen:
         earlier = "\n".join(map(_render, unseen))
         parts.append(f"[Supervisor] This continues the conversation below. The new request follows it.\n{earlier}")
-    return "\n\n".join([*parts, *(message.text for message in turn.start.input)])
+    text = "\n\n".join([*parts, *(message.text for message in turn.start.input)])
+    # An agent would take it for a command of its own, and drop it or change a frozen setting.
+    return f"[Supervisor] The request follows.\n\n{text}" if text.lstrip().startswith("/") else text
 
 
 def _render(message: Message) -> str:
