@@ -153,6 +153,7 @@ def test_a_write_that_is_unclear_or_out_of_date_changes_nothing(workspace):
         (EditFile(path="f", old_text="zz", new_text="b"), None, "not found"),
         (EditFile(path="g", old_text="a", new_text="b"), None, "does not exist"),
         (WriteFile(path="f", content="key = [redacted $MODEL_KEY]"), None, "redaction mark"),
+        (WriteFile(path="new/", content=""), None, "names a folder"),
         (overwrite, planned, "changed after this write was planned"),
     ]:
         with pytest.raises(ToolError, match=words):

@@ -44,6 +44,8 @@ class Change:
 
 
 def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
+    if call.path.endswith("/"):
+        raise ToolError(f"{call.path} names a folder. Write a file in it, and the folder is made too.")
     path = confinement.resolve(call.path)
     name = confinement.relative(path)
     if confinement.root / name != path:
