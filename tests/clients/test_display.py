@@ -39,6 +39,11 @@ def test_markdown_hides_nothing(text):
     assert "kept" in shown(markdown_lines(text, 60))
 
 
+@pytest.mark.parametrize("code", ["pkg/__init__.py", "__name__", "2*3*4", "src/*/tests/*.py", "a/**/b/**/c"])
+def test_code_outside_backticks_keeps_its_marks(code):
+    assert shown(markdown_lines(f"**See** *this*: {code}", 60)) == f"  See this: {code}"
+
+
 def test_a_code_fence_is_not_cut_at_its_blank_lines():
     text = "Before.\n\n```\none\n\n# two\n```\n\nAfter.\n"
     assert [block.strip() for block in streamed(text) if block] == ["Before.", "```\none\n\n# two\n```", "After."]

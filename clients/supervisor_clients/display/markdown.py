@@ -1,9 +1,11 @@
 """An agent's Markdown as styled lines, whole or as it streams."""
 
+import re
 from functools import cache, lru_cache
 from typing import ClassVar
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from rich import markdown
 from rich.color import ColorType
 from rich.console import Console, ConsoleOptions, RenderResult
@@ -24,6 +26,20 @@ _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "ta
 _CONSOLE = Console(theme=Theme({"markdown.code": "cyan", "markdown.code_block": "none"}))
 _COLOURS = ["black", "red", "green", "yellow", "blue", "magenta", "cyan"]
 _ANSI_NAMES = [*_COLOURS, "gray", *(f"bright{name}" for name in _COLOURS), "white"]
+# From a coding agent, __init__.py, 2*3*4 and src/*/tests/*.py are not emphasis.
+_CODE_MARKS = re.compile(r"_+|(?<=[A-Za-z0-9])\*+(?=[A-Za-z0-9])|(?<=/)\*+(?=/|\.\w)")
+
+
+def _keep_code_marks(state: StateInline, silent: bool) -> bool:
+    if not (marks := _CODE_MARKS.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.pending += marks[0]
+    state.pos = marks.end()
+    return True
+
+
+_PARSER.inline.ruler.before("emphasis", "code_marks", _keep_code_marks)
 
 
 class _Heading(markdown.Heading):
