@@ -153,6 +153,9 @@ def test_the_tui_takes_an_order_through_a_crash(desk, warm):
 
     screen = terminal.wait_for("[q] quit")
     assert all(pane in screen for pane in ("Agent claim", "Risk result", "Broker evidence", "goose (claimed)"))
+    terminal.resize(20, 60)
+    terminal.wait_for(lambda text: "\n awaiting_approval\n" in text and "\n [l] send, lose response" in text)
+    terminal.resize(40, 100)
     for key, shown in [("s", "Cannot dispatch"), ("a", "Dispatch it."), ("c", "Reconcile it."), ("r", "It is filled")]:
         terminal.type(key)
         terminal.wait_for(shown)

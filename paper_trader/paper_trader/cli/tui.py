@@ -11,7 +11,7 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import Dimension, FormattedTextControl, HSplit, Layout, UIContent, UIControl, VSplit, Window
 from prompt_toolkit.widgets import Frame
-from rich.cells import chop_cells
+from rich.cells import cell_len, chop_cells
 
 from paper_trader import rules
 from paper_trader.cli.panes import PANES, STATUS_COLOURS, Row, status_word, terms
@@ -61,7 +61,7 @@ class _Pane(UIControl):
         self.top = max(0, min(self.top, len(lines) - height))
         shown = lines[self.top : self.top + height]
         if shown and (hidden := len(lines) - self.top - height) > 0:
-            shown[-1] = [("reverse", f" {hidden + 1} more lines: Tab here, then ↓ ")]
+            shown[-1] = [("reverse", f" {hidden + 1} more: Tab here, then ↓ ")]
         return UIContent(shown.__getitem__, len(shown), show_cursor=False)
 
 
@@ -111,22 +111,32 @@ class OrderScreen:
 
     def _heading(self) -> StyleAndTextTuples:
         order = self._order
-        return [
-            ("bold", f" Paper order {order.order_id[:8]}  {terms(order.claim)}  "),
-            (f"reverse ansi{STATUS_COLOURS[order.status]}", f" {status_word(order)} "),
-        ]
+        title = ("bold", f" Paper order {order.order_id[:8]}  {terms(order.claim)}  ")
+        return self._flowed([title, (f"reverse ansi{STATUS_COLOURS[order.status]}", f" {status_word(order)} ")])
 
     def _message(self) -> StyleAndTextTuples:
         style, text = self._notice or ("", rules.NEXT_STEP[self._order.status])
-        return [(style, " " + visible(text).replace("\n", " "))]
+        return self._flowed([(style, f" {word}") for word in visible(text).split()])
 
     def _key_help(self) -> StyleAndTextTuples:
         open_to = rules.TRANSITIONS.get(self._order.status, set())
-        keys: StyleAndTextTuples = [
+        keys = [
             ("bold" if action.leads_to in open_to else "ansibrightblack", f" [{action.key}] {action.label} ")
             for action in _ACTIONS
         ]
-        return [*keys[:-1], ("", "\n"), keys[-1], ("", " [Tab] next pane  [↑↓] scroll  [q] quit")]
+        return self._flowed([*keys, ("", " [Tab] next pane "), ("", " [↑↓] scroll "), ("", " [q] quit")])
+
+    def _flowed(self, pieces: list[tuple[str, str]]) -> StyleAndTextTuples:
+        """Lines break between pieces, never in one."""
+        flowed: StyleAndTextTuples = []
+        width, used = self._app.output.get_size().columns, 0
+        for style, text in pieces:
+            if used and used + cell_len(text) > width:
+                flowed.append(("", "\n"))
+                used = 0
+            flowed.append((style, text))
+            used += cell_len(text)
+        return flowed
 
     def _on_select(self, step: int, _: KeyPressEvent) -> None:
         self._selected = (self._selected + step) % len(self._panes)
