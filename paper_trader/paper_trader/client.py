@@ -1,9 +1,8 @@
 """The Python client of the paper trader. The command line and the TUI use nothing else."""
 
 import os
-import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import cast
 
 import grpc
@@ -58,19 +57,13 @@ class Trader:
 
     def stop(self) -> bool:
         """Return once the trader is gone: False if none was running."""
-        import psutil
-
-        from supervisor_proto.runtime.processes import is_alive
+        from supervisor_proto.runtime.processes import has_exited_within
 
         try:
             with closing(Trader(self.paths.database, start=False)) as passive:
                 pid = passive.stub.Stop(api.StopRequest(), timeout=_STOP_TIMEOUT_S).pid
         except Unavailable:
             return False
-        with suppress(psutil.NoSuchProcess):
-            server, give_up = psutil.Process(pid), time.monotonic() + _STOP_TIMEOUT_S
-            while is_alive(server) and time.monotonic() < give_up:
-                time.sleep(0.01)
-            if is_alive(server):
-                raise ServiceLost(f"The paper trader (pid {pid}) has not stopped. See {self.paths.log}.")
+        if not has_exited_within(pid, _STOP_TIMEOUT_S):
+            raise ServiceLost(f"The paper trader (pid {pid}) has not stopped. See {self.paths.log}.")
         return True

@@ -157,6 +157,8 @@ class _ToolUse:
 
 
 def _checked_root(given: str) -> str:
+    if not given:
+        raise BadRoot("There is no root: the current folder may be gone. Choose one with --root.", field="root")
     if not os.path.isabs(given) or "\0" in given:
         raise BadRoot(f"The root must be an absolute path, not {one_line(given)!r}.", field="root")
     root = os.path.realpath(given)

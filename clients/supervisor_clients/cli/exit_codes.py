@@ -1,4 +1,4 @@
-from supervisor_proto.runtime.errors import ServiceLost, StorageError, SupervisorError, Unavailable
+from supervisor_proto.runtime.errors import SupervisorError, is_refusal
 from supervisor_proto.v1.records_pb2 import AttemptStatus
 
 SUCCESS = 0
@@ -17,5 +17,4 @@ FOR_ATTEMPT = {
 
 
 def for_error(error: SupervisorError) -> int:
-    is_our_fault = type(error) is SupervisorError or isinstance(error, ServiceLost | StorageError | Unavailable)
-    return FAILED if is_our_fault else REFUSED
+    return REFUSED if is_refusal(error) else FAILED

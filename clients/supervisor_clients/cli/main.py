@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -11,7 +12,7 @@ import click
 from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.options import has_terminal, state_option
 from supervisor_clients.cli.output import complain
-from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.errors import SupervisorError, from_os_error
 from supervisor_proto.runtime.version import __version__
 
 # Each is `command` in the module of the same name.
@@ -74,7 +75,7 @@ def run(group: click.Command, name: str, args: Sequence[str] | None = None) -> i
     """Run a command line to its exit code, with any error as a line or two on stderr."""
     try:
         code = group.main(args, name, standalone_mode=False)
-        sys.stdout.flush()
+        _flush()
     except SupervisorError as error:
         complain(str(error))
         return exit_codes.for_error(error)
@@ -87,10 +88,23 @@ def run(group: click.Command, name: str, args: Sequence[str] | None = None) -> i
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         return exit_codes.INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return exit_codes.FAILED
+    except OSError as error:
+        with suppress(OSError):
+            _flush()
+        if not isinstance(error, BrokenPipeError):
+            complain(str(from_os_error(error)))
+        return exit_codes.for_error(from_os_error(error))
     return code or exit_codes.SUCCESS
+
+
+def _flush() -> None:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        # Or Python would try again as it exits, and print the failure.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def main() -> None:

@@ -72,6 +72,9 @@ POSITIVE_DURATION = _Duration(may_be_zero=False)
 
 
 def _remember_state(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    if path == "":
+        # Most likely a shell variable that is not set. Falling back would act on the user's real record.
+        raise click.BadParameter("The path is empty.")
     if path:
         context.meta["state"] = path
 
@@ -128,7 +131,7 @@ quiet_after_option = click.option(
 
 def read_prompt() -> str:
     """For an argument of "-"."""
-    data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1)
+    data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
     if len(data) > limits.PROMPT_BYTES:
         raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
     return data.decode("utf-8-sig", errors="replace")

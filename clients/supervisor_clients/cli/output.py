@@ -32,7 +32,7 @@ def say(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> 
     shown = visible(text.replace("\r\n", "\n"))
     if any(style.values()) and not os.environ.get("NO_COLOR"):
         shown = click.style(shown, **style)
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
     click.echo(shown.encode(encoding, errors="replace").decode(encoding), err=err, nl=nl)
 
 
@@ -41,7 +41,7 @@ def complain(message: str) -> None:
 
 
 def print_json(value: object, *, one_line: bool = False) -> None:
-    click.echo(json.dumps(value, indent=None if one_line or not sys.stdout.isatty() else 2))
+    click.echo(json.dumps(value, indent=None if one_line or not os.isatty(1) else 2))
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_empty: str) -> None:

@@ -9,7 +9,7 @@ from paper_trader import risk, rules
 from paper_trader.cli import options, output
 from paper_trader.client import locate
 from paper_trader.v1 import trader_pb2 as api
-from supervisor_proto.runtime.errors import ServiceLost, StorageError, SupervisorError, Unavailable
+from supervisor_proto.runtime.errors import SupervisorError, from_os_error, is_refusal
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.runtime.words import numbers_by_word
@@ -184,7 +184,8 @@ def stop(as_json: bool) -> None:
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         sys.exit(cli.main(prog_name="paper-trader", standalone_mode=False))
     except click.Abort:
@@ -194,8 +195,9 @@ def main() -> None:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "paper-trader"
         output.print_error(f"{' '.join(error.format_message().split())}\nSee `{command} --help`.")
-    except SupervisorError as error:
-        output.print_error(str(error))
-        if type(error) in (SupervisorError, ServiceLost, StorageError, Unavailable):
+    except (SupervisorError, OSError) as error:
+        problem = from_os_error(error) if isinstance(error, OSError) else error
+        output.print_error(str(problem))
+        if not is_refusal(problem):
             sys.exit(_FAILED)
     sys.exit(_REFUSED)

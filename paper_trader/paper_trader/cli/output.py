@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterable
 
 import click
@@ -25,7 +24,7 @@ def print_error(message: str) -> None:
 
 
 def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+    click.echo(json.dumps(value, indent=2 if os.isatty(1) else None))
 
 
 def print_order(order: Order, *, as_json: bool) -> None:

@@ -1,7 +1,6 @@
 """The Python client of the kernel. Our own commands use nothing else."""
 
 import os
-import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -107,9 +106,7 @@ class Client:
 
     def stop_kernel(self, *, only_if_idle: bool = False) -> kernel_pb2.StopResponse | None:
         """Return once the kernel is gone. None if none was running."""
-        import psutil
-
-        from supervisor_proto.runtime.processes import is_alive
+        from supervisor_proto.runtime.processes import has_exited_within
 
         with Client(self.paths.database, start=False) as passive:
             try:
@@ -117,13 +114,8 @@ class Client:
                 stopping = passive.stub(kernel_pb2_grpc.KernelServiceStub).Stop(request, timeout=_STOP_TIMEOUT_S)
             except Unavailable:
                 return None
-        deadline = time.monotonic() + _STOP_TIMEOUT_S
-        with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(stopping.pid)
-            while is_alive(process):
-                if time.monotonic() > deadline:
-                    raise ServiceLost(f"The kernel (pid {stopping.pid}) has not stopped. See {self.paths.log}.")
-                time.sleep(0.01)
+        if not has_exited_within(stopping.pid, _STOP_TIMEOUT_S):
+            raise ServiceLost(f"The kernel (pid {stopping.pid}) has not stopped. See {self.paths.log}.")
         return stopping
 
     def open_session(

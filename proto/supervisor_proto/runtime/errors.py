@@ -109,6 +109,18 @@ class ServiceLost(SupervisorError):
     reason = ErrorReason.ERROR_REASON_SERVICE_LOST
 
 
+def is_refusal(error: SupervisorError) -> bool:
+    """False for a fault of ours or of the machine."""
+    return type(error) not in (SupervisorError, ServiceLost, StorageError, Unavailable)
+
+
+def from_os_error(error: OSError) -> SupervisorError:
+    # Only getcwd fails so without naming a path.
+    if isinstance(error, FileNotFoundError) and error.filename is None:
+        return BadRoot("The current folder no longer exists. Change to another.")
+    return SupervisorError(f"{error.filename or 'Input or output failed'}: {error.strerror or error}.")
+
+
 def error_for(reason: ErrorReason.ValueType, message: str, field: str = "") -> SupervisorError:
     return _BY_REASON.get(reason, SupervisorError)(message, field=field)
 

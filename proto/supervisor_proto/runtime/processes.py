@@ -42,6 +42,13 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
+def has_exited_within(pid: int, timeout_s: float) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        _wait_for_exit([process := psutil.Process(pid)], timeout_s)
+        return not is_alive(process)
+    return True
+
+
 def _find(tag: str, values: Collection[str], known: set[psutil.Process]) -> set[psutil.Process]:
     candidates: list[psutil.Process] = []
     pending = [process for process in known if is_alive(process)]
