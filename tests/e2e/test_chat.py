@@ -89,7 +89,7 @@ def test_a_manifest_is_frozen_and_the_refusal_names_the_field(warm):
         "tool catalog": ["--tools", "read_file"],
         "authority": ["--authority", "full"],
         "provider": ["--provider", "openai"],
-        "engine": ["--agent", "claude"],
+        "frozen the engine as 'hosted'": ["--agent", "claude"],
     }.items():
         assert field in warm.refusal("chat", "--session", warm.session, *flags, "go")
 
@@ -163,6 +163,7 @@ def test_what_cannot_start_is_refused_plainly_and_leaves_nothing(warm):
         ("--base-url", ["--provider", "custom", "--model", "m"]),
         ("does not exist", ["--engine", "acp", "--acp-command", "/no/such/agent"]),
         ("not an executable", ["--acp-command", warm.folder / "plain"]),
+        ("runs on the acp engine", ["--engine", "codex", "--agent", "qwen"]),
         ("qwen is not on PATH", ["--agent", "qwen"]),
         ("does not exist", [*warm.hosted, "--root", "/no/such/root"]),
         ("not a directory", [*warm.hosted, "--root", "notes.txt"]),

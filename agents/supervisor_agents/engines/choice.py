@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from supervisor_agents.engines.presets import PRESETS
 from supervisor_proto.runtime.environment import variables_of
-from supervisor_proto.runtime.errors import EngineNotReady, InvalidArgument
+from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.v1.common_pb2 import EngineSpec, Tier, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
@@ -50,7 +50,14 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
             "or run any ACP agent with --engine acp --acp-command PATH.",
             field="agent",
         )
-    engine.kind = PRESETS[worker.agent].kind if worker.agent else engine.kind or ("acp" if worker.command else "hosted")
+    implied = PRESETS[worker.agent].kind if worker.agent else "acp" if worker.command else "hosted"
+    if worker.agent and engine.kind not in ("", implied):
+        raise Frozen(
+            f"{worker.agent} runs on the {implied} engine, but a flag or the session has frozen the engine as "
+            f"{one_line(engine.kind)!r}. Leave one of them out, or start a new session.",
+            field="engine",
+        )
+    engine.kind = engine.kind or implied
     if engine.kind not in TIERS:
         raise InvalidArgument(
             f"There is no engine {one_line(engine.kind)!r}. Choose from {', '.join(TIERS)}.", field="engine"

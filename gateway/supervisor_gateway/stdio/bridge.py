@@ -13,7 +13,14 @@ from supervisor_gateway.stdio.relay import Relay
 from supervisor_gateway.stdio.wire import Json, Methods, Wire
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.errors import BadRoot, EngineNotReady, InvalidArgument, SupervisorError, WrongStatus
+from supervisor_proto.runtime.errors import (
+    BadRoot,
+    EngineNotReady,
+    Frozen,
+    InvalidArgument,
+    SupervisorError,
+    WrongStatus,
+)
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.runtime.words import word
@@ -172,7 +179,7 @@ class Bridge:
         """Only the engine knows whether it has what it needs, so a session is opened for a moment to ask it."""
         try:
             trial = self._client.open_session(None, self._launch.settings, defaults=self._launch.defaults)
-        except (EngineNotReady, InvalidArgument, BadRoot) as error:
+        except (EngineNotReady, Frozen, InvalidArgument, BadRoot) as error:
             return {"provider_configured": False, "problem": str(error)}
         self._client.sessions.DeleteSession(DeleteSessionRequest(name=trial.name))
         info = shapes.session_info(trial)
