@@ -112,6 +112,12 @@ def test_its_own_retries_are_off(warm, status, failure):
     assert len(warm.model.requests) == 1
 
 
+def test_a_providers_refusal_is_given_in_its_words(warm):
+    warm.model.play(Reply(status=400, text="No such model"))
+
+    assert warm.chat(engine=real_agents.codex(warm), exit_code=1)["error"] == "Codex failed: No such model."
+
+
 def test_a_missing_login_is_named(warm):
     real_agents.put_on_path(warm, "codex")
 

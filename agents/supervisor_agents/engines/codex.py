@@ -12,7 +12,7 @@ from acp import RequestError
 
 from supervisor_agents.engines import codex_lockdown as lockdown
 from supervisor_agents.engines.agent_process import agent_process, output_of
-from supervisor_agents.engines.frames import Frame, count_at, dig, text_at, to_text
+from supervisor_agents.engines.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.turn import Turn, TurnFailed
@@ -212,6 +212,7 @@ def _failure(error: Any, limit_resets_s: int) -> TurnFailed:
     name = str(next(iter(info), "") if isinstance(info, dict) else info)
     by_name = _FAILURES.get(name, (FailureKind.FAILURE_KIND_UNSPECIFIED, ""))
     kind, advice = _FAILURES_BY_STATUS.get(count_at(info, name, "httpStatusCode"), by_name)
-    return TurnFailed(
-        f"Codex failed: {one_line(text_at(error, 'message'), 500).rstrip('.')}. {advice}".strip(), kind, limit_resets_s
-    )
+    # A provider's refusal comes as the whole body of its response.
+    said = text_at(error, "message")
+    said = text_at(parse_frame(said.encode()), "error", "message") or said
+    return TurnFailed(f"Codex failed: {one_line(said, 500).rstrip('.')}. {advice}".strip(), kind, limit_resets_s)
