@@ -90,7 +90,8 @@ def test_approvals_are_answered_inline_on_a_terminal(warm):
     warm.model.release()
 
     terminal.wait_for("touch a\nAllow once? [y/N]")
-    terminal.type("\n")
+    terminal.type("\x04")
+    terminal.wait_for("[y/N]\n? approval")
     terminal.wait_for("touch b\nAllow once? [y/N]")
     terminal.type("Y\n")
     terminal.wait_for("touch c\nAllow once? [y/N]")

@@ -83,7 +83,10 @@ class Foreground:
         say("Allow once? [y/N] ", err=True, nl=False, bold=True)
 
     def _take_answer(self) -> None:
-        typed = os.read(sys.stdin.fileno(), 4096).strip().lower()
+        line = os.read(sys.stdin.fileno(), 4096)
+        if not line.endswith(b"\n"):  # Ctrl-D
+            say(err=True)
+        typed = line.strip().lower()
         try:
             self._client.answer_approval(self._questions.pop(0).approval.approval_id, allow=typed in (b"y", b"yes"))
         except (WrongStatus, Fenced) as too_late:
