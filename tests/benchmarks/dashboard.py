@@ -1,19 +1,12 @@
-"""What one update of the dashboard costs with 1,000 live lanes, each figure beside a floor from the same run.
+"""What one update of the dashboard costs with 1,000 live lanes, each figure beside a floor from the same run."""
 
-Usage: scripts/isolated .venv/bin/python -m tests.benchmarks.dashboard
-"""
-
-import json
-import tempfile
 import time
 from contextlib import contextmanager
-from pathlib import Path
 from statistics import median
 
-from supervisor_agents.scripted.server import ScriptedModel
 from supervisor_proto.v1.lanes_pb2 import WAIT_MODE_ANY_TRANSITION, WaitRequest
+from tests.benchmarks.figures import Figure, user
 from tests.support.web import Server, admit_sleepers, chromium
-from tests.support.world import World
 
 LANES = 1000
 ROUNDS = 15
@@ -35,12 +28,12 @@ FLOOR = """async () => {
 }"""
 
 
-def measure() -> list[dict]:
+def measure():
     return [row for layout, size in LANES_PER_TASK.items() for row in _measure_layout(layout, size)]
 
 
 def _measure_layout(layout, size):
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, World(Path(folder), model) as world:
+    with user() as world:
         server = Server(world).start()
         tasks = {f"task-{n:03}": admit_sleepers(world, f"task-{n:03}", size) for n in range(LANES // size)}
         victims = [(task, *lane) for task, lanes in tasks.items() for lane in lanes.items()][:: LANES // ROUNDS]
@@ -50,13 +43,12 @@ def _measure_layout(layout, size):
             page.locator("[data-lane]").nth(LANES - 1).wait_for()
             rounds = [_one_round(page, client, *victim) for victim in victims[:ROUNDS]]
     return [
-        {
-            "name": f"{name}, {LANES:,} lanes as {layout}",
-            "unit": "ms",
-            "value": round(median(each[index][0] for each in rounds), 1),
-            "floor": round(median(each[index][1] for each in rounds), 1),
-            "floor_is": floor_is,
-        }
+        Figure(
+            f"{name}, {LANES:,} lanes as {layout}",
+            "ms",
+            median(each[index][0] for each in rounds),
+            {floor_is: median(each[index][1] for each in rounds)},
+        )
         for index, (name, floor_is) in enumerate(
             [
                 ("The page's main thread, for one update", "fetching the board, parsing it and showing one change"),
@@ -100,7 +92,3 @@ def _main_thread(page):
 
 def _now_ms():
     return time.time() * 1000
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

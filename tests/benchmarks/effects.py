@@ -1,0 +1,58 @@
+"""The cost of a journaled effect, through engine, kernel and tool host, beside durable workflow libraries."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from supervisor_proto.v1.common_pb2 import EngineSpec
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
+from tests.benchmarks.figures import INSTALLED, PEERS, Figure, interleaved, server, user
+
+NAMES = {"langgraph": "LangGraph", "dbos": "DBOS", "dbos-wal": "DBOS in WAL mode", "sqlite": "two bare commits"}
+
+
+def measure():
+    with user() as world:
+        (root := world.folder / "plain").mkdir()
+        (root / "notes.txt").write_text("x" * 256)
+        contenders = {"ours": ours(world, root)} | {name: peer(world, kind, root) for kind, name in NAMES.items()}
+        for name, unit, callers, steps, figure in [
+            ("Effects from 64 turns at once", "a second", 64, 20, lambda seconds: 64 * 20 / seconds),
+            ("One effect alone", "ms", 1, 300, lambda seconds: seconds * 1000 / 300),
+        ]:
+            seconds = interleaved(3, **{key: partial(each, callers, steps) for key, each in contenders.items()})
+            yield Figure(name, unit, figure(seconds.pop("ours")), {key: figure(each) for key, each in seconds.items()})
+
+
+def ours(world, root):
+    address = f"unix://{world.folder}/engine.sock"
+    server(world, sys.executable, Path(__file__).with_name("looping_engine.py"), address).stdout.readline()
+    engine = EngineSpec(address=address, base_url=world.model.base_url, model="none")
+    client = world.cleanup.enter_context(world.client)
+
+    def turn(session, steps):
+        assert client.run_turn(session, str(steps)).wait().status == ATTEMPT_STATUS_COMPLETED
+
+    def run(callers, steps):
+        sessions = [
+            client.open_session(None, SessionSettings(root=str(root), engine=engine)).name for _ in range(callers)
+        ]
+        began = time.perf_counter()
+        with ThreadPoolExecutor(callers) as pool:
+            list(pool.map(turn, sessions, [steps] * callers))
+        return time.perf_counter() - began
+
+    return run
+
+
+def peer(world, kind, root):
+    process = server(world, INSTALLED / "venv/bin/python", PEERS / "steps.py", kind, root / "notes.txt")
+
+    def run(callers, steps):
+        print(callers, steps, file=process.stdin)
+        return float(process.stdout.readline())
+
+    return run
