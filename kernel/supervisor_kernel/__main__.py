@@ -1,5 +1,6 @@
 """python -m supervisor_kernel STATE_FILE [--foreground]"""
 
+import gc
 from collections.abc import Callable
 
 from supervisor_proto.runtime.daemon import run_daemon
@@ -19,6 +20,8 @@ def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
 
     configure_logging("kernel")
     tracing.start("kernel")
+    # What was imported lives for ever, so no collection need look at it.
+    gc.freeze()
     asyncio.run(main())
 
 

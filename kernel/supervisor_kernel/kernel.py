@@ -108,7 +108,7 @@ class Kernel(KernelServiceServicer):
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
         await asyncio.gather(*(service.stop() for service in self._callouts.services.values()))
-        db.close()
+        await db.close()
 
     async def GetStatus(self, request: api.GetStatusRequest, context: Context) -> api.GetStatusResponse:
         services = self._callouts.services.values()

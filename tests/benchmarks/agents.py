@@ -89,7 +89,11 @@ def memory(world):
     world.run("judge", "status")
     web = Server(world).start()
     status = eventually(lambda: len((now := world.client.kernel_status()).services) == 4 and now)
-    pids = {"kernel": status.pid, **{each.name: each.pid for each in status.services}, "web server": web.pid}
+    pids = {
+        "kernel": status.pid,
+        **{each.name: each.pid for each in status.services},
+        "web server": web.command.process.pid,
+    }
     with subprocess.Popen(
         [sys.executable, "-c", "import grpc; print(flush=True); input()"], stdin=-1, stdout=-1
     ) as bare:

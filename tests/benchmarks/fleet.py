@@ -129,13 +129,14 @@ class Supervisord:
     def __init__(self, world):
         self.world, folder = world, world.folder
         os.mkfifo(folder / "heard")
-        program = "command=/bin/sleep 3600\nautostart=false\nautorestart=false\nstartsecs=0\nstdout_logfile=NONE\nredirect_stderr=true"
+        program = "command=/bin/sleep 3600\nautostart=false\nautorestart=false\nstartsecs=0\nstdout_logfile=NONE"
         (folder / "supervisord.conf").write_text(
             f"[supervisord]\nnodaemon=true\nsilent=true\nminfds=8000\n[unix_http_server]\nfile={folder}/s.sock\n"
             f"[supervisorctl]\nserverurl=unix://{folder}/s.sock\n[rpcinterface:supervisor]\n"
             "supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface\n"
             f"[program:victim]\n{program}\n[program:quiet]\n{program}\nnumprocs=500\nprocess_name=n%(process_num)s\n"
-            f"[eventlistener:listener]\ncommand={sys.executable} {PEERS / 'listener.py'} {folder}/heard\nevents=PROCESS_STATE_EXITED\n"
+            f"[eventlistener:listener]\ncommand={sys.executable} {PEERS / 'listener.py'} {folder}/heard\n"
+            "events=PROCESS_STATE_EXITED\n"
         )
         self.process = psutil.Process(server(world, SUPERVISOR / "supervisord", "-c", "supervisord.conf").pid)
         self.heard = world.cleanup.enter_context((folder / "heard").open())

@@ -1,4 +1,4 @@
-"""Our engine service with no model, as the peers have none: it reads a file as often as the prompt says, in sequence."""
+"""Our engine service with no model, as the peers have none: it reads a file as often as the prompt says."""
 
 from supervisor_agents.engines import service
 from supervisor_proto.runtime.service_process import run_service

@@ -16,8 +16,9 @@ FILL = """
 WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
 INSERT INTO {table} SELECT NULL, {columns} FROM numbers
 """
-EVENTS = "{at}, iif(n % 2, 'lane', 'effect'), 'run-' || n, iif(n % 5, 'task-' || n % 999, 'work'), 'l' || n % 50, 'RUNNING', 'DONE', ''"
-LANES = "'run-' || n, iif(n % 5, 'task-' || n % 999, 'work'), 'l' || n, 1, TRUE, {at}, FALSE, n, x''"
+TASK = "iif(n % 5, 'task-' || (n % 999), 'work')"
+EVENTS = "{at}, iif(n % 2, 'lane', 'effect'), 'run-' || n, " + TASK + ", 'l' || (n % 50), 'RUNNING', 'DONE', ''"
+LANES = "'run-' || n, " + TASK + ", 'l' || n, 1, TRUE, {at}, FALSE, n, x''"
 
 
 def measure():

@@ -1,5 +1,4 @@
 import asyncio
-import threading
 
 import pytest
 
@@ -21,27 +20,20 @@ def subjects(db):
 
 def test_waiting_changes_share_a_commit_and_a_failed_one_leaves_no_trace(tmp_path):
     async def scenario():
-        db, commits, busy, go = Database(tmp_path / "state.db"), [], threading.Event(), threading.Event()
+        db, commits = Database(tmp_path / "state.db"), []
+        await db.write(lambda tx: tx._connection.set_commit_hook(lambda: bool(commits.append(True))))
+        commits.clear()
 
-        def keep_the_writer_busy(tx):
-            tx._connection.set_commit_hook(lambda: bool(commits.append(True)))
-            busy.set()
-            go.wait()
-
-        first = db.write(keep_the_writer_busy)
-        busy.wait()
-        writes = [db.write(add, subject) for subject in ["a", "bad", "b"]]
-        commits_before = len(commits)
-        go.set()
-        await first
-        results = await asyncio.gather(*writes, return_exceptions=True)
+        results = await asyncio.gather(
+            *(db.write(add, subject) for subject in ["a", "bad", "b"]), return_exceptions=True
+        )
 
         assert [type(result) for result in results] == [type(None), ValueError, type(None)]
         assert subjects(db) == ["a", "b"]
-        assert len(commits) - commits_before == 2, "one for the first change, and one for the other three"
+        assert len(commits) == 1
         modes = await db.write(lambda tx: (tx.value("PRAGMA journal_mode"), tx.value("PRAGMA synchronous")))
         assert modes == ("wal", 2)
-        db.close()
+        await db.close()
 
     asyncio.run(scenario())
 
@@ -56,6 +48,6 @@ def test_a_full_database_refuses_the_change_and_recovers_when_there_is_room(tmp_
         await db.write(add, "a")
 
         assert subjects(db) == ["a"]
-        db.close()
+        await db.close()
 
     asyncio.run(scenario())

@@ -1,6 +1,7 @@
 """Taking away every tool that Codex has of its own, so that it can act only through ours."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from supervisor_agents.engines.frames import Frame, dig, frames_at, parse_frame, text_at
@@ -35,6 +36,7 @@ HARMLESS_ITEMS = {
 }
 
 
+@lru_cache(maxsize=4)
 def catalog_without_tools(bundled: bytes) -> str:
     """Some tools cannot be switched off, but only left out of the description of the model."""
     models = frames_at(parse_frame(bundled), "models")

@@ -36,20 +36,26 @@ class Confinement:
     def __init__(self, root: str, private_paths: Iterable[bytes] = ()) -> None:
         self.root = Path(root)
         self._private = {os.fsdecode(path).lower() for path in private_paths}
+        self._prefix = os.path.join(self.root, "")
+        self._root_is_private = any(str(part).lower() in self._private for part in (self.root, *self.root.parents))
 
     def resolve(self, given: str) -> Path:
         """The real path of `given`, which need not exist. Both the name asked for and its target must be allowed."""
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
-        real = Path(os.path.realpath(self.root / given))
-        if not real.is_relative_to(self.root):
+        # In strings, since pathlib would be most of the cost of a read.
+        asked = os.path.join(self._prefix, given)
+        real = os.path.realpath(asked)
+        if not f"{real}/".startswith(self._prefix):
             raise ToolError(f"Access denied: {given} is outside the root, {self.root}.")
-        for path in (real, Path(os.path.normpath(self.root / given))):
-            if any(self.denies(part) for part in (path, *path.parents) if self.root in part.parents):
-                raise ToolError(f"Access denied: {given} is a credential path, or belongs to the supervisor.")
-        if any(str(part).lower() in self._private for part in (self.root, *self.root.parents)):
+        for path in {real, os.path.normpath(asked)}:
+            while len(path) > len(self._prefix) and path.startswith(self._prefix):
+                if self.denies(path):
+                    raise ToolError(f"Access denied: {given} is a credential path, or belongs to the supervisor.")
+                path = os.path.dirname(path)
+        if self._root_is_private:
             raise ToolError("Access denied: the root belongs to the supervisor.")
-        return real
+        return Path(real)
 
     def allows(self, given: str) -> bool:
         try:
@@ -58,11 +64,12 @@ class Confinement:
             return False
         return True
 
-    def denies(self, path: Path) -> bool:
+    def denies(self, path: str | Path) -> bool:
         """Judges the last name only, for a walk that has already passed the folders above it."""
+        folder, name = os.path.split(path)
         return bool(
-            _CREDENTIAL_NAME.match(path.name)
-            or _CREDENTIAL_PLACE.match(f"{path.parent.name}/{path.name}")
+            _CREDENTIAL_NAME.match(name)
+            or _CREDENTIAL_PLACE.match(f"{os.path.basename(folder)}/{name}")
             or str(path).lower() in self._private
         )
 

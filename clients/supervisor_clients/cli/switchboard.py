@@ -1,10 +1,8 @@
 """`switchboard`: the fleet's verbs, which `agent-supervisor` has too."""
 
-import sys
-
 import click
 
-from supervisor_clients.cli.main import CONTEXT_SETTINGS, SECTIONS, Commands, run
+from supervisor_clients.cli.main import CONTEXT_SETTINGS, SECTIONS, Commands, run_and_exit
 from supervisor_clients.cli.options import state_option
 from supervisor_proto.runtime.version import __version__
 
@@ -21,4 +19,4 @@ def cli() -> None:
 
 
 def main() -> None:
-    sys.exit(run(cli, "switchboard"))
+    run_and_exit(cli, "switchboard")

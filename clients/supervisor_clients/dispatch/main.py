@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import stat
-import sys
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.cli.main import CONTEXT_SETTINGS, run
+from supervisor_clients.cli.main import CONTEXT_SETTINGS, run_and_exit
 from supervisor_clients.cli.options import TEXT, chosen_state, state_option
 from supervisor_clients.cli.output import print_json, say
 from supervisor_clients.dispatch.launch import detached, run_lane
@@ -141,4 +140,4 @@ def _is_script(program: str) -> bool:
 
 
 def main() -> None:
-    sys.exit(run(command, "agent-dispatch"))
+    run_and_exit(command, "agent-dispatch")

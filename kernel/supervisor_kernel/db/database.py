@@ -1,12 +1,17 @@
-"""The kernel's one writer. Changes that arrive together share a commit, and so one sync."""
+"""The kernel's one writer. Changes that arrive together share a commit, and so one sync.
+
+Changes are applied on the event loop, and only the commit, which waits for the disk, runs in a thread. Applied in that
+thread, each SQL statement would have to win the GIL back from the loop.
+"""
 
 import asyncio
+import contextvars
 import logging
-import queue
-import threading
 import time
+from collections import deque
 from collections.abc import Callable
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -23,7 +28,7 @@ log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_CHANGES_PER_COMMIT = 512
+_CHANGES_PER_COMMIT = 256
 _STORAGE_RETRY_S = 1.0
 _DISK_FAULTS = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.ReadOnlyError, apsw.CorruptError)
 
@@ -53,11 +58,11 @@ class Database:
         # For the event loop. It sees committed changes only.
         self.read = Reader(self._reader)
         self._loop = asyncio.get_running_loop()
-        self._queue: queue.SimpleQueue[_Change | None] = queue.SimpleQueue()
+        self._waiting: deque[_Change] = deque()
+        self._writing: asyncio.Task[None] | None = None
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._dismissed = False
-        self._thread = threading.Thread(target=self._write_forever, name="writer", daemon=True)
-        self._thread.start()
+        self._syncer = ThreadPoolExecutor(1, "commit")
 
     def write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Apply `change` atomically, after every earlier one. The future resolves once it is on disk.
@@ -65,7 +70,8 @@ class Database:
         If `change` raises, none of it happens. Cancelling the future does not stop it.
         """
         done: asyncio.Future[T] = self._loop.create_future()
-        self._queue.put(_Change(change, lambda tx: change(tx, *args, **kwargs), done))
+        self._waiting.append(_Change(change, lambda tx: change(tx, *args, **kwargs), done))
+        self._writing = self._writing or self._loop.create_task(self._write_all(), context=contextvars.Context())
         return done
 
     async def write_when_possible(
@@ -104,45 +110,46 @@ class Database:
         self._dismissed = True
         self._wake(set(self._signals))
 
-    def close(self) -> None:
-        self._queue.put(None)
-        self._thread.join()
+    async def close(self) -> None:
+        await (self._writing or asyncio.sleep(0))
+        self._syncer.shutdown()
         self._reader.close()
         self._writer.close()
 
-    def _write_forever(self) -> None:
-        while True:
-            batch = [self._queue.get()]
-            while len(batch) < _CHANGES_PER_COMMIT and not self._queue.empty():
-                batch.append(self._queue.get())
-            changes = [change for change in batch if change]
-            self._loop.call_soon_threadsafe(self._announce, changes, self._commit(changes))
-            if None in batch:
-                return
+    async def _write_all(self) -> None:
+        while self._waiting:
+            changes = [self._waiting.popleft() for _ in range(min(len(self._waiting), _CHANGES_PER_COMMIT))]
+            self._announce(changes, await self._commit(changes))
+        self._writing = None
 
-    def _commit(self, changes: list[_Change]) -> set[str]:
-        topics: set[str] = set()
+    async def _commit(self, changes: list[_Change]) -> set[str]:
         try:
-            with self._writer:
-                for change in changes:
-                    tx = Tx(self._writer, now_ms(), awake_ms())
-                    try:
-                        with self._writer:
-                            change.result = change.apply(tx)
-                    except Exception as error:
-                        # A disk fault can roll back the whole transaction, not only this change's savepoint.
-                        if isinstance(error, _DISK_FAULTS) or not self._writer.in_transaction:
-                            raise
-                        change.error = error
-                    else:
-                        topics |= tx.topics
-                _crash_points("before", changes)
-            _crash_points("after", changes)
+            self._writer.execute("BEGIN IMMEDIATE")
+            topics = {topic for change in changes for topic in self._apply(change)}
+            _crash_points("before", changes)
+            await self._loop.run_in_executor(self._syncer, self._writer.execute, "COMMIT")
         except Exception as error:
+            if self._writer.in_transaction:
+                with suppress(apsw.Error):
+                    self._writer.execute("ROLLBACK")
             for change in changes:
                 change.error = StorageError(f"Could not write to {self._writer.filename}: {error}.")
             return set()
+        _crash_points("after", changes)
         return topics
+
+    def _apply(self, change: _Change) -> set[str]:
+        tx = Tx(self._writer, now_ms(), awake_ms())
+        try:
+            with self._writer:
+                change.result = change.apply(tx)
+        except Exception as error:
+            # A disk fault can roll back the whole transaction, not only this change's savepoint.
+            if isinstance(error, _DISK_FAULTS) or not self._writer.in_transaction:
+                raise
+            change.error = error
+            return set()
+        return tx.topics
 
     def _announce(self, changes: list[_Change], topics: set[str]) -> None:
         for change in changes:

@@ -10,7 +10,7 @@ _PAGE = 1000
 
 
 def append(tx: Tx, event: Event) -> None:
-    values = [getattr(event, column) for column in _COLUMNS[2:]]
+    values = (event.kind, event.subject, event.task, event.lane, event.from_status, event.to_status, event.detail)
     tx.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", tx.now_ms, *values)
     tx.topics.add(TOPIC)
 

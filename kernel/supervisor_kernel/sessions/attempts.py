@@ -67,6 +67,9 @@ class Attempts:
         self._tasks = Tasks(_log_unexpected)
         self._closing = False
 
+    def __len__(self) -> int:
+        return self._activity.reasons["attempt"]
+
     async def start_turn(self, request: RunTurnRequest, *, by_owner: bool = False) -> Started:
         """A child's session takes turns only from its delegation, and a job's from the job. They pass `by_owner`."""
         attempt_id = request.attempt_id or uuid.uuid4().hex

@@ -1,4 +1,6 @@
+import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
 
 from supervisor_kernel.callouts import Callouts
@@ -14,6 +16,8 @@ from supervisor_proto.v1 import sessions_pb2 as api
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, LogEntry
 from supervisor_proto.v1.sessions_pb2_grpc import SessionServiceServicer
 
+_GATHER_S, _GATHER_S_PER_ATTEMPT, _GATHER_S_MAX = 0.02, 0.005, 0.3
+
 
 class SessionService(SessionServiceServicer):
     def __init__(self, db: Database, callouts: Callouts, attempts: Attempts) -> None:
@@ -28,9 +32,18 @@ class SessionService(SessionServiceServicer):
             while not over:
                 look = partial(_next_of_attempt, attempt_id=attempt_id, after=cursor)
                 entries, over = await self._db.until(log.topic(request.session), look)
+                attempt_changed = self._db.next_change(store.attempt_topic(attempt_id))
                 if entries:
                     yield api.RunTurnResponse(entries=entries)
                     cursor = entries[-1].cursor
+                if entries and not over and entries[-1].HasField("effect"):
+                    await self._let_entries_gather(attempt_changed)
+
+    async def _let_entries_gather(self, attempt_changed: asyncio.Event) -> None:
+        """A message to the client costs more than an effect's commits do. The busier the kernel, the fewer it sends."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(_GATHER_S + _GATHER_S_PER_ATTEMPT * len(self._attempts), _GATHER_S_MAX)):
+                await attempt_changed.wait()
 
     async def InterruptTurn(self, request: api.InterruptTurnRequest, context: Context) -> api.InterruptTurnResponse:
         wanted = request.attempt_id

@@ -131,9 +131,13 @@ def lease_expires_ms(db: Reader, attempt_id: str) -> int | None:
 
 def fenced(tx: Tx, attempt_id: str, *, to_start_work: bool = False) -> Attempt:
     """The attempt, if it may still write. One that was asked to stop may record what happened, but start nothing."""
-    attempt = get_attempt(tx, attempt_id)
-    generation = tx.value("SELECT max(generation) FROM attempts WHERE session = ?", attempt.session)
-    if reason := rules.fence(attempt, generation, lease_expires_ms(tx, attempt_id), tx.awake_ms):
+    latest = "SELECT max(generation) FROM attempts WHERE session = ours.session"
+    found = tx.rows(f"SELECT body, lease_expires_ms, ({latest}) FROM attempts AS ours WHERE attempt_id = ?", attempt_id)
+    if not found:
+        raise Fenced("The attempt is no longer on record.")
+    body, expires_ms, generation = found[0]
+    attempt = Attempt.FromString(body)
+    if reason := rules.fence(attempt, generation, expires_ms, tx.awake_ms):
         raise Fenced(reason)
     if to_start_work and attempt.stop_reason:
         raise Fenced(attempt.stop_reason)

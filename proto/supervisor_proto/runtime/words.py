@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from typing import Any, Protocol
 
 from supervisor_proto.runtime import limits
@@ -15,6 +16,7 @@ class _Enum(Protocol):
     def DESCRIPTOR(self) -> Any: ...
 
 
+@cache
 def enum_word(descriptor: Any, number: int) -> str:
     """`outcome_unknown` for ATTEMPT_STATUS_OUTCOME_UNKNOWN. Empty for the unspecified value."""
     if number == 0 or number not in descriptor.values_by_number:

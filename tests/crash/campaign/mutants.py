@@ -26,5 +26,6 @@ if __name__ == "__main__":
     if sys.argv[3] == "journal-first":
         Dispatcher._run = run_then_journal
     else:
+        sessions.rules.fence = lambda *facts: ""
         sessions.lease_expires_ms = lambda db, attempt_id: None
     run_daemon("kernel", serve)

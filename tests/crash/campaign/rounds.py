@@ -97,7 +97,7 @@ def play(plan, seed=0):
         with suppress(AssertionError):
             eventually(lambda: not oracle.processes_of(world))
         found += [f"no process left: {each}" for each in [*strays, *map(_command, oracle.processes_of(world))]]
-        log = StatePaths(world.state).log.read_text()
+        log = path.read_text() if (path := StatePaths(world.state).log).exists() else ""
         kills.update(line.rpartition(" ")[2] for line in log.splitlines() if "dying at the crash point" in line)
         return kills, found + (
             [f"a fault of ours:\n{log[log.index('Traceback') :][:3000]}"] if "Traceback" in log else []
