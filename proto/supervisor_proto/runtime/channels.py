@@ -11,12 +11,19 @@ M = TypeVar("M", bound=Message)
 
 VERSION_HEADER = "supervisor-version"
 
-SERVER_OPTIONS: list[tuple[str, int | str]] = [
+_BOTH_ENDS: list[tuple[str, int | str]] = [
     ("grpc.max_receive_message_length", limits.GRPC_MESSAGE_BYTES),
+    # A local socket's bandwidth needs no measuring, so the window is fixed and no pings are sent.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", limits.BATCH_BYTES),
+    ("grpc.enable_channelz", 0),
+]
+SERVER_OPTIONS: list[tuple[str, int | str]] = [
+    *_BOTH_ENDS,
     ("grpc.so_reuseport", 0),
 ]
 CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
-    ("grpc.max_receive_message_length", limits.GRPC_MESSAGE_BYTES),
+    *_BOTH_ENDS,
     ("grpc.enable_http_proxy", 0),
     # Some servers reject the percent-encoded socket path that would be sent instead.
     ("grpc.default_authority", "localhost"),
