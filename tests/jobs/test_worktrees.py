@@ -1,5 +1,6 @@
 from pathlib import Path
 
+from supervisor_agents.scripted.script import Reply
 from tests.support.jobs import BROKEN, CHECK, FIX, FIXED
 from tests.support.world import calling
 
@@ -102,6 +103,32 @@ def test_a_conflict_merges_nothing_and_rebase_hands_it_to_the_agent(jobs):
     jobs.verb("merge", job)
     assert (world.root / "add.py").read_text() == f"# Both.\n{FIXED}"
     assert "<<<<<<<" not in world.git("log", "--patch", "-m")
+
+
+def test_a_conflict_that_leaves_no_markers_goes_to_the_agent_too(jobs):
+    world = jobs.world
+    world.model.play(FIX, calling("write_file", path="notes.txt", content="ours\n"), "Fixed.", "The notes stay.")
+    job = jobs.run()
+    world.git("rm", "notes.txt")
+    world.commit({})
+
+    jobs.verb("rebase", job)
+
+    assert jobs.settled(job)["attempts"] == 2
+    assert world.model.requests[-1].body["messages"][-1]["content"].endswith("They are in: notes.txt")
+
+
+def test_a_rebase_does_not_pass_off_a_stopped_agent_as_finished(jobs):
+    world = jobs.world
+    world.model.play(Reply(hold=True), FIX, "Fixed.")
+    job = jobs.run("--detach", check=None)
+    world.model.wait_for_requests(1)
+    jobs.verb("cancel", job)
+
+    jobs.verb("rebase", job)
+
+    rebased = jobs.settled(job)
+    assert (rebased["status"], rebased["git"]["changed"]) == ("unverified", ["add.py"])
 
 
 def test_a_kernel_that_dies_in_a_merge_leaves_it_whole_or_not_begun(own_jobs):

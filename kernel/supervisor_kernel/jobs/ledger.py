@@ -13,12 +13,12 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import turn_of
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
-from supervisor_proto.runtime.job_status import CANCELLED, ENDED, MERGED, NEEDS_YOU, QUEUED, RUNNING, passed
+from supervisor_proto.runtime.job_status import CANCELLED, ENDED, MERGED, NEEDS_YOU, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus, Need, Refusal, ResumeJobsRequest, Round
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_FAILED, Attempt, Session
-from supervisor_proto.v1.worktrees_pb2 import Changes
+from supervisor_proto.v1.worktrees_pb2 import BringInTargetResponse, Changes
 
 _MOST_REFUSALS = 20
 _KERNEL_GONE = "The kernel died or was stopped. Keys are held only in memory, so nothing goes on until it is resumed."
@@ -136,10 +136,15 @@ def record_work(tx: Tx, job_id: str, changes: Changes) -> None:
         done.committed = True
 
 
-def record_rebase(tx: Tx, job_id: str, base: str) -> None:
+def record_rebase(tx: Tx, job_id: str, brought: BringInTargetResponse) -> None:
     with store.changing(tx, job_id) as job:
-        job.place.base, job.wants_rebase = base, False
-        job.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
+        job.place.base, job.wants_rebase = brought.base, False
+        # Not left to the search for markers: a binary file, or one that a side deleted, has none.
+        if brought.conflicts:
+            job.to_say.append(wording.conflict(job, brought.conflicts))
+            job.ClearField("round")
+        else:
+            job.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
 
 
 def await_approval(tx: Tx, job_id: str, *, waiting: bool) -> None:
@@ -206,6 +211,8 @@ def _set_going(tx: Tx, job_id: str, request: ResumeJobsRequest) -> Job:
                 raise WrongStatus(f"A later job has the name {job.name}, and is unfinished. Let it end first.")
             taken = {other.index for other in others}
             job.index = next(index for index in itertools.chain([job.index], itertools.count()) if index not in taken)
+        if request.rebase and job.status not in SUCCEEDED and not job.to_say:
+            job.to_say.append(wording.CARRY_ON)
         job.status, job.reason, job.need = QUEUED, "A person set it going again.", Need.NEED_UNSPECIFIED
         job.armed_ms, job.attempts_before, job.wants_rebase = (
             tx.now_ms,

@@ -138,7 +138,8 @@ def _if_cut_short(job: Job, now_ms: int) -> Decision | None:
 def _after_work(job: Job) -> Step | Decision:
     spec, done, changes = job.spec, job.round, job.changes
     if changes.unresolved:
-        return _go_on(job, f"A conflict is unresolved in {wording.some(changes.unresolved)}.", wording.conflict(job))
+        why = f"A conflict is unresolved in {wording.some(changes.unresolved)}."
+        return _go_on(job, why, wording.conflict(job, changes.unresolved))
     if spec.check and (not done.checks or (passed(job.check) and job.check.tree != changes.tree)):
         if done.checks < _CHECKS_PER_ROUND:
             return Step.CHECK
@@ -158,6 +159,8 @@ def _after_work(job: Job) -> Step | Decision:
         return _go_on(job, f"Its attempt failed. {done.error}", wording.failed_attempt(job))
     if spec.check and not passed(job.check):
         return _go_on(job, f"The check {describe_failure(job.check)}.", wording.failed_check(job))
+    if not done.attempt_id and job.to_say and not is_proven(job):
+        return Decision(RUNNING, "It is rebased, and its agent had not finished.")
     if done.judgement.feedback:
         return _go_on(job, f"The agent stopped early. {done.judgement.reason}", done.judgement.feedback)
     if done.judgement.unfinished:

@@ -100,7 +100,7 @@ class Runner:
             case Step.REBASE:
                 request = git.BringInTargetRequest(workspace=self._workspace, place=job.place)
                 brought = await self._parts.callouts.worktrees(lambda stub: stub.BringInTarget(request))
-                await self._db.write_when_possible(ledger.record_rebase, self._job_id, brought.base)
+                await self._db.write_when_possible(ledger.record_rebase, self._job_id, brought)
             case Step.ATTEMPT:
                 await self._attempt()
             case Step.COLLECT:

@@ -54,10 +54,11 @@ def failed_attempt(job: Job) -> str:
     return f"{NUDGE_MARK} Your last attempt did not finish: {error} Go on from the files as they are."
 
 
-def conflict(job: Job) -> str:
+def conflict(job: Job, paths: Sequence[str]) -> str:
     return (
         f"{NUDGE_MARK} The branch {job.place.target} has moved on, and has been merged into your work. Resolve the "
-        f"conflicts, keeping what both sides meant, and remove the markers in: {', '.join(job.changes.unresolved)}"
+        "conflicts, keeping what both sides meant, and remove the markers. A file with no markers is binary, or "
+        f"one side deleted it and the other changed it. They are in: {', '.join(paths)}"
     )
 
 

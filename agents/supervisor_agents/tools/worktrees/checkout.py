@@ -79,9 +79,12 @@ class Checkout:
     def merge(self, *args: str) -> list[str]:
         """The paths that conflict."""
         done = self.run("merge", "--no-edit", "--no-autostash", "--no-verify-signatures", *args)
-        conflicts = self.paths("diff", "--name-only", "--diff-filter=U") if done.returncode else []
+        conflicts = self.conflicts() if done.returncode else []
         if done.returncode and not conflicts:
             raise WrongStatus(
                 f"`git merge` failed in {self.folder}: {one_line(done.stderr.decode(errors='replace'), 400)}"
             )
-        return [path.decode(errors="backslashreplace") for path in conflicts]
+        return conflicts
+
+    def conflicts(self) -> list[str]:
+        return [path.decode(errors="backslashreplace") for path in self.paths("diff", "--name-only", "--diff-filter=U")]

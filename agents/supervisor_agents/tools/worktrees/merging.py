@@ -22,7 +22,7 @@ def bring_in_target(request: api.BringInTargetRequest) -> api.BringInTargetRespo
     work = Work(request.workspace, request.place)
     target = _target_commit(work)
     if merging := work.git.commit_of("MERGE_HEAD"):
-        return api.BringInTargetResponse(base=merging, conflicts=work.unresolved())
+        return api.BringInTargetResponse(base=merging, conflicts=work.git.conflicts())
     work.commit(work.tree_now(), "Changes made by hand")
     conflicts = work.git.merge("--no-commit", "--no-ff", target)
     work.remember("conflicts", map(os.fsencode, conflicts))
