@@ -27,6 +27,38 @@ def test_copied_files_and_the_set_ups_leavings_are_there_and_never_committed(job
     assert world.git("diff", "--name-only", "main", job["branch"]).split() == [".gitignore", "add.py"]
 
 
+def test_work_that_no_commit_holds_is_named_and_never_cleaned_away(own_jobs):
+    world = own_jobs.world
+    world.commit({".gitignore": "lib/\n*.log\n__pycache__/\n"})
+    work = "mkdir lib __pycache__ && git init -q app && touch lib/x app/y __pycache__/z check.log"
+    world.model.play(calling("terminal", command=work), "Done.")
+
+    job = own_jobs.run("--authority", "full", check="touch check.log; cat lib/x app/y")
+
+    assert job["git"]["not_committed"] == ["app/", "lib/"] and "lacks app/, lib/" in job["reason"]
+    assert "look first" in world.run("report").stdout
+    assert "app/, lib/" in world.json("job", "clean")["kept"][job["name"]]
+
+
+def test_a_flaky_check_that_passes_with_no_change_is_not_reported_as_proof(jobs):
+    jobs.world.model.play("Done.")
+
+    job = jobs.run(check="test -e ran || { touch ran; false; }")
+
+    sections = jobs.world.run("report").stdout.split("\n\n")
+    assert next(each for each in sections if job["name"] in each).startswith("Finished, but look first")
+
+
+def test_a_new_ignore_rule_does_not_hide_a_protected_path(jobs):
+    jobs.world.commit({"tests/run.sh": "cat tests/skip-all\n"})
+    hide = calling("write_file", path=".gitignore", content="skip-all\n")
+    jobs.world.model.play(hide, calling("write_file", path="tests/skip-all", content="x"), "Done.")
+
+    job = jobs.run("--protect", "tests/", check="sh tests/run.sh", exit_code=1)
+
+    assert (job["status"], job["git"]["protected_changed"]) == ("failed", ["tests/skip-all"])
+
+
 def test_a_failed_set_up_spends_no_attempt(jobs):
     job = jobs.run("--setup", f"cat {jobs.world.folder}/mirror", exit_code=1)
 

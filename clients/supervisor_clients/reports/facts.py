@@ -44,6 +44,7 @@ def job_json(job: Job) -> Json:
             "deletions": changes.deletions,
             "tests_changed": [each.path for each in changes.tests],
             "protected_changed": list(changes.protected),
+            "not_committed": list(changes.strays),
         },
         "usage": to_json(job.usage),
         "refused": [to_json(each) for each in job.refusals],
@@ -96,6 +97,7 @@ def flags(job: Job) -> list[str]:
     found = [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
     found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"protected path changed: {one_line(path)}" for path in protected[:_MOST_PATHS]]
+    found += [f"made, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
     return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals[:_MOST_PATHS]]
 
 

@@ -81,7 +81,9 @@ def outline(jobs: Sequence[Job], inbox: Sequence[InboxItem], since_ms: int, now_
 
 def _section_of(job: Job) -> str:
     tampered = any(each.kind != CHANGE_KIND_ADDED for each in job.changes.tests)
-    is_proven = job.spec.check and not status.passed(job.check_before) and not tampered
+    # A check that began to pass with no change is flaky, or rests on something that the branch lacks.
+    is_hollow = job.changes.strays or (job.place.repository and not job.changes.file_count)
+    is_proven = job.spec.check and not status.passed(job.check_before) and not (tampered or is_hollow)
     if job.status in status.SUCCEEDED:
         return _PROVEN if is_proven else _DOUBTFUL
     by_status = {status.NEEDS_YOU: _NEEDS_YOU, status.CANCELLED: _CANCELLED}

@@ -81,6 +81,7 @@ class Changes(_message.Message):
     TESTS_FIELD_NUMBER: _builtins.int
     PROTECTED_FIELD_NUMBER: _builtins.int
     UNRESOLVED_FIELD_NUMBER: _builtins.int
+    STRAYS_FIELD_NUMBER: _builtins.int
     tree: _builtins.str
     commit: _builtins.str
     """Empty in place."""
@@ -97,6 +98,10 @@ class Changes(_message.Message):
     def unresolved(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Files that still hold the markers of a conflict with the target."""
 
+    @_builtins.property
+    def strays(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the agent made and no commit holds: ignored paths, and repositories inside this one. A folder ends in "/"."""
+
     def __init__(
         self,
         *,
@@ -109,10 +114,11 @@ class Changes(_message.Message):
         tests: _abc.Iterable[_git_pb2.FileChange] | None = ...,
         protected: _abc.Iterable[_builtins.str] | None = ...,
         unresolved: _abc.Iterable[_builtins.str] | None = ...,
+        strays: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "deletions", b"deletions", "file_count", b"file_count", "files", b"files", "insertions", b"insertions", "protected", b"protected", "tests", b"tests", "tree", b"tree", "unresolved", b"unresolved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "deletions", b"deletions", "file_count", b"file_count", "files", b"files", "insertions", b"insertions", "protected", b"protected", "strays", b"strays", "tests", b"tests", "tree", b"tree", "unresolved", b"unresolved"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

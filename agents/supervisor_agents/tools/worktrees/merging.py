@@ -13,6 +13,7 @@ def unstage(work: Work) -> None:
     if (marker := work.scratch / "staged").exists():
         if marker.read_text():
             work.tree_now(after_own_command=True)
+            work.strays(after_own_command=True)
         work.git.output("checkout", "--quiet", "--force", work.place.branch)
         work.start_index()
         marker.unlink()

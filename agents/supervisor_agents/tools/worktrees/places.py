@@ -63,6 +63,7 @@ def prepare(request: api.PreparePlaceRequest) -> api.PreparePlaceResponse:
         prepared.copied = _copy_ignored_files(work, list(request.copy))
     work.start_index()
     tree = work.tree_now()
+    work.strays(after_own_command=True)
     prepared.base = work.git.commit_of("HEAD") if place.branch else tree
     prepared.changes.CopyFrom(api.Changes(tree=tree, commit=place.branch and prepared.base))
     return prepared
@@ -84,6 +85,8 @@ def _check_nothing_is_lost(work: Work) -> None:
     if work.git.folder.exists() and (work.scratch / "index").exists():
         if work.tree_now(keep=False) != work.git.text("rev-parse", "HEAD^{tree}"):
             raise WrongStatus("Its worktree has changes that are not committed.")
+        if strays := work.strays(after_own_command=True):
+            raise WrongStatus(f"The agent made {one_line(', '.join(strays), 200)}, which no commit holds.")
         tips.append(work.git.commit_of("HEAD"))
     for tip in filter(None, [*tips, repository.commit_of(f"refs/heads/{place.branch}")]):
         if tip != place.base and not repository.holds(f"refs/heads/{place.target}", tip):

@@ -77,7 +77,8 @@ def _commit(request: api.CommitWorkRequest) -> api.CommitWorkResponse:
     if not request.place.repository:
         return api.CommitWorkResponse()
     work = Work(request.workspace, request.place)
-    changes = work.summary(work.tree_now(after_own_command=request.after_own_command), request.protect)
+    tree = work.tree_now(after_own_command=request.after_own_command)
+    changes = work.summary(tree, work.strays(after_own_command=request.after_own_command), request.protect)
     changes.unresolved.extend(work.unresolved())
     # Conflict markers stay out of the branch's history.
     if request.place.branch and not changes.unresolved:

@@ -25,6 +25,10 @@ _TEST_PATH = re.compile(
     r"|[_.-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
 )
 _KINDS = {b"A": ChangeKind.CHANGE_KIND_ADDED, b"D": ChangeKind.CHANGE_KIND_DELETED}
+# Running the tests leaves these, and they are nobody's work.
+_CACHES = [
+    f"--exclude={each}" for each in ("__pycache__", ".*cache", "node_modules", ".venv", "*.egg-info", ".coverage")
+]
 _PLAIN_DIFF = ("-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 
 
@@ -77,6 +81,16 @@ class Work:
                 draft.replace(self._index)
         return tree
 
+    def strays(self, *, after_own_command: bool = False) -> list[str]:
+        """What the agent made that the last tree lacks. Whoever ran just before a path was first seen made it."""
+        if not self.place.branch:
+            return []
+        ours = Checkout(self.git.workspace, self.place.worktree, self._index)
+        outside = set(ours.paths("ls-files", "--others", "--directory", "--no-empty-directory", *_CACHES))
+        new = outside - self.remembered("strays") - self.remembered("generated")
+        self.remember("generated" if after_own_command else "strays", new)
+        return [path.decode(errors="backslashreplace") for path in sorted(outside & self.remembered("strays"))]
+
     def commit(self, tree: str, message: str) -> str:
         """On top of whatever the agent has committed itself."""
         git, branch = self.git, f"refs/heads/{self.place.branch}"
@@ -97,7 +111,7 @@ class Work:
         ]
         return [path.decode(errors="backslashreplace") for path in marked]
 
-    def summary(self, tree: str, protect: Sequence[str]) -> Changes:
+    def summary(self, tree: str, strays: Sequence[str], protect: Sequence[str]) -> Changes:
         fields = self.git.paths("diff-tree", *_PLAIN_DIFF, "--name-status", self.place.base, tree)
         files = [
             FileChange(
@@ -109,13 +123,12 @@ class Work:
         changes.tests.extend([each for each in files if _TEST_PATH.search(each.path)][: limits.GIT_PATHS])
         # A pattern may be written from the top of the repository or from the job's root.
         protected, prefix = patterns(protect), os.path.relpath(self.place.root, self.place.worktree) + "/"
-        changes.protected.extend(
-            [
-                each.path
-                for each in files
-                if any(map(protected.match_file, {each.path, each.path.removeprefix(prefix)}))
-            ][: limits.GIT_PATHS]
-        )
+        paths = [each.path for each in files]
+        # Ignore rules of the agent's own hide nothing from the patterns.
+        paths += strays if any(path.endswith(".gitignore") for path in [*paths, *strays]) else []
+        matching = [path for path in paths if any(map(protected.match_file, {path, path.removeprefix(prefix)}))]
+        changes.protected.extend(matching[: limits.GIT_PATHS])
+        changes.strays.extend(strays[: limits.GIT_PATHS])
         for line in self.git.paths("diff-tree", *_PLAIN_DIFF, "--numstat", self.place.base, tree):
             added, removed = (int(count) if count.isdigit() else 0 for count in line.split(b"\t")[:2])
             changes.insertions += added
