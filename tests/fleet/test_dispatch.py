@@ -194,3 +194,12 @@ def test_in_a_terminal_keys_ctrl_z_fg_and_ctrl_c_work_as_without_us(fleet):
     shell.wait_for(lambda screen: screen.rstrip() == "say:")
     shell.type("\x03")
     assert "went-on-1" not in shell.wait_for("ready>")
+
+
+def test_tail_does_not_feed_on_its_own_output(fleet):
+    where = f"--task {fleet.task} --lane a"
+    script = f"ulimit -f 64; agent-dispatch {where} --exec echo -- hello; switchboard tail {where}"
+
+    shell = fleet.world.start("-c", script, program="/bin/sh").finish(2)
+
+    assert shell.stdout == "hello\n" and "for ever" in shell.stderr

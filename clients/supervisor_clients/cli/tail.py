@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import sys
 import time
 from typing import BinaryIO
 
@@ -12,7 +13,7 @@ from supervisor_clients.cli.options import connect, lane_option, state_option, t
 from supervisor_clients.cli.output import colour_of, say
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.errors import NotFound
+from supervisor_proto.runtime.errors import InvalidArgument, NotFound
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import lanes_pb2 as api
 
@@ -70,6 +71,10 @@ def _follow_file(client: Client, run: api.Lane, count: int) -> api.Lane:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     try:
         with open(path, "rb") as file:
+            if os.path.sameopenfile(file.fileno(), sys.stdout.fileno()):
+                raise InvalidArgument(
+                    "This command prints to the lane's own output file, and would copy it for ever. Print elsewhere."
+                )
             _seek_back(file, count)
             while True:
                 if os.fstat(file.fileno()).st_size < file.tell():
