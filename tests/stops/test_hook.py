@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from supervisor_agents.scripted.script import Reply
+from tests.support.fleet import GATED
 from tests.support.stops import DONE, REQUEST, model_verdict
 from tests.support.world import eventually
 
@@ -54,6 +55,19 @@ def test_a_goals_check_is_journaled_quoted_and_over_once_met(runtime):
     runtime.ask("What time is it?")
     assert runtime.stop("It is noon.") is None
     assert runtime.command("goal")["goal"]["status"] == "met"
+
+
+@pytest.mark.parametrize(("change", "code", "left"), [(["stop"], "1", None), (["--check", "false"], "0", "active")])
+def test_a_goal_that_a_person_changes_during_its_check_is_not_acted_on(runtime, change, code, left):
+    runtime.command("goal", "--check", f"touch began; {GATED}")
+    hook = runtime.start_stop(DONE)
+    eventually((runtime.world.root / "began").exists)
+
+    runtime.command("goal", *change)
+    runtime.world.write({"go": code})
+
+    assert hook.finish().stdout == ""
+    assert (runtime.command("goal")["goal"] or {}).get("status") == left
 
 
 def test_a_goal_in_words_needs_a_model_and_a_model_that_fails_lets_go(runtime):

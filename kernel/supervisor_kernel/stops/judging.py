@@ -37,7 +37,7 @@ class Judging:
             if watch.mode == api.WATCH_MODE_OFF:
                 return
             goal, question = rules.active_goal(watch), _question(request, stop, watch)
-            draft = api.Verdict(verdict_id=request.request_id, session=stop.session_id, stop=stop)
+            draft = api.Verdict(verdict_id=request.request_id, session=stop.session_id, stop=stop, goal=goal)
             question.guards_only = bool(goal.check)
             judgement = await self._ask(question)
             if goal.check and not (judgement.stage or judgement.failure):

@@ -11,7 +11,7 @@ from supervisor_proto.runtime.errors import AmbiguousId
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import stops_pb2 as api
 from supervisor_proto.v1.events_pb2 import Event
-from supervisor_proto.v1.judge_pb2 import StopCategory
+from supervisor_proto.v1.judge_pb2 import Judgement, StopCategory
 from supervisor_proto.v1.records_pb2 import LogEntry
 
 _DEFAULT = ""
@@ -77,12 +77,15 @@ def update(tx: Tx, session: str, request: api.UpdateWatchRequest) -> api.Watch:
 
 
 def record(tx: Tx, draft: api.Verdict, directory: str, attempt_id: str) -> api.Verdict:
-    """`draft` has the id, session, stop and judgement. `attempt_id` is set for a session of ours."""
+    """`draft` has the id, session, stop, goal and judgement. `attempt_id` is set for a session of ours."""
     if known := find_verdict(tx, draft.verdict_id):
         return known
     watch, own_mode = get(tx, draft.session), _stored(tx, draft.session).mode
     stopped = bool(attempt_id) and sessions.was_stopped(tx, sessions.get_attempt(tx, draft.stop.request_id))
-    verdict = rules.decide(watch, draft.stop, draft.judgement, stopped_by_person=stopped)
+    # A check can take minutes, in which a person may have cleared or replaced the goal.
+    is_stale = draft.goal != rules.active_goal(watch)
+    judgement = Judgement(reason="The goal was changed while the stop was judged.") if is_stale else draft.judgement
+    verdict = rules.decide(watch, draft.stop, judgement, stopped_by_person=stopped)
     verdict.verdict_id, verdict.check_effect_id, verdict.at_ms = draft.verdict_id, draft.check_effect_id, tx.now_ms
     # A job answers for its own stops.
     verdict.needs_person &= not (attempt_id and sessions.get_session(tx, draft.session).job_id)
