@@ -63,6 +63,20 @@ def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
     assert KEY.encode() not in b"".join(path.read_bytes() for path in world.state.parent.rglob("*") if path.is_file())
 
 
+def test_a_check_that_a_crash_cut_short_needs_nobody_once_it_has_run_again(own_jobs):
+    world = own_jobs.world
+    world.model.play(FIX, "Fixed.")
+    began = world.folder / "began"
+    job = own_jobs.run("--detach", check=f"test -e {began} || {{ touch {began}; sleep 600; }}; {CHECK}")
+    eventually(began.exists)
+    world.kill("kernel")
+    assert [item["kind"] for item in world.json("inbox")] == ["job"]
+
+    world.run("job", "resume", "--all")
+
+    assert own_jobs.settled(job)["status"] == "verified" and world.json("inbox") == []
+
+
 def test_after_starts_from_its_predecessors_branch(jobs):
     world = jobs.world
     world.model.play(FIX, Reply(text="Fixed.", hold=True), calling("write_file", path="NEWS", content="x"), "Noted.")

@@ -8,12 +8,14 @@ from supervisor_kernel.events import store as events
 from supervisor_kernel.inbox import rules
 from supervisor_kernel.jobs import store as jobs
 from supervisor_kernel.lanes import store as lanes
+from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.stops import store as stops
 from supervisor_proto.runtime import board
 from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.inbox_pb2 import InboxItem
+from supervisor_proto.v1.records_pb2 import Effect
 
 
 def items(db: Reader, unless: tuple[str, ...] = ("acknowledged",)) -> list[InboxItem]:
@@ -24,12 +26,7 @@ def items(db: Reader, unless: tuple[str, ...] = ("acknowledged",)) -> list[Inbox
             *map(rules.of_job, jobs.in_inbox(db)),
             *map(rules.of_lane, [*lanes.in_inbox(db), *stuck]),
             *(rules.of_approval(each) for page in approvals.pages(db, pending=True) for each in page),
-            # Nothing hangs on whether a read happened.
-            *(
-                rules.of_effect(each)
-                for each in unknown
-                if each.status == effect_rules.OUTCOME_UNKNOWN and each.kind in effect_rules.MUTATING
-            ),
+            *(rules.of_effect(each) for each in unknown if _needs_settling(db, each)),
             *map(rules.of_stop, stops.in_inbox(db)),
         ]
         sql = "SELECT 1 FROM inbox_marks WHERE mark = ? AND item_id = ? AND since_ms = ?"
@@ -72,6 +69,13 @@ def notify_command(db: Reader) -> str:
 def set_notify_command(tx: Tx, command: str) -> None:
     tx.execute("REPLACE INTO settings VALUES ('notify', ?)", command)
     events.append(tx, Event(kind="kernel", to_status="notify_set" if command else "notify_cleared"))
+
+
+def _needs_settling(db: Reader, effect: Effect) -> bool:
+    """Nothing hangs on whether a read happened, or a job's check, which is run again when the job is resumed."""
+    if effect.status != effect_rules.OUTCOME_UNKNOWN or effect.kind not in effect_rules.MUTATING:
+        return False
+    return not (effect.tool == "check" and sessions.get_session(db, effect.session).job_id)
 
 
 def _mark(tx: Tx, item: InboxItem, mark: str) -> None:
