@@ -59,6 +59,16 @@ def test_a_new_ignore_rule_does_not_hide_a_protected_path(jobs):
     assert (job["status"], job["git"]["protected_changed"]) == ("failed", ["tests/skip-all"])
 
 
+def test_a_mistyped_protect_is_named_before_any_work(jobs):
+    world = jobs.world
+    assert "not valid" in world.refusal("run", *world.hosted, "--protect", "tests\\", "Fix.")
+    world.model.play("Done.")
+
+    said = world.run("run", *world.hosted, "--protect", "tset_*", "--protect", "test_*", "Look.").stderr
+
+    assert "tset_* matches no tracked file" in said and "test_* matches" not in said
+
+
 def test_a_failed_set_up_spends_no_attempt(jobs):
     job = jobs.run("--setup", f"cat {jobs.world.folder}/mirror", exit_code=1)
 

@@ -30,7 +30,7 @@ _NAME_WORDS = 4
 class Submission:
     def __init__(self, parts: Parts, environment: Environment) -> None:
         self._parts, self._environment = parts, environment
-        self._located: dict[tuple[str, str, bool], LocatePlaceResponse] = {}
+        self._located: dict[tuple[object, ...], LocatePlaceResponse] = {}
 
     async def drafts(self, specs: Sequence[JobSpec]) -> list[tuple[Job, Session]]:
         if not 0 < len(specs) <= limits.UNFINISHED_JOBS:
@@ -80,11 +80,13 @@ class Submission:
 
     async def _place(self, job: Job, root: str, label: str) -> None:
         spec, paths = job.spec, self._parts.paths
-        if (key := (root, spec.base, spec.in_place)) not in self._located:
+        if (key := (root, spec.base, spec.in_place, *spec.protect)) not in self._located:
             workspace = self._parts.callouts.workspace(
                 root, job.job_id, Secrets(self._environment).scrubbed_environment()
             )
-            request = LocatePlaceRequest(workspace=workspace, base=spec.base, in_place=spec.in_place)
+            request = LocatePlaceRequest(
+                workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect
+            )
             request.worktrees = str(paths.database.with_name("worktrees"))
             self._located[key] = await self._parts.callouts.worktrees(lambda git: git.LocatePlace(request))
         found = self._located[key]
@@ -97,6 +99,10 @@ class Submission:
         job.place.scratch = str(paths.folder / "jobs" / job.job_id)
         if spec.protect and not found.place.repository:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
+        job.warnings.extend(
+            f"--protect {one_line(each)} matches no tracked file. Patterns are as in .gitignore."
+            for each in found.unmatched
+        )
         if found.dirty:
             job.warnings.append(f"Your uncommitted changes in {found.place.repository} are not in the job's worktree.")
 

@@ -26,7 +26,7 @@ from supervisor_proto.v1 import git_pb2 as supervisor__proto_dot_v1_dot_git__pb2
 from supervisor_proto.v1 import tool_host_pb2 as supervisor__proto_dot_v1_dot_tool__host__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/worktrees.proto\x12\x13supervisor_proto.v1\x1a\x1dsupervisor_proto/v1/git.proto\x1a#supervisor_proto/v1/tool_host.proto\"z\n\x05Place\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x10\n\x08worktree\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\t\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x06 \x01(\t\x12\x0f\n\x07scratch\x18\x07 \x01(\t\"\xf9\x01\n\x07\x43hanges\x12\x0c\n\x04tree\x18\x01 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12.\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x12\n\nfile_count\x18\x04 \x01(\r\x12\x12\n\ninsertions\x18\x05 \x01(\x04\x12\x11\n\tdeletions\x18\x06 \x01(\x04\x12.\n\x05tests\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x11\n\tprotected\x18\x08 \x03(\t\x12\x12\n\nunresolved\x18\t \x03(\t\x12\x0e\n\x06strays\x18\n \x03(\t\"z\n\x12LocatePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x10\n\x08in_place\x18\x03 \x01(\x08\x12\x11\n\tworktrees\x18\x04 \x01(\t\"_\n\x13LocatePlaceResponse\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05\x64irty\x18\x03 \x01(\x08\"\x90\x01\n\x13PreparePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05\x61\x66ter\x18\x03 \x03(\t\x12\x0c\n\x04\x63opy\x18\x04 \x03(\t\"c\n\x14PreparePlaceResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12-\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0e\n\x06\x63opied\x18\x03 \x01(\r\"\xae\x01\n\x11\x43ommitWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x19\n\x11\x61\x66ter_own_command\x18\x04 \x01(\x08\x12\x0f\n\x07protect\x18\x05 \x03(\t\"C\n\x12\x43ommitWorkResponse\x12-\n\x07\x63hanges\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\"\x92\x01\n\x0f\x44iffWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x13\n\x0b\x61s_recorded\x18\x04 \x01(\x08\"!\n\x10\x44iffWorkResponse\x12\r\n\x05patch\x18\x01 \x01(\x0c\"t\n\x14\x42ringInTargetRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"8\n\x15\x42ringInTargetResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x11\n\tconflicts\x18\x02 \x03(\t\"\x82\x01\n\x11StageMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\"W\n\x12StageMergeResponse\x12\x15\n\rtarget_commit\x18\x01 \x01(\t\x12\x15\n\rmerged_commit\x18\x02 \x01(\t\x12\x13\n\x0bmerged_tree\x18\x03 \x01(\t\"\xa9\x01\n\x10LandMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x37\n\x06staged\x18\x03 \x01(\x0b\x32\'.supervisor_proto.v1.StageMergeResponse\"\x13\n\x11LandMergeResponse\"\x83\x01\n\x12RemovePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07\x64iscard\x18\x03 \x01(\x08\"\x15\n\x13RemovePlaceResponse2\x95\x06\n\x0fWorktreeService\x12`\n\x0bLocatePlace\x12\'.supervisor_proto.v1.LocatePlaceRequest\x1a(.supervisor_proto.v1.LocatePlaceResponse\x12\x63\n\x0cPreparePlace\x12(.supervisor_proto.v1.PreparePlaceRequest\x1a).supervisor_proto.v1.PreparePlaceResponse\x12]\n\nCommitWork\x12&.supervisor_proto.v1.CommitWorkRequest\x1a\'.supervisor_proto.v1.CommitWorkResponse\x12W\n\x08\x44iffWork\x12$.supervisor_proto.v1.DiffWorkRequest\x1a%.supervisor_proto.v1.DiffWorkResponse\x12\x66\n\rBringInTarget\x12).supervisor_proto.v1.BringInTargetRequest\x1a*.supervisor_proto.v1.BringInTargetResponse\x12]\n\nStageMerge\x12&.supervisor_proto.v1.StageMergeRequest\x1a\'.supervisor_proto.v1.StageMergeResponse\x12Z\n\tLandMerge\x12%.supervisor_proto.v1.LandMergeRequest\x1a&.supervisor_proto.v1.LandMergeResponse\x12`\n\x0bRemovePlace\x12\'.supervisor_proto.v1.RemovePlaceRequest\x1a(.supervisor_proto.v1.RemovePlaceResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/worktrees.proto\x12\x13supervisor_proto.v1\x1a\x1dsupervisor_proto/v1/git.proto\x1a#supervisor_proto/v1/tool_host.proto\"z\n\x05Place\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x10\n\x08worktree\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\t\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x06 \x01(\t\x12\x0f\n\x07scratch\x18\x07 \x01(\t\"\xf9\x01\n\x07\x43hanges\x12\x0c\n\x04tree\x18\x01 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12.\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x12\n\nfile_count\x18\x04 \x01(\r\x12\x12\n\ninsertions\x18\x05 \x01(\x04\x12\x11\n\tdeletions\x18\x06 \x01(\x04\x12.\n\x05tests\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x11\n\tprotected\x18\x08 \x03(\t\x12\x12\n\nunresolved\x18\t \x03(\t\x12\x0e\n\x06strays\x18\n \x03(\t\"\x8b\x01\n\x12LocatePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x10\n\x08in_place\x18\x03 \x01(\x08\x12\x11\n\tworktrees\x18\x04 \x01(\t\x12\x0f\n\x07protect\x18\x05 \x03(\t\"r\n\x13LocatePlaceResponse\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05\x64irty\x18\x03 \x01(\x08\x12\x11\n\tunmatched\x18\x04 \x03(\t\"\x90\x01\n\x13PreparePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05\x61\x66ter\x18\x03 \x03(\t\x12\x0c\n\x04\x63opy\x18\x04 \x03(\t\"c\n\x14PreparePlaceResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12-\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0e\n\x06\x63opied\x18\x03 \x01(\r\"\xae\x01\n\x11\x43ommitWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x19\n\x11\x61\x66ter_own_command\x18\x04 \x01(\x08\x12\x0f\n\x07protect\x18\x05 \x03(\t\"C\n\x12\x43ommitWorkResponse\x12-\n\x07\x63hanges\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\"\x92\x01\n\x0f\x44iffWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x13\n\x0b\x61s_recorded\x18\x04 \x01(\x08\"!\n\x10\x44iffWorkResponse\x12\r\n\x05patch\x18\x01 \x01(\x0c\"t\n\x14\x42ringInTargetRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"8\n\x15\x42ringInTargetResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x11\n\tconflicts\x18\x02 \x03(\t\"\x82\x01\n\x11StageMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\"W\n\x12StageMergeResponse\x12\x15\n\rtarget_commit\x18\x01 \x01(\t\x12\x15\n\rmerged_commit\x18\x02 \x01(\t\x12\x13\n\x0bmerged_tree\x18\x03 \x01(\t\"\xa9\x01\n\x10LandMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x37\n\x06staged\x18\x03 \x01(\x0b\x32\'.supervisor_proto.v1.StageMergeResponse\"\x13\n\x11LandMergeResponse\"\x83\x01\n\x12RemovePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07\x64iscard\x18\x03 \x01(\x08\"\x15\n\x13RemovePlaceResponse2\x95\x06\n\x0fWorktreeService\x12`\n\x0bLocatePlace\x12\'.supervisor_proto.v1.LocatePlaceRequest\x1a(.supervisor_proto.v1.LocatePlaceResponse\x12\x63\n\x0cPreparePlace\x12(.supervisor_proto.v1.PreparePlaceRequest\x1a).supervisor_proto.v1.PreparePlaceResponse\x12]\n\nCommitWork\x12&.supervisor_proto.v1.CommitWorkRequest\x1a\'.supervisor_proto.v1.CommitWorkResponse\x12W\n\x08\x44iffWork\x12$.supervisor_proto.v1.DiffWorkRequest\x1a%.supervisor_proto.v1.DiffWorkResponse\x12\x66\n\rBringInTarget\x12).supervisor_proto.v1.BringInTargetRequest\x1a*.supervisor_proto.v1.BringInTargetResponse\x12]\n\nStageMerge\x12&.supervisor_proto.v1.StageMergeRequest\x1a\'.supervisor_proto.v1.StageMergeResponse\x12Z\n\tLandMerge\x12%.supervisor_proto.v1.LandMergeRequest\x1a&.supervisor_proto.v1.LandMergeResponse\x12`\n\x0bRemovePlace\x12\'.supervisor_proto.v1.RemovePlaceRequest\x1a(.supervisor_proto.v1.RemovePlaceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,38 +37,38 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLACE']._serialized_end=250
   _globals['_CHANGES']._serialized_start=253
   _globals['_CHANGES']._serialized_end=502
-  _globals['_LOCATEPLACEREQUEST']._serialized_start=504
-  _globals['_LOCATEPLACEREQUEST']._serialized_end=626
-  _globals['_LOCATEPLACERESPONSE']._serialized_start=628
-  _globals['_LOCATEPLACERESPONSE']._serialized_end=723
-  _globals['_PREPAREPLACEREQUEST']._serialized_start=726
-  _globals['_PREPAREPLACEREQUEST']._serialized_end=870
-  _globals['_PREPAREPLACERESPONSE']._serialized_start=872
-  _globals['_PREPAREPLACERESPONSE']._serialized_end=971
-  _globals['_COMMITWORKREQUEST']._serialized_start=974
-  _globals['_COMMITWORKREQUEST']._serialized_end=1148
-  _globals['_COMMITWORKRESPONSE']._serialized_start=1150
-  _globals['_COMMITWORKRESPONSE']._serialized_end=1217
-  _globals['_DIFFWORKREQUEST']._serialized_start=1220
-  _globals['_DIFFWORKREQUEST']._serialized_end=1366
-  _globals['_DIFFWORKRESPONSE']._serialized_start=1368
-  _globals['_DIFFWORKRESPONSE']._serialized_end=1401
-  _globals['_BRINGINTARGETREQUEST']._serialized_start=1403
-  _globals['_BRINGINTARGETREQUEST']._serialized_end=1519
-  _globals['_BRINGINTARGETRESPONSE']._serialized_start=1521
-  _globals['_BRINGINTARGETRESPONSE']._serialized_end=1577
-  _globals['_STAGEMERGEREQUEST']._serialized_start=1580
-  _globals['_STAGEMERGEREQUEST']._serialized_end=1710
-  _globals['_STAGEMERGERESPONSE']._serialized_start=1712
-  _globals['_STAGEMERGERESPONSE']._serialized_end=1799
-  _globals['_LANDMERGEREQUEST']._serialized_start=1802
-  _globals['_LANDMERGEREQUEST']._serialized_end=1971
-  _globals['_LANDMERGERESPONSE']._serialized_start=1973
-  _globals['_LANDMERGERESPONSE']._serialized_end=1992
-  _globals['_REMOVEPLACEREQUEST']._serialized_start=1995
-  _globals['_REMOVEPLACEREQUEST']._serialized_end=2126
-  _globals['_REMOVEPLACERESPONSE']._serialized_start=2128
-  _globals['_REMOVEPLACERESPONSE']._serialized_end=2149
-  _globals['_WORKTREESERVICE']._serialized_start=2152
-  _globals['_WORKTREESERVICE']._serialized_end=2941
+  _globals['_LOCATEPLACEREQUEST']._serialized_start=505
+  _globals['_LOCATEPLACEREQUEST']._serialized_end=644
+  _globals['_LOCATEPLACERESPONSE']._serialized_start=646
+  _globals['_LOCATEPLACERESPONSE']._serialized_end=760
+  _globals['_PREPAREPLACEREQUEST']._serialized_start=763
+  _globals['_PREPAREPLACEREQUEST']._serialized_end=907
+  _globals['_PREPAREPLACERESPONSE']._serialized_start=909
+  _globals['_PREPAREPLACERESPONSE']._serialized_end=1008
+  _globals['_COMMITWORKREQUEST']._serialized_start=1011
+  _globals['_COMMITWORKREQUEST']._serialized_end=1185
+  _globals['_COMMITWORKRESPONSE']._serialized_start=1187
+  _globals['_COMMITWORKRESPONSE']._serialized_end=1254
+  _globals['_DIFFWORKREQUEST']._serialized_start=1257
+  _globals['_DIFFWORKREQUEST']._serialized_end=1403
+  _globals['_DIFFWORKRESPONSE']._serialized_start=1405
+  _globals['_DIFFWORKRESPONSE']._serialized_end=1438
+  _globals['_BRINGINTARGETREQUEST']._serialized_start=1440
+  _globals['_BRINGINTARGETREQUEST']._serialized_end=1556
+  _globals['_BRINGINTARGETRESPONSE']._serialized_start=1558
+  _globals['_BRINGINTARGETRESPONSE']._serialized_end=1614
+  _globals['_STAGEMERGEREQUEST']._serialized_start=1617
+  _globals['_STAGEMERGEREQUEST']._serialized_end=1747
+  _globals['_STAGEMERGERESPONSE']._serialized_start=1749
+  _globals['_STAGEMERGERESPONSE']._serialized_end=1836
+  _globals['_LANDMERGEREQUEST']._serialized_start=1839
+  _globals['_LANDMERGEREQUEST']._serialized_end=2008
+  _globals['_LANDMERGERESPONSE']._serialized_start=2010
+  _globals['_LANDMERGERESPONSE']._serialized_end=2029
+  _globals['_REMOVEPLACEREQUEST']._serialized_start=2032
+  _globals['_REMOVEPLACEREQUEST']._serialized_end=2163
+  _globals['_REMOVEPLACERESPONSE']._serialized_start=2165
+  _globals['_REMOVEPLACERESPONSE']._serialized_end=2186
+  _globals['_WORKTREESERVICE']._serialized_start=2189
+  _globals['_WORKTREESERVICE']._serialized_end=2978
 # @@protoc_insertion_point(module_scope)

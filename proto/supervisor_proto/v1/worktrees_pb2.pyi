@@ -132,6 +132,7 @@ class LocatePlaceRequest(_message.Message):
     BASE_FIELD_NUMBER: _builtins.int
     IN_PLACE_FIELD_NUMBER: _builtins.int
     WORKTREES_FIELD_NUMBER: _builtins.int
+    PROTECT_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """Empty for HEAD."""
     in_place: _builtins.bool
@@ -139,6 +140,10 @@ class LocatePlaceRequest(_message.Message):
     """Where worktrees go."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def protect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns as in .gitignore. INVALID_ARGUMENT if one is not."""
+
     def __init__(
         self,
         *,
@@ -146,10 +151,11 @@ class LocatePlaceRequest(_message.Message):
         base: _builtins.str = ...,
         in_place: _builtins.bool = ...,
         worktrees: _builtins.str = ...,
+        protect: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "in_place", b"in_place", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "in_place", b"in_place", "protect", b"protect", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -162,6 +168,7 @@ class LocatePlaceResponse(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
     DIRTY_FIELD_NUMBER: _builtins.int
+    UNMATCHED_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
     """Of the root, below the top of the repository."""
     dirty: _builtins.bool
@@ -170,16 +177,21 @@ class LocatePlaceResponse(_message.Message):
     def place(self) -> Global___Place:
         """With `repository`, `target` and `base`. Its `worktree` is the request's `worktrees`, with links resolved."""
 
+    @_builtins.property
+    def unmatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The patterns that match no tracked file, as a mistyped one does."""
+
     def __init__(
         self,
         *,
         place: Global___Place | None = ...,
         prefix: _builtins.str = ...,
         dirty: _builtins.bool = ...,
+        unmatched: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dirty", b"dirty", "place", b"place", "prefix", b"prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dirty", b"dirty", "place", b"place", "prefix", b"prefix", "unmatched", b"unmatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from supervisor_agents.tools.worktrees.checkout import Checkout
-from supervisor_agents.tools.worktrees.work import Work, patterns
+from supervisor_agents.tools.worktrees.work import Work, patterns, protected
 from supervisor_proto.runtime.errors import BadRoot, InvalidArgument, WrongStatus
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as api
@@ -24,6 +24,14 @@ def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
         git.text("rev-parse", "--show-toplevel"),
         git.text("rev-parse", "--show-prefix"),
     )
+    if request.protect:
+        tracked = list(map(os.fsdecode, git.paths("ls-files", "--full-name", ":/")))
+        # With the `!` taken off, an exception too must name something.
+        found.unmatched.extend(
+            each
+            for each in request.protect
+            if not any(protected([each, each.removeprefix("!")], found.prefix, tracked))
+        )
     if request.in_place:
         return found
     name = request.base or "HEAD"

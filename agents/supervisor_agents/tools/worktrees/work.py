@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -37,6 +37,12 @@ def patterns(lines: Iterable[str]) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines(line.strip().removeprefix("./") for line in lines)
     except ValueError as error:
         raise InvalidArgument(f"A pattern is not valid: {one_line(str(error))}. Write it as in .gitignore.") from None
+
+
+def protected(lines: Iterable[str], prefix: str, paths: Iterable[str]) -> Iterator[str]:
+    """A pattern may be written from the top of the repository, or from the job's root, which is `prefix` below it."""
+    matches = patterns(lines).match_file
+    return (path for path in paths if matches(path) or matches(path.removeprefix(prefix)))
 
 
 class Work:
@@ -121,13 +127,10 @@ class Work:
         ]
         changes = Changes(tree=tree, files=files[: limits.GIT_PATHS], file_count=len(files))
         changes.tests.extend([each for each in files if _TEST_PATH.search(each.path)][: limits.GIT_PATHS])
-        # A pattern may be written from the top of the repository or from the job's root.
-        protected, prefix = patterns(protect), os.path.relpath(self.place.root, self.place.worktree) + "/"
-        paths = [each.path for each in files]
+        paths, prefix = [each.path for each in files], os.path.relpath(self.place.root, self.place.worktree) + "/"
         # Ignore rules of the agent's own hide nothing from the patterns.
         paths += strays if any(path.endswith(".gitignore") for path in [*paths, *strays]) else []
-        matching = [path for path in paths if any(map(protected.match_file, {path, path.removeprefix(prefix)}))]
-        changes.protected.extend(matching[: limits.GIT_PATHS])
+        changes.protected.extend(list(protected(protect, prefix, paths))[: limits.GIT_PATHS])
         changes.strays.extend(strays[: limits.GIT_PATHS])
         for line in self.git.paths("diff-tree", *_PLAIN_DIFF, "--numstat", self.place.base, tree):
             added, removed = (int(count) if count.isdigit() else 0 for count in line.split(b"\t")[:2])
