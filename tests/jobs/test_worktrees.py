@@ -1,3 +1,5 @@
+import shlex
+import shutil
 from pathlib import Path
 
 from supervisor_agents.scripted.script import Reply
@@ -171,6 +173,23 @@ def test_a_rebase_does_not_pass_off_a_stopped_agent_as_finished(jobs):
 
     rebased = jobs.settled(job)
     assert (rebased["status"], rebased["git"]["changed"]) == ("unverified", ["add.py"])
+
+
+def test_a_job_whose_worktree_was_deleted_says_how_to_bring_it_back(jobs):
+    world = jobs.world
+    job = verified(jobs)
+    shutil.rmtree(job["worktree"])
+    refusal = world.refusal("job", "merge", job["job_id"])
+    jobs.verb("reply", job, "Look again.")
+    reason = jobs.settled(job)["reason"]
+    assert reason in refusal
+
+    world.git(*shlex.split(reason.partition(": git ")[2]))
+    world.model.play("It is right.")
+    jobs.verb("resume", job)
+
+    assert jobs.settled(job)["status"] == "verified"
+    assert jobs.verb("merge", job)["status"] == "merged"
 
 
 def test_a_kernel_that_dies_in_a_merge_leaves_it_whole_or_not_begun(own_jobs):

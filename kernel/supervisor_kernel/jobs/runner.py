@@ -16,8 +16,8 @@ from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.errors import SupervisorError, WrongStatus
-from supervisor_proto.runtime.job_status import passed
+from supervisor_proto.runtime.errors import BadRoot, SupervisorError, WrongStatus
+from supervisor_proto.runtime.job_status import describe_lost_worktree, passed
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as git
@@ -85,6 +85,8 @@ class Runner:
                 if not isinstance(error, SupervisorError):
                     log.exception("job %s failed at %s", self._job_id, step.name)
                     error = SupervisorError(f"Internal error ({type(error).__name__}). See {self._parts.paths.log}.")
+                elif isinstance(error, BadRoot) and job.place.branch:
+                    error = WrongStatus(describe_lost_worktree(job.place))
                 await self._note(fault=one_line(Secrets(self._environment).redact(str(error)), 600))
 
     async def _do(self, step: Step, job: Job) -> None:

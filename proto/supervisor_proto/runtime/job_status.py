@@ -1,7 +1,10 @@
 """Job statuses by their short names, and what the kernel and its clients both say of a job."""
 
+import shlex
+
 from supervisor_proto.runtime.usage import excess
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need
+from supervisor_proto.v1.worktrees_pb2 import Place
 
 QUEUED = JobStatus.JOB_STATUS_QUEUED
 RUNNING = JobStatus.JOB_STATUS_RUNNING
@@ -24,6 +27,11 @@ def passed(run: CommandRun) -> bool:
 
 def describe_failure(run: CommandRun) -> str:
     return f"exited with code {run.exit_code}" if run.HasField("exit_code") else "timed out"
+
+
+def describe_lost_worktree(place: Place) -> str:
+    command = shlex.join(["git", "-C", place.repository, "worktree", "add", "--force", place.worktree, place.branch])
+    return f"The job's worktree is gone. Bring it back with: {command}"
 
 
 def next_command(job: Job) -> str:

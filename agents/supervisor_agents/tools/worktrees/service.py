@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 from supervisor_agents.tools.worktrees import merging, places
 from supervisor_agents.tools.worktrees.work import Work
 from supervisor_proto.runtime.errors import WrongStatus
+from supervisor_proto.runtime.job_status import describe_lost_worktree
 from supervisor_proto.runtime.serving import Context
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.tool_host_pb2 import Workspace
@@ -66,6 +67,8 @@ class Worktrees(WorktreeServiceServicer):
                 try:
                     if (work := Work(request.workspace, request.place)).git.folder.exists():
                         merging.unstage(work)
+                    elif request.place.branch and change not in (places.prepare, places.remove):
+                        raise WrongStatus(describe_lost_worktree(request.place))
                     return change(request)
                 except OSError as error:
                     raise WrongStatus(f"Cannot use {error.filename}: {error.strerror}.") from None
