@@ -39,6 +39,17 @@ def test_the_routes_give_what_the_commands_print(server, fleet):
     assert server.get("/v1/status?task=nobody") == []
 
 
+def test_a_lane_keeps_its_history_however_much_its_neighbours_do(server, fleet):
+    for lane in ("early", "late"):
+        fleet.start(lane, "true").finish()
+
+    history = server.get(f"/v1/lane?task={fleet.task}&lane=early")
+    newest = fleet.world.client.read_events(task=fleet.task, lane="early", last=1)
+
+    assert moves(history) == [("early", None, "RUNNING"), ("early", "RUNNING", "DONE")]
+    assert [event.seq for event in newest] == [history["events"][-1]["seq"]]
+
+
 def test_a_wait_reports_each_transition_once_and_says_when_its_cursor_is_foreign(server, fleet):
     slot = fleet.detach("a")
     fleet.detach("b", GATED)

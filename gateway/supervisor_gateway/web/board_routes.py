@@ -37,13 +37,11 @@ class BoardRoutes:
     def _lane(self, request: web.Request) -> Json:
         task, lane = (query.name(request, key, required=True) for key in ("task", "lane"))
         runs = self._client.lanes.ListRuns(api.ListRunsRequest(task=task, lane=lane)).runs
-        events = [
-            each for each in self._client.read_events(task=task, last=limits.HTTP_EVENTS_MAX) if each.lane == lane
-        ]
+        events = self._client.read_events(task=task, lane=lane, last=limits.HTTP_EVENTS)
         return {
             "task": task,
             "runs": [lane_json(run, _now_ms()) for run in runs],
-            "events": [event_json(event) for event in events[-limits.HTTP_EVENTS :]],
+            "events": [event_json(event) for event in events],
         }
 
     def _events(self, request: web.Request) -> list[Json]:

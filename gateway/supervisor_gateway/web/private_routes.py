@@ -14,7 +14,6 @@ from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.connection import Stream
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
-from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceStub
 from supervisor_proto.v1.sessions_pb2 import ReadLogRequest, ReadLogResponse
 
 
@@ -32,7 +31,7 @@ class PrivateRoutes:
 
     def _inbox(self, request: web.Request) -> list[Json]:
         hidden = {} if self._token.is_given(request) else {"detail": None}
-        items = self._client.stub(InboxServiceStub).ListInbox(ListInboxRequest()).items
+        items = self._client.inbox.ListInbox(ListInboxRequest()).items
         return [to_json(item) | hidden for item in items]
 
     def _session(self, request: web.Request) -> Json:

@@ -15,9 +15,9 @@ class EventService(EventServiceServicer):
     async def ReadEvents(self, request: ReadEventsRequest, context: Context) -> AsyncIterator[ReadEventsResponse]:
         after_seq = request.after_seq
         if request.last:
-            after_seq = max(after_seq, store.seq_before_last(self._db.read, request.task, request.last))
+            after_seq = max(after_seq, store.seq_before_last(self._db.read, request.task, request.last, request.lane))
         while True:
-            look = partial(store.page, task=request.task, after_seq=after_seq)
+            look = partial(store.page, task=request.task, after_seq=after_seq, lane=request.lane)
             events = await self._db.until(store.TOPIC, look) if request.follow else look(self._db.read)
             if not events:
                 return

@@ -7,6 +7,7 @@ TOPIC = "events"
 
 _COLUMNS = ("seq", "at_ms", "kind", "subject", "task", "lane", "from_status", "to_status", "detail")
 _PAGE = 1000
+_OF_LANE = "? IN ('', lane)"
 
 
 def append(tx: Tx, event: Event) -> None:
@@ -15,14 +16,14 @@ def append(tx: Tx, event: Event) -> None:
     tx.topics.add(TOPIC)
 
 
-def page(db: Reader, task: str, after_seq: int) -> list[Event]:
-    sql = f"SELECT * FROM events WHERE {of_task(task)} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
-    return [Event(**dict(zip(_COLUMNS, row, strict=True))) for row in db.rows(sql, task, after_seq)]
+def page(db: Reader, task: str, after_seq: int, lane: str = "") -> list[Event]:
+    sql = f"SELECT * FROM events WHERE {of_task(task)} AND {_OF_LANE} AND seq > ? ORDER BY seq LIMIT {_PAGE}"
+    return [Event(**dict(zip(_COLUMNS, row, strict=True))) for row in db.rows(sql, task, lane, after_seq)]
 
 
-def seq_before_last(db: Reader, task: str, count: int) -> int:
-    sql = f"SELECT seq FROM events WHERE {of_task(task)} ORDER BY seq DESC LIMIT 1 OFFSET ?"
-    return db.value(sql, task, count) or 0
+def seq_before_last(db: Reader, task: str, count: int, lane: str = "") -> int:
+    sql = f"SELECT seq FROM events WHERE {of_task(task)} AND {_OF_LANE} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    return db.value(sql, task, lane, count) or 0
 
 
 def of_task(task: str) -> str:

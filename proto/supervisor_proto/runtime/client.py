@@ -209,9 +209,9 @@ class Client:
         return Feed(self.sessions.ReadLog(request), lambda response: response.entries, advance)
 
     def read_events(
-        self, *, task: str = "", after_seq: int = 0, last: int = 0, follow: bool = False
+        self, *, task: str = "", lane: str = "", after_seq: int = 0, last: int = 0, follow: bool = False
     ) -> Feed[events_pb2.Event]:
-        request = events_pb2.ReadEventsRequest(task=task, after_seq=after_seq, last=last, follow=follow)
+        request = events_pb2.ReadEventsRequest(task=task, lane=lane, after_seq=after_seq, last=last, follow=follow)
 
         def advance(event: events_pb2.Event) -> None:
             request.after_seq, request.last = event.seq, 0

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/events.proto\x12\x13supervisor_proto.v1\"\x96\x01\n\x05\x45vent\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\r\n\x05\x61t_ms\x18\x02 \x01(\x03\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0c\n\x04task\x18\x05 \x01(\t\x12\x0c\n\x04lane\x18\x06 \x01(\t\x12\x13\n\x0b\x66rom_status\x18\x07 \x01(\t\x12\x11\n\tto_status\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\t \x01(\t\"R\n\x11ReadEventsRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x11\n\tafter_seq\x18\x02 \x01(\x04\x12\x0c\n\x04last\x18\x03 \x01(\r\x12\x0e\n\x06\x66ollow\x18\x04 \x01(\x08\"@\n\x12ReadEventsResponse\x12*\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1a.supervisor_proto.v1.Event2o\n\x0c\x45ventService\x12_\n\nReadEvents\x12&.supervisor_proto.v1.ReadEventsRequest\x1a\'.supervisor_proto.v1.ReadEventsResponse0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/events.proto\x12\x13supervisor_proto.v1\"\x96\x01\n\x05\x45vent\x12\x0b\n\x03seq\x18\x01 \x01(\x04\x12\r\n\x05\x61t_ms\x18\x02 \x01(\x03\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x0f\n\x07subject\x18\x04 \x01(\t\x12\x0c\n\x04task\x18\x05 \x01(\t\x12\x0c\n\x04lane\x18\x06 \x01(\t\x12\x13\n\x0b\x66rom_status\x18\x07 \x01(\t\x12\x11\n\tto_status\x18\x08 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\t \x01(\t\"`\n\x11ReadEventsRequest\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x11\n\tafter_seq\x18\x02 \x01(\x04\x12\x0c\n\x04last\x18\x03 \x01(\r\x12\x0e\n\x06\x66ollow\x18\x04 \x01(\x08\x12\x0c\n\x04lane\x18\x05 \x01(\t\"@\n\x12ReadEventsResponse\x12*\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1a.supervisor_proto.v1.Event2o\n\x0c\x45ventService\x12_\n\nReadEvents\x12&.supervisor_proto.v1.ReadEventsRequest\x1a\'.supervisor_proto.v1.ReadEventsResponse0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,9 +34,9 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EVENT']._serialized_start=58
   _globals['_EVENT']._serialized_end=208
   _globals['_READEVENTSREQUEST']._serialized_start=210
-  _globals['_READEVENTSREQUEST']._serialized_end=292
-  _globals['_READEVENTSRESPONSE']._serialized_start=294
-  _globals['_READEVENTSRESPONSE']._serialized_end=358
-  _globals['_EVENTSERVICE']._serialized_start=360
-  _globals['_EVENTSERVICE']._serialized_end=471
+  _globals['_READEVENTSREQUEST']._serialized_end=306
+  _globals['_READEVENTSRESPONSE']._serialized_start=308
+  _globals['_READEVENTSRESPONSE']._serialized_end=372
+  _globals['_EVENTSERVICE']._serialized_start=374
+  _globals['_EVENTSERVICE']._serialized_end=485
 # @@protoc_insertion_point(module_scope)

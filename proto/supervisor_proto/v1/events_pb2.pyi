@@ -78,6 +78,7 @@ class ReadEventsRequest(_message.Message):
     AFTER_SEQ_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
+    LANE_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     """Only this task's events."""
     after_seq: _builtins.int
@@ -85,6 +86,8 @@ class ReadEventsRequest(_message.Message):
     """If not zero, start with at most this many of the newest events."""
     follow: _builtins.bool
     """Keep the stream open for new events."""
+    lane: _builtins.str
+    """Only the events of the lane of this name."""
     def __init__(
         self,
         *,
@@ -92,10 +95,11 @@ class ReadEventsRequest(_message.Message):
         after_seq: _builtins.int = ...,
         last: _builtins.int = ...,
         follow: _builtins.bool = ...,
+        lane: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "follow", b"follow", "last", b"last", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "follow", b"follow", "lane", b"lane", "last", b"last", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
