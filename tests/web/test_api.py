@@ -70,6 +70,16 @@ def test_a_wait_reports_each_transition_once_and_says_when_its_cursor_is_foreign
     assert foreign["gap"] and foreign["cursor"] < 2**40
 
 
+def test_a_wait_wakes_for_a_stall_by_the_budget_that_the_board_uses(warm, fleet):
+    server = Server(warm).start(STALL_AFTER="0.5")
+    fleet.detach("a")
+    admitted = server.get(f"/v1/events?task={fleet.task}")[0]["seq"]
+
+    woken = server.get(f"/v1/wait?task={fleet.task}&cursor={admitted}")
+
+    assert moves(woken) == [("a", "RUNNING", "STALLED")]
+
+
 def test_waits_past_the_cap_are_told_to_retry_and_sigterm_drains_the_rest(warm, fleet):
     server = Server(warm).start(WAIT_CAP="2")
     wait = f"/v1/wait?task={fleet.task}&cursor=1"

@@ -83,14 +83,16 @@ def test_ensure_starts_one_server_that_keeps_nothing_of_the_shell(warm):
     assert "Nothing serves" in warm.run("agents", "--ensure", env=server.env | probing).stderr
     assert is_free(server.port)
 
+    hasty = server.env | {"AGENT_SWITCHBOARD_STALL_AFTER": "1"}
     racing = [
-        warm.start("status", "--json", env=server.env | {"AGENT_SWITCHBOARD_ENSURE": "1"}),
-        warm.start("serve", "--ensure", "--json", env=server.env),
+        warm.start("status", "--json", env=hasty | {"AGENT_SWITCHBOARD_ENSURE": "1"}),
+        warm.start("serve", "--ensure", "--json", env=hasty),
     ]
 
     assert [command.finish().stderr for command in racing] == ["", ""]
     process = psutil.Process(server.get("/v1/health")["pid"])
     assert KEY not in process.environ().values() and process.cwd() == "/"
+    assert "AGENT_SWITCHBOARD_STALL_AFTER" not in process.environ()
     assert warm.json("serve", "--ensure", env=server.env | probing) == {"url": server.url, "started": False}
 
 

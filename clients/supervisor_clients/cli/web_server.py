@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _MODULE = "supervisor_gateway.web"
 # Where the agents keep their files. With the switchboard's own variables, it is all that the server needs of a shell.
 _AGENT_HOMES = {"CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_DATA_HOME"}
+# Set for one `status`, these must not go on to overrule every lane's own.
+_SILENCE_BUDGETS = ("AGENT_SWITCHBOARD_STALL_", "AGENT_SWITCHBOARD_QUIET_")
 
 host_option = click.option("--host", metavar="H", help="Default: $AGENT_SWITCHBOARD_HOST, else 127.0.0.1.")
 port_option = click.option(
@@ -42,7 +44,7 @@ def start_server(address: "WebAddress") -> bool:
     settings = {
         name: value
         for name, value in os.environ.items()
-        if name in _AGENT_HOMES or name.startswith("AGENT_SWITCHBOARD_")
+        if name in _AGENT_HOMES or (name.startswith("AGENT_SWITCHBOARD_") and not name.startswith(_SILENCE_BUDGETS))
     }
     paths.create_folder()
     daemon.launch(paths, "web server", _MODULE, settings | address.variables)

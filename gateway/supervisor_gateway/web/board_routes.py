@@ -58,6 +58,7 @@ class BoardRoutes:
             lanes=query.lanes(request),
             cursor=query.number(request, "cursor"),
             mode=api.WAIT_MODE_ANY_TRANSITION,
+            budgets=board.configured_budgets(),
             deadline_ms=_now_ms() + query.timeout_ms(request, limits.HTTP_WAIT_MS),
         )
         if not asked.HasField("cursor"):
