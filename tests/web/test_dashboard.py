@@ -52,6 +52,15 @@ def test_a_killed_lane_changes_with_no_reload_and_opens_to_its_history(own_serve
     expect(page).to_have_title("Agent Supervisor")
 
 
+def test_a_stalled_lane_offers_its_command_once(server, fleet, page):
+    fleet.start("a", "sleep", "600", flags=["--detach"], env={"AGENT_SWITCHBOARD_STALL_AFTER": "0.2"}).finish()
+    page.goto(f"{server.url}/#task={fleet.task}&lane=a")
+    tail = f"switchboard tail --task={fleet.task} --lane=a"
+
+    expect(page.locator("#inbox")).to_contain_text(tail)
+    expect(page.locator("#drawer .command")).to_have_text([tail])
+
+
 def test_it_says_when_it_has_lost_the_server_and_rides_out_a_restart_of_both(own_server, own_fleet, page):
     fleet, world = own_fleet, own_fleet.world
     slot = fleet.detach("a")
@@ -63,6 +72,7 @@ def test_it_says_when_it_has_lost_the_server_and_rides_out_a_restart_of_both(own
 
     kill(own_server.command.process.pid)
     expect(page.get_by_role("dialog")).to_contain_text("Lost the server.")
+    expect(page.locator("#trouble .command")).to_have_text(f"switchboard serve --ensure --port {own_server.port}")
     expect(page).to_have_title("(offline) Agent Supervisor")
     world.kill("kernel")
     kill(slot["pid"])
@@ -90,7 +100,7 @@ def test_markup_in_a_label_an_argument_and_an_answer_stays_text(server, warm, pa
     page.goto(server.url)
     expect(page.locator("#agents").get_by_text(MARKUP)).to_be_visible()
     page.locator("#inbox a", has_text=warm.session).click()
-    expect(page.get_by_role("dialog")).to_contain_text("switchboard view")
+    expect(page.get_by_role("dialog")).to_contain_text(f"switchboard view --port {server.port}")
     page.goto(server.link())
     expect(page.locator("#inbox")).to_contain_text(MARKUP)
     page.locator("#inbox a", has_text=warm.session).click()

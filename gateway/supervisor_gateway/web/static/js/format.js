@@ -4,6 +4,7 @@ const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 const SHOWN_CHARS = 20_000;
+const DEFAULT_PORT = "17920";
 
 /** In its largest unit only, so that a calm board holds still. */
 export function age(seconds) {
@@ -41,5 +42,9 @@ export function clipped(text) {
 }
 
 export function shellLine(...words) {
-  return words.map((word) => (/^[\w.-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+  return words.map((word) => (/^[\w.=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
+
+/** A `switchboard` command that is about this page's server. */
+export const serverLine = (...words) =>
+  shellLine("switchboard", ...words, ...(location.port === DEFAULT_PORT ? [] : ["--port", location.port || "80"]));

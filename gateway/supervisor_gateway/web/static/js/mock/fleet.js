@@ -77,7 +77,7 @@ function need(name, minutes, next, more = {}) {
   return { ...item, detail: REASONS[state], next, since_ms: BEGAN_MS - minutes * 60_000, ...more };
 }
 
-const onLane = (verb, name) => `switchboard ${verb} --task ${laneNamed(name).task} --lane ${name}`;
+const onLane = (verb, name) => `switchboard ${verb} --task=${laneNamed(name).task} --lane=${name}`;
 
 export const inbox = [
   need("fix-login", 1, "agent-supervisor approval allow 7c41e09a", {

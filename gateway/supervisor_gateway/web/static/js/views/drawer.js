@@ -34,7 +34,8 @@ export function drawerView(state, update, close) {
 function commands({ opened: { task, lane, session }, inbox }, run) {
   const isAboutIt = (item) => (item.session ? item.session === session : item.task === task && item.lane === lane);
   const needed = (inbox ?? []).filter(isAboutIt).map((item) => item.next);
-  const tail = shellLine("switchboard", "tail", "--task", task, "--lane", lane);
+  // Spelled as the inbox spells it, so that it is shown once.
+  const tail = shellLine("switchboard", "tail", `--task=${task}`, `--lane=${lane}`);
   const lines = new Set([...needed, (run.log || run.session) && tail].filter(Boolean));
   return h("div.commands", null, [...lines].map(command));
 }

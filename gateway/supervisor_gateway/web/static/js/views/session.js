@@ -1,7 +1,7 @@
 // A session, opened: what its agent is saying now, then each attempt with claims and evidence side by side.
 
 import { h } from "../dom.js";
-import { age, clipped, clock, joined, usage } from "../format.js";
+import { age, clipped, clock, joined, serverLine, usage } from "../format.js";
 import { gitView, itemView } from "./entries.js";
 import { badge, chevron, command, facts } from "./parts.js";
 
@@ -12,7 +12,7 @@ export const ATTEMPTS_AT_ONCE = 10;
 export function sessionView({ session, timeline, sessionTrouble, attemptsShown }, update) {
   if (sessionTrouble?.status === NEEDS_TOKEN) {
     const why = "Prompts, arguments and answers are shown only in a browser that was opened with:";
-    return h("div.empty", null, h("p", null, why), command("switchboard view"));
+    return h("div.empty", null, h("p", null, why), command(serverLine("view")));
   }
   if (sessionTrouble?.lost === false) return h("p.empty", null, sessionTrouble.message);
   if (!session) return h("p.empty", null, "Loading…");

@@ -1,7 +1,7 @@
 // Whether what the page shows is current.
 
 import { h } from "../dom.js";
-import { clock } from "../format.js";
+import { clock, serverLine } from "../format.js";
 import { command } from "./parts.js";
 
 export function linkView({ trouble, seenMs, isMock }) {
@@ -17,7 +17,7 @@ export function troubleView({ trouble, seenMs }) {
     { "data-tone": "bad" },
     h("strong", null, trouble.lost ? "Lost the server." : trouble.message),
     h("span", null, seenMs && `This is how things stood at ${clock(seenMs)}. `, "Trying again."),
-    trouble.lost && command("switchboard serve --ensure"),
+    trouble.lost && command(serverLine("serve", "--ensure")),
   );
 }
 
