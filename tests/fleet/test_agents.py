@@ -74,7 +74,8 @@ def test_agents_nest_and_a_bridge_gives_its_channel_and_model(user):
     shown = user.run("agents", program="switchboard").stdout
     assert "\n  grok " in shown and shown.splitlines()[-1].startswith("running=")
     end(process)
-    assert forest_json(eventually(lambda: not (now := listing(user)).live and now))["counts"]["totals"] == {"live": 0}
+    emptied = forest_json(eventually(lambda: not (now := listing(user)).live and now))
+    assert emptied["counts"]["totals"] == {"claude": 0, "grok": 0, "cursor": 0, "live": 0}
     answer = user.json("agents", program="switchboard")
     (pair,) = [each for each in answer["ended"] if each["start"]["pid"] == process.pid]
     assert (pair["start"]["observed"], pair["end"]["ended_source"]) == ("live", "gone")

@@ -16,6 +16,8 @@ from supervisor_proto.v1.observer_pb2 import AgentNode, AgentStatus, EndedSource
 Json = dict[str, Any]
 
 WRAPPER_KIND = "agent_dispatch"
+# Scripts read these totals without asking whether they are there.
+_NONE_LIVE = {"claude": 0, "grok": 0, "cursor": 0}
 
 
 def process_id(pid: int, started_ms: int) -> str:
@@ -41,8 +43,9 @@ def forest_json(answer: ListAgentsResponse) -> Json:
         children: list[Json] = []
         open_lists[depth].append(node_json(node) | {"children": children})
         open_lists[depth + 1 :] = [children]
+    families = _NONE_LIVE | live_by_family(answer.live)
     counts = {
-        "totals": live_by_family(answer.live) | {"live": sum(node.kind != WRAPPER_KIND for node in answer.live)},
+        "totals": families | {"live": sum(families.values())},
         "grok_subagents": sum(node.kind == "grok-sub" for node in answer.live),
         "wrappers": sum(node.kind == WRAPPER_KIND for node in answer.live),
         "ended": len(answer.ended),
