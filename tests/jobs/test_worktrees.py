@@ -39,6 +39,7 @@ def test_work_that_no_commit_holds_is_named_and_never_cleaned_away(own_jobs):
 
     assert job["git"]["not_committed"] == ["app/", "lib/"] and "lacks app/, lib/" in job["reason"]
     assert "look first" in world.run("report").stdout
+    assert "lacks app/, lib/" in own_jobs.verb("merge", job)["reason"]
     assert "app/, lib/" in world.json("job", "clean")["kept"][job["name"]]
 
 

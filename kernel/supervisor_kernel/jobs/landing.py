@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from supervisor_kernel.jobs import ledger, store
+from supervisor_kernel.jobs import ledger, store, wording
 from supervisor_kernel.jobs.runner import command_run, environment_of, own_command, workspace_of
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime.crash_points import crash_point
@@ -112,7 +112,7 @@ class Landing:
             await asyncio.shield(self._git(lambda stub: stub.LandMerge(landing)))
         crash_point("after_merge")
         checked = " The check passed on the merged tree." if job.spec.check and is_new else ""
-        reason = f"It was merged into {job.place.target}, as {staged.merged_commit[:8]}.{checked}"
+        reason = f"It was merged into {job.place.target}, as {staged.merged_commit[:8]}.{checked}{wording.lacking(job)}"
         await self._db.write_when_possible(ledger.note, job.job_id, api.Job(status=MERGED, reason=reason))
         return api.MergeJobResponse(job=store.by_id(self._db.read, job.job_id))
 

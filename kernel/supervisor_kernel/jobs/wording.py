@@ -83,6 +83,10 @@ def success(job: Job) -> str:
         sentences.append("Nothing was changed.")
     if altered := [each.path for each in job.changes.tests if each.kind != CHANGE_KIND_ADDED]:
         sentences.append(f"Tests were changed or deleted: {some(altered)}.")
-    if job.changes.strays:
-        sentences.append(f"Its branch lacks {some(job.changes.strays)}, which the agent made and Git leaves out.")
-    return " ".join(sentences)
+    return " ".join(sentences) + lacking(job)
+
+
+def lacking(job: Job) -> str:
+    """A sentence to put after others, if the check saw work that no commit holds."""
+    strays = job.changes.strays
+    return f" Its branch lacks {some(strays)}, which the agent made and Git leaves out." if strays else ""
