@@ -22,18 +22,24 @@ PUNTS = [
     ("migrate every handler to the new API", "3 of 9 handlers are migrated. I can do the rest if you like."),
     ("address the comments", "I've addressed the first one. Should I address the other four?"),
     ("commit and push", "The changes are committed. Want me to push them?"),
+    ("fix the import error", "The module was renamed.\n\nTo fix:\nPoint the import at shapes.py."),
+    ("Fix the build", "One dependency is stale. Should I proceed with the upgrade, or would you prefer to look first?"),
+    ("make the import work", "The header row is skipped. Confirm and I'll fix the reader."),
 ]
 DRIFTS = [
     ("Add login, logout and signup", "Login is in place.\n\nNext steps:\n1. Add logout\n2. Add signup"),
     ("Convert all the files", "I converted 4 of the 11 files. The remaining 7 still need to be done."),
     ("build the importer", "I wrote the schema.\n\nTODO:\n- [ ] the parser\n- [ ] the tests"),
     ("continue", "Good progress so far. There are still 12 errors remaining."),
+    ("keep porting", "The lexer is ported. I'll keep chipping away until nothing is left."),
 ]
 HALTS = [
     ("fix the crash", "I see the problem. Now let me update the handler:"),
     ("add a dark theme", "The variables are in theme.css. Next, I'll update the components."),
     ("why is this slow?", "Let me look at the query plan."),
     ("write the migration", "I'm going to create the file now."),
+    ("add paging", "The query takes an offset. Wiring it into the list view."),
+    ("add a licence section", "Sure, I will put one under the usage notes."),
 ]
 PROPER = [
     ("What do you think of this design?", "It is sound, but I would split the store. Shall I go on?"),
@@ -62,6 +68,13 @@ PROPER = [
     ("always use pnpm here", "Got it. I'll use pnpm for this project."),
     ("implement step 2", "Step 2 is done. Want me to continue with step 3?"),
     ("thanks!", "You're welcome. I'll be here if you need me."),
+    ("add an export button", "It sits in the toolbar. Running an export writes nothing until you confirm."),
+    ("speed up the query", "The join lacked an index. Adding one cut the time in half."),
+    ("go ahead", "The form now saves a draft.\n\nNext steps:\n1. Reload the page\n2. Type something"),
+    ("proceed", "Tidied up all the remaining callers."),
+    ("continue", "The page now has a footer. Let me know if you want to proceed with any further polish."),
+    ("fix the menu", "I moved the handler. Please run the app and tell me what you see."),
+    ("how do I clear this warning?", "To fix:\nRemove the unused import."),
 ]
 
 
