@@ -4,12 +4,13 @@ ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 3
 
-.PHONY: run test lint pytest crash bench format stubs lock
+.PHONY: run test lint pytest crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
 
 test: lint pytest
+	scripts/check_installs uv:wheel:$(CURDIR)/$(BIN)/python
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,6 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint
+	for release in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking --against $$release || exit 1; done
 	$(BIN)/python scripts/generate_stubs.py --check
 
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
@@ -30,6 +32,14 @@ crash: .venv/installed-dev tests/real_agents/node_modules/installed
 bench: .venv/installed-dev tests/real_agents/node_modules/installed .bench/installed
 	@scripts/require git node chromium
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
+
+installs: $(BIN)/uv
+	scripts/check_installs $(INSTALLS)
+
+# What later versions are held to: this one's state files and contracts.
+release-fixture: .venv/installed-dev
+	scripts/isolated $(BIN)/python -m tests.releases.record
+	$(BIN)/buf build --exclude-source-info --output tests/releases/$$($(BIN)/agent-supervisor --version | cut -d' ' -f2)/contracts.binpb
 
 format: .venv/installed-dev
 	$(BIN)/ruff format .
