@@ -51,7 +51,13 @@ def run_lane(paths: StatePaths, request: AdmitLaneRequest, argv: Sequence[str], 
     if log is not None:
         os.dup2(log, 2)
     os.set_inheritable(gate_key, True)
-    arguments = [str(worker), str(gate_key), lane.run_id, str(paths.exit_record(lane.run_id))]
+    arguments = [
+        str(worker),
+        str(gate_key),
+        lane.run_id,
+        str(paths.exit_record(lane.run_id)),
+        str(paths.lock("kernel")),
+    ]
     variables = {OUTLIVES_ATTEMPT: "lane", shim.IMPORT_PATH: os.pathsep.join(sys.path)}
     os.execve(sys.executable, [sys.executable, "-I", "-S", shim.__file__, *arguments], variables)
 

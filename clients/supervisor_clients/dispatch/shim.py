@@ -1,9 +1,10 @@
-"""The resident wrapper of a lane: python -I -S shim.py WORKER_PID GATE_FD RUN_ID RECORD_PATH
+"""The resident wrapper of a lane: python -I -S shim.py WORKER_PID GATE_FD RUN_ID RECORD_PATH KERNEL_LOCK
 
 It is the worker's parent, and starts with every signal blocked. It opens the gate, passes signals on, records the exit
 and then ends as the worker did. There is one for each lane, so it imports next to nothing.
 """
 
+import fcntl
 import os
 import resource
 import sys
@@ -118,9 +119,22 @@ def _write_record(path: str, room: int | None, run_id: str, exit_code: int, kill
     text = f'{{"run_id": "{run_id}", "exit_code": {exit_code}, "signal": {killer}, "ended_ms": {ended_ms}}}\n'
     file = os.open(path + ".new", os.O_WRONLY | os.O_CREAT, 0o600) if room is None else room
     os.pwrite(file, text.encode(), 0)
-    os.fsync(file)
+    # A running kernel puts the exit on disk itself as soon as we are gone. Syncing first would only keep it waiting.
+    is_alone = not _is_locked(sys.argv[5])
+    if is_alone:
+        os.fsync(file)
     os.rename(path + ".new", path)
-    os.fsync(os.open(os.path.dirname(path), os.O_RDONLY))
+    if is_alone:
+        os.fsync(os.open(os.path.dirname(path), os.O_RDONLY))
+
+
+def _is_locked(path: str) -> bool:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 if __name__ == "__main__":

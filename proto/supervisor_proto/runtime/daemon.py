@@ -128,7 +128,7 @@ def _raise_descriptor_limit() -> None:
 def _take_lock(paths: StatePaths, name: str) -> None:
     """Held until the process ends. Without it a second server would silently take over the socket's path."""
     try:
-        lock = os.open(paths.folder / f"{name}.lock", os.O_CREAT | os.O_RDWR, 0o600)
+        lock = os.open(paths.lock(name), os.O_CREAT | os.O_RDWR, 0o600)
     except OSError as error:
         raise BadStateFile(f"Cannot use {error.filename}: {error.strerror}. Choose another --state.") from None
     deadline = time.monotonic() + _PREDECESSOR_TIMEOUT_S

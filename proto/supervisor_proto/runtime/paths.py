@@ -44,6 +44,10 @@ class StatePaths:
     def spool(self) -> Path:
         return self.folder / "spool"
 
+    def lock(self, name: str) -> Path:
+        """Held by the server of this name for as long as it runs."""
+        return self.folder / f"{name}.lock"
+
     def exit_record(self, run_id: str) -> Path:
         return self.spool / f"{run_id}.json"
 
