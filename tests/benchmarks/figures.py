@@ -14,6 +14,7 @@ from supervisor_agents.scripted.server import ScriptedModel
 from tests.support.world import World
 
 PEERS = Path(__file__).with_name("peers")
+ISOLATION = "AGENT_SUPERVISOR_ISOLATION"
 INSTALLED = Path(__file__).resolve().parents[2] / ".bench"
 
 
@@ -42,7 +43,7 @@ def user():
         tempfile.TemporaryDirectory(prefix="bench-") as folder,
         ScriptedModel() as model,
         World(Path(folder), model) as world,
-        mock.patch.dict(os.environ, world.env, clear=True),
+        mock.patch.dict(os.environ, world.env | {ISOLATION: os.environ[ISOLATION]}, clear=True),
     ):
         world.run("kernel", "start")
         yield world
@@ -66,9 +67,7 @@ def timed(work, *args, **options):
 
 
 def cold(world, *command, stdin=b""):
-    return timed(
-        subprocess.run, command, env=world.env, cwd=world.root, input=stdin, stdout=subprocess.DEVNULL, check=True
-    )
+    return timed(subprocess.run, command, env=world.env, cwd=world.root, input=stdin, capture_output=True, check=True)
 
 
 def server(world, *command):
