@@ -18,7 +18,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint
-	for release in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking --against $$release || exit 1; done
+	$(BIN)/buf build --output .venv/contracts.binpb
+	for old in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking .venv/contracts.binpb --against $$old || exit 1; done
 	$(BIN)/python scripts/generate_stubs.py --check
 
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed

@@ -58,7 +58,7 @@ def while_alive(lane: Lane, looked_awake_ms: int, budgets: SilenceBudgets) -> Fi
         return Finding(board.QUIET, f"{silent} {format_duration(quiet_ms)}. That is a warning, not a failure.")
     if doing.open_tool:
         return Finding(board.WORKING_TOOL, f"A call of {doing.last_tool or 'a tool'} is open.")
-    return Finding(board.RUNNING, f"The worker is alive, and {_SOURCES[seen.source]} grew lately.")
+    return Finding(board.RUNNING, f"The worker is alive and not yet quiet, going by {_SOURCES[seen.source]}.")
 
 
 def once_gone(lane: Lane, record: bytes | None) -> Finding:

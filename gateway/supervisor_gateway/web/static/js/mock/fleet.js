@@ -3,7 +3,7 @@
 export const BEGAN_MS = Date.now();
 
 const REASONS = {
-  RUNNING: "The worker is alive, and its transcript grew lately.",
+  RUNNING: "The worker is alive and not yet quiet, going by its transcript.",
   WORKING_TOOL: "A call of Bash is open.",
   WAITING_INPUT: "An approval is waiting.",
   QUIET: "Its transcript has not grown for 6m 10s. That is a warning, not a failure.",
