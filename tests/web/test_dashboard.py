@@ -52,9 +52,10 @@ def test_a_killed_lane_changes_with_no_reload_and_opens_to_its_history(own_serve
     expect(page).to_have_title("Agent Supervisor")
 
 
-def test_a_stalled_lane_offers_its_command_once(server, fleet, page):
+def test_a_stalled_lane_offers_its_command_once(own_server, own_fleet, page):
+    fleet = own_fleet
     fleet.start("a", "sleep", "600", flags=["--detach"], env={"AGENT_SWITCHBOARD_STALL_AFTER": "0.2"}).finish()
-    page.goto(f"{server.url}/#task={fleet.task}&lane=a")
+    page.goto(f"{own_server.url}/#task={fleet.task}&lane=a")
     tail = f"switchboard tail --task={fleet.task} --lane=a"
 
     expect(page.locator("#inbox")).to_contain_text(tail)

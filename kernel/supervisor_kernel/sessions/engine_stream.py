@@ -146,7 +146,10 @@ class EngineStream:
 
     def _answer(self, ask_id: int, working: Coroutine[Any, Any, Answer]) -> None:
         def send(task: asyncio.Task[Answer]) -> None:
-            if not task.cancelled() and not task.exception():
+            if task.cancelled() or task.exception():
+                return
+            # A stop cancels the children first. Told of that, the engine would call its model once more.
+            if not store.get_attempt(self._db.read, self._attempt_id).stop_reason:
                 task.result().ask_id = ask_id
                 self._outbox.send(RunRequest(answer=task.result()))
 
