@@ -45,7 +45,8 @@ def choose_model(settings: JudgeSettings, environment: Environment, runtime: str
     if settings.base_url:
         return _endpoint(settings, variables)
     if runtime not in _PROGRAMS:
-        raise NoModel(f"No model is configured for the judge. {_NAME_AN_ENDPOINT}")
+        only = "It can ask a model only in a plugin's session, through that agent's own CLI"
+        raise NoModel(f"No model is configured for the judge. {only}. {_NAME_AN_ENDPOINT}")
     folders = [folder for folder in variables.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
     if not (program := shutil.which(_PROGRAMS[runtime], path=os.pathsep.join(folders))):
         raise NoModel(f"`{_PROGRAMS[runtime]}` is not on PATH. Put it there, or: {_NAME_AN_ENDPOINT}")
