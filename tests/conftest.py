@@ -1,11 +1,14 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
-from supervisor_agents.scripted.server import ScriptedModel
-from supervisor_proto.runtime.client import Client
-
+# Before gRPC is loaded. A terminal is started by a fork, in which gRPC would restart its threads, and they can abort.
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
 pytest.register_assert_rewrite("tests.support")
 
+from supervisor_agents.scripted.server import ScriptedModel  # noqa: E402
+from supervisor_proto.runtime.client import Client  # noqa: E402
 from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.jobs import Jobs  # noqa: E402
 from tests.support.world import World  # noqa: E402
