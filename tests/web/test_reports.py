@@ -5,7 +5,13 @@ from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
 from tests.support.transcripts import end, note_claude_session, script, spawn
 from tests.support.web import Server, free_port, lstart
-from tests.support.world import calling
+from tests.support.world import PATIENCE_S, calling, eventually
+
+# By default a report is given up after a second, and Claude Code cancels the last one soon after.
+PATIENT = {
+    "AGENT_SWITCHBOARD_REPORT_TIMEOUT": str(PATIENCE_S),
+    "CLAUDE_CODE_SESSIONEND_HOOKS_TIMEOUT_MS": str(PATIENCE_S * 1000),
+}
 
 
 def test_a_report_must_match_a_live_process(server, warm):
@@ -46,11 +52,14 @@ def test_the_real_claude_code_reports_its_session_and_its_subagent(server, warm)
     task = {"description": "Look", "prompt": "Find the quince.", "subagent_type": "general-purpose"}
     warm.model.play(calling("Agent", run_in_background=False, **task), Reply(text="Done.", repeat=True))
     plugin = files("supervisor_clients.plugins") / "claude-code"
-    env = server.env | {"AGENT_SUPERVISOR_JUDGE": "offline"}
+    env = server.env | PATIENT | {"AGENT_SUPERVISOR_JUDGE": "offline"}
 
     claude = warm.start("-p", "Go.", "--plugin-dir", plugin, program=warm.bin / "claude", env=env).finish()
 
-    (session,) = [node for node in server.agents().values() if node["pid"] == claude.process.pid]
+    # The server may still answer from a sweep that saw it alive.
+    (session,) = eventually(
+        lambda: [node for node in server.agents().values() if node["pid"] == claude.process.pid and node["ended"]]
+    )
     (subagent,) = session["children"]
     assert (session["kind"], session["ended_source"]) == ("claude", "report")
     assert (subagent["role"], subagent["status"]) == ("general-purpose", "completed")
@@ -62,7 +71,8 @@ def test_the_hook_is_silent_with_no_server_and_a_cleared_session_has_not_ended(w
 
     def hook(event, **more):
         payload = json.dumps({"hook_event_name": event, "session_id": warm.session, "cwd": str(warm.root), **more})
-        done = warm.run("hook", "claude-code", stdin=payload, env=server.env | {"CLAUDE_PID": str(claude.pid)})
+        env = server.env | PATIENT | {"CLAUDE_PID": str(claude.pid)}
+        done = warm.run("hook", "claude-code", stdin=payload, env=env)
         assert done.stdout + done.stderr == ""
 
     def ends():

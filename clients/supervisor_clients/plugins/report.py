@@ -12,6 +12,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.agent_tree import process_id
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.web_address import WebAddress
+from supervisor_proto.runtime.words import duration_variable
 
 _EVENTS = {"SessionStart": "start", "SessionEnd": "end", "SubagentStart": "start", "SubagentStop": "end"}
 # After these the process goes on with another conversation.
@@ -22,7 +23,8 @@ def report(payload: dict[str, Any]) -> None:
     """Never fails and never prints: the agent is waiting, and most of the time there is no server."""
     with suppress(OSError, HTTPException, SupervisorError):
         if body := _body(payload):
-            with WebAddress.locate().connection(limits.REPORT_TIMEOUT_MS / 1000) as connection:
+            timeout_ms = duration_variable("AGENT_SWITCHBOARD_REPORT_TIMEOUT") or limits.REPORT_TIMEOUT_MS
+            with WebAddress.locate().connection(timeout_ms / 1000) as connection:
                 connection.request("POST", "/v1/report", json.dumps(body), {"Content-Type": "application/json"})
                 # The agent must still be alive when its identity is checked.
                 connection.getresponse()

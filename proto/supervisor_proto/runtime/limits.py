@@ -133,8 +133,9 @@ HTTP_EVENTS = 200
 HTTP_EVENTS_MAX = 5000
 # How long the link that `view` makes can be used, once.
 VIEW_TICKET_MS = 10 * 60_000
-# The longest that a hook waits for the web server to take its report.
-REPORT_TIMEOUT_MS = 2000
+# The longest that a hook waits for the web server to take its report. Claude Code cancels a plugin's SessionEnd
+# hook after 1.5 s, whatever timeout the plugin gives, and tells the user that it failed.
+REPORT_TIMEOUT_MS = 1000
 
 APPROVAL_TIMEOUT_MS = 10 * 60_000
 IDLE_TIMEOUT_MS = 5 * 60_000
