@@ -67,6 +67,8 @@ class StatePaths:
         if self.database.is_dir():
             raise BadStateFile(f"{self.database} is a folder. Name a file, such as {self.database / 'state.db'}.")
         try:
+            if not self.folder.exists():
+                _refuse_if_not_ours(self.database)
             self.database.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.folder.mkdir(mode=0o700, exist_ok=True)
             # The folder's mode is all that keeps other users from the sockets.
@@ -92,6 +94,28 @@ def check_fleet_name(name: str, noun: str) -> None:
             f"in up to {_FLEET_NAME_BYTES} bytes.",
             field=noun,
         )
+
+
+def not_ours(database: Path, *, is_database: bool) -> BadStateFile:
+    what = "another program's database" if is_database else "not a database"
+    return BadStateFile(f"{database} is {what}, and was left as it is. Choose another --state.")
+
+
+def _refuse_if_not_ours(database: Path) -> None:
+    """As far as SQLite's header tells, so that nothing is left beside a file that was named by mistake.
+
+    Not for a file that is being served: closing it would drop the locks that this process has on it.
+    """
+    if not database.exists():
+        return
+    if not database.is_file():
+        raise not_ours(database, is_database=False)
+    with database.open("rb") as file:
+        header = file.read(100)
+    is_database = header.startswith(b"SQLite format 3\0")
+    has_schema, has_owner = any(header[40:44]), any(header[68:72])
+    if header and (not is_database or (has_schema and not has_owner)):
+        raise not_ours(database, is_database=is_database)
 
 
 def _short_alias(folder: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 import apsw
 
 from supervisor_proto.runtime.errors import BadStateFile
+from supervisor_proto.runtime.paths import not_ours
 
 _BUSY_TIMEOUT_MS = 10_000
 
@@ -44,7 +45,7 @@ def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connect
                 db.pragma("application_id", application_id)
                 db.pragma("user_version", number)
     except apsw.NotADBError:
-        raise BadStateFile(f"{path} is not a database, and was left as it is. Choose another --state.") from None
+        raise not_ours(path, is_database=False) from None
     except apsw.CorruptError:
         raise BadStateFile(f"The database {path} is damaged. Restore a copy, or choose another --state.") from None
     except (apsw.Error, OSError) as error:
@@ -63,7 +64,7 @@ def _our_version(db: apsw.Connection, path: Path, application_id: int, latest: i
     is_empty = db.execute("SELECT count(*) FROM sqlite_schema").get == 0
     version: int = db.pragma("user_version")
     if db.pragma("application_id") != application_id and (version or not is_empty):
-        raise BadStateFile(f"{path} is another program's database, and was left as it is. Choose another --state.")
+        raise not_ours(path, is_database=True)
     if version > latest:
         raise BadStateFile(
             f"{path} was written by a newer Agent Supervisor (schema {version}; this one knows {latest}). "
