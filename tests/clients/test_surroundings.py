@@ -1,4 +1,7 @@
-"""Commands that are started where their folder or their streams are of no use."""
+"""Commands that are started where their folder, their streams or their state file are of no use."""
+
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -16,6 +19,8 @@ IN_A_DELETED_FOLDER = "mkdir gone && cd gone && rmdir ../gone && "
         ('agent-supervisor --state "$UNSET" kernel status', 2, "path is empty"),
         ("agent-supervisor chat - <&-", 2, "prompt is empty"),
         ("agent-supervisor protos 1</dev/null", 1, "output failed"),
+        ("paper-trader stop 1</dev/null", 1, "output failed"),
+        ("agent-supervisor effect resolve 3f2a", 2, "applied, not-applied"),
         ("agent-supervisor protos >&- && paper-trader stop --json >&-", 0, ""),
     ],
 )
@@ -24,3 +29,16 @@ def test_it_is_said_in_a_line_or_two(warm, line, exit_code, words):
 
     assert words in said
     assert len(said.splitlines()) <= 2
+
+
+@pytest.mark.parametrize("program", ["agent-supervisor events", "paper-trader list"])
+def test_nothing_is_left_beside_a_state_file_that_is_refused(warm, program):
+    with closing(sqlite3.connect(warm.root / "theirs.db")) as database:
+        database.execute("CREATE TABLE theirs (x)")
+    before = set(warm.root.iterdir())
+    program, verb = program.split()
+
+    assert "not a database" in warm.refusal(verb, "--state", "notes.txt", program=program)
+    assert "another program's" in warm.refusal(verb, "--state", "theirs.db", program=program)
+
+    assert set(warm.root.iterdir()) == before

@@ -4,7 +4,6 @@ import sys
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
 from supervisor_clients.cli.foreground import Foreground
 from supervisor_clients.cli.goal import set_goal
@@ -13,7 +12,7 @@ from supervisor_clients.cli.options import TEXT, connect, read_prompt, result_op
 from supervisor_clients.cli.output import complain, print_json, short
 from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
 from supervisor_clients.cli.watched_session import Target
-from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime import exit_codes, tracing
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.usage import add_usage

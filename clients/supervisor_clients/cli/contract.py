@@ -9,13 +9,12 @@ from typing import Any
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.engine_flags import FLAGS, choice_from
 from supervisor_clients.cli.options import POSITIVE_DURATION, result_options
 from supervisor_clients.cli.output import print_json, print_summary, say
 from supervisor_clients.contracts import pins
 from supervisor_clients.contracts.findings import Finding
-from supervisor_proto.runtime import limits
+from supervisor_proto.runtime import exit_codes, limits
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.secrets import Secrets

@@ -12,13 +12,12 @@ from typing import NamedTuple
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.config_file import load_config
 from supervisor_clients.cli.engine_flags import SETTINGS
 from supervisor_clients.cli.install import TARGETS
 from supervisor_clients.cli.options import connect, result_options
 from supervisor_clients.cli.output import print_json, say
-from supervisor_proto.runtime import identity
+from supervisor_proto.runtime import exit_codes, identity
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.version import __version__

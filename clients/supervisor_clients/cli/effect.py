@@ -2,10 +2,10 @@
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.narration import describe_call
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, print_fields, print_json, print_table, say, short
+from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.words import word

@@ -5,13 +5,14 @@ from typing import Any
 
 import click
 
-from supervisor_clients.cli import exit_codes, job_flags, job_progress
+from supervisor_clients.cli import job_flags, job_progress
 from supervisor_clients.cli.job_progress import get_job
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.options import DURATION, TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import complain, print_json, print_summary, say, short
 from supervisor_clients.reports.facts import job_json
+from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.job_status import describe_failure

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.output import clock_time, colour_of, say, short
+from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.client import Client, Feed
 from supervisor_proto.runtime.job_status import SUCCEEDED
 from supervisor_proto.runtime.words import word

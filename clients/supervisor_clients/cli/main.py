@@ -1,19 +1,11 @@
 """`agent-supervisor`. A command's module is loaded only when it is run, which keeps every start quick."""
 
-import gc
 import importlib
-import os
-import sys
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.options import has_terminal, state_option
-from supervisor_clients.cli.output import complain
-from supervisor_proto.runtime.errors import SupervisorError, from_os_error
+from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.version import __version__
 
 # Each is `command` in the module of the same name.
@@ -27,9 +19,6 @@ SECTIONS = {
     "Build on it": ["gateway", "protos", "contract"],
     "Maintain": ["doctor", "kernel", "config", "install", "uninstall", "completion"],
 }
-
-
-CONTEXT_SETTINGS: dict[str, Any] = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 
 
 class Commands(click.Group):
@@ -70,50 +59,6 @@ def cli(context: click.Context) -> None:
     repl = importlib.import_module(f"{__package__}.repl").command
     with repl.make_context("repl", [], parent=context) as inner:
         repl.invoke(inner)
-
-
-def run(group: click.Command, name: str, args: Sequence[str] | None = None) -> int:
-    """Run a command line to its exit code, with any error as a line or two on stderr."""
-    try:
-        code = group.main(args, name, standalone_mode=False)
-        _flush()
-    except SupervisorError as error:
-        complain(str(error))
-        return exit_codes.for_error(error)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        return exit_codes.REFUSED
-    except click.ClickException as error:
-        context = getattr(error, "ctx", None)
-        complain(error.format_message() + (f"\nSee `{context.command_path} --help`." if context else ""))
-        return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
-        return exit_codes.INTERRUPTED
-    except OSError as error:
-        with suppress(OSError):
-            _flush()
-        if not isinstance(error, BrokenPipeError):
-            complain(str(from_os_error(error)))
-        return exit_codes.for_error(from_os_error(error))
-    return code or exit_codes.SUCCESS
-
-
-def _flush() -> None:
-    try:
-        if sys.stdout:
-            sys.stdout.flush()
-    except OSError:
-        # Or Python would try again as it exits, and print the failure.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise
-
-
-def run_and_exit(group: click.Command, name: str) -> None:
-    # Most commands only import and leave. Collecting garbage on the way in and out would add a fifth to their time.
-    gc.set_threshold(50_000)
-    code = run(group, name)
-    gc.freeze()
-    sys.exit(code)
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.command_line import chosen_path, json_option, path_option
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
@@ -71,33 +72,18 @@ DURATION = _Duration(may_be_zero=True)
 POSITIVE_DURATION = _Duration(may_be_zero=False)
 
 
-def _remember_state(context: click.Context, _: click.Parameter, path: str | None) -> None:
-    if path == "":
-        # Most likely a shell variable that is not set. Falling back would act on the user's real record.
-        raise click.BadParameter("The path is empty.")
-    if path:
-        context.meta["state"] = path
-
-
-state_option = click.option(
-    "--state",
-    type=click.Path(),
-    metavar="PATH",
-    expose_value=False,
-    callback=_remember_state,
-    help="The state file. Default: $AGENT_SUPERVISOR_STATE, else ~/.agent-supervisor/state.db.",
+state_option = path_option(
+    "--state", "The state file. Default: $AGENT_SUPERVISOR_STATE, else ~/.agent-supervisor/state.db."
 )
 
 
 def result_options(function: F) -> F:
     """For every command that prints a result. --state is accepted here as well as before the command's name."""
-    as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-    return as_json(state_option(function))
+    return json_option(state_option(function))
 
 
 def chosen_state() -> str | None:
-    state: str | None = click.get_current_context().meta.get("state")
-    return state
+    return chosen_path("state")
 
 
 def has_terminal() -> bool:

@@ -1,15 +1,12 @@
-"""Printing. All text passes through `visible` here, so nothing that an agent wrote can act on the terminal."""
+"""Printing records: tables, fields, diffs, and the colour of each status."""
 
-import json
-import os
-import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
 
-import click
-
+from supervisor_proto.runtime.command_line import complain, print_json, say
 from supervisor_proto.runtime.text import visible
+
+__all__ = ["complain", "print_json", "say"]
 
 # Colour only repeats what the word already says.
 _COLOURS = {
@@ -26,22 +23,6 @@ _COLOURS = {
 
 def colour_of(status: str) -> str | None:
     return _COLOURS.get(status)
-
-
-def say(text: str = "", *, err: bool = False, nl: bool = True, **style: Any) -> None:
-    shown = visible(text.replace("\r\n", "\n"))
-    if any(style.values()) and not os.environ.get("NO_COLOR"):
-        shown = click.style(shown, **style)
-    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
-    click.echo(shown.encode(encoding, errors="replace").decode(encoding), err=err, nl=nl)
-
-
-def complain(message: str) -> None:
-    say(f"error: {message}", err=True, fg="red")
-
-
-def print_json(value: object, *, one_line: bool = False) -> None:
-    click.echo(json.dumps(value, indent=None if one_line or not os.isatty(1) else 2))
 
 
 def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_empty: str) -> None:

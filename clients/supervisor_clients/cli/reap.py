@@ -9,10 +9,9 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.options import connect, lane_option, result_options, task_option
 from supervisor_clients.cli.output import complain, print_json, say
-from supervisor_proto.runtime import board, identity
+from supervisor_proto.runtime import board, exit_codes, identity
 from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.files import replace_file
 from supervisor_proto.runtime.paths import check_fleet_name

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from supervisor_clients.cli import exit_codes, job_flags, job_progress
+from supervisor_clients.cli import job_flags, job_progress
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.options import TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import say
-from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime import exit_codes, tracing
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest

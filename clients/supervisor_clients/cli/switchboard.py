@@ -2,8 +2,9 @@
 
 import click
 
-from supervisor_clients.cli.main import CONTEXT_SETTINGS, SECTIONS, Commands, run_and_exit
+from supervisor_clients.cli.main import SECTIONS, Commands
 from supervisor_clients.cli.options import state_option
+from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.version import __version__
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.cli import exit_codes
 from supervisor_clients.cli.advise import print_advice
 from supervisor_clients.cli.options import DURATION, TEXT, connect, quiet_after_option, result_options, task_option
 from supervisor_clients.cli.output import say
 from supervisor_clients.cli.watched_files import WatchedFiles
-from supervisor_proto.runtime import board, limits
+from supervisor_proto.runtime import board, exit_codes, limits
 from supervisor_proto.runtime.board_json import advice_json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.files import replace_file

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.cli.main import CONTEXT_SETTINGS, run_and_exit
 from supervisor_clients.cli.options import TEXT, chosen_state, state_option
 from supervisor_clients.cli.output import print_json, say
 from supervisor_clients.dispatch.launch import detached, run_lane
 from supervisor_proto.runtime import board, identity, limits
+from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.errors import InvalidArgument, ServiceLost, StorageError, Unavailable
 from supervisor_proto.runtime.observer_settings import observer_settings
 from supervisor_proto.runtime.paths import StatePaths, check_fleet_name

@@ -7,9 +7,10 @@ import shlex
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
-from supervisor_clients.cli.main import cli, run
+from supervisor_clients.cli.main import cli
 from supervisor_clients.cli.options import chosen_state
 from supervisor_clients.cli.watched_session import SESSION_VARIABLES
+from supervisor_proto.runtime.command_line import run
 from supervisor_proto.runtime.errors import InvalidArgument
 
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 import click
 from click.shell_completion import CompletionItem, ShellComplete
 
-from supervisor_clients.cli.main import cli, run
+from supervisor_clients.cli.main import cli
 from supervisor_clients.cli.options import TEXT
 from supervisor_clients.cli.output import complain, say
 from supervisor_clients.cli.toml_file import nearest
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.command_line import run
 
 _PROGRAM = "agent-supervisor"
 # Each would take over the terminal or the process.

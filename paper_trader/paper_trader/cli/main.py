@@ -9,13 +9,12 @@ from paper_trader import risk, rules
 from paper_trader.cli import options, output
 from paper_trader.client import locate
 from paper_trader.v1 import trader_pb2 as api
-from supervisor_proto.runtime.errors import SupervisorError, from_os_error, is_refusal
+from supervisor_proto.runtime import exit_codes
+from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, chosen_path, complain, print_json, run_and_exit, say
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.runtime.words import numbers_by_word
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Tier
-
-_FAILED, _REFUSED, _OUTCOME_UNKNOWN, _INTERRUPTED = 1, 2, 4, 130
 
 _TIERS, _SIDES, _ORDER_TYPES = numbers_by_word(Tier), numbers_by_word(api.Side), numbers_by_word(api.OrderType)
 _FAULTS = {name.replace("_", "-"): number for name, number in numbers_by_word(api.Fault).items()}
@@ -35,7 +34,7 @@ def _amount(_: click.Context, option: click.Parameter, amount: int | None) -> in
     return None if amount is None else rules.valid_amount(amount, str(option.name))
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(context_settings=CONTEXT_SETTINGS)
 @options.state_option
 @options.kernel_option
 @click.version_option(__version__, message="paper-trader %(version)s")
@@ -85,9 +84,9 @@ def propose(
     order = options.connect().propose(claim, key=key, kernel_state=options.kernel_state())
     output.print_order(order, as_json=as_json)
     if order.risk.passed:
-        return 0
-    output.print_error(f"The risk policy rejected the order ({risk.breaches(order.risk)}).")
-    return _REFUSED
+        return exit_codes.SUCCESS
+    complain(f"The risk policy rejected the order ({risk.breaches(order.risk)}).")
+    return exit_codes.REFUSED
 
 
 @cli.command(epilog="Example: paper-trader approve 3f2a")
@@ -127,7 +126,7 @@ def reconcile(order_id: str, as_json: bool) -> int:
 
 def _report_outcome(order: api.Order, as_json: bool) -> int:
     output.print_order(order, as_json=as_json)
-    return _OUTCOME_UNKNOWN if order.status in rules.IN_DOUBT else 0
+    return exit_codes.OUTCOME_UNKNOWN if order.status in rules.IN_DOUBT else exit_codes.SUCCESS
 
 
 @cli.command(epilog="Example: paper-trader show 3f2a --json")
@@ -143,7 +142,7 @@ def show(order_id: str, as_json: bool) -> None:
 @options.result_options
 def list_orders(as_json: bool) -> None:
     """List the orders, oldest first."""
-    output.print_orders(options.connect().orders(), as_json=as_json)
+    output.print_orders(list(options.connect().orders()), as_json=as_json)
 
 
 @cli.command(epilog="Example: paper-trader tui 3f2a")
@@ -165,7 +164,7 @@ def tui(order_id: str) -> None:
 @options.state_option
 def serve() -> None:
     """Run the trader in the foreground. Other commands start it by themselves."""
-    state = locate(options.chosen_path("state")).database
+    state = locate(chosen_path("state")).database
     # Its stdout is for a client that waits for it to start. People read its log, on stderr.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     argv = [sys.executable, "-P", "-m", "paper_trader", str(state), "--foreground"]
@@ -178,26 +177,10 @@ def stop(as_json: bool) -> None:
     """Stop the trader now. It also leaves by itself when idle."""
     stopped = options.connect().stop()
     if as_json:
-        output.print_json({"stopped": stopped})
+        print_json({"stopped": stopped})
     else:
-        click.echo("Stopped the paper trader." if stopped else "No paper trader was running.")
+        say("Stopped the paper trader." if stopped else "No paper trader was running.")
 
 
 def main() -> None:
-    if sys.stdout:
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    try:
-        sys.exit(cli.main(prog_name="paper-trader", standalone_mode=False))
-    except click.Abort:
-        sys.exit(_INTERRUPTED)
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-    except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "paper-trader"
-        output.print_error(f"{' '.join(error.format_message().split())}\nSee `{command} --help`.")
-    except (SupervisorError, OSError) as error:
-        problem = from_os_error(error) if isinstance(error, OSError) else error
-        output.print_error(str(problem))
-        if not is_refusal(problem):
-            sys.exit(_FAILED)
-    sys.exit(_REFUSED)
+    run_and_exit(cli, "paper-trader")

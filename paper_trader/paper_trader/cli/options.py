@@ -1,56 +1,31 @@
-"""The options that commands share, and the types of their values."""
+"""The options that commands share."""
 
 import os
-from collections.abc import Callable
 from contextlib import closing
-from typing import Any, TypeVar
 
 import click
 
 from paper_trader.client import Trader
 from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.command_line import F, chosen_path, json_option, path_option
 from supervisor_proto.runtime.text import storable
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def _keep_path(context: click.Context, option: click.Parameter, path: str | None) -> None:
-    if path == "":
-        # Most likely a shell variable that is not set. Falling back would act on some other file.
-        raise click.BadParameter("The path is empty.")
-    if path:
-        context.meta[str(option.name)] = os.path.abspath(os.path.expanduser(path))
-
-
-def _path_option(flag: str, help: str) -> Callable[[F], F]:
-    """Accepted before the command's name or after it."""
-    return click.option(flag, metavar="PATH", expose_value=False, callback=_keep_path, help=help)
-
-
-def state_option(function: F) -> F:
-    help = "The trader's state file. Default: $PAPER_TRADER_STATE, else ~/.agent-supervisor/paper-trader.db."
-    return _path_option("--state", help)(function)
-
-
-def kernel_option(function: F) -> F:
-    help = "A kernel's state file. `propose`, `show` and `tui` check the source attempt against it."
-    return _path_option("--kernel-state", help)(function)
+state_option = path_option(
+    "--state", "The trader's state file. Default: $PAPER_TRADER_STATE, else ~/.agent-supervisor/paper-trader.db."
+)
+kernel_option = path_option(
+    "--kernel-state", "A kernel's state file. `propose`, `show` and `tui` check the source attempt against it."
+)
+order_argument = click.argument("order_id", metavar="ID", type=storable)
 
 
 def result_options(function: F) -> F:
-    return state_option(click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")(function))
-
-
-def order_argument(function: F) -> F:
-    return click.argument("order_id", metavar="ID", type=storable)(function)
-
-
-def chosen_path(name: str) -> str:
-    return str(click.get_current_context().meta.get(name, ""))
+    return json_option(state_option(function))
 
 
 def kernel_state() -> str:
-    return storable(chosen_path("kernel_state"))
+    path = chosen_path("kernel_state")
+    return storable(os.path.abspath(os.path.expanduser(path))) if path else ""
 
 
 def connect() -> Trader:
