@@ -126,12 +126,16 @@ def test_a_cancellation_beats_a_late_success(world):
 
 @pytest.mark.parametrize("fault", ["frozen engine", "dead kernel"])
 def test_a_child_that_is_lost_is_unknown_and_never_run_again(world, fault):
-    delegation_id = start_background_child(world, "--lease", "5")
-
     if fault == "frozen engine":
+        # A short lease leaves no time for the engine to start and load its libraries.
+        world.model.play("Warm.")
+        world.run("chat", *world.hosted, "go")
+        world.model.requests.clear()
+        delegation_id = start_background_child(world, "--lease", "5")
         psutil.Process(world.pid_of("engine")).suspend()
         assert "lease expired" in ended(world).summary
     else:
+        delegation_id = start_background_child(world)
         world.kill("kernel")
     assert world.json("delegation", "status", delegation_id)["status"] == "outcome_unknown"
     world.model.play("Noted.")

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -95,7 +96,9 @@ def test_secrets_stay_in_memory(world):
     assert config == "key = [redacted $MODEL_KEY]\n"
     assert "Incorrect key [redacted $MODEL_KEY]" in refused["error"]
     kernel = psutil.Process(world.pid_of("kernel"))
-    assert all(KEY not in " ".join(each.cmdline()) for each in [kernel, *kernel.children(recursive=True)])
+    for process in [kernel, *kernel.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            assert KEY not in " ".join(process.cmdline())
     stored = b"".join(path.read_bytes() for path in world.state.parent.rglob("*") if path.is_file())
     assert b"[redacted $GITHUB_TOKEN]" in stored
     for secret in (KEY, KEY[9:], OTHER_SECRET):

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import psutil
 import pytest
 
 from supervisor_proto.runtime.agent_tree import forest_json, walk
@@ -42,7 +43,8 @@ def report(world, **fields):
 
 
 def ledger(world, name="agents.jsonl"):
-    return [json.loads(line) for line in world.state.with_name(name).read_text().splitlines()]
+    """Its whole lines. The kernel may be adding one, about an agent of another test."""
+    return [json.loads(line) for line in world.state.with_name(name).read_text().split("\n")[:-1]]
 
 
 def identity_from_ps(pid):
@@ -100,8 +102,10 @@ def test_a_model_comes_from_the_session_before_the_settings(user):
 
 
 def test_an_agent_is_active_only_while_it_uses_the_cpu(user):
-    process = spawn(user, script(user, "grok", "while :; do :; done"))
+    process = spawn(user, script(user, "grok", "kill -STOP $$; while :; do :; done"))
+    eventually(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED)
     assert live(user, 1)[0].status == AgentStatus.AGENT_STATUS_RUNNING
+    process.send_signal(signal.SIGCONT)
     eventually(lambda: live(user, 1)[0].status == AgentStatus.AGENT_STATUS_ACTIVE)
     process.send_signal(signal.SIGSTOP)
     eventually(lambda: live(user, 1)[0].status == AgentStatus.AGENT_STATUS_RUNNING)
@@ -136,6 +140,7 @@ def test_a_detached_lane_stays_under_its_launcher_and_ends_as_its_record_says(us
     dispatch = f"agent-dispatch --task {fleet.task} --lane helper --detach --exec grok -- -p go"
     process = spawn(user, script(user, "claude", f"{dispatch}; sleep 600"))
 
+    fleet.reaches("helper", "RUNNING")
     nodes = live(user, 3)
     assert [(depth, node.kind, node.lane) for depth, node in walk(nodes)] == [
         (0, "claude", ""),

@@ -179,7 +179,7 @@ def test_in_a_terminal_keys_ctrl_z_fg_and_ctrl_c_work_as_without_us(fleet):
     shell.type("\x1a")
     shell.wait_for("Stopped")
     worker = psutil.Process(fleet.slot("a")["pid"])
-    assert worker.status() == psutil.STATUS_STOPPED
+    eventually(lambda: worker.status() == psutil.STATUS_STOPPED)
     shell.type("fg\n")
     eventually(lambda: worker.status() != psutil.STATUS_STOPPED)
     shell.type("two\n")
@@ -197,6 +197,7 @@ def test_in_a_terminal_keys_ctrl_z_fg_and_ctrl_c_work_as_without_us(fleet):
 
 
 def test_tail_does_not_feed_on_its_own_output(fleet):
+    fleet.slots()  # Or the shared kernel could start under the limit.
     where = f"--task {fleet.task} --lane a"
     script = f"ulimit -f 64; agent-dispatch {where} --exec echo -- hello; switchboard tail {where}"
 

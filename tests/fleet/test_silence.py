@@ -67,7 +67,7 @@ def test_spinning_stalls_and_output_is_progress(fleet):
 
     assert (advice["severity"], advice["next"]) == ("inspect", ["inspect_stalled:spinner"])
     assert advice["stalls"][0]["activity_s"] >= 3
-    assert fleet.slot("talker")["state"] == "RUNNING"
+    assert "its output file" in fleet.reaches("talker", "RUNNING")["reason"]
     assert is_running(spinner["pid"])
 
 

@@ -139,9 +139,10 @@ def test_whatever_goes_wrong_it_exits_0_and_lets_go(runtime):
 
 
 def test_a_hook_that_is_killed_spends_nothing_and_its_check_is_stopped(runtime):
-    runtime.command("goal", "--check", "sleep 600")
+    runtime.command("goal", "--check", "touch began; sleep 600")
     hook = runtime.start_stop()
-    eventually(lambda: any(each.name() == "sleep" for each in runtime.world.attempt_processes()))
+    eventually((runtime.world.root / "began").exists)
+    assert runtime.world.attempt_processes()
 
     hook.signal(signal.SIGKILL)
 
@@ -151,9 +152,9 @@ def test_a_hook_that_is_killed_spends_nothing_and_its_check_is_stopped(runtime):
 
 def test_a_check_that_a_crash_cuts_short_is_not_run_again_and_no_nudge_follows(own_runtime):
     world = own_runtime.world
-    own_runtime.command("goal", "--check", "echo >> ran; sleep 600")
+    own_runtime.command("goal", "--check", "echo >> ran; touch began; sleep 600")
     hook = own_runtime.start_stop()
-    eventually((world.root / "ran").exists)
+    eventually((world.root / "began").exists)
 
     world.kill("kernel")
 

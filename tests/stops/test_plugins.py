@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import urllib.request
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import pytest
 
 from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
+from tests.support.ports import free_port
 from tests.support.stops import DONE, PUNT, REQUEST
 from tests.support.world import PATIENCE_S, eventually
 
@@ -80,8 +80,7 @@ class OpenCodeServer:
     """`opencode run` leaves before a nudge could be answered, so this drives the server that its TUI uses."""
 
     def __init__(self, world):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         server = world.start("serve", "--port", self.port, program=world.bin / "opencode")
         eventually(lambda: "listening" in server.stdout)
 

@@ -24,9 +24,10 @@ class Fleet:
         arguments = ["--task", self.task, "--lane", lane, *flags, "--exec", argv[0], "--", *argv[1:]]
         return self.world.start(*arguments, program="agent-dispatch", **options)
 
-    def detach(self, lane, script="exec sleep 600", flags=(), **options):
-        """A lane that runs a shell script, as it stands once admitted."""
-        self.start(lane, "sh", "-c", script, flags=["--detach", *flags], **options).finish()
+    def detach(self, lane, script="exec sleep 600", flags=(), env=None, **options):
+        """A lane that runs a shell script, as it stands once admitted. It stalls only if `env` gives it a budget."""
+        env = {"AGENT_SWITCHBOARD_STALL_AFTER": "1h"} | (env or {})
+        self.start(lane, "sh", "-c", script, flags=["--detach", *flags], env=env, **options).finish()
         return self.slot(lane)
 
     def start_verb(self, verb, *args, **options):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 import subprocess
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -15,6 +14,7 @@ from playwright.sync_api import sync_playwright
 
 from supervisor_proto.runtime.identity import identify
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest, Lane
+from tests.support.ports import free_port
 from tests.support.world import PATIENCE_S, eventually
 
 PACKAGE = files("supervisor_gateway.web")
@@ -43,11 +43,6 @@ def check_against_openapi(method, path, status, body):
     Draft202012Validator(schema | {"components": OPENAPI["components"]}).validate(body)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 class Answer(NamedTuple):
     status: int
     headers: dict
@@ -55,8 +50,8 @@ class Answer(NamedTuple):
 
 
 class Server:
-    def __init__(self, world, port=0):
-        self.world, self.port = world, port
+    def __init__(self, world, port=None):
+        self.world, self.port = world, free_port() if port is None else port
 
     @property
     def url(self):
@@ -83,7 +78,7 @@ class Server:
         return self.world.json("view", "--no-open", program="switchboard", env=self.env)["url"]
 
     def send(self, method, target, body=None, headers=None):
-        """Returns a function that waits for the answer."""
+        """Returns a function that waits for the answer, and that `select` accepts."""
         connection = self.world.cleanup.enter_context(closing(HTTPConnection("127.0.0.1", self.port, PATIENCE_S)))
         connection.request(method, target, json.dumps(body) if isinstance(body, dict) else body, headers or {})
 
@@ -94,7 +89,7 @@ class Server:
             connection.close()
             return found
 
-        answer.hang_up = connection.close
+        answer.hang_up, answer.fileno = connection.close, connection.sock.fileno
         return answer
 
     def ask(self, *args, **options):

@@ -1,4 +1,5 @@
 import json
+import select
 import signal
 
 from jsonschema import Draft202012Validator
@@ -8,7 +9,7 @@ from supervisor_gateway.web.server import build_app
 from supervisor_proto.runtime.activity import Activity
 from tests.support.fleet import GATED, kill
 from tests.support.web import OPENAPI, Server
-from tests.support.world import calling, eventually, is_running
+from tests.support.world import PATIENCE_S, calling, eventually, is_running
 
 MOVING = ("age_s", "activity_s", "ended_s", "ts", "cursor")
 
@@ -83,11 +84,10 @@ def test_a_wait_wakes_for_a_stall_by_the_budget_that_the_board_uses(warm, fleet)
 def test_waits_past_the_cap_are_told_to_retry_and_sigterm_drains_the_rest(warm, fleet):
     server = Server(warm).start(WAIT_CAP="2")
     wait = f"/v1/wait?task={fleet.task}&cursor=1"
-    server.get("/v1/health")
-    first, second = server.send("GET", wait), server.send("GET", wait)
-    eventually(lambda: warm.client.kernel_status().busy["call"] == 2, "both waits")
+    waits = [server.send("GET", f"{wait}&timeout=600") for _ in range(3)]
 
-    full = server.ask("GET", wait)
+    (refused,), _, _ = select.select(waits, [], [], PATIENCE_S)
+    full, (first, second) = refused(), (each for each in waits if each is not refused)
     assert (full.status, full.headers["Retry-After"]) == (503, "1")
     assert "viewer" in server.get("/v1/health")["busy_reasons"]
     first.hang_up()

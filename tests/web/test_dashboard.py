@@ -146,17 +146,18 @@ def test_a_job_opens_to_its_attempts_and_the_checks_that_judged_them(server, war
 
 
 def test_a_harness_has_a_chip_only_while_it_has_a_live_agent(warm, page):
-    server = Server(warm).start(CLI_CACHE_TTL="0")
-    claude = spawn(warm, script(warm, "claude"), "--model", "sonnet-test")
+    """The agents of other tests are on the page too, and a Cursor is seldom among them."""
+    server, chips = Server(warm).start(CLI_CACHE_TTL="0"), page.locator("#harnesses li")
+    cursor = spawn(warm, script(warm, "cursor-agent"), "--model", "sonnet-test")
     page.goto(server.url)
-    expect(page.locator("#harnesses li")).to_have_text(["claude 1"])
+    expect(chips.filter(has_text="cursor")).to_have_text("cursor 1")
     expect(page.locator("#agents .model", has_text="sonnet-test")).to_be_visible()
 
-    end(claude)
+    end(cursor)
     page.reload()
 
-    expect(page.locator("#agents header")).to_contain_text("0 live")
-    expect(page.locator("#harnesses li")).to_have_count(0)
+    expect(page.locator("#agents header")).to_contain_text(" live")
+    expect(chips.filter(has_text=re.compile("cursor| 0$"))).to_have_count(0)
 
 
 def test_with_1000_lanes_an_update_keeps_scroll_focus_and_what_is_open(own_server, world, page):

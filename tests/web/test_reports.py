@@ -4,7 +4,7 @@ from importlib.resources import files
 from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
 from tests.support.transcripts import end, note_claude_session, script, spawn
-from tests.support.web import Server, free_port, lstart
+from tests.support.web import Server, lstart
 from tests.support.world import PATIENCE_S, calling, eventually
 
 # By default a report is given up after a second, and Claude Code cancels the last one soon after.
@@ -66,7 +66,7 @@ def test_the_real_claude_code_reports_its_session_and_its_subagent(server, warm)
 
 
 def test_the_hook_is_silent_with_no_server_and_a_cleared_session_has_not_ended(warm):
-    server, claude = Server(warm, free_port()), spawn(warm, script(warm, "claude"))
+    server, claude = Server(warm), spawn(warm, script(warm, "claude"))
     identifier = f"p:{claude.pid}:{lstart(claude.pid)}"
 
     def hook(event, **more):

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 import supervisor_proto
-from tests.support.fleet import kill
-from tests.support.web import Server, free_port
+from tests.support.fleet import GATED, kill
+from tests.support.web import Server
 from tests.support.world import KEY, eventually
 
 
@@ -21,13 +21,13 @@ def is_free(port):
 
 def in_the_background(world):
     """A server that some command is yet to start."""
-    server = Server(world, free_port())
+    server = Server(world)
     world.cleanup.callback(lambda: is_free(server.port) or kill(server.get("/v1/health")["pid"], number=signal.SIGTERM))
     return server
 
 
 def test_a_second_serve_exits_0_unless_the_port_is_someone_elses(warm):
-    server = Server(warm).start()
+    server = Server(warm, port=0).start()
     before = server.get("/v1/health")
 
     assert warm.run("serve", env=server.env).stdout == f"Already serving {server.url}\n"
@@ -64,16 +64,21 @@ def test_a_server_of_another_version_than_a_busy_kernel_gives_up_its_port(fleet)
 
 
 def test_it_stays_for_a_live_lane_and_leaves_when_idle(own_fleet):
-    fleet = own_fleet
-    slot = fleet.detach("a")
-    server = Server(fleet.world).start(IDLE_GRACE="0.5")
+    world, server = own_fleet.world, Server(own_fleet.world)
+    script = f"agent-dispatch --task t --lane a --detach --exec sh -- -c '{GATED}' && "
+    script += "AGENT_SWITCHBOARD_IDLE_GRACE=0.5 AGENT_SWITCHBOARD_CLI_CACHE_TTL=0 switchboard serve; exit"
+    # Any agent in the process table would keep it, those of other tests too.
+    alone = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
+    alone = alone if os.environ.get("AGENT_SUPERVISOR_ISOLATION") == "namespaces" else []
+    serving = world.start(*alone, "sh", "-c", script, program="/usr/bin/env", env=server.env)
+    eventually(lambda: "Serving" in serving.stdout, "the server")
     # Asking about its health is no reason to stay.
     eventually(lambda: server.get("/v1/health")["uptime_s"] > 1.5)
     assert "active_lanes" in server.get("/v1/health")["busy_reasons"]
 
-    kill(slot["pid"])
+    world.write({"go": "0"})
 
-    server.command.finish(0)
+    serving.finish(0)
 
 
 def test_ensure_starts_one_server_that_keeps_nothing_of_the_shell(warm):

@@ -18,7 +18,8 @@ PORT_VARIABLE = "AGENT_SWITCHBOARD_PORT"
 STATE_HEADER = "Agent-Supervisor-State"
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-_PROBE_TIMEOUT_S = 5
+# Our own server, starting on a busy machine, must not be taken for a stranger.
+_PROBE_TIMEOUT_S = 30
 
 
 @dataclass(frozen=True)
