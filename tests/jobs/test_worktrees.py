@@ -43,6 +43,22 @@ def test_work_that_no_commit_holds_is_named_and_never_cleaned_away(own_jobs):
     assert "app/, lib/" in world.json("job", "clean")["kept"][job["name"]]
 
 
+def test_an_edit_to_a_copied_file_is_named_and_kept_until_the_user_has_it(own_jobs):
+    world = own_jobs.world
+    world.commit({".gitignore": "*.local\n"})
+    world.write(dict.fromkeys(["agent.local", "check.local", "hand.local", "same.local"], "old\n"))
+    world.model.play(calling("write_file", path="agent.local", content="new\n"), FIX, "Fixed.")
+
+    job = own_jobs.run("--copy", "*.local", check=f"echo >> check.local; {CHECK}")
+
+    assert job["git"]["not_committed"] == ["agent.local"] and "lacks agent.local" in job["reason"]
+    Path(job["worktree"], "hand.local").write_text("new\n")
+    own_jobs.verb("merge", job)
+    assert "edits to agent.local, hand.local," in world.json("job", "clean")["kept"][job["name"]]
+    world.write(dict.fromkeys(["agent.local", "hand.local"], "new\n"))
+    assert world.json("job", "clean")["removed"] == [job["name"]]
+
+
 def test_a_flaky_check_that_passes_with_no_change_is_not_reported_as_proof(jobs):
     jobs.world.model.play("Done.")
 

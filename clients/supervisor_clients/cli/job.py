@@ -169,6 +169,7 @@ def clean(discard: tuple[str, ...], as_json: bool) -> None:
         return print_json(to_json(answer))
     lines = [f"Removed {name}." for name in answer.removed]
     lines += [f"Kept {name}. {why}" for name, why in sorted(answer.kept.items())]
+    lines += ["`agent-supervisor job clean --discard JOB` removes one all the same."] if answer.kept else []
     return say("\n".join(lines) or "There was nothing to clean.")
 
 

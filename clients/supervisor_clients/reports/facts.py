@@ -97,7 +97,7 @@ def flags(job: Job) -> list[str]:
     found = [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
     found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"protected path changed: {one_line(path)}" for path in protected[:_MOST_PATHS]]
-    found += [f"made, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
+    found += [f"made or edited, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
     return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals[:_MOST_PATHS]]
 
 

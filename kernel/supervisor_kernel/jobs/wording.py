@@ -89,4 +89,4 @@ def success(job: Job) -> str:
 def lacking(job: Job) -> str:
     """A sentence to put after others, if the check saw work that no commit holds."""
     strays = job.changes.strays
-    return f" Its branch lacks {some(strays)}, which the agent made and Git leaves out." if strays else ""
+    return f" Its branch lacks {some(strays)}, which the agent made or edited and Git leaves out." if strays else ""

@@ -100,7 +100,9 @@ class Changes(_message.Message):
 
     @_builtins.property
     def strays(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the agent made and no commit holds: ignored paths, and repositories inside this one. A folder ends in "/"."""
+        """The agent's work that no commit holds: ignored paths, repositories inside this one, and copied files that it
+        edited. A folder ends in "/".
+        """
 
     def __init__(
         self,

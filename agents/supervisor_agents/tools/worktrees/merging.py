@@ -38,6 +38,8 @@ def stage(request: api.StageMergeRequest) -> api.StageMergeResponse:
         raise WrongStatus(
             f"The job's worktree has changes that are not on its branch. Commit or undo them in {git.folder}."
         )
+    # Noted now, or an edit by hand would be put down to the check that follows.
+    work.edited_copies()
     (work.scratch / "staged").touch()
     git.output("checkout", "--quiet", "--detach", target)
     if conflicts := git.merge("--ff", "-m", request.message, f"refs/heads/{place.branch}"):

@@ -93,6 +93,8 @@ def _check_nothing_is_lost(work: Work) -> None:
     if work.git.folder.exists() and (work.scratch / "index").exists():
         if work.tree_now(keep=False) != work.git.text("rev-parse", "HEAD^{tree}"):
             raise WrongStatus("Its worktree has changes that are not committed.")
+        if edited := work.edited_copies():
+            raise WrongStatus(f"It has edits to {one_line(', '.join(edited), 200)}, copied in and never committed.")
         if strays := work.strays(after_own_command=True):
             raise WrongStatus(f"The agent made {one_line(', '.join(strays), 200)}, which no commit holds.")
         tips.append(work.git.commit_of("HEAD"))
@@ -129,4 +131,5 @@ def _copy_ignored_files(work: Work, wanted: list[str]) -> int:
             shutil.copy2(source.folder / name, to, follow_symlinks=False)
             copied.append(path)
     work.remember("left-out", copied)
+    work.watch_copies(copied)
     return len(copied)

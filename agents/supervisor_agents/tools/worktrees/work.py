@@ -3,6 +3,7 @@
 The tree is built in an index of the job's own. The worktree's index is the agent's, and can be told to overlook a file.
 """
 
+import filecmp
 import os
 import re
 import shutil
@@ -26,9 +27,7 @@ _TEST_PATH = re.compile(
 )
 _KINDS = {b"A": ChangeKind.CHANGE_KIND_ADDED, b"D": ChangeKind.CHANGE_KIND_DELETED}
 # Running the tests leaves these, and they are nobody's work.
-_CACHES = [
-    f"--exclude={each}" for each in ("__pycache__", ".*cache", "node_modules", ".venv", "*.egg-info", ".coverage")
-]
+_CACHES = ("__pycache__", ".*cache", "node_modules", ".venv", "*.egg-info", ".coverage")
 _PLAIN_DIFF = ("-r", "--no-renames", "--no-ext-diff", "--no-textconv")
 
 
@@ -56,7 +55,10 @@ class Work:
             file.writelines(path + b"\0" for path in paths)
 
     def remembered(self, name: str) -> set[bytes]:
-        """`left-out` has the paths that are never committed, and `conflicts` those that a rebase left to the agent."""
+        """`left-out` has the paths that are never committed, and `conflicts` those that a rebase left to the agent.
+
+        The other lists are kept by `strays` and `edited_copies`.
+        """
         path = self.scratch / name
         return set(path.read_bytes().split(b"\0")[:-1]) if path.exists() else set()
 
@@ -88,14 +90,45 @@ class Work:
         return tree
 
     def strays(self, *, after_own_command: bool = False) -> list[str]:
-        """What the agent made that the last tree lacks. Whoever ran just before a path was first seen made it."""
+        """The agent's work that the last tree lacks. Whoever ran just before a path was first seen made it."""
         if not self.place.branch:
             return []
         ours = Checkout(self.git.workspace, self.place.worktree, self._index)
-        outside = set(ours.paths("ls-files", "--others", "--directory", "--no-empty-directory", *_CACHES))
+        excluded = (f"--exclude={each}" for each in _CACHES)
+        outside = set(ours.paths("ls-files", "--others", "--directory", "--no-empty-directory", *excluded))
         new = outside - self.remembered("strays") - self.remembered("generated")
         self.remember("generated" if after_own_command else "strays", new)
-        return [path.decode(errors="backslashreplace") for path in sorted(outside & self.remembered("strays"))]
+        made = [path.decode(errors="backslashreplace") for path in outside & self.remembered("strays")]
+        return sorted([*made, *self.edited_copies(after_own_command=after_own_command)])
+
+    def watch_copies(self, paths: Iterable[bytes]) -> None:
+        """As they are now, they hold nobody's work."""
+        is_cache = patterns(_CACHES).match_file
+        self.remember("copies", (self._stamp(path) for path in paths if not is_cache(os.fsdecode(path))))
+
+    def edited_copies(self, *, after_own_command: bool = False) -> list[str]:
+        """Files that were copied in and then edited, unless the user's own has come to be the same."""
+        stamps = self.remembered("copies")
+        changed = {path for path in {each.partition(b" ")[2] for each in stamps} if self._stamp(path) not in stamps}
+        new = changed - self.remembered("edited")
+        if after_own_command:
+            self.watch_copies(new)
+            changed -= new
+        else:
+            self.remember("edited", new)
+        return [path.decode(errors="backslashreplace") for path in sorted(changed) if self._is_only_here(path)]
+
+    def _stamp(self, path: bytes) -> bytes:
+        """Size and time, since a digest of each copied file at every step would be slow."""
+        try:
+            found = (self.git.folder / os.fsdecode(path)).lstat()
+        except OSError:
+            return b"gone " + path
+        return b"%d,%d %b" % (found.st_size, found.st_mtime_ns, path)
+
+    def _is_only_here(self, path: bytes) -> bool:
+        copy, original = (Path(top, os.fsdecode(path)) for top in (self.place.worktree, self.place.repository))
+        return copy.is_file() and not (original.is_file() and filecmp.cmp(copy, original, shallow=False))
 
     def commit(self, tree: str, message: str) -> str:
         """On top of whatever the agent has committed itself."""
