@@ -47,6 +47,18 @@ def test_two_attempts_that_change_nothing_end_it(jobs):
     assert jobs.inbox(job) == []
 
 
+def test_an_unnamed_jobs_prompt_is_in_the_report_and_in_no_metadata(jobs):
+    world = jobs.world
+    world.model.play(DONE)
+
+    job = jobs.run(prompt="Confidential merger plans.", check=None)
+
+    shown = [world.run(verb, "--task", "jobs", "--json").stdout for verb in ("status", "events")]
+    assert all(job["name"] in each for each in shown)
+    assert "confidential" not in "".join([*shown, job["session"], job["worktree"], job["branch"]]).lower()
+    assert f"{job['name']} (Confidential merger plans.)" in world.run("report").stdout
+
+
 def test_a_check_that_passed_before_any_work_is_said_to(jobs):
     jobs.world.model.play(DONE)
 

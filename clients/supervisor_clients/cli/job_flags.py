@@ -23,7 +23,7 @@ BUDGETS = [
     flag("--deadline", "D", "From when the job starts.", type=POSITIVE_DURATION),
 ]
 OF_A_JOB = [
-    flag("--name", "N", "Default: made from the prompt."),
+    flag("--name", "N", "Default: the start of its id."),
     flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified."),
     flag("--check-timeout", "D", "For the set-up too. Default: 30m.", type=POSITIVE_DURATION),
     flag("--protect", "GLOB", "A change to these paths blocks verified. Repeatable.", multiple=True),

@@ -16,7 +16,7 @@ def print_job(job: Job, as_json: bool) -> None:
     place = job.place
     return print_fields(
         [
-            ("job", f"{job.name} ({short(job.job_id)})"),
+            ("job", f"{job.name} ({short(job.job_id)})" if job.spec.name else job.name),
             ("status", word(JobStatus, job.status)),
             ("why", job.reason),
             ("until", clock_time(job.paused_until_ms)),
@@ -38,7 +38,14 @@ def print_jobs(jobs: Sequence[Job], as_json: bool, *, if_empty: str = "") -> Non
     if as_json:
         return print_json([facts.job_json(job) for job in jobs])
     rows = [
-        (short(job.job_id), job.name, word(JobStatus, job.status), str(job.attempts), facts.diff_size(job), job.reason)
+        (
+            short(job.job_id),
+            job.spec.name or one_line(job.spec.prompt, 40),
+            word(JobStatus, job.status),
+            str(job.attempts),
+            facts.diff_size(job),
+            job.reason,
+        )
         for job in jobs
     ]
     return print_table(["id", "name", "status", "tries", "diff", "why"], rows, if_empty=if_empty)

@@ -93,7 +93,7 @@ def _section_of(job: Job) -> str:
 def _entry(job: Job) -> Entry:
     has_worked = bool(job.attempts)
     return Entry(
-        name=job.name,
+        name=status.title(job),
         status=word(JobStatus, job.status),
         reason=one_line(job.reason, 400),
         next=status.next_command(job),

@@ -10,7 +10,7 @@ from supervisor_kernel.jobs.runner import command_run, environment_of, own_comma
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Busy, WrongStatus
-from supervisor_proto.runtime.job_status import ENDED, MERGED, SUCCEEDED, passed
+from supervisor_proto.runtime.job_status import ENDED, MERGED, SUCCEEDED, passed, title
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import jobs_pb2 as api
@@ -87,7 +87,7 @@ class Landing:
     async def _merge(self, job: api.Job, request_id: str, environment: Environment) -> api.MergeJobResponse:
         workspace = workspace_of(self._parts, job, environment)
         staging = git.StageMergeRequest(workspace=workspace, place=job.place)
-        staging.message = f"Merge job {job.name}\n\n{one_line(job.spec.prompt, 500)}"
+        staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}"
         staged = await self._git(lambda stub: stub.StageMerge(staging))
         landing = git.LandMergeRequest(workspace=workspace, place=job.place)
         is_new = staged.merged_commit != staged.target_commit

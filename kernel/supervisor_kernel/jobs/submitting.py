@@ -14,6 +14,7 @@ from supervisor_kernel.sessions import rules as session_rules
 from supervisor_kernel.sessions.opening import new_session
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, NotFound, SupervisorError, error_for
+from supervisor_proto.runtime.job_status import title
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import AUTHORITY_EDIT, Environment
@@ -24,7 +25,6 @@ from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest
 from supervisor_proto.v1.worktrees_pb2 import LocatePlaceRequest, LocatePlaceResponse, Place
 
 _NAME_CHARS = 60
-_NAME_WORDS = 4
 
 
 class Submission:
@@ -37,8 +37,8 @@ class Submission:
             raise InvalidArgument(f"Give from 1 to {limits.UNFINISHED_JOBS:,} jobs, not {len(specs):,}.")
         jobs = [Job(job_id=uuid.uuid4().hex, spec=spec) for spec in specs]
         for job in jobs:
-            words = re.findall(r"[a-z0-9]+", job.spec.prompt[:200].lower())[:_NAME_WORDS]
-            job.name = job.spec.name or f"{'-'.join(words)[:40] or 'job'}-{job.job_id[:4]}"
+            # Never from the prompt: a name is on the board and in paths, which are shown without the token.
+            job.name = job.spec.name or job.job_id[:8]
         _check_names_and_order(jobs)
         drafts = []
         for job in jobs:
@@ -46,7 +46,7 @@ class Submission:
                 drafts.append((job, await self._complete(job)))
             except SupervisorError as error:
                 raise error_for(
-                    error.reason, f"Job {job.name}: {error}" if len(jobs) > 1 else str(error), error.field
+                    error.reason, f"Job {title(job)}: {error}" if len(jobs) > 1 else str(error), error.field
                 ) from None
         by_name = {job.name: job for job in jobs}
         for job in jobs:
@@ -64,12 +64,12 @@ class Submission:
         options.allow_exactly.extend(filter(None, [spec.check.strip()]))
 
         # A name may be used again another night, and a branch may not.
-        label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name + job.job_id[4:8]
+        label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name
         job.session = f"job-{label}"
         opening = OpenSessionRequest(name=job.session, settings=spec.settings)
         session, engine = await new_session(self._parts.callouts, opening, self._environment)
         check_measurable(spec.budgets, engine)
-        await self._place(job, session.manifest.root, label)
+        await self._place(job, session.manifest.root, label, secrets)
         session.manifest.root, session.job_id = job.place.root, job.job_id
         session.allowance.CopyFrom(spec.budgets.allowance)
         worker = session.worker
@@ -78,12 +78,10 @@ class Submission:
         job.to_say.append(f"{spec.prompt}\n\n{wording.brief(spec)}")
         return session
 
-    async def _place(self, job: Job, root: str, label: str) -> None:
+    async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec, paths = job.spec, self._parts.paths
         if (key := (root, spec.base, spec.in_place, *spec.protect)) not in self._located:
-            workspace = self._parts.callouts.workspace(
-                root, job.job_id, Secrets(self._environment).scrubbed_environment()
-            )
+            workspace = self._parts.callouts.workspace(root, job.job_id, secrets.scrubbed_environment())
             request = LocatePlaceRequest(
                 workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect
             )

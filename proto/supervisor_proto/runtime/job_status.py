@@ -2,6 +2,7 @@
 
 import shlex
 
+from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import excess
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need
 from supervisor_proto.v1.worktrees_pb2 import Place
@@ -19,6 +20,11 @@ MERGED = JobStatus.JOB_STATUS_MERGED
 
 SUCCEEDED = {VERIFIED, UNVERIFIED, MERGED}
 ENDED = {*SUCCEEDED, FAILED, OVER_BUDGET, CANCELLED}
+
+
+def title(job: Job) -> str:
+    """Its name, and what it is about if nobody named it. So it is not metadata."""
+    return job.spec.name or f"{job.name} ({one_line(job.spec.prompt, 40)})"
 
 
 def passed(run: CommandRun) -> bool:

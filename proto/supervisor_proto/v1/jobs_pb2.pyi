@@ -149,7 +149,7 @@ class JobSpec(_message.Message):
     PARALLEL_FIELD_NUMBER: _builtins.int
     JUDGE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    """Letters, digits, "-", "_" and ".". Empty to have one made from the prompt."""
+    """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
     base: _builtins.str
     """Empty for HEAD."""
