@@ -126,9 +126,12 @@ def test_a_detached_lane_has_no_input_holds_no_pipe_and_can_be_tailed(fleet):
         dispatch, env=world.env, cwd=world.root, input=b"unseen", capture_output=True, check=True, timeout=90
     )
     tail = fleet.start_verb("tail", "--lane", "a")
-    eventually(lambda: tail.stdout)
+    for_programs = fleet.start_verb("tail", "--lane", "a", "--json", "--follow")
+    eventually(lambda: tail.stdout and for_programs.stdout)
+    so_far = fleet.verb("tail", "--lane", "a")
     world.write({"go": "3"})
 
+    assert so_far == [for_programs.finish().json] == [{"text": "\x1b[31mred\x1b[0m \x1b]0;title\x07"}]
     assert tail.finish().stdout == "red \\x1b]0;title\\x07\n"
     assert "FAILED" in tail.stderr
     assert "capacity" in fleet.start("b", "true", flags=["--detach", "--max", "0"]).finish(2).stderr

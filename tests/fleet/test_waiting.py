@@ -2,6 +2,8 @@ import json
 
 from supervisor_agents.scripted.script import Reply
 from tests.support.fleet import GATED, kill
+from tests.support.terminal import Terminal
+from tests.support.web import admit_sleepers
 from tests.support.world import calling, eventually
 
 ADVICE_KEYS = {
@@ -113,6 +115,20 @@ def test_the_table_puts_attention_first_and_watch_follows_it(fleet):
     assert second.split()[1:3] == ["a", "RUNNING"]
 
 
+def test_in_a_small_terminal_watch_keeps_the_top_of_the_board_and_whole_reasons(fleet):
+    fleet.slots()
+    sleepers = admit_sleepers(fleet.world, fleet.task, 12)
+    sleepers["lane-011"].kill()
+    reason = fleet.reaches("lane-011", "DIED")["reason"]
+
+    terminal = Terminal(fleet.world, "status", "--task", fleet.task, "--watch", rows=12, columns=80)
+
+    screen = terminal.wait_for("1 DIED, 11 RUNNING")
+    assert "Ctrl-C to leave" in screen and reason in screen and " more\n" in screen
+    terminal.resize(12, 100)
+    terminal.wait_for(lambda screen: "DIED  " in screen and reason not in screen and reason in " ".join(screen.split()))
+
+
 def test_turns_and_children_are_on_the_same_board(fleet):
     world = fleet.world
     fleet.task = world.session
@@ -135,3 +151,4 @@ def test_turns_and_children_are_on_the_same_board(fleet):
         ("child", "hosted"),
     }
     assert "Done." in fleet.start_verb("tail", "--lane", world.session).finish().stdout
+    assert fleet.verb("tail", "--lane", world.session)[-1]["attempt"]["status"] == "completed"

@@ -33,7 +33,8 @@ def test_a_killed_lane_changes_with_no_reload_and_opens_to_its_history(own_serve
 
     expect(lane(page, "victim")).to_contain_text("DIED")
     expect(page).to_have_title("(1) Agent Supervisor")
-    expect(page.locator("#inbox .command")).to_have_text(own_server.get("/v1/inbox")[0]["next"])
+    ack = f"switchboard --state {fleet.world.state} ack --task={fleet.task} --lane=victim"
+    expect(page.locator("#inbox .command")).to_have_text(ack)
     expect(page.locator("#inbox")).to_contain_text("no exit was recorded")
     expect(page.locator("#ticker")).to_contain_text(f"{fleet.task} / victimdied")
     assert page.evaluate("window.neverReloaded")
@@ -48,7 +49,7 @@ def test_a_killed_lane_changes_with_no_reload_and_opens_to_its_history(own_serve
 
     page.go_back()
     expect(drawer).to_be_hidden()
-    fleet.verb("ack")
+    fleet.world.run("-c", ack, program="/bin/sh", env={"AGENT_SUPERVISOR_STATE": ""})
     expect(page).to_have_title("Agent Supervisor")
 
 
@@ -56,7 +57,7 @@ def test_a_stalled_lane_offers_its_command_once(own_server, own_fleet, page):
     fleet = own_fleet
     fleet.start("a", "sleep", "600", flags=["--detach"], env={"AGENT_SWITCHBOARD_STALL_AFTER": "0.2"}).finish()
     page.goto(f"{own_server.url}/#task={fleet.task}&lane=a")
-    tail = f"switchboard tail --task={fleet.task} --lane=a"
+    tail = f"switchboard --state {fleet.world.state} tail --task={fleet.task} --lane=a"
 
     expect(page.locator("#inbox")).to_contain_text(tail)
     expect(page.locator("#drawer .command")).to_have_text([tail])
@@ -73,7 +74,8 @@ def test_it_says_when_it_has_lost_the_server_and_rides_out_a_restart_of_both(own
 
     kill(own_server.command.process.pid)
     expect(page.get_by_role("dialog")).to_contain_text("Lost the server.")
-    expect(page.locator("#trouble .command")).to_have_text(f"switchboard serve --ensure --port {own_server.port}")
+    serve = f"switchboard --state {world.state} serve --ensure --port {own_server.port}"
+    expect(page.locator("#trouble .command")).to_have_text(serve)
     expect(page).to_have_title("(offline) Agent Supervisor")
     world.kill("kernel")
     kill(slot["pid"])
@@ -101,7 +103,7 @@ def test_markup_in_a_label_an_argument_and_an_answer_stays_text(server, warm, pa
     page.goto(server.url)
     expect(page.locator("#agents").get_by_text(MARKUP)).to_be_visible()
     page.locator("#inbox a", has_text=warm.session).click()
-    expect(page.get_by_role("dialog")).to_contain_text(f"switchboard view --port {server.port}")
+    expect(page.get_by_role("dialog")).to_contain_text(f"switchboard --state {warm.state} view --port {server.port}")
     page.goto(server.link())
     expect(page.locator("#inbox")).to_contain_text(MARKUP)
     page.locator("#inbox a", has_text=warm.session).click()

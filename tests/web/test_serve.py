@@ -34,6 +34,7 @@ def test_a_second_serve_exits_0_unless_the_port_is_someone_elses(warm):
     assert "another state file" in warm.refusal("serve", "--state", warm.folder / "other.db", env=server.env)
     assert server.get("/v1/health")["boot_id"] == before["boot_id"]
     assert (before["ok"], before["pid"]) == (True, server.command.process.pid)
+    assert before["state"] == str(warm.state)
 
     with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as stranger:
         threading.Thread(target=stranger.serve_forever, daemon=True).start()

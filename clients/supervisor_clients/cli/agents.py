@@ -1,11 +1,9 @@
 """switchboard agents"""
 
-from collections.abc import Mapping
-
 import click
 
 from supervisor_clients.cli.options import POSITIVE_DURATION, connect, result_options
-from supervisor_clients.cli.output import clock_time, print_json, print_table, say
+from supervisor_clients.cli.output import clock_time, print_json, print_sparse_table, say
 from supervisor_clients.cli.web_server import ensure_option, try_to_ensure_server
 from supervisor_proto.runtime.agent_tree import ledger_json, live_by_family, walk
 from supervisor_proto.runtime.observer_settings import observer_settings
@@ -33,10 +31,14 @@ def command(since: int, live: bool, ensure: bool, as_json: bool) -> None:
 
 def _print(answer: ListAgentsResponse, *, with_ended: bool) -> None:
     say("RUNNING", bold=True)
-    _print_rows([_row(node, depth, answer.observed_ms) for depth, node in walk(answer.live)])
+    print_sparse_table(
+        [_row(node, depth, answer.observed_ms) for depth, node in walk(answer.live)], if_empty="No agent is running."
+    )
     if with_ended:
         say("\nENDED", bold=True)
-        _print_rows([_row(node, 0, node.ended_ms) for node in answer.ended])
+        print_sparse_table(
+            [_row(node, 0, node.ended_ms) for node in answer.ended], if_empty="No agent has ended lately."
+        )
     if answer.truncated:
         say("Older ones are left out. They are in agents.jsonl, beside the state file.", err=True, dim=True)
     families = ", ".join(f"{count} {family}" for family, count in live_by_family(answer.live).items())
@@ -59,11 +61,3 @@ def _row(node: AgentNode, depth: int, until_ms: int) -> dict[str, str]:
         "known by": word(EndedSource, node.ended_source),
         "folder": node.cwd,
     }
-
-
-def _print_rows(rows: list[Mapping[str, str]]) -> None:
-    if not rows:
-        say("None.", dim=True)
-        return
-    headers = [header for header in rows[0] if any(row[header] for row in rows)]
-    print_table(headers, [[row[header] for header in headers] for row in rows], if_empty="")

@@ -1,12 +1,16 @@
 """Printing records: tables, fields, diffs, and the colour of each status."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from supervisor_proto.runtime.command_line import complain, print_json, say
 from supervisor_proto.runtime.text import visible
 
 __all__ = ["complain", "print_json", "say"]
+
+# With less room than this beside the other columns, the last goes below them.
+_NARROWEST_WRAP = 30
 
 # Colour only repeats what the word already says.
 _COLOURS = {
@@ -25,8 +29,13 @@ def colour_of(status: str) -> str | None:
     return _COLOURS.get(status)
 
 
-def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_empty: str) -> None:
-    """The last column gives way when the terminal is narrow. In a pipe nothing is cut."""
+def print_table(
+    headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_empty: str, wrap: bool = False, height: int = 0
+) -> None:
+    """The last column gives way when the terminal is narrow: it is cut, or wrapped. In a pipe nothing is.
+
+    Rows past `height` lines are only counted.
+    """
     if not rows:
         say(if_empty, err=True, dim=True)
         return
@@ -37,14 +46,36 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], *, if_emp
     console = Console(soft_wrap=True)
     cells = [[visible(cell).replace("\n", " ") for cell in row] for row in [[h.upper() for h in headers], *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    margin, used = sum(widths[:-1]) + 2 * len(widths[:-1]), 0
     for number, row in enumerate(cells):
         line = Text(style="dim" if number == 0 else "")
         for cell, width in zip(row, widths, strict=True):
             line.append(cell, colour_of(cell)).append(" " * (width - cell_len(cell) + 2))
         line.rstrip()
-        if console.is_terminal:
-            line.truncate(max(console.width, sum(widths[:-1]) + 2 * len(widths) + 10), overflow="ellipsis")
-        console.print(line)
+        lines = [line]
+        if console.is_terminal and not wrap:
+            line.truncate(max(console.width, margin + 12), overflow="ellipsis")
+        elif console.is_terminal and number and line.cell_len > console.width:
+            line.right_crop(len(row[-1].rstrip()))
+            indent = margin if console.width - margin >= _NARROWEST_WRAP else 2
+            parts = Text(row[-1]).wrap(console, max(console.width - indent, 1))
+            if indent == margin:
+                line.append(parts.pop(0))
+            lines += [Text(" " * indent) + part for part in parts]
+        used += sum(math.ceil(each.cell_len / console.width) for each in lines)
+        if height and used >= height and number:
+            say(f"and {len(cells) - number} more", dim=True)
+            return
+        for each in lines:
+            each.rstrip()
+            console.print(each)
+
+
+def print_sparse_table(rows: Sequence[Mapping[str, str]], *, if_empty: str, height: int = 0) -> None:
+    """Rows by header. A column that is empty in all of them is left out, and nothing is cut."""
+    headers = [header for header in (rows[0] if rows else []) if any(row[header] for row in rows)]
+    cells = [[row[header] for header in headers] for row in rows]
+    print_table(headers, cells, if_empty=if_empty, wrap=True, height=height)
 
 
 def print_fields(fields: Iterable[tuple[str, str]]) -> None:

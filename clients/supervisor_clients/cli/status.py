@@ -1,5 +1,6 @@
 """switchboard status"""
 
+import shutil
 import sys
 import time
 from collections import Counter
@@ -7,7 +8,7 @@ from collections import Counter
 import click
 
 from supervisor_clients.cli.options import connect, quiet_after_option, result_options, task_option
-from supervisor_clients.cli.output import clock_time, print_json, print_table, say
+from supervisor_clients.cli.output import clock_time, print_json, print_sparse_table, say
 from supervisor_clients.cli.web_server import ensure_option, try_to_ensure_server
 from supervisor_proto.runtime import board
 from supervisor_proto.runtime.board_json import status_json
@@ -16,6 +17,8 @@ from supervisor_proto.v1 import lanes_pb2 as api
 
 # Ages and silences move with no transition.
 _REDRAW_MS = 2000
+# The clock, the counts and the cursor.
+_LINES_AROUND = 3
 
 
 @click.command("status", epilog="Example: switchboard status --task auth --watch")
@@ -40,7 +43,8 @@ def command(task: str, quiet_after: int | None, everything: bool, watch: bool, e
         if as_json:
             print_json(status_json(answer), one_line=watch)
         else:
-            _print_board(answer)
+            # What needs attention is at the top, and must not scroll away.
+            _print_board(answer, max(shutil.get_terminal_size().lines - _LINES_AROUND, 1) if redraws else 0)
         if not watch:
             return
         deadline_ms = time.time_ns() // 1_000_000 + (_REDRAW_MS if redraws else 86_400_000)
@@ -48,21 +52,24 @@ def command(task: str, quiet_after: int | None, everything: bool, watch: bool, e
         list(client.wait(api.WaitRequest(task=task, cursor=answer.cursor, mode=mode, deadline_ms=deadline_ms)))
 
 
-def _print_board(answer: api.GetBoardResponse) -> None:
+def _print_board(answer: api.GetBoardResponse, height: int) -> None:
     lanes = sorted(answer.lanes, key=lambda lane: board.ATTENTION_FIRST.index(lane.state))
-    columns = {
-        "task": [lane.task for lane in lanes],
-        "lane": [lane.lane for lane in lanes],
-        "state": [word(api.LaneState, lane.state) for lane in lanes],
-        "program": [lane.program for lane in lanes],
-        "pid": [str(lane.worker.pid or "") for lane in lanes],
-        "ran for": [format_age((lane.ended_ms or answer.at_ms) - lane.started_ms) for lane in lanes],
-        "silent": [format_age(lane.silence_ms) if lane.HasField("silence_ms") else "" for lane in lanes],
-        "channel": [lane.channel for lane in lanes],
-        "why": [lane.reason for lane in lanes],
-    }
-    shown = {header: cells for header, cells in columns.items() if any(cells)}
+    rows = [_row(lane, answer.at_ms) for lane in lanes]
     hint = "No lanes on the board. Start one with `agent-dispatch --task T --lane L --exec PROG`."
-    print_table(list(shown), list(zip(*shown.values(), strict=True)), if_empty=hint)
-    if len(lanes) > 1:
-        say(", ".join(f"{count} {state}" for state, count in Counter(columns["state"]).items()), dim=True)
+    print_sparse_table(rows, if_empty=hint, height=height)
+    if len(rows) > 1:
+        say(", ".join(f"{count} {state}" for state, count in Counter(row["state"] for row in rows).items()), dim=True)
+
+
+def _row(lane: api.Lane, now_ms: int) -> dict[str, str]:
+    return {
+        "task": lane.task,
+        "lane": lane.lane,
+        "state": word(api.LaneState, lane.state),
+        "program": lane.program,
+        "pid": str(lane.worker.pid or ""),
+        "ran for": format_age((lane.ended_ms or now_ms) - lane.started_ms),
+        "silent": format_age(lane.silence_ms) if lane.HasField("silence_ms") else "",
+        "channel": lane.channel,
+        "why": lane.reason,
+    }

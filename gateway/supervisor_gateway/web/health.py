@@ -27,6 +27,7 @@ class Health:
         self._client, self._agents, self._activity = client, agents, activity
         self._started_s = time.monotonic()
         self._identity = {"version": __version__, "build": assets.build(), "boot_id": uuid.uuid4().hex}
+        self._state = None if client.paths.is_default else str(client.paths.database)
 
     def routes(self) -> list[web.RouteDef]:
         return [web.get(_PATH, self._health, allow_head=False)]
@@ -60,7 +61,7 @@ class Health:
         seen = await asyncio.to_thread(self._look)
         if self._activity.reasons["viewer"]:
             seen["busy_reasons"].append("viewer")
-        process = {"pid": os.getpid(), "uptime_s": round(time.monotonic() - self._started_s, 1)}
+        process = {"pid": os.getpid(), "uptime_s": round(time.monotonic() - self._started_s, 1), "state": self._state}
         return web.json_response(seen | {"busy": bool(seen["busy_reasons"])} | self._identity | process)
 
     def _look(self) -> Json:

@@ -12,6 +12,7 @@ from urllib.parse import quote
 from supervisor_proto.runtime.errors import BadStateFile, InvalidArgument
 from supervisor_proto.runtime.text import one_line
 
+_DEFAULT_ROOT = "~/.agent-supervisor"
 # macOS allows 103 bytes and Linux 107.
 _SOCKET_PATH_BYTES = 103
 # Leaves room in a file name for what is put around it.
@@ -26,11 +27,14 @@ class StatePaths:
     def locate(cls, given: str | os.PathLike[str] | None = None) -> "StatePaths":
         fleet_root = os.environ.get("AGENT_SWITCHBOARD_ROOT")
         chosen = (
-            given
-            or os.environ.get("AGENT_SUPERVISOR_STATE")
-            or os.path.join(fleet_root or "~/.agent-supervisor", "state.db")
+            given or os.environ.get("AGENT_SUPERVISOR_STATE") or os.path.join(fleet_root or _DEFAULT_ROOT, "state.db")
         )
         return cls(Path(os.path.realpath(os.path.expanduser(chosen))))
+
+    @property
+    def is_default(self) -> bool:
+        """Whether a command finds it with no flag and no variable."""
+        return self == self.locate(f"{_DEFAULT_ROOT}/state.db")
 
     @property
     def folder(self) -> Path:

@@ -1,6 +1,7 @@
 // The loops that keep the page's state up to date. `source` is the server, or the mock.
 
 import { Refusal } from "./api.js";
+import { setStateFile } from "./format.js";
 import { Timeline } from "./timeline.js";
 
 // Ages and silences move with no transition, so a wait is short.
@@ -26,6 +27,7 @@ export async function followBoard(source, update) {
         const health = await source.get("health");
         build ??= health.build;
         if (health.build !== build) return location.reload();
+        setStateFile(health.state);
       }
       // Events first: a wait from their end then misses nothing that the board lacks.
       const events = await source.get("events", { n: TICKER_EVENTS });

@@ -5,6 +5,7 @@ const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 const SHOWN_CHARS = 20_000;
 const DEFAULT_PORT = "17920";
+const OUR_PROGRAM = /^(\w+=\w+ )*(agent-supervisor|agent-dispatch|switchboard)(?= )/;
 
 /** In its largest unit only, so that a calm board holds still. */
 export function age(seconds) {
@@ -42,8 +43,18 @@ export function clipped(text) {
 }
 
 export function shellLine(...words) {
-  return words.map((word) => (/^[\w.=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+  return words.map((word) => (/^[\w./=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
 }
+
+let stateFlag = "";
+
+/** Null for the default one, which needs no flag. */
+export function setStateFile(path) {
+  stateFlag = path ? ` ${shellLine("--state", path)}` : "";
+}
+
+/** A command of ours, made to act on this page's state file from any shell. */
+export const onStateFile = (line) => line.replace(OUR_PROGRAM, (start) => start + stateFlag);
 
 /** A `switchboard` command that is about this page's server. */
 export const serverLine = (...words) =>

@@ -1,7 +1,7 @@
 // Pieces that several views share.
 
 import { h } from "../dom.js";
-import { spoken } from "../format.js";
+import { onStateFile, spoken } from "../format.js";
 import { lookOf } from "../states.js";
 
 const COPY = "M5.5 5.5h8v8h-8zM10.5 3V2.5h-8v8H3";
@@ -19,7 +19,7 @@ export function badge(status) {
 /** The page can change nothing, so it hands over the command that can. */
 export function command(line) {
   // A line may break between words, and not inside a flag.
-  const words = line.split(" ").map((word, index) => [index > 0 && " ", h("span", null, word)]);
+  const words = onStateFile(line).split(" ").map((word, index) => [index > 0 && " ", h("span", null, word)]);
   return h("button.command", { title: "Copy", onclick: copy }, h("code", null, words), icon(COPY));
 }
 
