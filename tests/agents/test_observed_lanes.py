@@ -63,6 +63,17 @@ def test_a_transcript_is_found_however_its_folder_was_named(warm, claude, folder
     assert watching(warm, claude)().transcript_path == bytes(path)
 
 
+def test_a_resumed_session_is_seen_to_ask_though_its_note_came_after_the_first_look(warm):
+    append(claude_transcript(warm), typed("go"), called("Bash"))
+    process = spawn(warm, script(warm, "claude"), "--resume", "session")
+    look = watching(warm, process)
+    assert look().doing.phase == "tool"
+
+    note_claude_session(warm, process.pid, status="waiting")
+
+    assert look().doing.waiting_input
+
+
 def test_a_subagents_work_is_progress(warm, claude):
     path, look = append(claude_transcript(warm), typed("go"), called("Agent")), watching(warm, claude)
     before = look()

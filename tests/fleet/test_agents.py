@@ -213,6 +213,19 @@ def test_a_report_needs_a_live_process_or_session(user):
     eventually(lambda: not listing(user).live)
 
 
+def test_an_agent_that_a_sweep_has_missed_is_listed_when_it_is_seen_again(user):
+    gate = "until [ -e {} ]; do sleep 0.02; done"
+    between = script(user, "between", f"{gate.format('second')}; exec grok")
+    spawn(user, script(user, "grok", f"[ -e first ] && sleep 600; {gate.format('first')}; exec {between}"))
+    (before,) = live(user, 1)
+    user.write({"first": ""})
+    eventually(lambda: not listing(user).live)
+
+    user.write({"second": ""})
+
+    assert [node.id for node in live(user, 1)] == [before.id]
+
+
 def test_parents_that_form_a_ring_lose_nobody():
     ring = [AgentNode(id="a", parents=["b"]), AgentNode(id="b", parents=["a"]), AgentNode(id="c", parents=["c"])]
     assert [(depth, node.id) for depth, node in walk(ring)] == [(0, "a"), (1, "b"), (0, "c")]

@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -121,7 +122,7 @@ def test_observe_by_default(own_fleet):
     assert "Not confirmed" in reap("a", exit_code=3)
     assert "Only a STALLED or ORPHAN" in reap("healthy", "--confirm", exit_code=2)
     assert "never reaped" in reap("stall-probe", "--confirm", exit_code=2)
-    for wrong in ({"run_id": "an-earlier-run"}, {"pid": 1}, {"prog_base": "bash"}, {"lane": "healthy"}):
+    for wrong in ({"run_id": "an-earlier-run"}, {"pid": 1}, {"prog_base": "bash"}, {"lane": "healthy"}, {"pid": 1e999}):
         confirmation.write_text(json.dumps(good | wrong))
         reap("a", exit_code=2)
         assert not confirmation.exists()
@@ -132,6 +133,16 @@ def test_observe_by_default(own_fleet):
 
     assert (world.root / "signals").read_text() == "TERM\n"
     assert "reaped:a" in fleet.verb("wait", "--lane", "a")["next"]
+
+
+def test_the_web_server_is_never_reaped(fleet):
+    slot = fleet.detach("web", "exec switchboard serve --port 0")
+    eventually(lambda: "Serving" in Path(slot["log"]).read_text())
+    kill(slot["wrapper_pid"])
+    fleet.reaches("web", "ORPHAN")
+
+    assert "web server" in fleet.start_verb("reap", "--lane", "web", "--confirm", env=REAPER).finish(2).stderr
+    assert is_running(slot["pid"])
 
 
 def test_an_orphan_is_reaped_but_not_while_it_has_lanes_of_its_own(fleet):

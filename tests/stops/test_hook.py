@@ -1,3 +1,4 @@
+import json
 import signal
 
 import pytest
@@ -122,6 +123,13 @@ def test_with_no_session_named_the_only_candidate_is_used_or_all_are_listed(runt
 def test_it_does_nothing_inside_our_own_attempt_or_the_judges_call(runtime, variable):
     assert runtime.stop(env={variable: "1"}) is None
     assert runtime.outcomes() == []
+
+
+def test_an_agents_tool_call_cannot_reach_another_session(runtime):
+    call = {"hook_event_name": "command", "session_id": "its-own", "command_name": "supervisor:retry", "by_agent": True}
+    call["command_args"] = f"--session={runtime.session} 9"
+
+    assert "for the user to type" in runtime.world.run("hook", "opencode", stdin=json.dumps(call)).stdout
 
 
 def test_whatever_goes_wrong_it_exits_0_and_lets_go(runtime):

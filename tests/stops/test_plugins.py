@@ -158,8 +158,9 @@ def test_settings_that_cannot_be_read_are_named_and_left(user):
 
 
 def test_the_service_unit_runs_the_server_by_absolute_path(user):
-    (unit,) = user.json("install", "service", "--state", "100% $mine.db")["changed"]
+    (unit,) = user.json("install", "service", "--state", "100% $mine.db", env={"CODEX_HOME": "/c"})["changed"]
 
     start = next(line for line in Path(unit).read_text().splitlines() if line.startswith("ExecStart="))
     assert start.startswith('ExecStart="/') and start.endswith('/100%% $$mine.db" "serve"')
+    assert '"CODEX_HOME=/c"' in Path(unit).read_text() and "MODEL_KEY" not in Path(unit).read_text()
     assert user.json("uninstall", "service")["changed"] == [unit]

@@ -1,6 +1,5 @@
 """Claude Code: a JSON Lines file for each session, and a note for each process that names its session."""
 
-import itertools
 import os
 import re
 import sys
@@ -9,7 +8,7 @@ from functools import partial
 
 from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
-from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, records, stamp_of
+from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, stamp_of
 from supervisor_agents.harnesses.harness import (
     Candidate,
     Harness,
@@ -17,6 +16,8 @@ from supervisor_agents.harnesses.harness import (
     Launch,
     LinesSession,
     Session,
+    entries_in,
+    first_prompt,
     likeliest,
     option_value,
 )
@@ -34,7 +35,6 @@ _ATTACHED = re.compile(r"<(system-reminder|ide_opened_file|ide_selection)>.*?(</
 _LOCAL = ("<command-name>", "<local-command-", "<bash-", "<user-memory-input>", "Caveat: The messages below")
 _COMMAND_PART = re.compile(r"<command-(?:name|args)>(.*?)(?:</command-|\Z)", re.DOTALL)
 _NOTICES = ("<task-notification>", "<teammate-message", "Stop hook feedback:")
-_OPENING_RECORDS = 50
 
 
 class Claude(Harness):
@@ -47,7 +47,7 @@ class Claude(Harness):
 
     def locate(self, launch: Launch) -> str:
         return (
-            text_at(read_small(_note_path(launch)), "sessionId")
+            text_at(_note(launch), "sessionId")
             or option_value(launch.args, "--session-id")
             or ("" if "--fork-session" in launch.args else option_value(launch.args, "--resume", "-r"))
             or likeliest(list(_candidates(launch)), launch)
@@ -57,7 +57,7 @@ class Claude(Harness):
         # By its id, since the folder's name is a lossy rewriting of the project's path.
         for folder in paths_in(os.fsdecode(launch.settings.claude_projects)) if is_file_name(session_id) else []:
             if stamp_of(path := f"{folder}/{session_id}.jsonl"):
-                return _Session(session_id, path, _note_path(launch))
+                return _Session(session_id, path, launch)
         return None
 
     def default_model(self, settings: ObserverSettings) -> str:
@@ -66,13 +66,13 @@ class Claude(Harness):
 
     def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
         folders = paths_in(os.fsdecode(settings.claude_projects))
-        return [partial(_entries, path) for folder in folders for path, _ in _transcripts(folder, since_ms)]
+        return [partial(entries_in, path, parse) for folder in folders for path, _ in _transcripts(folder, since_ms)]
 
 
 class _Session(LinesSession):
-    def __init__(self, session_id: str, path: str, note_path: str) -> None:
+    def __init__(self, session_id: str, path: str, launch: Launch) -> None:
         super().__init__(session_id, path, parse)
-        self._note_path = note_path
+        self._launch = launch
         self._subagents = path.removesuffix(".jsonl") + "/subagents"
 
     def refresh(self) -> list[Stamp]:
@@ -80,8 +80,8 @@ class _Session(LinesSession):
         return [*super().refresh(), *filter(None, map(stamp_of, paths_in(self._subagents)))]
 
     def doing(self, now_ms: int) -> AgentDoing:
-        # A permission prompt is in the note, and not in the transcript.
-        status = text_at(read_small(self._note_path), "status")
+        # A permission prompt is in the note, and not in the transcript. On a resume, the note is the later to appear.
+        status = text_at(_note(self._launch), "status")
         return self.conversation.doing(now_ms, asking=status == "waiting", idle=status == "idle")
 
 
@@ -162,16 +162,16 @@ def _words(holder: object, key: str) -> str:
     return (text_at(holder, key) or "\n\n".join(texts)).strip()
 
 
-def _note_path(launch: Launch) -> str:
-    """Empty if there is none. A note outlives a killed process, so it may be that of an earlier owner of the pid."""
+def _note(launch: Launch) -> object:
+    """None if there is none. A note outlives a killed process, so it may be that of an earlier owner of the pid."""
     for pid in launch.pids:
         path = f"{os.fsdecode(launch.settings.claude_sessions)}/{pid}.json"
         note = read_small(path)
         if sys.platform == "linux" and text_at(note, "procStart") == str(launch.start_ticks):
-            return path
-        if note and (stamp := stamp_of(path)) and stamp.modified_ns // 1_000_000 >= launch.started_ms:
-            return path
-    return ""
+            return note
+        if note and (stamp := stamp_of(path)) and stamp.modified_ms >= launch.started_ms:
+            return note
+    return None
 
 
 def _candidates(launch: Launch) -> Iterator[Candidate]:
@@ -180,16 +180,11 @@ def _candidates(launch: Launch) -> Iterator[Candidate]:
         return
     folder = f"{os.fsdecode(launch.settings.claude_projects)}/{re.sub('[^a-zA-Z0-9]', '-', launch.cwd)}"
     for path, modified_ms in _transcripts(folder, launch.started_ms):
-        opening = (entry for record in itertools.islice(records(path), _OPENING_RECORDS) for entry in parse(record))
-        first = next((entry for entry in opening if entry.kind is Kind.PROMPT), Entry(Kind.PROMPT))
+        first = first_prompt(path, parse)
         yield Candidate(os.path.basename(path).removesuffix(".jsonl"), first.at_ms, modified_ms, first.text)
 
 
 def _transcripts(folder: str, since_ms: int) -> Iterator[tuple[str, int]]:
     for path in paths_in(folder):
-        if path.endswith(".jsonl") and (stamp := stamp_of(path)) and stamp.modified_ns // 1_000_000 >= since_ms:
-            yield path, stamp.modified_ns // 1_000_000
-
-
-def _entries(path: str) -> Iterator[Entry]:
-    return (entry for record in records(path) for entry in parse(record))
+        if path.endswith(".jsonl") and (stamp := stamp_of(path)) and stamp.modified_ms >= since_ms:
+            yield path, stamp.modified_ms

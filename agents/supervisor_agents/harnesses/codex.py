@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,17 @@ import psutil
 from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, parse_frame, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
 from supervisor_agents.harnesses.files import paths_in, read_small, records, stamp_of
-from supervisor_agents.harnesses.harness import Candidate, Harness, History, Launch, LinesSession, Session, likeliest
+from supervisor_agents.harnesses.harness import (
+    Candidate,
+    Harness,
+    History,
+    Launch,
+    LinesSession,
+    Session,
+    entries_in,
+    first_prompt,
+    likeliest,
+)
 from supervisor_proto.runtime.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
@@ -31,7 +40,6 @@ _INJECTED = re.compile(r"# AGENTS\.md instructions|<(\w+_\w+|skill|image|INSTRUC
 _IDE_REQUEST = "## My request for Codex:"
 _DEFAULT_YIELD_MS = 10_000
 _YIELD_MARGIN_MS = 3000
-_OPENING_RECORDS = 50
 
 
 class Codex(Harness):
@@ -63,7 +71,11 @@ class Codex(Harness):
         paths = glob.glob(f"{home}/sessions/**/*.jsonl", recursive=True) + glob.glob(
             f"{home}/archived_sessions/*.jsonl"
         )
-        return [partial(_entries, path) for path in sorted(paths) if _modified_ms(path) >= since_ms and _is_main(path)]
+        return [
+            partial(entries_in, path, parse)
+            for path in sorted(paths)
+            if _modified_ms(path) >= since_ms and _is_main(path)
+        ]
 
 
 def parse(record: Frame) -> Iterator[Entry]:
@@ -134,8 +146,7 @@ def _candidates(launch: Launch) -> Iterator[Candidate]:
             meta, updated_ms = _meta(path), _modified_ms(path)
             in_terminal = "tui" in text_at(meta, "originator") and _is_main(path)
             if in_terminal and updated_ms >= launch.started_ms and text_at(meta, "cwd") == launch.cwd:
-                opening = (e for record in itertools.islice(records(path), _OPENING_RECORDS) for e in parse(record))
-                prompt = next((entry.text for entry in opening if entry.kind is Kind.PROMPT), "")
+                prompt = first_prompt(path, parse).text
                 yield Candidate(_thread_of(path), time_ms(text_at(meta, "timestamp")), updated_ms, prompt)
 
 
@@ -161,14 +172,10 @@ def _is_main(path: str) -> bool:
 
 
 def _modified_ms(path: str) -> int:
-    return stamp.modified_ns // 1_000_000 if (stamp := stamp_of(path)) else -1
+    return stamp.modified_ms if (stamp := stamp_of(path)) else -1
 
 
 def _open_files(pid: int) -> list[str]:
     with suppress(psutil.Error, OSError):
         return [file.path for file in psutil.Process(pid).open_files()]
     return []
-
-
-def _entries(path: str) -> Iterator[Entry]:
-    return (entry for record in records(path) for entry in parse(record))

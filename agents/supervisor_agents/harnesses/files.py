@@ -21,6 +21,10 @@ class Stamp(NamedTuple):
     modified_ns: int
     inode: int
 
+    @property
+    def modified_ms(self) -> int:
+        return max(0, self.modified_ns) // 1_000_000
+
 
 def stamp_of(path: str | bytes) -> Stamp | None:
     """None unless it is a regular file. Anything else could block whoever opens it."""

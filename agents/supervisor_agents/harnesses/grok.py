@@ -81,7 +81,7 @@ class _Session(LinesSession):
         )
         if ending := _ENDINGS.get(text_at(meta, "status").lower()):
             node.status, node.ended_source = ending, EndedSource.ENDED_SOURCE_META
-            node.ended_ms = time_ms(text_at(meta, "completed_at")) or stamp.modified_ns // 1_000_000
+            node.ended_ms = time_ms(text_at(meta, "completed_at")) or stamp.modified_ms
         return node
 
 

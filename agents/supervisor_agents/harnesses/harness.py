@@ -1,19 +1,22 @@
 """What the module of each agent CLI provides."""
 
+import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from supervisor_agents.engines.frames import Frame, parse_frame
-from supervisor_agents.harnesses.entries import Conversation, Entry
-from supervisor_agents.harnesses.files import Stamp, Tail, stamp_of
+from supervisor_agents.harnesses.entries import Conversation, Entry, Kind
+from supervisor_agents.harnesses.files import Stamp, Tail, records, stamp_of
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, AgentNode, ObserverSettings
 
 Parser = Callable[[Frame], Iterable[Entry]]
 # Reads the entries of one past conversation, oldest first.
 History = Callable[[], Iterable[Entry]]
+
+_OPENING_RECORDS = 50
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,16 @@ def likeliest(candidates: Sequence[Candidate], launch: Launch) -> str:
         own = [each for each in candidates if launch.started_ms <= each.created_ms < min(later, default=2**63)]
         return own[0].session_id if len(own) == 1 else ""
     return max(candidates, key=lambda each: each.updated_ms).session_id if candidates else ""
+
+
+def entries_in(path: str, parse: Parser, most_records: int | None = None) -> Iterator[Entry]:
+    return (entry for record in itertools.islice(records(path), most_records) for entry in parse(record))
+
+
+def first_prompt(path: str, parse: Parser) -> Entry:
+    """An empty one if the transcript does not open with any."""
+    opening = entries_in(path, parse, _OPENING_RECORDS)
+    return next((entry for entry in opening if entry.kind is Kind.PROMPT), Entry(Kind.PROMPT))
 
 
 def total_usage(parts: Sequence[Usage]) -> Usage | None:

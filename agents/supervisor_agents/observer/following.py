@@ -114,6 +114,6 @@ class Agents:
         return [
             other.started_ms() - _CLOCK_SLACK_MS
             for other in self._table.recognised.values()
-            if other is not agent.process and other.program and other.program.harness is agent.harness
+            if other is not agent.process and other.harness is agent.harness
             if self._table.is_agent(other) and other.cwd() == agent.cwd
         ]

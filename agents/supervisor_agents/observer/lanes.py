@@ -35,7 +35,7 @@ class _Watch:
         self._outputs = list(lane.output_paths)
         self._channel = Channel(lane.channel, lane.settings) if lane.channel else None
         self._channel_session: Session | None = None
-        self._launchers = [each for each in map(table.find, lane.ancestors) if each and _is_agent_cli(each)]
+        self._launchers = [each for each in map(table.find, lane.ancestors) if each and each.harness]
         self._on_terminal = identity.is_on_terminal(lane.worker.pid, 0)
         self._facts: object = None
         self._observation = LaneObservation()
@@ -43,9 +43,7 @@ class _Watch:
     def observe(self) -> LaneObservation:
         table, worker = self._table, self._worker
         family = table.family(worker) if worker and table.processes.get(worker.pid) is worker else []
-        agents = [
-            self._agents.look(each, self._lane.settings) for each in family if each.program and table.is_agent(each)
-        ]
+        agents = [self._agents.look(each, self._lane.settings) for each in family if table.is_agent(each)]
         sessions = [agent.session for agent in agents if agent.session and agent.progress]
         transcripts = [stamp for agent in agents for stamp in agent.progress]
         outputs = [stamp for path in self._outputs if (stamp := stamp_of(path))]
@@ -65,7 +63,7 @@ class _Watch:
                 source=_source(transcripts, outputs, written),
                 # The hash of integers is the same in every process.
                 progress=hash((written or 0, *transcripts, *outputs)) % 2**64,
-                activity_ms=max((max(0, stamp.modified_ns) // 1_000_000 for stamp in transcripts + outputs), default=0),
+                activity_ms=max((stamp.modified_ms for stamp in transcripts + outputs), default=0),
                 doing=doing,
                 interactive=agents[0].interactive if agents else self._on_terminal,
                 transcript_path=os.fsencode(sessions[0].path) if sessions else b"",
@@ -78,10 +76,6 @@ class _Watch:
         if not self._channel_session or self._channel_session.id != channel.session_id():
             self._channel_session = channel.open_session()
         return self._channel_session
-
-
-def _is_agent_cli(process: Process) -> bool:
-    return bool(process.program and process.program.harness)
 
 
 def _bytes_written(family: list[Process]) -> int | None:

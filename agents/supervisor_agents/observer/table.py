@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from supervisor_agents.harnesses.harness import Harness
 from supervisor_agents.harnesses.programs import Program, recognise
 from supervisor_proto.runtime import identity
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
@@ -29,6 +30,14 @@ class Process:
     command_hash: int | None = None
     # None for another user's, and for any that is no agent, bridge or wrapper.
     program: Program | None = None
+
+    @property
+    def harness(self) -> Harness | None:
+        return self.program.harness if self.program else None
+
+    @property
+    def is_wrapper(self) -> bool:
+        return bool(self.program and self.program.is_wrapper)
 
     @property
     def identity(self) -> ProcessIdentity:
@@ -60,7 +69,8 @@ class ProcessTable:
 
     def sweep(self, *, thorough: bool = False) -> None:
         now_s, pids = time.monotonic(), set(identity.pids())
-        unsure = pids if thorough else (pids - self.processes.keys()) | self.recognised_agents()
+        agents = {pid for pid, process in self.recognised.items() if process.harness}
+        unsure = pids if thorough else (pids - self.processes.keys()) | agents
         for pid in self.processes.keys() - pids:
             # Its children have a new parent.
             unsure |= self._children.get(pid, set())
@@ -70,9 +80,6 @@ class ProcessTable:
         for process in self.processes.values():
             if thorough or process.due_s <= now_s:
                 self._read_command(process, now_s)
-
-    def recognised_agents(self) -> set[int]:
-        return {pid for pid, process in self.recognised.items() if process.program and process.program.harness}
 
     def find(self, wanted: ProcessIdentity) -> Process | None:
         process = self.processes.get(wanted.pid)
@@ -99,7 +106,7 @@ class ProcessTable:
 
     def is_agent(self, process: Process) -> bool:
         """A launcher and its native child are one agent, known by the launcher."""
-        return bool(process.program and process.program.harness) and not self._was_launched(process)
+        return bool(process.harness) and not self._was_launched(process)
 
     def halves(self, agent: Process) -> list[Process]:
         children = (self.processes[pid] for pid in self._children.get(agent.pid, ()))

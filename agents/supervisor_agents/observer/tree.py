@@ -45,7 +45,7 @@ class Tree:
         given = list(request.lanes)
         wrappers = {process: lane for lane in given if (process := table.find(lane.wrapper))}
         lanes = wrappers | {process: lane for lane in given if (process := table.find(lane.worker.worker))}
-        members = {p for p in table.recognised.values() if table.is_agent(p) or (p.program and p.program.is_wrapper)}
+        members = {p for p in table.recognised.values() if table.is_agent(p) or p.is_wrapper}
         members |= wrappers.keys() | {process for process, node in known.items() if node.reported}
         self._samples = {process: sample for process, sample in self._samples.items() if process in members}
 
@@ -69,7 +69,7 @@ class Tree:
                 virtual |= {each.id: each for each in _subagents(agent, node)}
                 if above and above[0].kind == WRAPPER_KIND and above[0].run_id == node.run_id:
                     above[0].model = node.model
-            elif process in wrappers or (process.program and process.program.is_wrapper):
+            elif process in wrappers or process.is_wrapper:
                 node.kind = WRAPPER_KIND
             node.label = node.lane or node.channel or node.role
 

@@ -71,11 +71,13 @@ def print_table(
             console.print(each)
 
 
-def print_sparse_table(rows: Sequence[Mapping[str, str]], *, if_empty: str, height: int = 0) -> None:
-    """Rows by header. A column that is empty in all of them is left out, and nothing is cut."""
+def print_sparse_table(
+    rows: Sequence[Mapping[str, str]], *, if_empty: str, wrap: bool = False, height: int = 0
+) -> None:
+    """Rows by header. A column that is empty in all of them is left out."""
     headers = [header for header in (rows[0] if rows else []) if any(row[header] for row in rows)]
     cells = [[row[header] for header in headers] for row in rows]
-    print_table(headers, cells, if_empty=if_empty, wrap=True, height=height)
+    print_table(headers, cells, if_empty=if_empty, wrap=wrap, height=height)
 
 
 def print_fields(fields: Iterable[tuple[str, str]]) -> None:

@@ -11,6 +11,7 @@ import click
 
 from supervisor_clients.cli.options import connect, lane_option, result_options, task_option
 from supervisor_clients.cli.output import complain, print_json, say
+from supervisor_clients.cli.web_server import is_server
 from supervisor_proto.runtime import board, exit_codes, identity
 from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.files import replace_file
@@ -42,6 +43,8 @@ def command(task: str, lane: str, confirm: bool, as_json: bool) -> int:
     run = client.lanes.PermitReap(request).lane
     if run.worker in identity.ancestors(os.getpid()):
         raise WrongStatus(f"Lane {lane} launched this command, and a launcher is never reaped.")
+    if is_server(run.worker.pid):
+        raise WrongStatus(f"Lane {lane} is the web server, which is never reaped. It leaves on SIGTERM.")
     try:
         if confirm:
             _write_confirmation(path, run)
@@ -84,7 +87,7 @@ def _take_confirmation(path: Path, lane: str) -> ReapConfirmation:
         if fields["lane"] != lane:
             raise ValueError("it names another lane")
         return ReapConfirmation(run_id=fields["run_id"], pid=int(fields["pid"]), program=fields["prog_base"])
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise InvalidArgument(
             f"{path} is no confirmation: {error}. It was removed, and nothing was signalled."
         ) from None

@@ -56,7 +56,7 @@ def _print_board(answer: api.GetBoardResponse, height: int) -> None:
     lanes = sorted(answer.lanes, key=lambda lane: board.ATTENTION_FIRST.index(lane.state))
     rows = [_row(lane, answer.at_ms) for lane in lanes]
     hint = "No lanes on the board. Start one with `agent-dispatch --task T --lane L --exec PROG`."
-    print_sparse_table(rows, if_empty=hint, height=height)
+    print_sparse_table(rows, if_empty=hint, wrap=True, height=height)
     if len(rows) > 1:
         say(", ".join(f"{count} {state}" for state, count in Counter(row["state"] for row in rows).items()), dim=True)
 

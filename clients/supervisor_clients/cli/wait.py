@@ -87,10 +87,14 @@ def _wait(client: Client, request: api.WaitRequest, watched: WatchedFiles) -> ap
             pass
         waiting.cancel()
 
+    watcher = threading.Thread(target=cancel_on_change, daemon=True)
     if watched:
-        threading.Thread(target=cancel_on_change, daemon=True).start()
+        watcher.start()
     answers = list(waiting)
     over.set()
+    if watched:
+        # Or a late look of its could be remembered, and never reported.
+        watcher.join()
     if not answers:
         request.deadline_ms = 0
         answers = list(client.wait(request))

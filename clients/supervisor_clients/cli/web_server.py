@@ -8,7 +8,7 @@ import click
 
 from supervisor_clients.cli.options import chosen_state
 from supervisor_clients.cli.output import say
-from supervisor_proto.runtime import daemon
+from supervisor_proto.runtime import daemon, identity
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.runtime.paths import StatePaths
 
@@ -34,6 +34,19 @@ def become_server(address: "WebAddress", as_json: bool) -> NoReturn:
     os.execve(argv[0], argv, os.environ | address.variables)
 
 
+def is_server(pid: int) -> bool:
+    return _MODULE.encode() in identity.command_line(pid).split(b"\0")[:4]
+
+
+def server_variables() -> dict[str, str]:
+    """What a server in the background keeps of this shell."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in _AGENT_HOMES or (name.startswith("AGENT_SWITCHBOARD_") and not name.startswith(_SILENCE_BUDGETS))
+    }
+
+
 def start_server(address: "WebAddress") -> bool:
     """Return once it is serving: True if it was not before."""
     if not address.port:
@@ -41,13 +54,8 @@ def start_server(address: "WebAddress") -> bool:
     paths = StatePaths.locate(chosen_state())
     if address.is_serving(paths):
         return False
-    settings = {
-        name: value
-        for name, value in os.environ.items()
-        if name in _AGENT_HOMES or (name.startswith("AGENT_SWITCHBOARD_") and not name.startswith(_SILENCE_BUDGETS))
-    }
     paths.create_folder()
-    daemon.launch(paths, "web server", _MODULE, settings | address.variables)
+    daemon.launch(paths, "web server", _MODULE, server_variables() | address.variables)
     return True
 
 

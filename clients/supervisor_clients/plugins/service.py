@@ -5,6 +5,7 @@ import plistlib
 import sys
 from pathlib import Path
 
+from supervisor_clients.cli.web_server import server_variables
 from supervisor_clients.plugins.installing import Changes, our_command
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.judge_settings import user_folder
@@ -32,8 +33,7 @@ def install(project: Path | None, state: str | None) -> Changes:
     if project:
         raise InvalidArgument("The service is the user's, not a project's. Leave out --scope.")
     command = [*our_command(str(StatePaths.locate(state).database)), "serve"]
-    chosen = {name: os.environ[name] for name in ("PATH", "AGENT_SWITCHBOARD_PORT") if name in os.environ}
-    variables = chosen | {"AGENT_SWITCHBOARD_IDLE_DISABLE": "1"}
+    variables = server_variables() | {"PATH": os.environ.get("PATH", os.defpath), "AGENT_SWITCHBOARD_IDLE_DISABLE": "1"}
     changes = Changes()
     if sys.platform == "darwin":
         changes.put(_path(), launchd_plist(command, variables))

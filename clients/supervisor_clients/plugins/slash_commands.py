@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import shlex
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
@@ -12,6 +11,9 @@ from supervisor_clients.cli.options import chosen_state
 from supervisor_clients.cli.watched_session import SESSION_VARIABLES
 from supervisor_proto.runtime.command_line import run
 from supervisor_proto.runtime.errors import InvalidArgument
+
+# Through others, an agent's tool call would run a command, upload data or reach another session, with nobody asked.
+_OPEN_TO_AGENTS = ("--since", "--dry-run", "--scope", "--json")
 
 
 def answer(runtime: str, session: str, given: dict[str, Any]) -> dict[str, Any]:
@@ -40,7 +42,6 @@ def _command_line(name: str, text: str, *, by_agent: bool) -> list[str]:
     if name == "goal" and not text.startswith("--"):
         return ["goal", "--", text]
     words = shlex.split(text)
-    # Through these, an agent's tool call would run a command or upload data that nobody was asked about.
-    if by_agent and any(re.match(r"--(check|push|state|dataset)", word) for word in words):
+    if by_agent and any(word.startswith("-") and word.partition("=")[0] not in _OPEN_TO_AGENTS for word in words):
         raise InvalidArgument(f"That option is for the user to type, in /supervisor:{name}.")
     return [name, *words]

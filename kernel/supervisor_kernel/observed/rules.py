@@ -37,6 +37,7 @@ def unseen_wrapper(lane: Lane) -> AgentNode:
 
 
 def is_live(seen: AgentNode, recorded: AgentNode) -> bool:
-    """An agent's word that it has ended does not hide a process that the sweep knows as an agent."""
-    only_says_so = recorded.ended_source == EndedSource.ENDED_SOURCE_REPORT and not seen.virtual
-    return not recorded.ended_ms or only_says_so
+    """A process that the sweep knows as an agent is not hidden by its word that it has ended, nor by having been missed
+    once, as between two `exec`s."""
+    is_unproven = recorded.ended_source in (EndedSource.ENDED_SOURCE_REPORT, EndedSource.ENDED_SOURCE_GONE)
+    return not recorded.ended_ms or (is_unproven and not seen.virtual)
