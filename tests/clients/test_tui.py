@@ -146,6 +146,23 @@ def test_killing_the_tui_or_its_bridge_loses_no_conversation(warm):
     again.type(DOWN + ENTER)
     screen = again.wait_for(idle_with("First answer."))
     assert "> remember" in screen and "interrupted" in screen and "Never finished" not in screen
+    warm.model.play(Reply(text="Cut short", hold=True), "Carried on.")
+    again.type("next" + ENTER + "a draft")
+    again.wait_for(lambda screen: "Cut short" in screen and "> a draft" in screen)
+
     bridge_of(again).kill()
-    assert again.exit_code() == 1
-    assert "The bridge has ended" in again.text
+
+    screen = again.wait_for(idle_with("The bridge was killed by signal 9."))
+    assert all(each in screen for each in ("First answer.", "That turn (next) is not", "> a draft"))
+    again.type(ENTER)
+    again.wait_for(idle_with("Carried on."))
+
+
+def test_a_bridge_that_cannot_start_is_not_started_for_ever(warm):
+    (warm.folder / "grpc.py").write_text("raise SystemExit('No gRPC here.')")
+    warm.env["PYTHONPATH"] = str(warm.folder)
+
+    tui = Terminal(warm, "tui", *warm.hosted)
+
+    assert tui.exit_code() == 1
+    assert "The bridge exited with code 1 (No gRPC here.)" in tui.text and "Run `agent-supervisor tui`" in tui.text

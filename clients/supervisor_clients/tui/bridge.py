@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable
@@ -10,7 +11,6 @@ from contextlib import asynccontextmanager, suppress
 from typing import IO, Any
 
 from supervisor_clients.cli.shapes import Json
-from supervisor_proto.runtime.errors import ServiceLost
 from supervisor_proto.runtime.text import one_line
 
 _EXIT_TIMEOUT_S = 10
@@ -23,7 +23,7 @@ class Refused(Exception):
 class Bridge:
     def __init__(self, process: asyncio.subprocess.Process, stderr: IO[bytes]) -> None:
         assert process.stdin and process.stdout
-        self._requests, self._frames, self._stderr = process.stdin, process.stdout, stderr
+        self._process, self._requests, self._frames, self._stderr = process, process.stdin, process.stdout, stderr
         self._ids = itertools.count(1)
         self._waiting: dict[int, asyncio.Future[Json]] = {}
 
@@ -39,8 +39,8 @@ class Bridge:
         result: Json = response["result"]
         return result
 
-    async def listen(self, on_event: Callable[[str, str, Json], None]) -> None:
-        """`on_event` gets the type, the session and the payload. Raises ServiceLost when the bridge ends."""
+    async def listen(self, on_event: Callable[[str, str, Json], None]) -> str:
+        """`on_event` gets the type, the session and the payload. Returns when the bridge ends, with why."""
         while (line := await self._frames.readline()).endswith(b"\n"):
             frame = json.loads(line)
             if "id" not in frame:
@@ -50,16 +50,17 @@ class Bridge:
                 answer.set_result(frame)
             # Lines that are already here are read without a pause, which would starve the keyboard.
             await asyncio.sleep(0)
+        code = await self._process.wait()
         self._stderr.seek(0)
         last_words = one_line(self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2], 200)
-        raise ServiceLost(
-            f"The bridge has ended{last_words and f' ({last_words})'}, which interrupts any turn. "
-            "Run `agent-supervisor tui` again to go on."
-        )
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        return f"The bridge {how}{last_words and f' ({last_words})'}."
 
 
 @asynccontextmanager
 async def started_bridge(argv: list[str], settings_fd: int) -> AsyncIterator[Bridge]:
+    # An earlier bridge has read it to its end.
+    os.lseek(settings_fd, 0, os.SEEK_SET)
     with tempfile.TemporaryFile() as stderr:
         process = await asyncio.create_subprocess_exec(
             *argv,

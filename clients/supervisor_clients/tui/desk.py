@@ -34,7 +34,7 @@ class Desk:
         self.selected = max(0, min(self.selected + step, len(self.sessions or []) - 1))
 
     async def show_picker(self) -> None:
-        await self._list()
+        await self.refresh_list()
         self._shown = ""
 
     async def create(self) -> None:
@@ -72,13 +72,13 @@ class Desk:
         finally:
             self.transcripts[name].is_running = False
         if not self._shown:
-            await self._list()
+            await self.refresh_list()
 
-    async def _load(self, name: str) -> None:
-        self.transcripts[name] = Transcript(await self._bridge.call("session.resume", session_id=name))
-
-    async def _list(self) -> None:
+    async def refresh_list(self) -> None:
         sessions = (await self._bridge.call("session.list"))["sessions"]
         chosen = self.info and self.info["session_id"]
         self.sessions = sessions
         self.selected = next((number for number, each in enumerate(sessions) if each["session_id"] == chosen), 0)
+
+    async def _load(self, name: str) -> None:
+        self.transcripts[name] = Transcript(await self._bridge.call("session.resume", session_id=name))

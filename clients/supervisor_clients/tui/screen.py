@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from prompt_toolkit import Application
 from prompt_toolkit.buffer import Buffer
@@ -30,10 +31,23 @@ _FRAME_S = 1 / 30
 _ESCAPE_S = 0.1
 
 
+class _Handover(NamedTuple):
+    """From a screen whose bridge has died to the one that follows it."""
+
+    why: str
+    # Empty for the list.
+    session: str
+    had_a_turn: bool
+    draft: str
+
+
 async def run_tui(argv: list[str], settings_fd: int) -> None:
-    async with started_bridge(argv, settings_fd) as bridge:
-        with suppress(EOFError):  # The terminal has closed.
-            await Screen(bridge).run()
+    handover = None
+    with suppress(EOFError):  # The terminal has closed.
+        while True:
+            async with started_bridge(argv, settings_fd) as bridge:
+                if not (handover := await Screen(bridge).run(handover)):
+                    return
 
 
 class Screen:
@@ -45,24 +59,49 @@ class Screen:
         self._picker = Window(Picker(self._desk))
         self._editor = Editor(Buffer(), self._on_message, lambda *answer: self._do(self._desk.answer, *answer))
         self._in_session = Condition(lambda: bool(self._desk.transcript))
-        self._app: Application[None] = Application(
+        self._app: Application[_Handover | None] = Application(
             self._layout(), key_bindings=self._keys(), full_screen=True, min_redraw_interval=_FRAME_S
         )
         self._app.timeoutlen = self._app.ttimeoutlen = _ESCAPE_S
         self._is_opening = False
 
-    async def run(self) -> None:
+    async def run(self, handover: _Handover | None) -> _Handover | None:
+        """None once the person leaves."""
+
         def start() -> None:
             self._app.create_background_task(self._listen())
-            self._do(self._desk.show_picker)
+            if handover:
+                self._editor.hand_back(handover.draft)
+                self._open(self._take_over, handover)
+            else:
+                self._do(self._desk.show_picker)
 
-        await self._app.run_async(pre_run=start)
+        return await self._app.run_async(pre_run=start)
+
+    async def _take_over(self, handover: _Handover) -> None:
+        self._desk.notice = f"{handover.why} That interrupts any turn. A new bridge has been started."
+        try:
+            if handover.had_a_turn:
+                # The kernel is ending it already. This waits for that, so that it is not shown as running.
+                await self._bridge.call("session.interrupt", session_id=handover.session)
+            if handover.session:
+                await self._desk.show(handover.session)
+        except Refused:
+            self._do(self._desk.show_picker)
+            raise
+        await self._desk.refresh_list()
 
     async def _listen(self) -> None:
-        try:
-            await self._bridge.listen(self._on_event)
-        except ServiceLost as error:
-            self._app.exit(exception=error)
+        why, transcript = await self._bridge.listen(self._on_event), self._desk.transcript
+        if self._app.is_done:
+            return
+        # One that died before it had shown anything would only do so again.
+        if self._desk.sessions is None:
+            self._app.exit(exception=ServiceLost(f"{why}\nSessions are kept. Run `agent-supervisor tui` to go on."))
+            return
+        self._editor.ask("")
+        session, had_a_turn = (transcript.info["session_id"], transcript.is_running) if transcript else ("", False)
+        self._app.exit(result=_Handover(why, session, had_a_turn, self._editor.buffer.text))
 
     def _on_event(self, kind: str, session: str, payload: Json) -> None:
         self._desk.take(kind, session, payload)
