@@ -93,8 +93,16 @@ def has_terminal() -> bool:
 def take_terminal() -> None:
     if not has_terminal():
         raise click.UsageError("This needs a terminal. From a script, use `chat` or `gateway`.")
-    # Unwinding puts the terminal back as it was.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    import asyncio
+
+    def leave(number: int, _: object) -> None:
+        """Unwinding puts the terminal back. Begun inside a task or a redraw, it would be taken for a fault."""
+        try:
+            asyncio.get_running_loop().call_soon_threadsafe(sys.exit, 128 + number)
+        except RuntimeError:
+            sys.exit(128 + number)
+
+    signal.signal(signal.SIGTERM, leave)
 
 
 def connect() -> "Client":
