@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.world import Command
+from tests.support.world import Command, calling, eventually
 
 IN_A_DELETED_FOLDER = "mkdir gone && cd gone && rmdir ../gone && "
 
@@ -42,3 +42,15 @@ def test_nothing_is_left_beside_a_state_file_that_is_refused(warm, program):
     assert "another program's" in warm.refusal(verb, "--state", "theirs.db", program=program)
 
     assert set(warm.root.iterdir()) == before
+
+
+def test_chat_prints_its_json_when_no_kernel_can_follow_the_one_that_died(world):
+    world.model.play(calling("terminal", command="true"))
+    chat = world.start_chat("--authority", "ask")
+    eventually(lambda: "Waiting." in chat.stderr)
+    (lock := world.client.paths.lock("kernel")).unlink()
+    lock.mkdir()
+
+    world.kill("kernel")
+
+    assert chat.finish(exit_code=4).json["status"] == "outcome_unknown"

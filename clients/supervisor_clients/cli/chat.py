@@ -16,7 +16,7 @@ from supervisor_proto.runtime import exit_codes, tracing
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.usage import add_usage
-from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_RUNNING, Attempt, LogEntry
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_OUTCOME_UNKNOWN, ATTEMPT_STATUS_RUNNING, Attempt, LogEntry
 from supervisor_proto.v1.stops_pb2 import Goal
 
 
@@ -51,10 +51,11 @@ def command(prompt: str, session: str | None, goal: str, check: str, as_json: bo
             if turn.attempt.status != ATTEMPT_STATUS_RUNNING:
                 raise
             narrator.end_line()
-            complain(f"Lost sight of attempt {short(turn.attempt_id)}, so its outcome is unknown. {error}")
-            return exit_codes.OUTCOME_UNKNOWN
+            turn.attempt.status = ATTEMPT_STATUS_OUTCOME_UNKNOWN
+            turn.attempt.error = f"Lost sight of attempt {short(turn.attempt_id)}, so its outcome is unknown. {error}"
+            complain(turn.attempt.error)
 
-    if not turn.attempt.ended_ms:
+    if not turn.attempt.ended_ms and turn.attempt.status != ATTEMPT_STATUS_OUTCOME_UNKNOWN:
         return exit_codes.INTERRUPTED
     if any(effect["status"] == "outcome_unknown" for effect in activity.effects.values()):
         narrator.line("See what may have run with `agent-supervisor effect pending`.")
@@ -90,7 +91,7 @@ class _Activity:
 
     def whole(self, last: Attempt) -> Attempt:
         """The last attempt, with the usage and changes of those that were sent back before it."""
-        for earlier in self._earlier[:-1]:
+        for earlier in (each for each in self._earlier if each.attempt_id != last.attempt_id):
             add_usage(last.usage, earlier.usage)
             known = {change.path for change in last.git.changes}
             last.git.changes.extend(change for change in earlier.git.changes if change.path not in known)
