@@ -136,7 +136,7 @@ def test_slash_commands_are_the_clis_own_and_about_this_session(warm):
     repl.type("/eff")
     repl.wait_for("Read the journal")
     repl.type("ect list" + ENTER)
-    assert "list_files" not in repl.wait_for(lambda screen: screen.count("read_file") == 2)
+    assert "list_files" not in repl.wait_for(lambda screen: screen.count("read_file") == 2 and is_idle(screen))
     for typed, shown in [
         (f"/effect list --session {other}", "list_files"),
         ("/session show", "Attempts"),
@@ -150,15 +150,16 @@ def test_slash_commands_are_the_clis_own_and_about_this_session(warm):
         repl.type(typed + ENTER)
         repl.wait_for(lambda screen, shown=shown: "tokens in" in screen.partition(shown)[2])
     repl.wait_for(is_idle)
-    repl.type("/resu")
-    repl.wait_for(lambda screen: screen.count("Go on with another session") == 2)
-    repl.type(f"me {other[:-1]}")
+    # Pasted, since typing a command's name starts a completion, and a Tab is dropped while one is under way.
+    repl.type(f"\x1b[200~/resume {other[:-1]}\x1b[201~")
     repl.wait_for(f"/resume {other[:-1]}")
     repl.type(TAB)
     repl.wait_for(f"/resume {other}")
     repl.type(ENTER)
     repl.wait_for(lambda screen: "Listed." in screen and f" {other} · " in screen)
-    repl.type("/quit" + ENTER)
+    repl.type("/qui")
+    repl.wait_for(lambda screen: "Leave." in screen.rpartition("> /qui")[2] and "> /qui" in screen)
+    repl.type("t" + ENTER)
     assert repl.exit_code() == 0
     assert f"repl --session {other}" in repl.text
 

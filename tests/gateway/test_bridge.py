@@ -211,7 +211,7 @@ def test_it_rides_out_a_kernel_crash_and_reports_what_became_unknown(world):
     world.model.play(calling("terminal", command="echo ran >> count; sleep 600"), "Carried on.")
     front, session = FrontEnd(world, "--authority", "full"), world.session
     front.start_turn(session)
-    eventually((world.root / "count").exists)
+    eventually(lambda: (count := world.root / "count").exists() and count.read_text())
 
     world.kill("kernel")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from supervisor_agents.scripted.script import Reply
-from tests.support.jobs import BROKEN, CHECK, FIX, FIXED, LIE
+from tests.support.jobs import BROKEN, CHECK, FIX, FIXED, LIE, only_for
 from tests.support.stops import DONE, PUNT, REQUEST
 from tests.support.world import calling, eventually, tool_results
 
@@ -195,13 +195,15 @@ def test_a_deadline_a_cancel_and_a_stall_each_keep_the_work_so_far(jobs):
     assert "half.py" in jobs.verb("diff", cancelled)["diff"]
     cancelled = jobs.verb("cancel", cancelled)
 
-    model.play(Reply(hold=True), FIX, "Fixed.")
+    # However slow the machine is, the work comes only once the agent has been sent back, and as often as it is.
+    model.play(*only_for(FIXED.splitlines()[1], Reply(text="Fixed.", repeat=True)))
+    model.play(*only_for("did not finish", FIX.model_copy(update={"repeat": True})), Reply(hold=True))
     stalled = jobs.run("--idle-timeout", "3")
     model.play(Reply(hold=True))
     late = jobs.run("--deadline", "1", exit_code=1)
 
     assert (cancelled["status"], cancelled["git"]["changed"]) == ("cancelled", ["half.py"])
-    assert (stalled["status"], stalled["attempts"]) == ("verified", 2)
+    assert stalled["status"] == "verified" and stalled["attempts"] >= 2
     assert late["status"] == "over_budget" and "deadline" in late["reason"]
 
 

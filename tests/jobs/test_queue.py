@@ -35,13 +35,16 @@ def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
 
     world.run("run", "--file", path, "--parallel", "4", "--detach")
     world.run("job", "wait", "liar", "deleter", "limited", *honest[:5], exit_code=1)
+    model.wait_until(lambda: any("<crashed>" in each.text for each in model.requests))
     world.kill("kernel")
 
     stranded = [job for job in world.json("job", "list") if job["status"] == "needs_you"]
     requests = len(model.requests)
     assert "crashed" in [job["name"] for job in stranded]
     assert set(statuses(world).values()) <= {"verified", "failed", "cancelled", "needs_you"}
-    assert not world.attempt_processes() and len(model.requests) == requests
+    # A Git command that was under way is left to finish.
+    eventually(lambda: not world.attempt_processes(), "the jobs' processes to end")
+    assert len(model.requests) == requests
     # A turn that was lost has used up some of its replies.
     model.play(*(reply for name in honest for reply in only_for(f"<{name}>", FIX, "Fixed.")))
     world.run("job", "resume", "--all")
@@ -59,7 +62,6 @@ def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
     assert "20 jobs: 17 verified, 2 failed, 1 cancelled." in text
     assert text.index("Not done") < text.index("protected path changed: test_add.py") < text.index("Proven done")
     assert "&lt;img src=x" in html and "\\<img src=x onerror=alert(1)\\> \\|" in markdown
-    (world.folder / "report.html").write_text(html)
     assert KEY.encode() not in b"".join(path.read_bytes() for path in world.state.parent.rglob("*") if path.is_file())
 
 
@@ -139,7 +141,7 @@ def test_a_job_outlives_its_terminal_and_keeps_the_machine_awake(own_jobs):
 
     foreground.signal(signal.SIGHUP)
     foreground.finish(-signal.SIGHUP)
-    assert "sleep" in (world.folder / "awake").read_text()
+    eventually(lambda: (awake := world.folder / "awake").exists() and "sleep" in awake.read_text())
     world.model.release()
 
     world.run("job", "wait", "night")
