@@ -4,7 +4,7 @@ import functools
 import os
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import click
@@ -34,8 +34,6 @@ class EngineChoice:
     # What a new session gets besides.
     defaults: SessionSettings
     options: TurnOptions
-    # The flags and the profile that `settings` came from.
-    asked: Flags = field(default_factory=dict)
 
 
 def _choice(*words: str) -> click.Choice[str]:
@@ -95,10 +93,10 @@ def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.C
     return decorate
 
 
-def choice_from(flags: Flags, default_authority: str, *, beneath: Flags | None = None) -> EngineChoice:
-    """Flags beat the profile that they name, which beats `beneath`, which beats the config file's defaults."""
+def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
+    """Flags beat the profile that they name, which beats the config file's defaults."""
     config = load_config(SETTINGS)
-    asked = overlaid(overlaid(beneath or {}, config.profile(flags.get("profile"))), flags)
+    asked = overlaid(config.profile(flags.get("profile")), flags)
     whole = overlaid({"authority": default_authority} | config.defaults, asked)
     options = TurnOptions(
         allow=whole.get("allow"),
@@ -107,7 +105,7 @@ def choice_from(flags: Flags, default_authority: str, *, beneath: Flags | None =
         lease_ms=whole.get("lease", 0),
         max_model_calls=whole.get("max_model_calls", 0),
     )
-    return EngineChoice(_settings(asked), _settings(whole), options, asked)
+    return EngineChoice(_settings(asked), _settings(whole), options)
 
 
 def overlaid(under: Flags, over: Flags) -> Flags:

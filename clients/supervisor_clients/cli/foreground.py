@@ -11,11 +11,11 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from supervisor_clients.cli.narration import Narrator
-from supervisor_clients.cli.output import say, short
+from supervisor_clients.cli.narration import Narrator, how_to_answer
+from supervisor_clients.cli.output import say
 from supervisor_proto.runtime.client import Client, Turn
-from supervisor_proto.runtime.errors import Fenced, NotFound, SupervisorError, WrongStatus
-from supervisor_proto.v1.records_pb2 import APPROVAL_STATUS_PENDING, Approval, LogEntry
+from supervisor_proto.runtime.errors import Fenced, SupervisorError, WrongStatus
+from supervisor_proto.v1.records_pb2 import APPROVAL_STATUS_PENDING, LogEntry
 
 _BACKLOG = 1000
 
@@ -72,7 +72,7 @@ class Foreground:
             say(err=True)
         self._narrator.tell(entry)
         if approval.status == APPROVAL_STATUS_PENDING:
-            self._narrator.line(_how_to_answer(approval))
+            self._narrator.line(how_to_answer(approval))
         if was_asking and self._questions:
             self._ask()
 
@@ -112,11 +112,4 @@ class Foreground:
     def _interrupt(self) -> None:
         # Any other failure is met by the reader too, which reports it.
         with suppress(SupervisorError):
-            try:
-                self._turn.interrupt()
-            except NotFound:
-                self._turn.cancel()
-
-
-def _how_to_answer(approval: Approval) -> str:
-    return f"Waiting. Answer with `agent-supervisor approval allow {short(approval.approval_id)}`, or `deny`."
+            self._turn.stop()

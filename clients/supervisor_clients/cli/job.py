@@ -10,7 +10,7 @@ from supervisor_clients.cli.job_progress import get_job
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.options import DURATION, TEXT, connect, read_prompt, result_options
-from supervisor_clients.cli.output import complain, print_json, print_summary, say, short
+from supervisor_clients.cli.output import complain, diff_colours, print_json, print_summary, say, short
 from supervisor_clients.reports.facts import job_json
 from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.environment import own_environment
@@ -20,7 +20,6 @@ from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.v1 import jobs_pb2 as api
 
 _job = click.argument("job", type=TEXT)
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @click.group("job", epilog="Example: agent-supervisor job merge fix-login")
@@ -89,8 +88,8 @@ def diff(job: str, as_json: bool) -> None:
     elif not sys.stdout.isatty():
         click.echo(patch, nl=False)  # Byte for byte, for `git apply`.
     else:
-        for line in patch.decode(errors="backslashreplace").split("\n")[:-1]:
-            say(line, fg=_DIFF_COLOURS.get(line[:1]), bold=line.startswith("diff "))
+        for line, colour in diff_colours(patch.decode(errors="backslashreplace"))[:-1]:
+            say(line, fg=colour, bold=line.startswith("diff "))
 
 
 @command.command()
@@ -115,9 +114,9 @@ def resume(job: str, everything: bool, allow: tuple[str, ...], as_json: bool, **
         raise click.UsageError("Name a job, or give --all.")
     if everything and any(value is not None for value in budgets.values()):
         raise click.UsageError("A budget is for one job. Name it.")
-    settings = get_job(connect(), job).spec.settings if job else api.JobSpec().settings
-    model = settings.engine.model or settings.worker.agent or settings.engine.kind
-    _set_going(api.ResumeJobsRequest(job=job, allow=allow, budgets=job_flags.budgets_from(budgets, model)), as_json)
+    spec = get_job(connect(), job).spec if job else api.JobSpec()
+    request = api.ResumeJobsRequest(job=job, allow=allow, budgets=job_flags.budgets_from(budgets, spec.settings))
+    _set_going(request, as_json)
 
 
 resume.params += job_flags.BUDGETS

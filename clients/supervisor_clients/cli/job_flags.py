@@ -15,6 +15,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.judge_settings import judge_settings
 from supervisor_proto.v1.jobs_pb2 import Budgets, JobSpec
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 BUDGETS = [
     flag("--max-attempts", "N", f"Default: {limits.JOB_ATTEMPTS}.", type=click.IntRange(1, 1000)),
@@ -50,17 +51,18 @@ def spec_from(given: Flags) -> JobSpec:
     for name in ("name", "prompt", "check", "setup", "base", "in_place", "ask", "parallel", "protect", "copy", "after"):
         spec.MergeFrom(JobSpec(**{name: flags[name]}))
     spec.check_timeout_ms = flags["check_timeout"] or 0
-    spec.budgets.CopyFrom(budgets_from(flags, settings.engine.model or settings.worker.agent or settings.engine.kind))
+    spec.budgets.CopyFrom(budgets_from(flags, settings))
     return spec
 
 
-def budgets_from(flags: Flags, model: str) -> Budgets:
+def budgets_from(flags: Flags, settings: SessionSettings) -> Budgets:
     budgets = Budgets(max_attempts=flags["max_attempts"], deadline_ms=flags["deadline"])
     if flags["max_cost"] == 0:
         raise InvalidArgument("max-cost must be more than zero.")
     if flags["max_tokens"] or flags["max_cost"]:
         budgets.allowance.max_tokens = flags["max_tokens"] or 0
         budgets.allowance.max_cost_microusd = max(round(flags["max_cost"] * 1e6), 1) if flags["max_cost"] else 0
+    model = settings.engine.model or settings.worker.agent or settings.engine.kind
     if prices := load_config(engine_flags.SETTINGS).prices.get(model.lower()):
         budgets.allowance.prices.CopyFrom(prices)
     return budgets

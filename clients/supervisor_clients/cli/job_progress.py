@@ -3,8 +3,8 @@
 import threading
 from collections.abc import Callable, Sequence
 
-from supervisor_clients.cli.narration import Narrator
-from supervisor_clients.cli.output import clock_time, colour_of, say, short
+from supervisor_clients.cli.narration import Narrator, how_to_answer
+from supervisor_clients.cli.output import clock_time, colour_of, say
 from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.client import Client, Feed
 from supervisor_proto.runtime.job_status import SUCCEEDED
@@ -23,9 +23,7 @@ def follow(client: Client, job: Job, narrator: Narrator, tell: Callable[[LogEntr
     for entry in entries:
         (tell or narrator.tell)(entry)
         if entry.approval.status == APPROVAL_STATUS_PENDING and not tell:
-            narrator.line(
-                f"Answer with `agent-supervisor approval allow {short(entry.approval.approval_id)}`, or `deny`."
-            )
+            narrator.line(how_to_answer(entry.approval))
         # An earlier settling may have been undone since.
         if entry.job.settled and entry.job.revision >= job.revision:
             entries.cancel()

@@ -42,6 +42,10 @@ def describe_agent(attempt: Attempt) -> str:
     return f"{attempt.agent.name} {attempt.agent.version}".strip()
 
 
+def how_to_answer(approval: Approval) -> str:
+    return f"Waiting. Answer with `agent-supervisor approval allow {short(approval.approval_id)}`, or `deny`."
+
+
 def describe_usage(usage: Usage) -> str:
     cost = f", ${usage.cost_microusd / 1e6:.4f}" if usage.cost_microusd else ""
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"

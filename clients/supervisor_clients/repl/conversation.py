@@ -10,7 +10,7 @@ from supervisor_clients.repl.mailbox import Mailbox
 from supervisor_clients.repl.scrollback import Scrollback
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.client import Client, Turn
-from supervisor_proto.runtime.errors import Busy, NotFound, SupervisorError
+from supervisor_proto.runtime.errors import Busy, SupervisorError
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.records_pb2 import (
@@ -51,7 +51,7 @@ class Conversation:
         )
         if session.name != self.session.name:
             self.discard_if_unused()
-        self.session, self._made_up_name, self.children = session, made_up, {}
+        self.session, self._made_up_name, self.children, self.unknown_effects = session, made_up, {}, 0
         authority = word(Authority, session.manifest.authority)
         self._scrollback.line(f"Session {session.name} in {session.manifest.root}, authority {authority}.", dim=True)
         self._scrollback.recap(self._client.list_messages(session.name))
@@ -89,7 +89,7 @@ class Conversation:
             self.turn.cancel()
         elif self.turn:
             self.is_stopping = True
-            self._mailbox.in_thread(partial(_interrupt, self.turn))
+            self._mailbox.in_thread(self.turn.stop)
 
     # These three run in threads of their own.
 
@@ -168,10 +168,3 @@ class Conversation:
             self.unsent, self.queued = self.queued, []
         elif self.queued:
             self.send(self.queued.pop(0))
-
-
-def _interrupt(turn: Turn) -> None:
-    try:
-        turn.interrupt()
-    except NotFound:
-        turn.cancel()

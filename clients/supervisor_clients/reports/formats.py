@@ -31,7 +31,7 @@ def print_text(report: Outline) -> None:
                 if value:
                     say(f"    {label:<7}", nl=False, dim=True)
                     say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
-        if section.is_brief and any(entry.next.split()[2:3] == ["merge"] for entry in section.entries):
+        if section.is_brief and any(" job merge " in entry.next for entry in section.entries):
             say("  Take one with `agent-supervisor job merge NAME`.", fg="cyan")
 
 

@@ -30,7 +30,6 @@ class Relay:
         self._session = turn.attempt.session
         self._tools: dict[str, Json] = {}
         self._questions: dict[str, Approval] = {}
-        # The latest attempt, and the agent's latest: a goal's check is an attempt too, but says nothing.
         self._latest = turn.attempt
         self._ended = threading.Event()
         # The approval that the front end was last asked about.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from supervisor_kernel.jobs import ledger, store, wording
-from supervisor_kernel.jobs.runner import command_run, environment_of, own_command, workspace_of
+from supervisor_kernel.jobs.commands import command_run, environment_of, own_command, workspace_of
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Busy, WrongStatus
@@ -92,9 +92,8 @@ class Landing:
         landing = git.LandMergeRequest(workspace=workspace, place=job.place)
         is_new = staged.merged_commit != staged.target_commit
         # What the target has gained may need installing.
-        tools = ["setup"] * (bool(job.spec.setup) and staged.merged_tree != job.changes.tree) + ["check"] * bool(
-            job.spec.check
-        )
+        tools = ["setup"] if job.spec.setup and staged.merged_tree != job.changes.tree else []
+        tools += ["check"] if job.spec.check else []
         try:
             for tool in tools if is_new else []:
                 # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.

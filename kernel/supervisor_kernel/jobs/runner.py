@@ -8,57 +8,30 @@ from supervisor_kernel.db.database import now_ms
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.jobs import ledger, rules, store
+from supervisor_kernel.jobs.commands import command_run, environment_of, own_command, workspace_of
 from supervisor_kernel.jobs.rules import Decision, Step
 from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import log as session_log
 from supervisor_kernel.sessions import store as sessions
-from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_kernel.stops.judging import Judging
-from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import BadRoot, SupervisorError, WrongStatus
-from supervisor_proto.runtime.job_status import describe_lost_worktree, passed
+from supervisor_proto.runtime.job_status import describe_lost_worktree, passed, title
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Round
 from supervisor_proto.v1.judge_pb2 import Judgement
-from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect
+from supervisor_proto.v1.records_pb2 import Attempt
 from supervisor_proto.v1.sessions_pb2 import RunTurnRequest
 from supervisor_proto.v1.stops_pb2 import STOP_OUTCOME_OUT_OF_BUDGET, ReportStopRequest
-from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 log = logging.getLogger(__name__)
 
-# How soon a deadline is noticed after the machine has slept through it.
-_CLOCK_CHECK_S = 30
+# How soon a deadline or the end of a pause is noticed after the machine has slept through it.
+CLOCK_CHECK_S = 30
 _QUIET_STEPS = {Step.ATTEMPT, Step.COLLECT, Step.COMMIT, Step.JUDGE}
-
-
-def environment_of(job: Job, given: Environment) -> Environment:
-    environment = Environment()
-    environment.CopyFrom(given)
-    environment.variables.update(AGENT_SUPERVISOR_JOB=job.name.encode(), AGENT_SUPERVISOR_JOB_INDEX=b"%d" % job.index)
-    return environment
-
-
-def workspace_of(parts: Parts, job: Job, environment: Environment) -> Workspace:
-    secrets = Secrets(environment, job.spec.settings.worker.api_key_env)
-    return parts.callouts.workspace(job.place.root, job.job_id, secrets.scrubbed_environment())
-
-
-def own_command(job: Job, tool: str, attempt_id: str) -> OwnCommand:
-    command = job.spec.check if tool == "check" else job.spec.setup
-    return OwnCommand(attempt_id, job.session, tool, command, job.spec.check_timeout_ms or limits.JOB_CHECK_MS)
-
-
-def command_run(attempt: Attempt, effect: Effect, tree: str) -> CommandRun:
-    if attempt.status != ATTEMPT_STATUS_COMPLETED:
-        raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
-    exit_code = effect.exit_code if effect.HasField("exit_code") else None
-    output = effect.result[-limits.CHECK_OUTPUT_CHARS :]
-    return CommandRun(effect_id=effect.effect_id, exit_code=exit_code, output=output, tree=tree)
 
 
 class Runner:
@@ -149,7 +122,7 @@ class Runner:
 
     async def _commit(self, job: Job, subject: str, *, after_own_command: bool = False) -> git.Changes:
         request = git.CommitWorkRequest(workspace=self._workspace, place=job.place, protect=job.spec.protect)
-        request.message = f"{job.name}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
+        request.message = f"{title(job)}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
         request.after_own_command = after_own_command
         return (await self._parts.callouts.worktrees(lambda stub: stub.CommitWork(request))).changes
 
@@ -173,11 +146,7 @@ class Runner:
         job, asking = self._job(), False
 
         def changed(db: Reader) -> bool:
-            running, waits = db.rows(
-                "SELECT running, EXISTS (SELECT 1 FROM approvals WHERE attempt_id = ?1 AND pending) "
-                "FROM attempts WHERE attempt_id = ?1",
-                attempt_id,
-            )[0]
+            running, waits = store.attempt_state(db, attempt_id)
             return not running or waits != asking
 
         while not (attempt := sessions.get_attempt(self._db.read, attempt_id)).ended_ms:
@@ -186,9 +155,9 @@ class Runner:
                 why = "The job was cancelled." if job.wants_cancel else "The job reached its deadline."
                 await self._db.write_when_possible(ledger.stop_attempt, job.session, why)
                 continue
-            remaining_s = (job.due_ms - now_ms()) / 1000 if job.due_ms and not attempt.stop_reason else _CLOCK_CHECK_S
+            remaining_s = (job.due_ms - now_ms()) / 1000 if job.due_ms and not attempt.stop_reason else CLOCK_CHECK_S
             try:
-                async with asyncio.timeout(min(remaining_s, _CLOCK_CHECK_S)):
+                async with asyncio.timeout(min(remaining_s, CLOCK_CHECK_S)):
                     await self._db.until(session_log.topic(job.session), changed)
             except TimeoutError:
                 continue

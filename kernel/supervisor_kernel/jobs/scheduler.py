@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 
 from supervisor_kernel.db.database import now_ms
 from supervisor_kernel.jobs import ledger, store
-from supervisor_kernel.jobs.runner import Runner
+from supervisor_kernel.jobs.runner import CLOCK_CHECK_S, Runner
 from supervisor_kernel.parts import Parts
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime import identity
@@ -17,9 +17,6 @@ from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Need
 
 log = logging.getLogger(__name__)
-
-# How soon the end of a pause is noticed after the machine has slept through it.
-_CLOCK_CHECK_S = 30
 
 
 class Scheduler:
@@ -60,7 +57,7 @@ class Scheduler:
 
                 pauses_s = [(job.paused_until_ms - now_ms()) / 1000 for job in armed if job.status == PAUSED]
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min([*pauses_s, _CLOCK_CHECK_S]) if pauses_s else None)
+                    await asyncio.wait_for(changed.wait(), min([*pauses_s, CLOCK_CHECK_S]) if pauses_s else None)
 
 
 async def _keep_awake(until: AsyncExitStack) -> None:

@@ -72,6 +72,13 @@ def ended_with_a_place(db: Reader) -> list[Job]:
     return db.load_all(Job, "SELECT body FROM jobs WHERE has_place AND until_ms < ? ORDER BY seq", _FOR_EVER)
 
 
+def attempt_state(db: Reader, attempt_id: str) -> tuple[bool, bool]:
+    """Whether it is running, and whether it waits for an approval. Cheap, since it is asked at each of its entries."""
+    sql = "SELECT running, EXISTS (SELECT 1 FROM approvals WHERE attempt_id = ?1 AND pending) FROM attempts "
+    running, waits = db.rows(sql + "WHERE attempt_id = ?1", attempt_id)[0]
+    return bool(running), bool(waits)
+
+
 def insert(tx: Tx, job: Job, request_id: str) -> Job:
     tx.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, 0, FALSE, TRUE, x'')", job.job_id, job.name, request_id)
     job.created_ms = job.armed_ms = tx.now_ms

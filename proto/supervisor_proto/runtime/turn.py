@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from supervisor_proto.runtime.connection import Feed
-from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.errors import NotFound, SupervisorError
 from supervisor_proto.v1.records_pb2 import Attempt, LogEntry
 from supervisor_proto.v1.sessions_pb2 import InterruptTurnRequest, RunTurnRequest
 
@@ -40,6 +40,13 @@ class Turn:
     def interrupt(self) -> Attempt:
         """Stop the turn and wait for its end, which the iteration then yields. `NotFound` if not yet accepted."""
         return self._client.sessions.InterruptTurn(InterruptTurnRequest(attempt_id=self.attempt_id)).attempt
+
+    def stop(self) -> None:
+        """As for Ctrl-C: interrupt it, or give it up if the kernel has not accepted it yet."""
+        try:
+            self.interrupt()
+        except NotFound:
+            self.cancel()
 
     def cancel(self) -> None:
         """End the iteration. Safe from any thread."""
