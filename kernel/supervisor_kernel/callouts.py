@@ -1,13 +1,17 @@
-"""The kernel's single calls to the engine and the tool host. All of them may be repeated."""
+"""The kernel's services, and its single calls to the engine and the tool host, all of which may be repeated."""
 
+import asyncio
+import logging
 import os
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from supervisor_kernel.effects.tool_stream import ToolStream
 from supervisor_kernel.services import Service
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.errors import EngineNotReady, SupervisorError
 from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.v1 import tool_host_pb2 as host
 from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
@@ -20,6 +24,7 @@ from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
 if TYPE_CHECKING:
     from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceAsyncStub
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _DESCRIBE_TIMEOUT_S = 90
@@ -31,10 +36,23 @@ class Callouts:
         self.services: dict[str, Service] = {}
         self.engine = self.service("engine", "supervisor_agents.engines")
         self.tool_host = self.service("tool-host", "supervisor_agents.tools")
+        self._tool_stream: ToolStream | None = None
+        self._streams = Tasks(lambda error: log.error("the stream to the tool host failed", exc_info=error))
 
     def service(self, name: str, module: str) -> Service:
         """The one service of this name. `kernel status` lists it while it runs, and it stops with the kernel."""
         return self.services.setdefault(name, Service(name, module, self.paths))
+
+    async def tool_stream(self) -> ToolStream:
+        endpoint = await self.tool_host.endpoint()
+        if not self._tool_stream or self._tool_stream.host is not endpoint:
+            self._tool_stream = ToolStream(endpoint)
+            self._streams.start(self._tool_stream.carry())
+        return self._tool_stream
+
+    async def close(self) -> None:
+        await asyncio.gather(*(service.stop() for service in self.services.values()))
+        await self._streams.wait()
 
     def workspace(self, root: str, attempt_id: str, environment: Environment) -> host.Workspace:
         private = [os.fsencode(path) for path in self.paths.private]

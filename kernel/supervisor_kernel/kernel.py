@@ -107,7 +107,7 @@ class Kernel(KernelServiceServicer):
         await self._announce("stopped")
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
-        await asyncio.gather(*(service.stop() for service in self._callouts.services.values()))
+        await self._callouts.close()
         await db.close()
 
     async def GetStatus(self, request: api.GetStatusRequest, context: Context) -> api.GetStatusResponse:

@@ -48,10 +48,15 @@ class Endpoint:
                 await health.Check(health_pb2.HealthCheckRequest(), timeout=patience_s)
                 return False
             except grpc.RpcError:
-                with suppress(ProcessLookupError):
-                    self.process.kill()
-        await self.process.wait()
+                pass
+        await self.kill()
         return True
+
+    async def kill(self) -> None:
+        if self.process:
+            with suppress(ProcessLookupError):
+                self.process.kill()
+            await self.process.wait()
 
 
 class Service:

@@ -31,7 +31,7 @@ class Workspace:
             (self.root / name).write_bytes(content.encode() if isinstance(content, str) else content)
 
     def read(self, path, **more):
-        return reading.read_file(self.confinement, ReadFile(path=path, **more))
+        return reading.read_file(self.confinement.resolve(path), ReadFile(path=path, **more))
 
     def list(self, path=None):
         return reading.list_files(self.confinement, ListFiles(path=path)).split("\n")

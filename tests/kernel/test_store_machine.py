@@ -28,7 +28,7 @@ from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.v1 import common_pb2 as common
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect, Session
-from supervisor_proto.v1.tool_host_pb2 import UseToolsResponse
+from supervisor_proto.v1.tool_host_pb2 import ToolResult
 
 PARENT = "parent"
 LEASE_MS = 1000
@@ -190,7 +190,7 @@ class StoreMachine(RuleBasedStateMachine):
     def receipt(self, back, ok):
         turn, effect_id = pick(self.dispatches, back)
         with suppress(WrongStatus):
-            if self.write_for(turn, effects.record_receipt, UseToolsResponse(effect_id=effect_id, ok=ok)):
+            if self.write_for(turn, effects.record_receipt, ToolResult(effect_id=effect_id, ok=ok)):
                 turn.in_flight.remove(effect_id)
 
     @precondition(lambda self: self.dispatches)

@@ -20,11 +20,12 @@ _BUDGET_BYTES = limits.TOOL_OUTPUT_BYTES - 256
 _SNIFF_BYTES = 8192
 
 
-def read_file(confinement: Confinement, call: ReadFile) -> str:
+def read_file(path: Path, call: ReadFile) -> str:
+    """`path` is where the confinement resolved `call.path` to."""
     first = max(call.offset or 1, 1)
     shown: list[str] = []
     size = number = 0
-    for number, line in enumerate(_lines(confinement.resolve(call.path), _BUDGET_BYTES), start=1):
+    for number, line in enumerate(_lines(path, _BUDGET_BYTES), start=1):
         if number < first:
             continue
         size += len(line.encode())

@@ -9,7 +9,7 @@ from supervisor_agents.tools.arguments import Terminal
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.processes import end_tagged
-from supervisor_proto.v1.tool_host_pb2 import UseToolsResponse, Workspace
+from supervisor_proto.v1.tool_host_pb2 import ToolResult, Workspace
 
 _EFFECT_TAG = "AGENT_SUPERVISOR_EFFECT"
 _GRACE_S = 1.0
@@ -52,7 +52,7 @@ class _Output:
 
 async def run_command(
     workspace: Workspace, call: Terminal, effect_id: str, stop: asyncio.Event, until_turn_ends: ExitStack
-) -> UseToolsResponse:
+) -> ToolResult:
     variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
     variables[_EFFECT_TAG] = effect_id
     shell = shutil.which("bash", path=variables.get("PATH")) or "/bin/sh"
@@ -81,13 +81,13 @@ async def run_command(
     stopped.cancel()
     if exited.done():
         code = exited.result()
-        response = UseToolsResponse(ok=code == 0, exit_code=code if code >= 0 else 128 - code)
+        response = ToolResult(ok=code == 0, exit_code=code if code >= 0 else 128 - code)
         ending = f"exit code {response.exit_code}"
     else:
         ending = "stopped, because the turn ended" if stop.is_set() else f"timed out after {timeout_s:g} s, and stopped"
         await asyncio.to_thread(end_tagged, [effect_id], tag=_EFFECT_TAG, grace_s=_GRACE_S)
         await exited
-        response = UseToolsResponse(ok=False)
+        response = ToolResult(ok=False)
     output.read()
     response.text = "\n".join(filter(None, [output.text().removesuffix("\n"), f"[{ending}]"]))
     return response

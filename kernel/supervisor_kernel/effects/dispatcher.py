@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Collection
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.effects import approvals, rules, store
 from supervisor_kernel.effects.rules import Verdict
-from supervisor_kernel.effects.tool_stream import ToolStream
+from supervisor_kernel.effects.tool_stream import AttemptTools
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.tasks import Tasks
@@ -16,7 +16,7 @@ from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority, Manifest, ToolCall
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
 from supervisor_proto.v1.records_pb2 import Approval, Attempt, Effect, EffectStatus
-from supervisor_proto.v1.tool_host_pb2 import UseToolsRequest
+from supervisor_proto.v1.tool_host_pb2 import ToolOrder
 
 # How soon a timeout is noticed after the machine has slept through it.
 _CLOCK_CHECK_S = 5.0
@@ -28,7 +28,7 @@ class Dispatcher:
         db: Database,
         attempt: Attempt,
         manifest: Manifest,
-        tools: ToolStream,
+        tools: AttemptTools,
         *,
         known_tools: Collection[str],
         delegate: Callable[[Effect], Awaitable[Effect]],
@@ -41,32 +41,30 @@ class Dispatcher:
         # A call may be cancelled at any await. One that is dispatched moves to the second group, to get its receipt.
         self._calls = Tasks(on_error)
         self._in_flight = Tasks(on_error)
-        self._open_calls: set[asyncio.Task[Effect]] = set()
-        self._last_mutation: set[asyncio.Task[Effect]] = set()
+        self._last_mutation: list[asyncio.Task[Effect]] = []
+
+    def __len__(self) -> int:
+        return len(self._calls) + len(self._in_flight)
 
     def call(self, call: ToolCall) -> asyncio.Task[Effect]:
-        """Reads run side by side. A write or a command waits for all earlier calls, and later ones wait for it."""
+        """Reads run side by side. A write or a command waits for all earlier calls, and later ones wait for it.
+
+        The task is the dispatcher's, and nobody else may cancel it.
+        """
         draft = Effect(effect_id=uuid.uuid4().hex, attempt_id=self._attempt.attempt_id, call_id=call.call_id)
         draft.tool, draft.arguments = call.tool, call.arguments
         if call.tool in self._kinds:
             draft.kind = self._kinds[call.tool]
         mutates = draft.kind in rules.MUTATING
-        task = self._calls.start(self._run_after(set(self._open_calls if mutates else self._last_mutation), draft))
-        self._open_calls.add(task)
-        task.add_done_callback(self._open_calls.discard)
+        earlier = [*self._calls, *self._in_flight] if mutates else self._last_mutation
+        task = self._calls.start(self._run_after(earlier, draft))
         if mutates:
-            self._last_mutation = {task}
+            self._last_mutation = [task]
         return task
 
     async def run_planned(self, effect: Effect) -> Effect:
-        """Run an effect that no model asked for. A write is planned afresh, against the file as it is now."""
-        write = None
-        if effect.kind in rules.MUTATING:
-            plan = await self._tools.request(UseToolsRequest(plan=effect))
-            if not plan.ok:
-                return await self._db.write(store.record_receipt, plan)
-            write = plan.write
-        return await self._perform(self._db.write(store.dispatch, effect.effect_id, write))
+        """Run an effect that no model asked for."""
+        return await asyncio.shield(self._calls.start(self._run_planned(effect)))
 
     async def permit(self, request: PermissionRequest) -> Approval:
         verdict = rules.verdict(self._attempt.authority, request.kind, self._attempt.worker.permissions)
@@ -82,7 +80,17 @@ class Dispatcher:
         await self._in_flight.wait()
         return stopped
 
-    async def _run_after(self, earlier: set[asyncio.Task[Effect]], draft: Effect) -> Effect:
+    async def _run_planned(self, effect: Effect) -> Effect:
+        """A write is planned afresh, against the file as it is now."""
+        write = None
+        if effect.kind in rules.MUTATING:
+            plan = await self._tools.request(ToolOrder(plan=effect))
+            if not plan.ok:
+                return await self._db.write(store.record_receipt, plan)
+            write = plan.write
+        return await self._perform(self._db.write(store.dispatch, effect.effect_id, write))
+
+    async def _run_after(self, earlier: list[asyncio.Task[Effect]], draft: Effect) -> Effect:
         # Only if need be: an extra trip round the event loop would let a later call be journaled first.
         if any(not task.done() for task in earlier):
             await asyncio.wait(earlier)
@@ -100,7 +108,7 @@ class Dispatcher:
             return await self._delegate(draft)
         if draft.kind in rules.MUTATING:
             must_ask = rules.verdict(self._attempt.authority, draft.kind) is not Verdict.ALLOW
-            plan = await self._tools.request(UseToolsRequest(plan=draft, summarize=must_ask))
+            plan = await self._tools.request(ToolOrder(plan=draft, summarize=must_ask))
             if not plan.ok:
                 return await self._db.write(store.journal, draft, rules.FAILED, plan.text)
             if plan.HasField("write"):
@@ -142,14 +150,12 @@ class Dispatcher:
         return approval
 
     async def _perform(self, dispatching: asyncio.Future[Effect]) -> Effect:
-        async def see_through() -> Effect:
-            effect = await dispatching
-            crash_point("after_dispatch")
-            receipt = await self._tools.request(UseToolsRequest(perform=effect))
-            crash_point("before_receipt")
-            return await self._db.write(store.record_receipt, receipt)
-
-        return await asyncio.shield(self._in_flight.start(see_through()))
+        self._in_flight.take_current_from(self._calls)
+        effect = await dispatching
+        crash_point("after_dispatch")
+        receipt = await self._tools.request(ToolOrder(perform=effect))
+        crash_point("before_receipt")
+        return await self._db.write(store.record_receipt, receipt)
 
     def _has_rule_for(self, command: str) -> bool:
         options = self._attempt.options

@@ -12,7 +12,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.records_pb2 import Effect, EffectStatus, LogEntry, WritePlan
-from supervisor_proto.v1.tool_host_pb2 import UseToolsResponse
+from supervisor_proto.v1.tool_host_pb2 import ToolResult
 
 
 def topic(effect_id: str) -> str:
@@ -47,7 +47,7 @@ def dispatch(tx: Tx, effect_id: str, write: WritePlan | None = None) -> Effect:
     return move(tx, effect, rules.DISPATCHED)
 
 
-def record_receipt(tx: Tx, receipt: UseToolsResponse) -> Effect:
+def record_receipt(tx: Tx, receipt: ToolResult) -> Effect:
     effect = get(tx, receipt.effect_id)
     sessions.fenced(tx, effect.attempt_id)
     if receipt.HasField("exit_code"):

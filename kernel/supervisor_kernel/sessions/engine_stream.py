@@ -1,9 +1,9 @@
 """The kernel's side of one turn's stream to an engine."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
 import grpc
 
@@ -23,9 +23,11 @@ from supervisor_proto.runtime.tasks import Outbox, Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Environment, FailureKind, Message, Tier
-from supervisor_proto.v1.engine_pb2 import Answer, End, History, PermissionRequest, RunRequest, RunResponse, Start
+from supervisor_proto.v1.engine_pb2 import Answer, End, History, RunRequest, RunResponse, Start
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
-from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Effect, LogEntry
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Approval, Effect, LogEntry
+
+T = TypeVar("T")
 
 _WIND_DOWN_S = 5
 _BEFORE_IDENTITY = {"identify", "heartbeat", "notice", "diagnostic", "end", None}
@@ -130,10 +132,12 @@ class EngineStream:
                 self._stop(_broken_protocol("it identified its agent twice"))
             case "tool_call":
                 self._scribe.flush()
-                self._answer(response.ask_id, self._result_of(self._dispatcher.call(response.tool_call)))
+                self._answer(response.ask_id, self._dispatcher.call(response.tool_call), _result)
             case "permission" if self._require_external(response.permission.tool):
                 self._scribe.flush()
-                self._answer(response.ask_id, self._permit(response.permission))
+                self._answer(
+                    response.ask_id, self._helpers.start(self._dispatcher.permit(response.permission)), _permit
+                )
             case "end":
                 self._scribe.flush()
                 await self._db.write(store.release_lease, self._attempt_id)
@@ -144,28 +148,18 @@ class EngineStream:
         self._outbox.close()
         self._end(ending)
 
-    def _answer(self, ask_id: int, working: Coroutine[Any, Any, Answer]) -> None:
-        def send(task: asyncio.Task[Answer]) -> None:
-            if task.cancelled() or task.exception():
-                return
-            # A stop cancels the children first. Told of that, the engine would call its model once more.
-            if not store.get_attempt(self._db.read, self._attempt_id).stop_reason:
-                task.result().ask_id = ask_id
-                self._outbox.send(RunRequest(answer=task.result()))
+    def _answer(self, ask_id: int, working: asyncio.Task[T], wording: Callable[[T], Answer]) -> None:
+        def send(_: object) -> None:
+            if not (working.cancelled() or working.exception()):
+                answer = wording(working.result())
+                answer.ask_id = ask_id
+                self._outbox.send(RunRequest(answer=answer))
 
-        self._helpers.start(working).add_done_callback(send)
-        if len(self._helpers) > limits.OPEN_TOOL_CALLS + 1:
+        working.add_done_callback(send)
+        # One of the helpers watches the lease.
+        if len(self._dispatcher) + len(self._helpers) > limits.OPEN_TOOL_CALLS + 1:
             too_many = f"The agent had more than {limits.OPEN_TOOL_CALLS} tool calls open at once."
             self._stop(rules.failed(too_many, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED))
-
-    @staticmethod
-    async def _result_of(call: Awaitable[Effect]) -> Answer:
-        effect = await call
-        return Answer(ok=effect.status == effect_rules.SUCCEEDED, text=effect.result)
-
-    async def _permit(self, request: PermissionRequest) -> Answer:
-        approval = await self._dispatcher.permit(request)
-        return Answer(ok=True) if approval.status == approvals.ALLOWED else Answer(text=approval.refusal)
 
     def _require_external(self, action: str) -> bool:
         tier = self._accepted.attempt.tier
@@ -199,6 +193,14 @@ class EngineStream:
                 return self._stop(rules.lost(rules.LEASE_EXPIRED))
             await asyncio.sleep((expires_ms - awake_ms()) / 1000)
         return None
+
+
+def _result(effect: Effect) -> Answer:
+    return Answer(ok=effect.status == effect_rules.SUCCEEDED, text=effect.result)
+
+
+def _permit(approval: Approval) -> Answer:
+    return Answer(ok=True) if approval.status == approvals.ALLOWED else Answer(text=approval.refusal)
 
 
 def _broken_protocol(how: str) -> Ending:

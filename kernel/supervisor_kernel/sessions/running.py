@@ -10,7 +10,7 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.effects.dispatcher import Dispatcher
-from supervisor_kernel.effects.tool_stream import ToolStream
+from supervisor_kernel.effects.tool_stream import AttemptTools, ToolStream
 from supervisor_kernel.services import Endpoint
 from supervisor_kernel.sessions import ledger, rules, store
 from supervisor_kernel.sessions.engine_stream import EngineStream
@@ -36,7 +36,7 @@ class Provisions:
     environment: Environment
     secrets: Secrets
     workspace: Workspace
-    tool_host: Endpoint
+    tool_stream: ToolStream
     # Every tool there is, to tell one that this session may not use from one that does not exist.
     known_tools: Collection[str]
 
@@ -60,7 +60,7 @@ class RunningAttempt:
             db,
             accepted.attempt,
             accepted.session.manifest,
-            ToolStream(provisions.tool_host, provisions.workspace, provisions.secrets),
+            AttemptTools(provisions.tool_stream, provisions.workspace, provisions.secrets),
             known_tools=provisions.known_tools,
             delegate=delegate,
             on_error=self._on_error,
@@ -104,7 +104,7 @@ class RunningAttempt:
         self._end(rules.interrupted(reason))
 
     async def _watch_tool_host(self) -> None:
-        await self._provisions.tool_host.died()
+        await self._provisions.tool_stream.host.died()
         self._end(rules.lost("The tool host died in mid-turn."))
 
     def _end(self, ending: Ending) -> None:

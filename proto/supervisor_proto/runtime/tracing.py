@@ -53,16 +53,23 @@ def flush() -> None:
 
 
 @contextmanager
-def span(name: str, attributes: Mapping[str, str | int] | None = None) -> Iterator[Attributes]:
-    """Yields a dict for attributes that are known only later. Setting `error.type` marks the span as failed."""
+def span(
+    name: str, attributes: Mapping[str, str | int] | None = None, parent: Mapping[str, str] | None = None
+) -> Iterator[Attributes]:
+    """Yields a dict for attributes that are known only later. Setting `error.type` marks the span as failed.
+
+    `parent` is another process's `metadata`. Without it the parent is the current span.
+    """
     late: Attributes = {}
     if not _provider:
         yield late
         return
+    from opentelemetry.propagate import extract
     from opentelemetry.trace import StatusCode
 
     tracer = _provider.get_tracer("agent-supervisor", __version__)
-    with tracer.start_as_current_span(name, record_exception=False, set_status_on_exception=False) as current:
+    context = extract(dict(parent)) if parent else None
+    with tracer.start_as_current_span(name, context, record_exception=False, set_status_on_exception=False) as current:
         try:
             yield late
         except Exception as error:

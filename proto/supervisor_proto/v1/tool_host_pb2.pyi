@@ -103,14 +103,80 @@ Global___DescribeWorkspaceResponse: _TypeAlias = DescribeWorkspaceResponse  # no
 class UseToolsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    WORKSPACE_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolOrder]: ...
+    def __init__(
+        self,
+        *,
+        orders: _abc.Iterable[Global___ToolOrder] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["orders", b"orders"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseToolsRequest: _TypeAlias = UseToolsRequest  # noqa: Y015
+
+@_typing.final
+class UseToolsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPLIES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolReply]: ...
+    def __init__(
+        self,
+        *,
+        replies: _abc.Iterable[Global___ToolReply] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["replies", b"replies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UseToolsResponse: _TypeAlias = UseToolsResponse  # noqa: Y015
+
+@_typing.final
+class ToolOrder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class TraceContextEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    OPEN_FIELD_NUMBER: _builtins.int
     PLAN_FIELD_NUMBER: _builtins.int
     PERFORM_FIELD_NUMBER: _builtins.int
+    CLOSE_FIELD_NUMBER: _builtins.int
     SUMMARIZE_FIELD_NUMBER: _builtins.int
+    TRACE_CONTEXT_FIELD_NUMBER: _builtins.int
+    attempt_id: _builtins.str
+    close: _builtins.bool
+    """The host ends the attempt's running commands, sends their results, and then `closed`."""
     summarize: _builtins.bool
     """With `plan`: a person will be asked, so the summary is needed."""
     @_builtins.property
-    def workspace(self) -> Global___Workspace: ...
+    def open(self) -> Global___Workspace: ...
     @_builtins.property
     def plan(self) -> _records_pb2.Effect:
         """Works out what a write or command would do, and changes nothing."""
@@ -119,26 +185,62 @@ class UseToolsRequest(_message.Message):
     def perform(self) -> _records_pb2.Effect:
         """A write is refused if the file no longer matches its plan."""
 
+    @_builtins.property
+    def trace_context(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The W3C headers of the span that sent it, if tracing is on."""
+
     def __init__(
         self,
         *,
-        workspace: Global___Workspace | None = ...,
+        attempt_id: _builtins.str = ...,
+        open: Global___Workspace | None = ...,
         plan: _records_pb2.Effect | None = ...,
         perform: _records_pb2.Effect | None = ...,
+        close: _builtins.bool = ...,
         summarize: _builtins.bool = ...,
+        trace_context: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["perform", b"perform", "plan", b"plan", "request", b"request", "workspace", b"workspace"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["close", b"close", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["perform", b"perform", "plan", b"plan", "request", b"request", "summarize", b"summarize", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "close", b"close", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan", "summarize", b"summarize", "trace_context", b"trace_context"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["workspace", "plan", "perform"]  # noqa: Y015
-    _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["open", "plan", "perform", "close"]  # noqa: Y015
+    _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
-Global___UseToolsRequest: _TypeAlias = UseToolsRequest  # noqa: Y015
+Global___ToolOrder: _TypeAlias = ToolOrder  # noqa: Y015
 
 @_typing.final
-class UseToolsResponse(_message.Message):
+class ToolReply(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    CLOSED_FIELD_NUMBER: _builtins.int
+    attempt_id: _builtins.str
+    closed: _builtins.bool
+    """Nothing more runs for this attempt, and later orders are dropped. Sent unasked after a fault of the host's own."""
+    @_builtins.property
+    def result(self) -> Global___ToolResult: ...
+    def __init__(
+        self,
+        *,
+        attempt_id: _builtins.str = ...,
+        result: Global___ToolResult | None = ...,
+        closed: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["closed", b"closed", "reply", b"reply", "result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "closed", b"closed", "reply", b"reply", "result", b"result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_reply: _TypeAlias = _typing.Literal["result", "closed"]  # noqa: Y015
+    _WhichOneofArgType_reply: _TypeAlias = _typing.Literal["reply", b"reply"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_reply) -> _WhichOneofReturnType_reply | None: ...
+
+Global___ToolReply: _TypeAlias = ToolReply  # noqa: Y015
+
+@_typing.final
+class ToolResult(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EFFECT_ID_FIELD_NUMBER: _builtins.int
@@ -171,7 +273,7 @@ class UseToolsResponse(_message.Message):
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
-Global___UseToolsResponse: _TypeAlias = UseToolsResponse  # noqa: Y015
+Global___ToolResult: _TypeAlias = ToolResult  # noqa: Y015
 
 @_typing.final
 class InspectWriteRequest(_message.Message):

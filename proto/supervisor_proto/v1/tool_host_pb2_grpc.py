@@ -75,9 +75,10 @@ class ToolHostServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UseTools(self, request_iterator, context):
-        """One attempt's tool calls. `workspace` comes first. Each later request gets one response, in any order.
-        `perform` is not idempotent and is never retried: one with no response has an unknown outcome.
-        When the kernel closes its side, the host ends running commands, sends their receipts and ends the stream.
+        """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
+        An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+        `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
+        When the stream ends, the host closes every attempt.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -38,9 +38,10 @@ class ToolHostServiceStub:
     BAD_ROOT.
     """
     UseTools: _grpc.StreamStreamMultiCallable[_tool_host_pb2.UseToolsRequest, _tool_host_pb2.UseToolsResponse]
-    """One attempt's tool calls. `workspace` comes first. Each later request gets one response, in any order.
-    `perform` is not idempotent and is never retried: one with no response has an unknown outcome.
-    When the kernel closes its side, the host ends running commands, sends their receipts and ends the stream.
+    """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
+    An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+    `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
+    When the stream ends, the host closes every attempt.
     """
     InspectWrite: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.InspectWriteRequest, _tool_host_pb2.InspectWriteResponse]
     """Reads the file that a write was aimed at, and removes that write's temporary file. Safe to retry."""
@@ -61,9 +62,10 @@ class ToolHostServiceAsyncStub(ToolHostServiceStub):
     BAD_ROOT.
     """
     UseTools: _aio.StreamStreamMultiCallable[_tool_host_pb2.UseToolsRequest, _tool_host_pb2.UseToolsResponse]  # type: ignore[assignment]
-    """One attempt's tool calls. `workspace` comes first. Each later request gets one response, in any order.
-    `perform` is not idempotent and is never retried: one with no response has an unknown outcome.
-    When the kernel closes its side, the host ends running commands, sends their receipts and ends the stream.
+    """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
+    An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+    `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
+    When the stream ends, the host closes every attempt.
     """
     InspectWrite: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.InspectWriteRequest, _tool_host_pb2.InspectWriteResponse]  # type: ignore[assignment]
     """Reads the file that a write was aimed at, and removes that write's temporary file. Safe to retry."""
@@ -93,9 +95,10 @@ class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_tool_host_pb2.UseToolsRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tool_host_pb2.UseToolsResponse], _abc.AsyncIterator[_tool_host_pb2.UseToolsResponse]]:
-        """One attempt's tool calls. `workspace` comes first. Each later request gets one response, in any order.
-        `perform` is not idempotent and is never retried: one with no response has an unknown outcome.
-        When the kernel closes its side, the host ends running commands, sends their receipts and ends the stream.
+        """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
+        An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+        `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
+        When the stream ends, the host closes every attempt.
         """
 
     @_abc_1.abstractmethod

@@ -8,7 +8,7 @@ from supervisor_kernel.effects.dispatcher import Dispatcher
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.daemon import run_daemon
-from supervisor_proto.v1.tool_host_pb2 import UseToolsRequest
+from supervisor_proto.v1.tool_host_pb2 import ToolOrder
 
 run_properly = Dispatcher._run
 
@@ -16,7 +16,7 @@ run_properly = Dispatcher._run
 async def run_then_journal(self, draft):
     if draft.kind != rules.COMMAND:
         return await run_properly(self, draft)
-    receipt = await self._tools.request(UseToolsRequest(perform=draft))
+    receipt = await self._tools.request(ToolOrder(perform=draft))
     crash_point("before_journal")
     await self._db.write(store.journal, draft, rules.DISPATCHED)
     return await self._db.write(store.record_receipt, receipt)

@@ -1,0 +1,139 @@
+"""Carries out the kernel's orders for tool calls, keeping each attempt's apart."""
+
+import asyncio
+import logging
+import math
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+
+from supervisor_agents.tools import arguments, reading, writing
+from supervisor_agents.tools.arguments import (
+    EditFile,
+    ListFiles,
+    OwnCommand,
+    ReadFile,
+    SearchFiles,
+    Terminal,
+    WriteFile,
+)
+from supervisor_agents.tools.confinement import Confinement, ToolError
+from supervisor_agents.tools.terminal import run_command
+from supervisor_proto.runtime import limits, tracing
+from supervisor_proto.runtime.environment import umask_of
+from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.tasks import Outbox, Tasks
+from supervisor_proto.runtime.text import clip, one_line, storable
+from supervisor_proto.v1.records_pb2 import Effect
+from supervisor_proto.v1.tool_host_pb2 import ToolOrder, ToolReply, ToolResult, UseToolsRequest, Workspace
+
+log = logging.getLogger(__name__)
+
+# Caches such as Python's .pyc go by a file's size and its time in whole seconds. Were a file edited within the second
+# in which a check read it, the next check could run the old code. So a check lasts until that second is over.
+_NEXT_SECOND = 1.02
+
+
+async def serve_orders(
+    requests: AsyncIterator[UseToolsRequest], outbox: Outbox[ToolReply], attempts: ServedAttempts
+) -> None:
+    uses: dict[str, _ToolUse] = {}
+    lives = Tasks(lambda error: log.error("an attempt's tools did not close", exc_info=error))
+
+    async def live(attempt_id: str) -> None:
+        with attempts.serving(attempt_id):
+            await uses[attempt_id].until_closed()
+        del uses[attempt_id]
+        outbox.send(ToolReply(attempt_id=attempt_id, closed=True))
+
+    try:
+        async for request in requests:
+            for order in request.orders:
+                if order.HasField("open"):
+                    uses[order.attempt_id] = _ToolUse(order.open, outbox)
+                    lives.start(live(order.attempt_id))
+                elif use := uses.get(order.attempt_id):
+                    use.take(order)
+    finally:
+        for use in uses.values():
+            use.take(ToolOrder(close=True))
+        await lives.wait()
+        outbox.close()
+
+
+class _ToolUse:
+    """One attempt's calls."""
+
+    def __init__(self, workspace: Workspace, outbox: Outbox[ToolReply]) -> None:
+        self._workspace, self._outbox = workspace, outbox
+        self._confinement = Confinement(workspace.root, workspace.private_paths)
+        self._until_turn_ends = ExitStack()
+        self._calls = Tasks(self._on_fault)
+        self._stop = asyncio.Event()
+
+    def take(self, order: ToolOrder) -> None:
+        if order.close:
+            self._stop.set()
+        elif not self._stop.is_set():
+            self._calls.start(self._respond(order))
+
+    async def until_closed(self) -> None:
+        with self._until_turn_ends:
+            await self._stop.wait()
+            await self._calls.wait()
+
+    async def _respond(self, order: ToolOrder) -> None:
+        planning = order.HasField("plan")
+        effect = order.plan if planning else order.perform
+        name = f"{'plan' if planning else 'perform'} {effect.tool}"
+        with tracing.span(name, {"gen_ai.tool.name": effect.tool}, order.trace_context):
+            try:
+                result = await (self._plan(effect, order.summarize) if planning else self._perform(effect))
+            except ToolError as error:
+                result = ToolResult(text=clip(storable(str(error)), limits.TOOL_OUTPUT_BYTES))
+            except OSError as error:
+                name = one_line(os.fsdecode(error.filename or effect.tool), 300)
+                result = ToolResult(text=f"{name.removeprefix(self._workspace.root + '/')}: {error.strerror}.")
+        result.effect_id = effect.effect_id
+        self._outbox.send(ToolReply(attempt_id=order.attempt_id, result=result))
+
+    async def _plan(self, effect: Effect, summarize: bool) -> ToolResult:
+        call = arguments.parse(effect.tool, effect.arguments)
+        if not isinstance(call, WriteFile | EditFile):
+            return ToolResult(ok=True, text=call.command if isinstance(call, Terminal) else effect.arguments)
+        change = await asyncio.to_thread(writing.work_out, self._confinement, call)
+        summary = await asyncio.to_thread(change.diff) if summarize else ""
+        return ToolResult(ok=True, text=summary, write=change.plan())
+
+    async def _perform(self, effect: Effect) -> ToolResult:
+        match arguments.parse(effect.tool, effect.arguments):
+            case ReadFile() as call:
+                path = self._confinement.resolve(call.path)
+                # Handing it to a thread would cost several times the read.
+                is_quick = os.lstat(path).st_size <= limits.TOOL_OUTPUT_BYTES
+                text = (
+                    reading.read_file(path, call)
+                    if is_quick
+                    else await asyncio.to_thread(reading.read_file, path, call)
+                )
+            case ListFiles() as call:
+                text = await asyncio.to_thread(reading.list_files, self._confinement, call)
+            case SearchFiles() as call:
+                text = await asyncio.to_thread(reading.search_files, self._confinement, call)
+            case WriteFile() | EditFile() as call:
+                umask = umask_of(self._workspace.environment)
+                text = await asyncio.to_thread(writing.write, self._confinement, call, effect, umask)
+            case OwnCommand() as call:
+                next_second = math.floor(time.time()) + _NEXT_SECOND
+                response = await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
+                await asyncio.sleep(min(next_second - time.time(), _NEXT_SECOND))
+                return response
+            case Terminal() as call:
+                return await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
+        return ToolResult(ok=True, text=text)
+
+    def _on_fault(self, error: BaseException) -> None:
+        # With no receipt the kernel records the outcome as unknown, which after a bug of ours is the truth.
+        log.error("a tool failed", exc_info=error)
+        self._stop.set()
