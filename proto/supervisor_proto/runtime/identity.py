@@ -53,9 +53,15 @@ if sys.platform == "linux":
 
     def initial_environment() -> dict[bytes, bytes]:
         """As this process was given it, before Python added to it."""
-        with open("/proc/self/environ", "rb") as file:
-            entries = (entry.partition(b"=") for entry in file.read().split(b"\0"))
+        entries = (entry.partition(b"=") for entry in environment_block(os.getpid()).split(b"\0"))
         return {name: value for name, equals, value in entries if name and equals}
+
+    def environment_block(pid: int) -> bytes:
+        """Its NAME=value entries, each ended by a NUL. Empty if they cannot be seen."""
+        size = 64 * 1024
+        while len(block := _read(f"/proc/{pid}/environ", size)) == size:
+            size *= 8
+        return block
 
     def command_line(pid: int) -> bytes:
         """Its arguments, each ended by a NUL. Empty if it has ended."""
@@ -125,6 +131,13 @@ else:
 
         given = psutil.Process().environ()
         return {os.fsencode(name): os.fsencode(given[name]) for name in given if name != "__PYVENV_LAUNCHER__"}
+
+    def environment_block(pid: int) -> bytes:
+        import psutil
+
+        with suppress(psutil.Error, OSError):
+            return b"".join(os.fsencode(f"{name}={value}\0") for name, value in psutil.Process(pid).environ().items())
+        return b""
 
     def command_line(pid: int) -> bytes:
         import psutil

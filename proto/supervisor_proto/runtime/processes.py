@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from supervisor_proto.runtime import identity
 from supervisor_proto.runtime.environment import ATTEMPT_TAG, OUTLIVES_ATTEMPT
 
 _POLL_S = 0.01
@@ -50,31 +51,32 @@ def has_exited_within(pid: int, timeout_s: float) -> bool:
 
 
 def _find(tag: str, values: Collection[str], known: set[psutil.Process]) -> set[psutil.Process]:
-    candidates: list[psutil.Process] = []
-    pending = [process for process in known if is_alive(process)]
-    for pid in psutil.pids():
-        with suppress(psutil.Error, OSError):
-            process = psutil.Process(pid)
-            environment = process.environ()
-            # A kernel or a lane stands on its own, even when an agent's command started it.
-            if pid == os.getpid() or (tag == ATTEMPT_TAG and OUTLIVES_ATTEMPT in environment):
-                continue
-            (pending if environment.get(tag) in values else candidates).append(process)
+    # Every attempt ends with this look at every process, so nothing is parsed until something is found.
+    marks = {os.fsencode(f"{tag}={value}") for value in values}
+    name, outlives = os.fsencode(f"\0{tag}="), os.fsencode(f"\0{OUTLIVES_ATTEMPT}=")
+    pending = [process.pid for process in known if is_alive(process)]
+    untagged: list[int] = []
+    for pid in identity.pids():
+        block = b"\0" + identity.environment_block(pid)
+        # A kernel or a lane stands on its own, even when an agent's command started it.
+        if pid != os.getpid() and not (tag == ATTEMPT_TAG and outlives in block):
+            (pending if name in block and marks.intersection(block.split(b"\0")) else untagged).append(pid)
     if not pending:
         return set()
 
     # A process that cleared its environment is still known by its parent, or by the leader of its session.
     dependants = defaultdict(list)
-    for process in candidates:
-        with suppress(psutil.Error, OSError):
-            for owner in {process.ppid(), os.getsid(process.pid)}:
-                dependants[owner].append(process)
+    for pid in untagged:
+        if stat := identity.stat(pid):
+            with suppress(OSError):
+                for owner in {stat.parent, os.getsid(pid)}:
+                    dependants[owner].append(pid)
     found: set[psutil.Process] = set()
     while pending:
-        process = pending.pop()
-        if process not in found:
-            found.add(process)
-            pending += dependants[process.pid]
+        pid = pending.pop()
+        pending += dependants.pop(pid, [])
+        with suppress(psutil.Error):
+            found.add(psutil.Process(pid))
     return found
 
 
