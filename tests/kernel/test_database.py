@@ -1,4 +1,6 @@
 import asyncio
+import threading
+import time
 
 import pytest
 
@@ -48,6 +50,25 @@ def test_a_full_database_refuses_the_change_and_recovers_when_there_is_room(tmp_
         await db.write(add, "a")
 
         assert subjects(db) == ["a"]
+        await db.close()
+
+    asyncio.run(scenario())
+
+
+def test_once_the_disk_has_been_slow_the_event_loop_does_not_wait_for_it(tmp_path):
+    async def scenario():
+        db, threads = Database(tmp_path / "state.db"), []
+
+        def slow_disk():
+            threads.append(threading.current_thread())
+            time.sleep(0.01)
+            return False
+
+        await db.write(lambda tx: tx._connection.set_commit_hook(slow_disk))
+        await db.write(add, "a")
+        await db.write(add, "b")
+
+        assert threads[-1] is not threading.current_thread()
         await db.close()
 
     asyncio.run(scenario())

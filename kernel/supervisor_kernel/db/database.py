@@ -1,6 +1,6 @@
 """The kernel's one writer. Changes that arrive together share a commit, and so one sync.
 
-Changes are applied on the event loop, and only the commit, which waits for the disk, runs in a thread. Applied in that
+Changes are applied on the event loop, and only a commit that must wait for the disk runs in a thread. Applied in that
 thread, each SQL statement would have to win the GIL back from the loop.
 """
 
@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 _CHANGES_PER_COMMIT = 256
 _STORAGE_RETRY_S = 1.0
+# While commits are this quick, the trip to a thread and back would be half of their cost.
+_QUICK_COMMIT_S = 0.0015
 _DISK_FAULTS = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.ReadOnlyError, apsw.CorruptError)
 
 
@@ -63,6 +65,7 @@ class Database:
         self._signals: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         self._dismissed = False
         self._syncer = ThreadPoolExecutor(1, "commit")
+        self._last_commit_s = 0.0
 
     def write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Apply `change` atomically, after every earlier one. The future resolves once it is on disk.
@@ -127,7 +130,10 @@ class Database:
             self._writer.execute("BEGIN IMMEDIATE")
             topics = {topic for change in changes for topic in self._apply(change)}
             _crash_points("before", changes)
-            await self._loop.run_in_executor(self._syncer, self._writer.execute, "COMMIT")
+            if len(changes) == 1 and self._last_commit_s < _QUICK_COMMIT_S:
+                self._sync()
+            else:
+                await self._loop.run_in_executor(self._syncer, self._sync)
         except Exception as error:
             if self._writer.in_transaction:
                 with suppress(apsw.Error):
@@ -137,6 +143,11 @@ class Database:
             return set()
         _crash_points("after", changes)
         return topics
+
+    def _sync(self) -> None:
+        began = time.monotonic()
+        self._writer.execute("COMMIT")
+        self._last_commit_s = time.monotonic() - began
 
     def _apply(self, change: _Change) -> set[str]:
         tx = Tx(self._writer, now_ms(), awake_ms())

@@ -38,6 +38,8 @@ def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connect
         db.pragma("fullfsync", sys.platform == "darwin")
         db.pragma("foreign_keys", True)
         db.pragma("secure_delete", True)
+        # Or each savepoint's copies of pages would go to a temporary file.
+        db.pragma("temp_store", "memory")
         db.transaction_mode = "IMMEDIATE"
         for number, script in enumerate(migrations[version:], start=version + 1):
             with db:
