@@ -1,7 +1,7 @@
 """The mixed load of one round: what each piece asks of the model, and what its client was told."""
 
 import os
-import time
+import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, EngineSpec, Envi
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
 from tests.support import real_agents
 from tests.support.jobs import only_for
-from tests.support.world import calling
+from tests.support.world import calling, eventually
 
 
 @dataclass
@@ -25,14 +25,19 @@ class Load:
     forbidden: set = field(default_factory=set)
     answers: dict = field(default_factory=dict)
     resumes: int = 0
+    # What was printed for each act of a person's that the kernel acknowledged.
+    acts: dict = field(default_factory=dict)
 
     @property
     def marks_path(self):
         return self.world.folder / "marks"
 
-    def mark(self, name):
+    def marks(self):
+        return [line.split() for line in self.marks_path.read_text().splitlines()] if self.marks_path.exists() else []
+
+    def mark(self, name, then="sleep 0.3"):
         """A command that leaves a line outside the product each time that it runs."""
-        return calling("terminal", command=f"echo {name} $AGENT_SUPERVISOR_EFFECT >> {self.marks_path}; sleep 0.3")
+        return calling("terminal", command=f"echo {name} $AGENT_SUPERVISOR_EFFECT >> {self.marks_path}; {then}")
 
     def open_sessions(self):
         """Only a long-lived client asks for background children."""
@@ -55,7 +60,7 @@ class Load:
     def start(self):
         world, mark = self.world, self.mark
         write = calling("write_file", path="written.txt", content="whole\n" * 1000)
-        self.chat("turn", "--authority", "full", replies=[mark("turn-1"), write, mark("turn-2"), "Done."])
+        self.chat("turn", "--authority", "full", "--lease", 4, replies=[mark("turn-1"), write, mark("turn-2"), "Done."])
         self.chat("asking", "--authority", "ask", replies=[mark("allowed"), mark("denied"), "Done."])
         self.forbidden.add("denied")
         self.chat("goal", "--check", "test -e written.txt", replies=["One.", "Two.", "Two."])
@@ -111,9 +116,46 @@ class Load:
             world.start("job", "resume", "--all").finish(None)
         if jobs.process.returncode == 0:
             world.start("job", "merge", "job").finish(None)
-        deadline = time.monotonic() + 60
-        while time.monotonic() < deadline and not all(each["ended_ms"] for each in world.json("delegation", "list")):
-            continue
+        eventually(lambda: all(each["ended_ms"] for each in world.json("delegation", "list")), "the children to end")
         for number in range(2):
             world.model.play(*only_for(f"<again-{number}>", "Heard."))
             world.start("chat", "--session", "parent", *world.hosted, f"<again-{number}>").finish(None)
+
+    def interrupt_a_turn(self):
+        self._start_long_command("stopped")
+        if not self._act("interrupt", "session", "interrupt", "stopped"):
+            self.chats["stopped"].signal(signal.SIGKILL)
+        self.chats["stopped"].finish(None)
+
+    def abandon_a_turn(self):
+        self._start_long_command("abandoned")
+        self.chats["abandoned"].signal(signal.SIGKILL)
+        self.chats["abandoned"].finish(None)
+
+    def settle_a_lost_command(self, kill_tool_host):
+        """A retry is a new effect, so this command's mark is named for its effect."""
+        self._start_long_command("lost", "lost-$AGENT_SUPERVISOR_EFFECT")
+        kill_tool_host()
+        self.chats["lost"].finish(None)
+        self.world.write({"hurry": ""})
+        for effect in self._act("look", "effect", "list", "--session", "lost", "--pending") or []:
+            self._act("resolve", "effect", "resolve", effect["effect_id"], "--as", "not-applied")
+            self._act("retry", "effect", "retry", effect["effect_id"])
+
+    def tidy_up(self):
+        self._act("wait", "wait", "--task", "fleet", "--all")
+        self._act("ack", "ack", "--task", "fleet")
+        self.world.model.play(*only_for("<deleted>", "Hello."))
+        self._act("chat", "chat", "--session", "deleted", *self.world.hosted, "<deleted>")
+        self._act("delete", "session", "delete", "deleted")
+
+    def _start_long_command(self, name, mark=None):
+        long = self.mark(mark or name, then="test -e hurry || sleep 600")
+        self.chat(name, "--authority", "full", replies=[long, "Too late."])
+        eventually(lambda: self.chats[name].process.poll() is not None or any(name in each[0] for each in self.marks()))
+
+    def _act(self, name, *command):
+        done = self.world.start(*command, "--json").finish(None)
+        if done.process.returncode == 0:
+            self.acts[name] = done.json
+        return self.acts.get(name)

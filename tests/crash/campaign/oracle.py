@@ -10,6 +10,7 @@ from supervisor_proto.runtime import board
 from supervisor_proto.runtime.processes import is_alive
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER
 from supervisor_proto.v1.jobs_pb2 import JOB_STATUS_MERGED, JOB_STATUS_VERIFIED, ListJobsRequest
+from supervisor_proto.v1.lanes_pb2 import BOARD_VIEW_ALL
 from supervisor_proto.v1.records_pb2 import (
     APPROVAL_STATUS_ALLOWED,
     APPROVAL_STATUS_DENIED,
@@ -25,12 +26,13 @@ def breaches(load):
     """Each starts with the guarantee's name. The kernel must be running, with nothing left to do."""
     with load.world.client as client:
         sessions = {each.name: client.list_attempts(each.name) for each in client.list_sessions(all=True)}
-        marks = [line.split() for line in load.marks_path.read_text().splitlines()] if load.marks_path.exists() else []
+        marks = load.marks()
         yield from _effects(load, client, marks)
         yield from _model_calls(load, sessions)
         yield from _conversations(load, client, sessions)
         yield from _lanes(load, client, [name for name, *_ in marks])
         yield from _jobs(load, client)
+        yield from _acts(load, client, sessions, [name for name, *_ in marks])
     if KEY.encode() in b"".join(path.read_bytes() for path in load.world.state.parent.rglob("*") if path.is_file()):
         yield "secrets stay in memory: the key is in the state folder"
 
@@ -104,7 +106,7 @@ def _conversations(load, client, sessions):
 
 
 def _lanes(load, client, marked):
-    lanes = {each.lane: each for each in client.board("fleet").lanes}
+    lanes = {each.lane: each for each in client.board("fleet", view=BOARD_VIEW_ALL).lanes}
     for name, dispatch in load.lanes.items():
         lane, code = lanes.get(name), dispatch.process.returncode
         if name in marked and not lane:
@@ -127,3 +129,17 @@ def _jobs(load, client):
             yield f"claims are not evidence: job {job.name} succeeded, and its check cannot pass on {branch}"
         if not job.settled:
             yield f"no silent death: job {job.name} is stuck: {job.reason}"
+
+
+def _acts(load, client, sessions, marked):
+    if "interrupt" in load.acts and sum("<stopped>" in each.text for each in load.world.model.requests) > 1:
+        yield "a person's stop wins: the model was called again after an interrupt"
+    lost = client.list_effects(session="lost") if "lost" in sessions else []
+    if "resolve" in load.acts and lost[0].resolved_by != "person":
+        yield "nothing acknowledged is lost: an effect's resolution"
+    if len(lost) > 2 or ("retry" in load.acts and sum(name.startswith("lost") for name in marked) != 2):
+        yield f"never twice: one command and one retry made {len(lost)} effects"
+    if "ack" in load.acts and client.board("fleet").lanes:
+        yield "nothing acknowledged is lost: lanes are back on the board after `ack`"
+    if "delete" in load.acts and "deleted" in sessions:
+        yield "nothing acknowledged is lost: a deleted session is back"

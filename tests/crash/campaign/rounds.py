@@ -22,12 +22,18 @@ from tests.support.world import PATIENCE_S, World, eventually
 
 # Every commit that the load makes, with how often a round may reach it.
 COMMITS = {
-    "sessions.store": {"create_session": 4, "identify": 5, "release_lease": 5},
-    "sessions.ledger": {"accept_turn": 5, "accept_own_command": 3, "record_output": 20, "finish": 8},
-    "effects.store": {"journal": 6, "dispatch": 3, "record_receipt": 8},
+    "sessions.store": {"create_session": 4, "identify": 5, "renew_lease": 1, "release_lease": 5},
+    "sessions.ledger": {
+        "accept_turn": 5,
+        "accept_own_command": 3,
+        "record_output": 20,
+        "finish": 8,
+        **dict.fromkeys(["interrupt", "stop", "accept_retry", "delete_session"], 1),
+    },
+    "effects.store": {"journal": 6, "dispatch": 3, "record_receipt": 8, "resolve": 1},
     "effects.approvals": {"ask_about_effect": 2, "answer": 2},
     "delegation.store": {"create": 1},
-    "lanes.store": {"admit": 3, "end": 3},
+    "lanes.store": {"admit": 3, "end": 3, "mark_reported": 1, "acknowledge": 1},
     "stops.store": {"update": 1, "record": 1},
     "jobs.ledger": {
         "submit": 1,
@@ -67,6 +73,8 @@ class Plan:
     # Each is a pause, then a victim.
     kills: list = field(default_factory=list)
     freezes_engine: bool = False
+    # Afterwards someone interrupts, settles, acknowledges and deletes.
+    has_person: bool = False
     # For the campaign's own test: a kernel that has been broken on purpose.
     mutant: str = ""
 
@@ -75,7 +83,13 @@ class Plan:
         chance = random.Random(seed)
         point = list(POINTS)[seed % len(POINTS)]
         kills = [(chance.uniform(0, 0.6), chance.choice(VICTIMS)) for _ in range(chance.randint(12, 20))]
-        return cls(f"{point}@{chance.randint(1, POINTS[point])}", kills, freezes_engine=chance.random() < 0.1)
+        nth = chance.randint(1, POINTS[point])
+        return cls(f"{point}@{nth}", kills, freezes_engine=chance.random() < 0.1, has_person=seed % 7 == 0)
+
+    @classmethod
+    def aimed_at(cls, point):
+        """With no random kill to come first."""
+        return cls(point, has_person=True)
 
 
 def play(plan, seed=0):
@@ -89,6 +103,12 @@ def play(plan, seed=0):
         load.start()
         _kill_while_it_runs(load, plan, random.Random(seed), kills)
         load.finish()
+        if plan.has_person:
+            load.interrupt_a_turn()
+            load.abandon_a_turn()
+            eventually(lambda: _is_idle(world), "the kernel to be idle")
+            load.settle_a_lost_command(lambda: _kill(load, "tool-host", random.Random(seed), kills))
+            load.tidy_up()
 
         eventually(lambda: _is_idle(world), "the kernel to be idle")
         strays = [_command(each) for each in world.attempt_processes()]
@@ -152,16 +172,21 @@ def _kill_while_it_runs(load, plan, chance, kills):
             is_spared = time.monotonic() < spared_until and any(each.is_running() for each in armed)
             for step in pending:
                 pause_s, victim = step
-                if (victim not in ("kernel", "engine", "tool-host") or not is_spared) and (
-                    found := _candidates(load, victim)
+                if not (is_spared and victim in ("kernel", "engine", "tool-host")) and _kill(
+                    load, victim, chance, kills
                 ):
-                    with suppress(psutil.Error):
-                        chance.choice(found).send_signal(signal.SIGKILL)
-                        kills[victim] += 1
                     pending.remove(step)
                     next_kill = time.monotonic() + pause_s
                     break
         time.sleep(0.05)
+
+
+def _kill(load, victim, chance, kills):
+    if found := _candidates(load, victim):
+        with suppress(psutil.Error):
+            chance.choice(found).send_signal(signal.SIGKILL)
+            kills[victim] += 1
+    return bool(found)
 
 
 def _candidates(load, victim):
