@@ -1,5 +1,6 @@
 """An Engine service that is not ours, written from engine.proto alone, with one fault at a time."""
 
+import json
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,9 +9,11 @@ import grpc
 import pytest
 from grpc_health.v1 import health, health_pb2_grpc
 
+from supervisor_proto.runtime import limits
 from supervisor_proto.v1 import common_pb2 as common
 from supervisor_proto.v1 import engine_pb2 as api
 from supervisor_proto.v1 import engine_pb2_grpc
+from tests.support.world import eventually
 
 
 class ReadingEngine(engine_pb2_grpc.EngineServiceServicer):
@@ -63,11 +66,31 @@ class ReadingEngine(engine_pb2_grpc.EngineServiceServicer):
         outbox.put(None)
 
 
+class CallingEngine(ReadingEngine):
+    """Makes one call, and keeps every answer to it. A child, which is not offered that tool, never ends."""
+
+    def __init__(self, call):
+        super().__init__(fault=None)
+        self.call, self.answers, self.child_began = call, [], threading.Event()
+
+    def _work(self, requests, outbox):
+        start = next(request.start for request in requests if request.HasField("start"))
+        outbox.put(api.RunResponse(ask_id=1, identify=common.AgentIdentity(name="caller")))
+        next(requests)
+        if self.call.tool in [tool.name for tool in start.manifest.tools]:
+            outbox.put(api.RunResponse(ask_id=2, tool_call=self.call))
+        else:
+            self.child_began.set()
+        for request in requests:
+            self.answers.append(request.answer)
+        outbox.put(None)
+
+
 @pytest.fixture
 def serve(warm):
-    def start(fault=None):
+    def start(fault=None, engine=None):
         server = grpc.server(ThreadPoolExecutor(8))
-        engine_pb2_grpc.add_EngineServiceServicer_to_server(ReadingEngine(fault), server)
+        engine_pb2_grpc.add_EngineServiceServicer_to_server(engine or ReadingEngine(fault), server)
         health_pb2_grpc.add_HealthServicer_to_server(health.HealthServicer(), server)
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
@@ -104,6 +127,30 @@ def test_a_fault_is_named_by_the_check_and_refused_by_the_kernel(warm, serve, fa
     assert [check["name"] for check in checks if check["status"] == "failed"] == [fault]
     assert error in warm.chat(engine=engine, exit_code=1)["error"]
     assert warm.messages() == []
+
+
+def test_an_engine_is_not_told_of_a_child_that_its_own_stop_cancelled(warm, serve):
+    """With an answer in hand, it would call its model once more."""
+    engine = CallingEngine(common.ToolCall(call_id="c", tool="delegate_task", arguments='{"goal": "Wait."}'))
+    chat = warm.start_chat(engine=serve(engine=engine))
+    eventually(engine.child_began.is_set)
+
+    warm.run("session", "interrupt", warm.session)
+
+    assert chat.finish(None).json["status"] == "interrupted"
+    assert engine.answers == []
+
+
+def test_a_call_too_long_to_pass_on_fails_alone(warm, serve):
+    """Attempts share one stream to the tool host, which a message over gRPC's limit would end."""
+    arguments = json.dumps({"path": "x", "content": "x" * limits.TURN_OUTPUT_BYTES})
+    engine = CallingEngine(common.ToolCall(call_id="c", tool="write_file", arguments=arguments))
+    warm.start_chat("--authority", "edit", engine=serve(engine=engine))
+
+    (answer,) = eventually(lambda: engine.answers)
+
+    assert not answer.ok and "48 MiB" in answer.text
+    assert warm.json("session", "interrupt", warm.session)["status"] == "interrupted"
 
 
 def test_an_engine_without_heartbeats_fails_the_check(warm, serve):

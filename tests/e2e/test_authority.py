@@ -151,3 +151,18 @@ def test_an_interrupt_ends_the_whole_tree_even_with_a_cleared_environment(warm):
     (effect,) = chat.finish(exit_code=130).json["effects"]
     assert effect["status"] == "failed"
     assert not is_running(int(pid))
+
+
+def test_stopping_one_turn_leaves_the_command_of_another_running(warm):
+    chats = {}
+    for name in ("stopped", "spared"):
+        warm.model.play(calling("terminal", command=f"touch {name}; until [ -e go ]; do sleep 0.05; done"))
+        chats[name] = warm.start("chat", "--json", "--authority", "full", *warm.hosted, "go")
+        eventually((warm.root / name).exists)
+    warm.model.play("Done.")
+
+    chats["stopped"].signal(signal.SIGINT)
+    chats["stopped"].finish(exit_code=130)
+    warm.write({"go": ""})
+
+    assert [effect["status"] for effect in chats["spared"].finish().json["effects"]] == ["succeeded"]

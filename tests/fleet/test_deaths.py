@@ -1,4 +1,5 @@
 import itertools
+import re
 import signal
 
 import psutil
@@ -142,3 +143,20 @@ def test_a_live_lane_keeps_the_kernel_and_does_not_hold_it_afterwards(own_fleet)
     kill(slot["pid"])
 
     eventually(lambda: not is_running(status.pid), "the kernel to leave")
+
+
+def test_with_no_kernel_the_wrapper_syncs_the_exit_itself(own_fleet):
+    fleet, world = own_fleet, own_fleet.world
+    world.run("kernel", "start")
+    trace = ["strace", "-o", world.folder / "calls", "-e", "trace=fsync,/^rename", "agent-dispatch"]
+    lane = ["--task", fleet.task, "--lane", "a", "--exec", "sh", "--", "-c", f"touch began; {GATED}"]
+    wrapper = world.start(*trace, *lane, program="/usr/bin/env")
+    eventually((world.root / "began").exists)
+    world.client.stop_kernel()
+
+    world.write({"go": "3"})
+
+    wrapper.finish(3)
+    calls = re.findall(r"^(fsync|rename)", (world.folder / "calls").read_text(), re.MULTILINE)
+    assert calls[-3:] == ["fsync", "rename", "fsync"]
+    assert fleet.slot("a")["exit_code"] == 3
