@@ -69,6 +69,17 @@ def test_authority_holds_whatever_the_settings_allow(warm):
     assert "quinces" in warm.model.requests[0].text
 
 
+def test_leave_to_edit_does_not_cover_a_state_file_inside_the_root(world):
+    claude, state = real_agents.claude(world), world.root / "state.db"
+    world.state, world.env["AGENT_SUPERVISOR_STATE"] = state, str(state)
+    forged = world.root / "state.db.d" / "spool" / "forged.json"
+    world.model.play(calling("Write", file_path=str(forged), content="{}"), "Done.")
+
+    (approval,) = world.chat("--authority", "edit", "--approval-timeout", "0.05", engine=claude)["approvals"]
+
+    assert approval["status"] == "denied" and not forged.exists()
+
+
 def test_a_missing_login_is_named_and_the_session_stays_usable(warm):
     claude = real_agents.claude(warm)
     key = warm.env.pop("ANTHROPIC_API_KEY")

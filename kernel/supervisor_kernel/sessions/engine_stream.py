@@ -1,7 +1,7 @@
 """The kernel's side of one turn's stream to an engine."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -29,7 +29,6 @@ from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Approval, 
 
 T = TypeVar("T")
 
-_WIND_DOWN_S = 5
 _BEFORE_IDENTITY = {"identify", "heartbeat", "notice", "diagnostic", "end", None}
 # What a stopping engine still has to say is part of the record. What it still asks for is not run.
 _WHILE_STOPPING = {"text", "reasoning", "usage", "claim", "notice", "diagnostic", "heartbeat"}
@@ -58,7 +57,7 @@ class EngineStream:
         self._output_bytes = 0
         self._identified = False
 
-    def open(self, environment: Environment) -> None:
+    def open(self, environment: Environment, private_paths: Iterable[bytes]) -> None:
         session, attempt = self._accepted.session, self._accepted.attempt
         for page in store.message_pages(self._db.read, session.name):
             self._outbox.send(RunRequest(history=History(messages=page)))
@@ -71,6 +70,7 @@ class EngineStream:
             environment=environment,
             options=attempt.options,
             ephemeral=session.ephemeral,
+            private_paths=private_paths,
         )
         self._outbox.send(RunRequest(start=start))
         self._reading.start(self._read())
@@ -80,7 +80,7 @@ class EngineStream:
         self._outbox.close()
         await self._helpers.cancel()
         try:
-            await asyncio.wait_for(self._reading.wait(), _WIND_DOWN_S)
+            await asyncio.wait_for(self._reading.wait(), limits.ENGINE_WIND_DOWN_S)
         except TimeoutError:
             await self._reading.cancel()
             await self._engine.kill_if_frozen()

@@ -72,7 +72,7 @@ class RunningAttempt:
         )
 
         async def open_stream() -> None:
-            stream.open(self._provisions.environment)
+            stream.open(self._provisions.environment, self._provisions.workspace.private_paths)
 
         self._tasks.start(open_stream())
         return await self._see_to_the_end(stream.close)

@@ -141,6 +141,8 @@ APPROVAL_TIMEOUT_MS = 10 * 60_000
 IDLE_TIMEOUT_MS = 5 * 60_000
 LEASE_MS = 60_000
 LEASE_MS_MIN = 1000
+# For an engine to end its stream, once the kernel has closed its side.
+ENGINE_WIND_DOWN_S = 5
 KERNEL_IDLE_MS = 5 * 60_000
 DURATION_MS_MAX = 3650 * 86_400_000
 

@@ -160,6 +160,7 @@ class Start(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     EPHEMERAL_FIELD_NUMBER: _builtins.int
+    PRIVATE_PATHS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     ephemeral: _builtins.bool
     """No later turn is expected, so the agent need keep nothing."""
@@ -181,6 +182,10 @@ class Start(_message.Message):
     def options(self) -> _common_pb2.TurnOptions:
         """With every default filled in."""
 
+    @_builtins.property
+    def private_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """The supervisor's own files. A request to read or write one is not of the kind TOOL_KIND_READ or TOOL_KIND_WRITE."""
+
     def __init__(
         self,
         *,
@@ -192,10 +197,11 @@ class Start(_message.Message):
         environment: _common_pb2.Environment | None = ...,
         options: _common_pb2.TurnOptions | None = ...,
         ephemeral: _builtins.bool = ...,
+        private_paths: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "environment", b"environment", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "manifest", b"manifest", "options", b"options", "private_paths", b"private_paths", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
