@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing
 from typing import cast
 
 import grpc
@@ -11,10 +10,7 @@ from paper_trader import PROCESS_NAME
 from paper_trader.v1 import trader_pb2 as api
 from paper_trader.v1.trader_pb2_grpc import TraderServiceStub
 from supervisor_proto.runtime.connection import Connection
-from supervisor_proto.runtime.errors import ServiceLost, Unavailable
 from supervisor_proto.runtime.paths import StatePaths
-
-_STOP_TIMEOUT_S = 60
 
 
 def locate(state: str | os.PathLike[str] | None) -> StatePaths:
@@ -57,13 +53,7 @@ class Trader:
 
     def stop(self) -> bool:
         """Return once the trader is gone: False if none was running."""
-        from supervisor_proto.runtime.processes import has_exited_within
-
-        try:
-            with closing(Trader(self.paths.database, start=False)) as passive:
-                pid = passive.stub.Stop(api.StopRequest(), timeout=_STOP_TIMEOUT_S).pid
-        except Unavailable:
-            return False
-        if not has_exited_within(pid, _STOP_TIMEOUT_S):
-            raise ServiceLost(f"The paper trader (pid {pid}) has not stopped. See {self.paths.log}.")
-        return True
+        stopping = self._connection.stop_server(
+            lambda channel, timeout: TraderServiceStub(channel).Stop(api.StopRequest(), timeout=timeout)
+        )
+        return stopping is not None

@@ -9,7 +9,7 @@ from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
 
 from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import agent_process
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at, to_text
+from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.permissions import kind_for_paths
@@ -148,9 +148,7 @@ class _Client:
                 self._claim(update)
             case "usage_update" if text_at(update, "cost", "currency") == "USD":
                 # The session's total so far.
-                amount = dig(update, "cost", "amount")
-                total = round(amount * 1e6) if isinstance(amount, int | float) and 0 < amount < 1e6 else 0
-                self._report_total(Usage(cost_microusd=total))
+                self._report_total(Usage(cost_microusd=microusd_at(update, "cost", "amount")))
 
     async def on_request(self, method: str, params: Any) -> Frame:
         if method != CLIENT_METHODS["session_request_permission"]:

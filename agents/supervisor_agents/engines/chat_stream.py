@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at, to_text
+from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.v1.common_pb2 import ToolCall, Usage
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
@@ -32,12 +32,11 @@ class ChatReply:
         """The chunk's text, its reasoning, and whether it added to a tool call."""
         if usage := dig(chunk, "usage"):
             # Some servers repeat a running total in every chunk.
-            cost = dig(usage, "cost")
             self.usage = Usage(
                 input_tokens=count_at(usage, "prompt_tokens"),
                 output_tokens=count_at(usage, "completion_tokens"),
                 cached_input_tokens=count_at(usage, "prompt_tokens_details", "cached_tokens"),
-                cost_microusd=round(cost * 1e6) if isinstance(cost, int | float) and 0 < cost < 1e6 else 0,
+                cost_microusd=microusd_at(usage, "cost"),
             )
         choice = next(iter(frames_at(chunk, "choices")), {})
         self.finish_reason = text_at(choice, "finish_reason") or self.finish_reason

@@ -9,7 +9,7 @@ from typing import Any
 
 from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import AgentProcess, agent_process, output_of
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at, to_text
+from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.turn import Turn, TurnFailed
@@ -158,8 +158,8 @@ class _Conversation:
 
     def _take_result(self, result: Frame) -> None:
         # Usage was recorded as it arrived, in case the turn was lost. The result has the whole, and the cost.
-        total, cost = _usage(result.get("usage")), result.get("total_cost_usd")
-        total.cost_microusd = round(cost * 1e6) if isinstance(cost, int | float) and 0 < cost < 1e6 else 0
+        total = _usage(result.get("usage"))
+        total.cost_microusd = microusd_at(result, "total_cost_usd")
         self._add_usage(usage_beyond(total, self._reported))
         # A model's error comes with the subtype "success".
         if result.get("is_error") or result.get("subtype") != "success":

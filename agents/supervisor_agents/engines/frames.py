@@ -38,6 +38,12 @@ def count_at(value: Any, *keys: str) -> int:
     return int(found) if isinstance(found, int | float) and 0 <= found < 2**53 else 0
 
 
+def microusd_at(value: Any, *keys: str) -> int:
+    """Of an amount in dollars."""
+    found = dig(value, *keys)
+    return round(found * 1e6) if isinstance(found, int | float) and 0 < found < 1e6 else 0
+
+
 def frames_at(value: Any, *keys: str) -> list[Frame]:
     found = dig(value, *keys)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

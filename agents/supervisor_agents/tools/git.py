@@ -39,7 +39,7 @@ def capture_baseline(workspace: Workspace) -> GitBaseline:
         return GitBaseline()
     try:
         repository = _Repository(workspace)
-        head, dirty = repository.head(), sorted(repository.dirty_paths())
+        head, dirty = repository.head, sorted(repository.dirty_paths())
     except _GitError as error:
         return GitBaseline(in_repository=True, error=str(error))
     kept = dirty[: limits.GIT_PATHS]
@@ -52,7 +52,7 @@ def compare_with_baseline(workspace: Workspace, baseline: GitBaseline) -> GitEvi
     evidence = GitEvidence(in_repository=True, head_before=baseline.head, truncated=bool(baseline.cut_after))
     try:
         repository = _Repository(workspace)
-        evidence.head_after = repository.head()
+        evidence.head_after = repository.head
         # For a path that was clean, the earlier HEAD says whether it existed.
         existed = repository.dirty_paths()
         if evidence.head_after != baseline.head:
@@ -103,10 +103,10 @@ class _Repository:
         ):
             if driver := os.fsdecode(key).rpartition(".")[0]:
                 self._config |= {f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"}
-        self._prefix = self._git("rev-parse", "--show-prefix").removesuffix(b"\n")
-
-    def head(self) -> str:
-        return self._git("rev-parse", "--quiet", "--verify", "HEAD", may_find_nothing=True).decode().strip()
+        # A line each, and none for HEAD before the first commit. The prefix is empty or ends with a slash.
+        found = self._git("rev-parse", "--show-prefix", "--quiet", "--verify", "HEAD", may_find_nothing=True)
+        folders, slash, head = found.rpartition(b"/")
+        self._prefix, self.head = folders + slash, head.decode().strip()
 
     def dirty_paths(self) -> dict[bytes, bool]:
         """Each path that differs from HEAD, and whether HEAD has it."""

@@ -19,8 +19,6 @@ from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 NOTES = "hello\n"
 # The answer to `identify` is held back this long, which gives any engine a time when it can only wait and beat.
 HELD_LEASES = 2
-# As long as the kernel waits.
-_WIND_DOWN_S = 5
 _NOT_WORK = {"identify", "heartbeat", "notice", "diagnostic", "end", None}
 _HISTORY = History(messages=[Message(role=ROLE_USER, text="Hello."), Message(role=ROLE_ASSISTANT, text="Hello.")])
 
@@ -78,10 +76,10 @@ class Probe:
                         break
                     if not self.outbox.closed and not self._respond(self.heard[-1]):
                         self.outbox.close()
-                        deadline.reschedule(asyncio.get_running_loop().time() + _WIND_DOWN_S)
+                        deadline.reschedule(asyncio.get_running_loop().time() + limits.ENGINE_WIND_DOWN_S)
         except TimeoutError:
             self.outstayed = self.outbox.closed
-            waited = f"{_WIND_DOWN_S}s after the kernel closed its side" if self.outstayed else ""
+            waited = f"{limits.ENGINE_WIND_DOWN_S}s after the kernel closed its side" if self.outstayed else ""
             self.fault = f"The stream was still open {waited or f'after {format_duration(timeout_ms)}'}."
         except grpc.RpcError as error:
             self.fault = f"The stream broke. {from_rpc_error(error)}"

@@ -12,7 +12,7 @@ import grpc
 from supervisor_proto.runtime import board, daemon, limits
 from supervisor_proto.runtime.connection import Connection, Feed
 from supervisor_proto.runtime.environment import own_environment
-from supervisor_proto.runtime.errors import Busy, LimitExceeded, ServiceLost, Unavailable, VersionMismatch
+from supervisor_proto.runtime.errors import Busy, LimitExceeded, Unavailable, VersionMismatch
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.turn import Turn
@@ -40,8 +40,6 @@ if TYPE_CHECKING:
 __all__ = ["Client", "Feed", "Turn"]
 
 S = TypeVar("S")
-
-_STOP_TIMEOUT_S = 60
 
 
 class Client:
@@ -106,17 +104,10 @@ class Client:
 
     def stop_kernel(self, *, only_if_idle: bool = False) -> kernel_pb2.StopResponse | None:
         """Return once the kernel is gone. None if none was running."""
-        from supervisor_proto.runtime.processes import has_exited_within
-
-        with Client(self.paths.database, start=False) as passive:
-            try:
-                request = kernel_pb2.StopRequest(only_if_idle=only_if_idle)
-                stopping = passive.stub(kernel_pb2_grpc.KernelServiceStub).Stop(request, timeout=_STOP_TIMEOUT_S)
-            except Unavailable:
-                return None
-        if not has_exited_within(stopping.pid, _STOP_TIMEOUT_S):
-            raise ServiceLost(f"The kernel (pid {stopping.pid}) has not stopped. See {self.paths.log}.")
-        return stopping
+        request = kernel_pb2.StopRequest(only_if_idle=only_if_idle)
+        return self._connection.stop_server(
+            lambda channel, timeout: kernel_pb2_grpc.KernelServiceStub(channel).Stop(request, timeout=timeout)
+        )
 
     def open_session(
         self,

@@ -3,20 +3,28 @@
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import grpc
 
 from supervisor_proto.runtime import daemon, tracing
 from supervisor_proto.runtime.channels import CHANNEL_OPTIONS, VERSION_HEADER
-from supervisor_proto.runtime.errors import SupervisorError, Unavailable, VersionMismatch, from_rpc_error
+from supervisor_proto.runtime.errors import ServiceLost, SupervisorError, Unavailable, VersionMismatch, from_rpc_error
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.version import __version__
 
+
+class _HasPid(Protocol):
+    pid: int
+
+
 T = TypeVar("T")
+Stopping = TypeVar("Stopping", bound=_HasPid)
 
 _TRIES = 5
+_STOP_TIMEOUT_S = 60
 
 
 class Connection:
@@ -46,6 +54,19 @@ class Connection:
             self._closed = True
             if self._channel:
                 self._channel.close()
+
+    def stop_server(self, ask: Callable[[grpc.Channel, float], Stopping]) -> Stopping | None:
+        """Return once the server is gone. `ask` makes its Stop call, with a timeout. None if none was running."""
+        from supervisor_proto.runtime.processes import has_exited_within
+
+        with closing(Connection(self._paths, self._name, None)) as passive:
+            try:
+                stopping = ask(cast(grpc.Channel, passive), _STOP_TIMEOUT_S)
+            except Unavailable:
+                return None
+        if not has_exited_within(stopping.pid, _STOP_TIMEOUT_S):
+            raise ServiceLost(f"The {self._name} (pid {stopping.pid}) has not stopped. See {self._paths.log}.")
+        return stopping
 
     def unary_unary(self, method: str, **codecs: Any) -> Callable[..., Any]:
         def call(request: Any, timeout: float | None = None) -> Any:
