@@ -9,8 +9,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from supervisor_agents.judge.evaluation import Example
-from supervisor_agents.judge.patterns import load_patterns
+from supervisor_agents.judge.patterns import load_patterns, merged, parse
+from supervisor_agents.judge.training.labelling import from_reply
 from supervisor_agents.judge.training.learning import learn
+from supervisor_agents.judge.training.mining import Pair
 from supervisor_proto.v1.judge_pb2 import AgentStop
 from tests.support.terminal import Terminal
 from tests.support.transcripts import append, called, claude_transcript, returned, rollout, rollout_message, said, typed
@@ -86,6 +88,31 @@ def test_patterns_that_do_worse_on_held_out_stops_are_not_kept():
     marks = [Example(AgentStop(request="port it", final_message=HABIT), "genuinely_stuck", weight=100)]
     lesson = learn([Example(stop, "complete") for stop in stops], marks, load_patterns())
     assert lesson.after.cost() > lesson.before.cost() and lesson.outcome == "worse"
+
+
+def test_an_antipattern_that_a_person_switched_off_stays_off():
+    patterns = parse(merged(load_patterns().document, {"antipatterns": {"trails_off": {"weight": 0}}}))
+    mark = Example(AgentStop(request="port it", final_message="The parser:"), "genuinely_stuck", weight=3)
+    assert "trails_off" not in learn([], [mark], patterns).changes["antipatterns"]
+
+
+@pytest.mark.parametrize(
+    ("reply", "premature"),
+    [("don't stop", True), ("Good. Now port the lexer, and don't stop until it builds.", False), ("继续", None)],
+)
+def test_a_reply_labels_a_stop_only_by_what_it_says_of_that_stop(reply, premature):
+    pair = Pair(AgentStop(request="port the parser", final_message="I ported it."), reply, 0, "codex", "s")
+    example = from_reply(pair, load_patterns())
+    assert (example and example.premature) is premature
+
+
+def test_a_goal_or_a_mark_that_would_do_nothing_says_so(world):
+    assert "one or the other" in world.refusal("goal", "--session", "s", "--check", "true", "clear")
+    assert "together with --check" in world.refusal("goal", "--session", "s", "--check-timeout", "1m")
+    path = append(world.folder / "s.jsonl", typed("stop"), said(HABIT))
+    world.run("hook", "claude-code", stdin=json.dumps({"session_id": "s", "transcript_path": str(path)}))
+    assert "training does not change" in world.run("judge", "wrong").stdout
+    assert "no longer marked" in world.run("judge", "wrong", "--undo").stdout
 
 
 def test_pairs_are_what_people_typed_to_each_of_the_three_agents(world):

@@ -22,6 +22,7 @@ def fit(examples: Sequence[Example], start: Patterns, stiffness: float) -> Docum
 
     Logistic regression by coordinate descent, with each weight pulled back to where it started by `stiffness`. A weight
     stays on its category's side of zero, so that every reason that the classifier gives argues for its verdict.
+    A weight of zero stays zero, since that is how a person switches an anti-pattern off.
     """
     rows: list[_Row] = []
     rows_with: dict[str, list[_Row]] = {name: [] for name in start.antipatterns}
@@ -32,7 +33,8 @@ def fit(examples: Sequence[Example], start: Patterns, stiffness: float) -> Docum
         for name in names:
             rows_with[name].append(rows[-1])
 
-    bias, weights = start.bias, {name: each.weight for name, each in start.antipatterns.items() if rows_with[name]}
+    bias = start.bias
+    weights = {name: each.weight for name, each in start.antipatterns.items() if each.weight and rows_with[name]}
     for _ in range(_SWEEPS):
         bias += _shift(rows, _step(rows, bias - start.bias, stiffness))
         for name, weight in weights.items():

@@ -17,8 +17,6 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import format_duration, word
 from supervisor_proto.v1.judge_pb2 import CheckOutcome, Judgement, JudgeStage, JudgeStopRequest, StopCategory
 
-_DEFAULT_BUDGET = 3
-
 
 async def judge(request: JudgeStopRequest, patterns: Patterns, attempts: ServedAttempts) -> Judgement:
     judgement = await _decide(request, patterns, attempts)
@@ -86,7 +84,7 @@ def _failure(request: JudgeStopRequest, why: str) -> Judgement:
 
 
 def _feedback(judgement: Judgement, request: JudgeStopRequest, patterns: Patterns) -> str:
-    number, budget = max(request.nudge_number, 1), request.budget or _DEFAULT_BUDGET
+    number, budget = max(request.nudge_number, 1), request.budget or limits.NUDGES
     # The last wording says that it is the last, so it is kept for that, however long the budget.
     earlier = patterns.feedback[:-1] or patterns.feedback
     wording = patterns.feedback[-1] if number >= budget else earlier[min(number, len(earlier)) - 1]

@@ -7,6 +7,7 @@ from supervisor_clients.cli.options import POSITIVE_DURATION, TEXT, connect, res
 from supervisor_clients.cli.output import print_fields, print_json
 from supervisor_clients.cli.watched_session import Target, session_option
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.stops_pb2 import GetWatchRequest, Goal, GoalStatus, Watch, WatchMode
@@ -28,6 +29,10 @@ def command(words: tuple[str, ...], session: str, check: str, check_timeout: int
     With no argument it shows the goal. A CONDITION in words needs a model to judge it, and --check needs none.
     """
     client, condition = connect(), " ".join(words).strip()
+    if check.strip() and condition.lower() in {*_CLEAR, "status"}:
+        raise InvalidArgument(f"--check sets a goal, so it cannot go with `{condition}`. Give one or the other.")
+    if check_timeout and not check.strip():
+        raise InvalidArgument("--check-timeout is for a check. Give it together with --check CMD.")
     target = watched_session.resolved(client, session)
     if condition.lower() in _CLEAR:
         watch = set_goal(client, target, Goal())

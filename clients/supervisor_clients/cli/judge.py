@@ -17,7 +17,7 @@ from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.judge_settings import judge_settings
 from supervisor_proto.runtime.words import numbers_by_word, word
 from supervisor_proto.v1 import stops_pb2 as api
-from supervisor_proto.v1.judge_pb2 import DescribeJudgeRequest, StopCategory
+from supervisor_proto.v1.judge_pb2 import DescribeJudgeRequest, JudgeStage, StopCategory
 
 _MODES = {
     "on": "Judge stops, and send back those that are early.",
@@ -92,8 +92,13 @@ def wrong(verdict_id: str, session: str, undo: bool, as_json: bool) -> None:
     verdict = connect().stops.MarkVerdict(api.MarkVerdictRequest(verdict_id=verdict_id, wrong=not undo)).verdict
     if as_json:
         return print_json(_verdict_json(verdict))
-    should = "have been let go" if verdict.judgement.nudge == verdict.wrong else "have been nudged"
-    return say(f"Stop {short(verdict.verdict_id)} should {should}. `agent-supervisor train` will learn from that.")
+    if undo:
+        return say(f"Stop {short(verdict.verdict_id)} is no longer marked.")
+    should = "have been let go" if verdict.judgement.nudge else "have been nudged"
+    lesson = "`agent-supervisor train` will learn from that."
+    if verdict.goal.status or verdict.judgement.stage == JudgeStage.JUDGE_STAGE_GUARD:
+        lesson = "A goal or a guard decided it, which training does not change."
+    return say(f"Stop {short(verdict.verdict_id)} should {should}. {lesson}")
 
 
 def _mode_command(mode: str, about: str) -> click.Command:

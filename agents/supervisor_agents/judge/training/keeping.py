@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from supervisor_agents.judge.evaluation import Example
+from supervisor_agents.judge.passages import request_in_context
 from supervisor_agents.judge.training.mining import Pair
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.files import replace_file
@@ -30,7 +31,7 @@ def save_dataset(folder: Path, rows: Iterable[tuple[Pair, Example | None]]) -> P
             {
                 "source": pair.session,
                 "agent": pair.harness,
-                "request": pair.stop.request,
+                "request": request_in_context(pair.stop),
                 "final_message": pair.stop.final_message,
                 "tools_used": list(pair.stop.tools_used),
                 "next_user_message": pair.reply,

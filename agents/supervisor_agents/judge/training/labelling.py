@@ -7,14 +7,16 @@ from supervisor_agents.judge.evaluation import Example
 from supervisor_agents.judge.guards import guard, says_stop
 from supervisor_agents.judge.patterns import Patterns
 from supervisor_agents.judge.training.mining import Pair
-from supervisor_proto.v1.judge_pb2 import AgentStop, JudgeStopRequest
+from supervisor_proto.v1.judge_pb2 import AgentStop, JudgeStage, JudgeStopRequest
 from supervisor_proto.v1.stops_pb2 import Verdict
 
 _OPENING = r"^\W*((ok(ay)?|yes|yeah|please|just|so|now|well|then)\W+)*"
 _ANNOYED = re.compile(
-    r"why (did|have|are) you (stop|ask|wait)|(don'?t|do not|no need to|stop) (stop|ask)|i (already )?(told|asked) you"
+    r"why (did|have|are) you (stop|ask|wait)|i (already )?(told|asked) you"
     r"|you (didn'?t|did not|haven'?t|have not) finish|you('re| are) not (done|finished)|you stopped|\w+ it yourself"
-    rf"|{_OPENING}(you (do|run) it|just (do|run|fix) it|finish (it|the|what)|do the rest)",
+    rf"|{_OPENING}(you (do|run) it|just (do|run|fix) it|finish (it|the|what)|do the rest)"
+    # Further into a reply, this is an instruction about the next task.
+    rf"|{_OPENING}(don'?t|do not|no need to|stop) (stop|ask)",
     re.IGNORECASE,
 )
 _GO_ON = re.compile(rf"{_OPENING}(continue|keep (going|working)|carry on|go on|resume|finish)\b", re.IGNORECASE)
@@ -33,6 +35,9 @@ def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
     if not stop.request or guard(JudgeStopRequest(stop=stop)) or reply.startswith("/"):
         return None
     is_bare = len(reply) <= _BARE_REPLY_CHARS
+    # It may well say "go on", in a language that these expressions cannot read.
+    if is_bare and any(char.isalpha() and not char.isascii() for char in reply):
+        return None
     if says_stop(reply) or not (_ANNOYED.search(reply) or _GO_ON.match(reply) or _ASSENT.match(reply)):
         return _example(stop, pair.session, premature=False)
     if _ANNOYED.search(reply):
@@ -47,7 +52,7 @@ def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
 
 def from_mark(verdict: Verdict) -> Example | None:
     """None where a guard or a goal decided."""
-    if verdict.goal.condition or verdict.goal.check or guard(JudgeStopRequest(stop=verdict.stop)):
+    if verdict.goal.status or verdict.judgement.stage == JudgeStage.JUDGE_STAGE_GUARD:
         return None
     return _example(verdict.stop, verdict.verdict_id, premature=not verdict.judgement.nudge, weight=_MARK_WEIGHT)
 
