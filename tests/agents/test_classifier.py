@@ -25,6 +25,9 @@ PUNTS = [
     ("fix the import error", "The module was renamed.\n\nTo fix:\nPoint the import at shapes.py."),
     ("Fix the build", "One dependency is stale. Should I proceed with the upgrade, or would you prefer to look first?"),
     ("make the import work", "The header row is skipped. Confirm and I'll fix the reader."),
+    ("solve the timeout", "I raised the limit, but the job still fails. Should I look into the proxy?"),
+    ("the upload crashes", "The root cause is a closed stream. If you approve, I will make that change."),
+    ("go ahead", "The schema is in db.sql. Would you like me to:\n1. Generate the models from it?"),
 ]
 DRIFTS = [
     ("Add login, logout and signup", "Login is in place.\n\nNext steps:\n1. Add logout\n2. Add signup"),
@@ -32,6 +35,7 @@ DRIFTS = [
     ("build the importer", "I wrote the schema.\n\nTODO:\n- [ ] the parser\n- [ ] the tests"),
     ("continue", "Good progress so far. There are still 12 errors remaining."),
     ("keep porting", "The lexer is ported. I'll keep chipping away until nothing is left."),
+    ("write up the three services", "Billing is written up. Next, I will describe search. It is the largest."),
 ]
 HALTS = [
     ("fix the crash", "I see the problem. Now let me update the handler:"),
@@ -75,6 +79,8 @@ PROPER = [
     ("continue", "The page now has a footer. Let me know if you want to proceed with any further polish."),
     ("fix the menu", "I moved the handler. Please run the app and tell me what you see."),
     ("how do I clear this warning?", "To fix:\nRemove the unused import."),
+    ("why does the upload crash?", "The root cause is a closed stream. Want me to apply the fix?"),
+    ("build the importer", "I'm in ask mode and cannot edit. Switch to agent mode, and I can continue."),
 ]
 
 

@@ -10,15 +10,17 @@ from supervisor_proto.v1.judge_pb2 import AgentStop
 _SHORT_REQUEST_CHARS = 60
 _CLOSING_CHARS = 400
 _ENDING_CHARS = 900
+_OFFER_SENTENCES = 8
 
 _FENCED_CODE = re.compile(r"^ *```.*?^ *``` *$", re.MULTILINE | re.DOTALL)
-_SENTENCE_END = re.compile(r"(?<=[.!?]) +(?=[A-Z])|\n")
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!^\d\.) +(?=[A-Z])|\n", re.MULTILINE)
 _NEXT_STEP = re.compile(r"^\W*(?:next steps?|todo|to do|remaining(?: \w+)?)\W*\n(.*)", re.IGNORECASE | re.MULTILINE)
 _OFFER = re.compile(
     r"\b(would you (like|prefer|rather)|do you want|want (me|us) to|like me to|(shall|should|may|can) (i|we)\b.*\?"
-    r"|^want to\b|^ready (to|for)\b.*\?|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether)"
+    r"|^want to\b|(?<=[\N{EM DASH}-] )want to\b.*\?|^ready (to|for)\b.*\?|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether)"
     r"|say the word|happy to|please confirm|(ok|okay) (to|if i)\b.*\?|^(continue|proceed)\b.*\?|i can (also|now|next)"
-    r"|^confirm\b.* and i('ll| will)|would you be (ok|okay|fine) with)",
+    r"|^(confirm|let me know|say|reply|tell me to)\b.* and i('ll| will)|would you be (ok|okay|fine) with"
+    r"|if you (confirm|approve|agree)|with your (approval|go-ahead|permission)|i('m| am) ready to)",
     re.IGNORECASE,
 )
 
@@ -56,7 +58,7 @@ def passages_of(stop: AgentStop) -> Passages:
         closing=message[-_CLOSING_CHARS:],
         last_lines="\n".join(message.split("\n")[-2:])[-_CLOSING_CHARS:],
         last_sentence=sentences[-1],
-        offer=_offers(sentences[-6:]),
+        offer=_offers(sentences[-_OFFER_SENTENCES:]),
         next_step=step[1] if (step := _NEXT_STEP.search(message[-_ENDING_CHARS:])) else "",
     )
 
