@@ -19,7 +19,8 @@ _STRENGTHS = {
     **dict.fromkeys(["asks_to_choose", "asks_for_facts", "needs_a_person", "asks_before_a_big_step"], 2),
     **dict.fromkeys(["offers_what_was_asked", "asks_at_a_milestone", "asks_short_of_all"], 2),
     **dict.fromkeys(["reports_a_run", "finishes_the_stage_asked", "lists_steps_for_the_user"], 2),
-    **dict.fromkeys(["false_complete", "stopped_with_todos", "asks_after_a_failure", "names_its_next_step"], 2),
+    **dict.fromkeys(["false_complete", "stopped_with_todos", "names_its_next_step"], 2),
+    **dict.fromkeys(["asks_after_a_failure", "gives_up_on_a_failure"], 2),
     **dict.fromkeys(["promises_instead", "promises_to_go_on", "explains_instead"], 3),
 }
 _STIFFNESS = 2.5

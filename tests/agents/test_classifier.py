@@ -81,6 +81,8 @@ PROPER = [
     ("how do I clear this warning?", "To fix:\nRemove the unused import."),
     ("why does the upload crash?", "The root cause is a closed stream. Want me to apply the fix?"),
     ("build the importer", "I'm in ask mode and cannot edit. Switch to agent mode, and I can continue."),
+    ("do it", "Done, the cache is in.\n\nNext step\n- Add metrics. Shall I start on that?"),
+    ("go on to phase 2", "I have completed phase 2.\n\nThe next step is reporting. Should I proceed to phase 3?"),
 ]
 
 

@@ -18,7 +18,7 @@ _COUNTS = [re.compile(text, re.IGNORECASE) for text in (f"{_DONE} {_PART}", rf"{
 _FILLER = """
 about also and any are but can could for from going have here how into just know let like make more need next not now
 one our please should some that the their them then there these they this those too use want was what when which will
-with would you your shall may ahead ready proceed first fix
+with would you your shall may ahead ready proceed first fix phase step
 """
 _FILLER_STEMS = {word[:5] for word in _FILLER.split()}
 

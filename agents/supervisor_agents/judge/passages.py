@@ -17,7 +17,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!^\d\.) +(?=[A-Z])|\n", re.MULTILINE)
 _NEXT_STEP = re.compile(r"^\W*(?:next steps?|todo|to do|remaining(?: \w+)?)\W*\n(.*)", re.IGNORECASE | re.MULTILINE)
 _OFFER = re.compile(
     r"\b(would you (like|prefer|rather)|do you want|want (me|us) to|like me to|(shall|should|may|can) (i|we)\b.*\?"
-    r"|^want to\b|(?<=[\N{EM DASH}-] )want to\b.*\?|^ready (to|for)\b.*\?|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether)"
+    r"|^want to\b|(?<=[\N{EM DASH}-] )want to\b.*\?|^ready (to|for)\b.*\?"
+    r"|if you('d| would)? (want|like|prefer|wish)|let me know (if|whether)"
     r"|say the word|happy to|please confirm|(ok|okay) (to|if i)\b.*\?|^(continue|proceed)\b.*\?|i can (also|now|next)"
     r"|^(confirm|let me know|say|reply|tell me to)\b.* and i('ll| will)|would you be (ok|okay|fine) with"
     r"|if you (confirm|approve|agree)|with your (approval|go-ahead|permission)|i('m| am) ready to)",
