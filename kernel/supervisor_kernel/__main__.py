@@ -22,6 +22,8 @@ def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
     tracing.start("kernel")
     # What was imported lives for ever, so no collection need look at it.
     gc.freeze()
+    # A busy kernel's objects are nearly all freed by their counts, well before a collection of this size is due.
+    gc.set_threshold(20_000)
     asyncio.run(main())
 
 
