@@ -83,6 +83,8 @@ class Exits:
         except OSError:
             record = b""
         ended = await self._parts.db.write_when_possible(store.end, lane.run_id, record)
+        # Waiters hear of it first.
+        await asyncio.sleep(0)
         # A record that could not be read is kept for a person to look at.
         if ended.state != board.CORRUPT:
             with suppress(OSError):
