@@ -31,7 +31,7 @@ crash: .venv/installed-dev tests/real_agents/node_modules/installed
 	scripts/isolated $(BIN)/python -m tests.crash.campaign $(CRASH)
 
 bench: .venv/installed-dev tests/real_agents/node_modules/installed .bench/installed
-	@scripts/require git node chromium
+	@scripts/require git node cc chromium
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
 installs: $(BIN)/uv

@@ -1,5 +1,6 @@
 """The cost of a journaled effect, through engine, kernel and tool host, beside durable workflow libraries."""
 
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +11,42 @@ from supervisor_proto.v1.common_pb2 import EngineSpec
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 from tests.benchmarks.figures import INSTALLED, PEERS, Figure, interleaved, server, user
+from tests.support.world import eventually
 
 NAMES = {"langgraph": "LangGraph", "dbos": "DBOS", "dbos-wal": "DBOS in WAL mode", "sqlite": "two bare commits"}
 
 
 def measure():
+    yield from compare(lone_steps=300, slow_disk=False)
+    yield from compare(lone_steps=100, slow_disk=True)
+
+
+def compare(lone_steps, slow_disk):
     with user() as world:
+        if slow_disk:
+            slow_down_syncs(world)
         (root := world.folder / "plain").mkdir()
         (root / "notes.txt").write_text("x" * 256)
-        contenders = {"ours": ours(world, root)} | {name: peer(world, kind, root) for kind, name in NAMES.items()}
+        contenders = {"ours": ours(world, root)}
+        contenders |= {name: peer(world, kind, root) for kind, name in NAMES.items()}
         for name, unit, callers, steps, figure in [
             ("Effects from 64 turns at once", "a second", 64, 20, lambda seconds: 64 * 20 / seconds),
-            ("One effect alone", "ms", 1, 300, lambda seconds: seconds * 1000 / 300),
+            ("One effect alone", "ms", 1, lone_steps, lambda seconds: seconds * 1000 / lone_steps),
         ]:
             seconds = interleaved(3, **{key: partial(each, callers, steps) for key, each in contenders.items()})
-            yield Figure(name, unit, figure(seconds.pop("ours")), {key: figure(each) for key, each in seconds.items()})
+            figures = {key: figure(each) for key, each in seconds.items()}
+            yield Figure(name + ", on a slow disk" * slow_disk, unit, figures.pop("ours"), figures)
+
+
+def slow_down_syncs(world):
+    library = world.folder / "slow_disk.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("slow_disk.c")], check=True)
+    world.client.stop_kernel()
+    world.env["LD_PRELOAD"] = str(library)
+    # A kernel that a client starts would not inherit that.
+    world.start("-m", "supervisor_kernel", world.state, "--foreground", program=sys.executable)
+    world.cleanup.callback(world.client.stop_kernel)
+    eventually(world.client.kernel_status)
 
 
 def ours(world, root):
