@@ -9,12 +9,12 @@ from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
 
 from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import agent_process
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.presets import PRESETS, Preset
 from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import add_usage, usage_beyond

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
-from supervisor_agents.engines.frames import Frame, parse_frame
 from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
+from supervisor_agents.frames import Frame, parse_frame
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.processes import end_tagged

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import dataclass, field
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.v1.common_pb2 import ToolCall, Usage
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")

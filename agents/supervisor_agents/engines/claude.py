@@ -9,10 +9,10 @@ from typing import Any
 
 from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import AgentProcess, agent_process, output_of
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line

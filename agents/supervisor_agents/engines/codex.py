@@ -12,10 +12,10 @@ from acp import RequestError
 
 from supervisor_agents.engines import codex_lockdown as lockdown
 from supervisor_agents.engines.agent_process import agent_process, output_of
-from supervisor_agents.engines.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__

@@ -4,8 +4,8 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from supervisor_agents.engines.frames import Frame, dig, frames_at, parse_frame, text_at
 from supervisor_agents.engines.turn import TurnFailed
+from supervisor_agents.frames import Frame, dig, frames_at, parse_frame, text_at
 
 # Which tools are offered depends on the model's name, so each of these matters for some model.
 _SETTINGS: Frame = {

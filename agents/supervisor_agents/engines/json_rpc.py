@@ -8,7 +8,7 @@ from acp.connection import Connection
 from acp.exceptions import RequestError
 
 from supervisor_agents.engines.agent_process import AgentProcess
-from supervisor_agents.engines.frames import Frame, text_at, to_text
+from supervisor_agents.frames import Frame, text_at, to_text
 from supervisor_proto.runtime.text import one_line
 
 T = TypeVar("T")

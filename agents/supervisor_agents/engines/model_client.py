@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import httpx2
 import openai
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at, to_text
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from supervisor_agents.engines.frames import dig, parse_frame
 from supervisor_agents.engines.turn import TurnFailed
+from supervisor_agents.frames import dig, parse_frame
 from supervisor_proto.runtime.observer_settings import observer_settings
 from supervisor_proto.v1.common_pb2 import Usage
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, text_at
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
 from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, stamp_of
 from supervisor_agents.harnesses.harness import (

@@ -10,7 +10,7 @@ from functools import partial
 
 import psutil
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, frames_at, parse_frame, text_at
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, parse_frame, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
 from supervisor_agents.harnesses.files import paths_in, read_small, records, stamp_of
 from supervisor_agents.harnesses.harness import (

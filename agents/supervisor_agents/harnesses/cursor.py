@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from supervisor_agents.engines.frames import text_at
+from supervisor_agents.frames import text_at
 from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, stamp_of
 from supervisor_agents.harnesses.harness import Harness, Launch, Session, base_name, option_value
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings

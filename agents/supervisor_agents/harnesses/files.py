@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, BinaryIO, NamedTuple
 
-from supervisor_agents.engines.frames import Frame, parse_frame
+from supervisor_agents.frames import Frame, parse_frame
 from supervisor_proto.runtime import limits
 
 _BLOCK_BYTES = 256 * limits.KIB

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from supervisor_agents.engines.frames import Frame, frames_at, text_at
+from supervisor_agents.frames import Frame, frames_at, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, label, time_ms
 from supervisor_agents.harnesses.files import Stamp, is_file_name, paths_in, read_small, stamp_of
 from supervisor_agents.harnesses.harness import Harness, Launch, LinesSession, Session, option_value

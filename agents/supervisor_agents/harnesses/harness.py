@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from supervisor_agents.engines.frames import Frame, parse_frame
+from supervisor_agents.frames import Frame, parse_frame
 from supervisor_agents.harnesses.entries import Conversation, Entry, Kind
 from supervisor_agents.harnesses.files import Stamp, Tail, records, stamp_of
 from supervisor_proto.v1.common_pb2 import Usage

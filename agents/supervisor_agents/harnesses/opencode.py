@@ -12,7 +12,7 @@ from typing import Any
 
 import apsw
 
-from supervisor_agents.engines.frames import Frame, count_at, dig, parse_frame, text_at
+from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at
 from supervisor_agents.harnesses.entries import Conversation, Entry, Kind, time_ms
 from supervisor_agents.harnesses.files import Stamp, Tail, stamp_of
 from supervisor_agents.harnesses.harness import Candidate, Harness, History, Launch, Session, likeliest, option_value

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from supervisor_agents.engines.frames import parse_frame
+from supervisor_agents.frames import parse_frame
 from supervisor_agents.harnesses.entries import Entry, Kind
 from supervisor_agents.harnesses.files import blocks_from_the_end
 from supervisor_agents.harnesses.harness import Parser

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from contextlib import suppress
 
-from supervisor_agents.engines.frames import Frame, text_at
+from supervisor_agents.frames import Frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question
 from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Patterns
 from supervisor_agents.judge.redaction import CUT_MARK

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supervisor_agents.engines import codex_lockdown
-from supervisor_agents.engines.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.engines.turn import TurnFailed
+from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import attempt_variables

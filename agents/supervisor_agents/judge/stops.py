@@ -4,7 +4,7 @@ import hashlib
 
 from google.protobuf import json_format
 
-from supervisor_agents.engines.frames import Frame, frames_at, parse_frame, text_at
+from supervisor_agents.frames import Frame, frames_at, parse_frame, text_at
 from supervisor_agents.harnesses import claude, codex
 from supervisor_agents.harnesses.files import stamp_of
 from supervisor_agents.harnesses.turns import last_turn

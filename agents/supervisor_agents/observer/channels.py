@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from supervisor_agents.engines.frames import text_at
+from supervisor_agents.frames import text_at
 from supervisor_agents.harnesses.files import is_file_name, paths_in, read_small
 from supervisor_agents.harnesses.harness import Launch, Session
 from supervisor_agents.harnesses.programs import HARNESSES
