@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
+from supervisor_proto.runtime import limits
+
 _CREDENTIAL_NAMES = """
     .env* *.env .ssh .git .aws .azure .gnupg .kube .docker .netrc _netrc .git-credentials .npmrc .pypirc .pgpass .my.cnf
     .htpasswd .vault-token .password-store .terraformrc .s3cfg .boto .credentials.json credentials.tfrc.json
@@ -43,6 +45,9 @@ class Confinement:
         """The real path of `given`, which need not exist. Both the name asked for and its target must be allowed."""
         if "\0" in given:
             raise ToolError("A path cannot hold a NUL character.")
+        # Resolving takes time that grows with the square of the length, and every attempt's calls wait meanwhile.
+        if len(given) > limits.TOOL_PATH_CHARS:
+            raise ToolError(f"A path cannot be longer than {limits.TOOL_PATH_CHARS:,} characters.")
         # In strings, since pathlib would be most of the cost of a read.
         asked = os.path.join(self._prefix, given)
         real = os.path.realpath(asked)

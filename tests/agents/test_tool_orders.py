@@ -1,0 +1,43 @@
+"""Attempts share one tool host and one stream to it, so no call of one may stall or end another's."""
+
+import asyncio
+import json
+
+from supervisor_agents.tools.orders import serve_orders
+from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.tasks import Outbox
+from supervisor_proto.v1.records_pb2 import Effect
+from supervisor_proto.v1.tool_host_pb2 import ToolOrder, UseToolsRequest, Workspace
+from tests.support.world import PATIENCE_S
+
+
+class Host:
+    def __init__(self, root, *attempts):
+        self._requests, replies = Outbox(), Outbox()
+        self._replies = aiter(replies)
+        self._serving = asyncio.create_task(serve_orders(aiter(self._requests), replies, ServedAttempts()))
+        for attempt in attempts:
+            self.order(attempt, open=Workspace(root=str(root), attempt_id=attempt))
+
+    def order(self, attempt, **order):
+        self._requests.send(UseToolsRequest(orders=[ToolOrder(attempt_id=attempt, **order)]))
+
+    def perform(self, attempt, tool, **arguments):
+        self.order(attempt, perform=Effect(effect_id=tool, tool=tool, arguments=json.dumps(arguments)))
+
+    async def reply(self):
+        return await asyncio.wait_for(anext(self._replies), PATIENCE_S)
+
+    async def finish(self):
+        self._requests.close()
+        await self._serving
+        return [reply async for reply in self._replies]
+
+
+def test_a_path_longer_than_any_file_has_is_refused_before_it_is_resolved(tmp_path):
+    async def scenario():
+        host = Host(tmp_path, "a")
+        host.perform("a", "read_file", path="a/" * 5000)
+        return await host.finish()
+
+    assert "4,096 characters" in asyncio.run(scenario())[0].result.text
