@@ -4,11 +4,12 @@ import asyncio
 import json
 
 from supervisor_agents.tools.orders import serve_orders
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.service_process import ServedAttempts
 from supervisor_proto.runtime.tasks import Outbox
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2 import ToolOrder, UseToolsRequest, Workspace
-from tests.support.world import PATIENCE_S
+from tests.support.world import PATIENCE_S, calling, tool_results
 
 
 class Host:
@@ -41,3 +42,12 @@ def test_a_path_longer_than_any_file_has_is_refused_before_it_is_resolved(tmp_pa
         return await host.finish()
 
     assert "4,096 characters" in asyncio.run(scenario())[0].result.text
+
+
+def test_a_diff_too_long_to_send_fails_its_call_and_leaves_the_host_alive(world):
+    # Each of these bytes is shown as four, before and after.
+    world.write({"blob": b"x".ljust(limits.TOOL_FILE_BYTES, b"\xff")})
+    world.model.play(calling("edit_file", path="blob", old_text="x", new_text="y"), "Done.")
+
+    assert world.chat("--authority", "ask")["approvals"] == []
+    assert "too long to show" in tool_results(world.model.requests[-1])[0]

@@ -16,6 +16,7 @@ from supervisor_agents.tools.confinement import Confinement, ToolError, open_reg
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.secrets import REDACTION_MARK
+from supervisor_proto.runtime.text import visible
 from supervisor_proto.v1.records_pb2 import Effect, WritePlan
 
 # Two sessions may share a root. Without these, both could find a file unchanged and one write would be lost.
@@ -40,7 +41,14 @@ class Change:
         def readable(content: bytes) -> str:
             return content.decode("utf-8-sig", errors="backslashreplace").replace(newline, "\n")
 
-        return unified_diff(self.name, None if self.before is None else readable(self.before), readable(self.after))
+        diff = unified_diff(self.name, None if self.before is None else readable(self.before), readable(self.after))
+        # A byte that is spelled out takes four, and a message that gRPC refused would end every attempt's tools.
+        if len(diff) > limits.DIFF_BYTES or len(visible(diff).encode()) > limits.DIFF_BYTES:
+            raise ToolError(
+                f"The change to {self.name} is too long to show for approval: "
+                f"its diff is over {limits.DIFF_BYTES // limits.MIB} MiB. Nothing was written."
+            )
+        return diff
 
 
 def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
