@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 
+from supervisor_agents.tools import reading
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.service_process import ServedAttempts
@@ -51,3 +53,26 @@ def test_a_diff_too_long_to_send_fails_its_call_and_leaves_the_host_alive(world)
 
     assert world.chat("--authority", "ask")["approvals"] == []
     assert "too long to show" in tool_results(world.model.requests[-1])[0]
+
+
+def test_slow_searches_hold_up_neither_another_attempt_nor_the_end_of_their_own(tmp_path, monkeypatch):
+    may_end = threading.Event()
+    monkeypatch.setattr(reading, "search_files", lambda *_: may_end.wait() and "found")
+
+    async def scenario():
+        host = Host(tmp_path, "slow", "other")
+        for _ in range(limits.OPEN_TOOL_CALLS):
+            host.perform("slow", "search_files", pattern="x")
+        try:
+            host.perform("other", "list_files")
+            assert (await host.reply()).result.text == "[no files]"
+
+            host.order("slow", close=True)
+            for _ in range(limits.OPEN_TOOL_CALLS):
+                assert "the turn ended" in (await host.reply()).result.text
+            assert (await host.reply()).closed
+        finally:
+            may_end.set()
+        await host.finish()
+
+    asyncio.run(scenario())

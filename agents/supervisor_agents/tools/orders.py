@@ -5,8 +5,10 @@ import logging
 import math
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from typing import Any
 
 from supervisor_agents.tools import arguments, reading, writing
 from supervisor_agents.tools.arguments import (
@@ -69,6 +71,9 @@ class _ToolUse:
         self._workspace, self._outbox = workspace, outbox
         self._confinement = Confinement(workspace.root, workspace.private_paths)
         self._until_turn_ends = ExitStack()
+        # Its own, or its searches could take every thread from other attempts' calls, stops and Git work.
+        self._readers = ThreadPoolExecutor(limits.READS_AT_ONCE, "read")
+        self._until_turn_ends.callback(self._readers.shutdown, wait=False)
         self._calls = Tasks(self._on_fault)
         self._stop = asyncio.Event()
 
@@ -112,15 +117,11 @@ class _ToolUse:
                 path = self._confinement.resolve(call.path)
                 # Handing it to a thread would cost several times the read.
                 is_quick = os.lstat(path).st_size <= limits.TOOL_OUTPUT_BYTES
-                text = (
-                    reading.read_file(path, call)
-                    if is_quick
-                    else await asyncio.to_thread(reading.read_file, path, call)
-                )
+                text = reading.read_file(path, call) if is_quick else await self._read(reading.read_file, path, call)
             case ListFiles() as call:
-                text = await asyncio.to_thread(reading.list_files, self._confinement, call)
+                text = await self._read(reading.list_files, self._confinement, call)
             case SearchFiles() as call:
-                text = await asyncio.to_thread(reading.search_files, self._confinement, call)
+                text = await self._read(reading.search_files, self._confinement, call)
             case WriteFile() | EditFile() as call:
                 umask = umask_of(self._workspace.environment)
                 text = await asyncio.to_thread(writing.write, self._confinement, call, effect, umask)
@@ -132,6 +133,17 @@ class _ToolUse:
             case Terminal() as call:
                 return await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
         return ToolResult(ok=True, text=text)
+
+    async def _read(self, read: Callable[..., str], *given: object) -> str:
+        """A read changes nothing, so the end of the turn does not wait for it."""
+        text = asyncio.get_running_loop().run_in_executor(self._readers, read, *given)
+        stopped = asyncio.create_task(self._stop.wait())
+        either: list[asyncio.Future[Any]] = [text, stopped]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if text.cancel():
+            raise ToolError("It was stopped, because the turn ended.")
+        return text.result()
 
     def _on_fault(self, error: BaseException) -> None:
         # With no receipt the kernel records the outcome as unknown, which after a bug of ours is the truth.

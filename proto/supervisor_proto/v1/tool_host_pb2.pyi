@@ -172,7 +172,7 @@ class ToolOrder(_message.Message):
     TRACE_CONTEXT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     close: _builtins.bool
-    """The host ends the attempt's running commands, sends their results, and then `closed`."""
+    """The host ends the attempt's commands and reads, lets a write finish, sends their results, and then `closed`."""
     summarize: _builtins.bool
     """With `plan`: a person will be asked, so the summary is needed."""
     @_builtins.property

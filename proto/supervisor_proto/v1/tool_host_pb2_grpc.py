@@ -78,7 +78,7 @@ class ToolHostServiceServicer:
         """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
         An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
         `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
-        When the stream ends, the host closes every attempt.
+        When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -41,7 +41,7 @@ class ToolHostServiceStub:
     """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
     An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
     `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
-    When the stream ends, the host closes every attempt.
+    When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
     """
     InspectWrite: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.InspectWriteRequest, _tool_host_pb2.InspectWriteResponse]
     """Reads the file that a write was aimed at, and removes that write's temporary file. Safe to retry."""
@@ -65,7 +65,7 @@ class ToolHostServiceAsyncStub(ToolHostServiceStub):
     """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
     An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
     `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
-    When the stream ends, the host closes every attempt.
+    When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
     """
     InspectWrite: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.InspectWriteRequest, _tool_host_pb2.InspectWriteResponse]  # type: ignore[assignment]
     """Reads the file that a write was aimed at, and removes that write's temporary file. Safe to retry."""
@@ -98,7 +98,7 @@ class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
         """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
         An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
         `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
-        When the stream ends, the host closes every attempt.
+        When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
         """
 
     @_abc_1.abstractmethod
