@@ -52,7 +52,8 @@ class Callouts:
 
     async def close(self) -> None:
         await asyncio.gather(*(service.stop() for service in self.services.values()))
-        await self._streams.wait()
+        # A call that was retried meanwhile may have started another tool host, which ends with its stream.
+        await self._streams.cancel()
 
     def workspace(self, root: str, attempt_id: str, environment: Environment) -> host.Workspace:
         private = [os.fsencode(path) for path in self.paths.private]

@@ -1,0 +1,24 @@
+import asyncio
+
+from supervisor_kernel.callouts import Callouts
+from supervisor_proto.runtime.paths import StatePaths
+from tests.support.world import PATIENCE_S
+
+
+def test_a_tool_host_started_during_the_stop_does_not_keep_the_kernel_alive(tmp_path, monkeypatch):
+    async def scenario():
+        paths = StatePaths(tmp_path / "state.db")
+        paths.create_folder()
+        callouts, engine_has_left = Callouts(paths), asyncio.Event()
+        monkeypatch.setattr(callouts.engine, "stop", engine_has_left.wait)
+        first = await callouts.tool_stream()
+
+        closing = asyncio.create_task(callouts.close())
+        await first.host.died()
+        late = await callouts.tool_stream()
+        engine_has_left.set()
+
+        await asyncio.wait_for(closing, PATIENCE_S)
+        assert late.host.process.returncode is not None
+
+    asyncio.run(scenario())
