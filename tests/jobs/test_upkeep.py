@@ -1,5 +1,7 @@
 """The inbox across its causes, retention, and `doctor`."""
 
+import json
+import os
 import sqlite3
 from contextlib import closing
 
@@ -81,3 +83,29 @@ def test_doctor_knows_when_logging_out_would_end_the_kernel():
     cases = [(session, True, True), (session, False, False), (manager, False, False), (manager, True, True)]
 
     assert [logout(*case).status for case in cases] == ["warn", "ok", "warn", "ok"]
+
+
+def test_a_suggested_command_reaches_the_state_file_that_was_given(own_jobs):
+    world = own_jobs.world
+    world.model.play(FIX, "Fixed.")
+    own_jobs.run("--name", "fix")
+    Fleet(world).start("bad", "false").finish(1)
+    given = ["--state", os.path.relpath(world.state, world.root)]
+    elsewhere = {"AGENT_SUPERVISOR_STATE": "/dev/null/state.db"}
+    ours = f"agent-supervisor --state {world.state}"
+
+    def printed(*words):
+        return world.run(*words, *given, env=elsewhere).stdout
+
+    assert f"`{ours} job list`" in world.refusal(*given, "job", "show", "absent", env=elsewhere)
+    assert f"{ours} job merge fix" in printed("job", "show", "fix")
+    assert f"`{ours} job merge NAME`" in printed("report")
+    report = json.loads(printed("report", "--json"))
+    merge, ack = report["jobs"][0]["next"], report["inbox"][0]["next"]
+    page = printed("report", "--format", "html")
+    assert merge in page and ack in page and f"$ {ack}\n" in printed("inbox")
+    assert "--state" not in world.run("inbox", *given).stdout
+
+    world.run("-c", f"{merge} && {ack}", program="/bin/sh", env=elsewhere, cwd=world.home)
+
+    assert world.json("job", "show", "fix")["status"] == "merged" and world.json("inbox") == []

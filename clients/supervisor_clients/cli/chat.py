@@ -8,6 +8,7 @@ from supervisor_clients.cli.engine_flags import EngineChoice, engine_flags
 from supervisor_clients.cli.foreground import Foreground
 from supervisor_clients.cli.goal import set_goal
 from supervisor_clients.cli.narration import Narrator
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import complain, print_json, short
 from supervisor_clients.cli.shapes import Json, approval_json, attempt_json
@@ -58,7 +59,7 @@ def command(prompt: str, session: str | None, goal: str, check: str, as_json: bo
     if not turn.attempt.ended_ms and turn.attempt.status != ATTEMPT_STATUS_OUTCOME_UNKNOWN:
         return exit_codes.INTERRUPTED
     if any(effect["status"] == "outcome_unknown" for effect in activity.effects.values()):
-        narrator.line("See what may have run with `agent-supervisor effect pending`.")
+        narrator.line(on_state_file("See what may have run with `agent-supervisor effect pending`."))
     verdict = turn.verdict
     if as_json:
         print_json(

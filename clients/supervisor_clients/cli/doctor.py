@@ -15,6 +15,7 @@ import click
 from supervisor_clients.cli.config_file import load_config
 from supervisor_clients.cli.engine_flags import SETTINGS
 from supervisor_clients.cli.install import TARGETS
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import connect, result_options
 from supervisor_clients.cli.output import print_json, say
 from supervisor_proto.runtime import exit_codes, identity
@@ -39,7 +40,8 @@ class Finding(NamedTuple):
 @result_options
 def command(as_json: bool) -> int:
     """Check what a night's run depends on, and say how to fix what is wrong."""
-    findings = [*_engines(), *_machine(), *_record(connect())]
+    found = [*_engines(), *_machine(), *_record(connect())]
+    findings = [each._replace(detail=on_state_file(each.detail), fix=on_state_file(each.fix)) for each in found]
     if as_json:
         print_json([finding._asdict() for finding in findings])
     for finding in [] if as_json else findings:

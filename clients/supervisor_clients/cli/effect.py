@@ -3,6 +3,7 @@
 import click
 
 from supervisor_clients.cli.narration import describe_call
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, print_fields, print_json, print_table, say, short
 from supervisor_proto.runtime import exit_codes
@@ -42,11 +43,8 @@ def pending(session: str, as_json: bool) -> None:
     effects = connect().list_effects(session=session, pending=True)
     _print_list(effects, as_json, "Nothing is pending.")
     if not as_json and any(effect.status == EffectStatus.EFFECT_STATUS_OUTCOME_UNKNOWN for effect in effects):
-        say(
-            "Check each unknown one, then: agent-supervisor effect resolve ID --as applied|not-applied",
-            err=True,
-            dim=True,
-        )
+        settle = on_state_file("agent-supervisor effect resolve ID --as applied|not-applied")
+        say(f"Check each unknown one, then: {settle}", err=True, dim=True)
 
 
 @command.command()

@@ -2,10 +2,12 @@
 
 import click
 
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, colour_of, print_json, say, short
+from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, ListInboxRequest, SetNotifyCommandRequest
+from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest, SetNotifyCommandRequest
 
 
 @click.group("inbox", invoke_without_command=True, epilog="Example: agent-supervisor inbox")
@@ -15,7 +17,7 @@ def command(context: click.Context, as_json: bool) -> None:
     """List all that needs you, each with its next command."""
     if context.invoked_subcommand:
         return
-    items = connect().inbox.ListInbox(ListInboxRequest()).items
+    items = read_inbox(connect())
     if as_json:
         print_json([{"id": item.item_id, **to_json(item)} for item in items])
         return
@@ -34,7 +36,7 @@ def command(context: click.Context, as_json: bool) -> None:
 @result_options
 def ack(item_id: str, as_json: bool) -> None:
     """Take an item out of the inbox. Nothing is answered, resolved or resumed."""
-    item = connect().inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=item_id)).item
+    item = _pasteable(connect().inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=item_id)).item)
     if as_json:
         print_json({"id": item.item_id, **to_json(item)})
     else:
@@ -54,3 +56,12 @@ def notify(shell_command: str | None, as_json: bool) -> None:
         print_json({"command": current or None})
     else:
         say(f"Each item goes to: {current}" if current else "No notify command is set.")
+
+
+def read_inbox(client: Client) -> list[InboxItem]:
+    return [_pasteable(item) for item in client.inbox.ListInbox(ListInboxRequest()).items]
+
+
+def _pasteable(item: InboxItem) -> InboxItem:
+    item.next = on_state_file(item.next)
+    return item

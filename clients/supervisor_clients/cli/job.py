@@ -9,6 +9,7 @@ from supervisor_clients.cli import job_flags, job_progress
 from supervisor_clients.cli.job_progress import get_job
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import DURATION, TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import complain, diff_colours, print_json, print_summary, say, short
 from supervisor_clients.reports.facts import job_json
@@ -32,7 +33,7 @@ def command() -> None:
 def list_jobs(as_json: bool) -> None:
     """List jobs, oldest first."""
     jobs = [job for page in connect().jobs.ListJobs(api.ListJobsRequest()) for job in page.jobs]
-    print_jobs(jobs, as_json, if_empty="No jobs yet. Start one with `agent-supervisor run`.")
+    print_jobs(jobs, as_json, if_empty=on_state_file("No jobs yet. Start one with `agent-supervisor run`."))
 
 
 @command.command()
@@ -168,7 +169,9 @@ def clean(discard: tuple[str, ...], as_json: bool) -> None:
         return print_json(to_json(answer))
     lines = [f"Removed {name}." for name in answer.removed]
     lines += [f"Kept {name}. {why}" for name, why in sorted(answer.kept.items())]
-    lines += ["`agent-supervisor job clean --discard JOB` removes one all the same."] if answer.kept else []
+    lines += (
+        [on_state_file("`agent-supervisor job clean --discard JOB` removes one all the same.")] if answer.kept else []
+    )
     return say("\n".join(lines) or "There was nothing to clean.")
 
 
@@ -182,4 +185,4 @@ def _set_going(request: api.ResumeJobsRequest, as_json: bool) -> None:
     elif request.job and jobs[0].status != api.JOB_STATUS_QUEUED:
         say(f"{jobs[0].name} is at work, and will have that after its current attempt.")
     else:
-        say(f"Queued again: {', '.join(job.name for job in jobs)}. See `agent-supervisor job list`.")
+        say(on_state_file(f"Queued again: {', '.join(job.name for job in jobs)}. See `agent-supervisor job list`."))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from supervisor_clients.cli.output import clock_time, print_fields, print_json, print_table, short
 from supervisor_clients.reports import facts
-from supervisor_proto.runtime.job_status import next_command
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
@@ -29,7 +28,7 @@ def print_job(job: Job, as_json: bool) -> None:
             ("branch", "" if job.is_cleaned else place.branch),
             ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
             ("by hand", facts.resume_command(job)),
-            ("next", next_command(job)),
+            ("next", facts.next_step(job)),
         ]
     )
 

@@ -6,6 +6,7 @@ import click
 
 from supervisor_clients.cli import watched_session
 from supervisor_clients.cli.judge_files import classify, evaluate
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, print_fields, print_json, print_table, say, short
 from supervisor_clients.cli.shapes import Json
@@ -95,7 +96,7 @@ def wrong(verdict_id: str, session: str, undo: bool, as_json: bool) -> None:
     if undo:
         return say(f"Stop {short(verdict.verdict_id)} is no longer marked.")
     should = "have been let go" if verdict.judgement.nudge else "have been nudged"
-    lesson = "`agent-supervisor train` will learn from that."
+    lesson = on_state_file("`agent-supervisor train` will learn from that.")
     if verdict.goal.status or verdict.judgement.stage == JudgeStage.JUDGE_STAGE_GUARD:
         lesson = "A goal or a guard decided it, which training does not change."
     return say(f"Stop {short(verdict.verdict_id)} should {should}. {lesson}")

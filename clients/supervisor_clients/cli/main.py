@@ -4,8 +4,10 @@ import importlib
 
 import click
 
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import has_terminal, state_option
 from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
+from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.version import __version__
 
 # Each is `command` in the module of the same name.
@@ -32,6 +34,13 @@ class Commands(click.Group):
             return None
         command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except SupervisorError as error:
+            error.args = (on_state_file(str(error)),)
+            raise
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in self.sections.items():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.output import clock_time, colour_of, print_summary, say, short
 from supervisor_proto.runtime.json_form import parse_arguments
 from supervisor_proto.runtime.text import one_line
@@ -43,7 +44,8 @@ def describe_agent(attempt: Attempt) -> str:
 
 
 def how_to_answer(approval: Approval) -> str:
-    return f"Waiting. Answer with `agent-supervisor approval allow {short(approval.approval_id)}`, or `deny`."
+    allow = f"agent-supervisor approval allow {short(approval.approval_id)}"
+    return on_state_file(f"Waiting. Answer with `{allow}`, or `deny`.")
 
 
 def describe_usage(usage: Usage) -> str:

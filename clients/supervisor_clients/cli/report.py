@@ -4,13 +4,13 @@ import time
 
 import click
 
+from supervisor_clients.cli.inbox import read_inbox
 from supervisor_clients.cli.options import POSITIVE_DURATION, connect, result_options
 from supervisor_clients.cli.output import print_json
 from supervisor_clients.reports import formats
 from supervisor_clients.reports.facts import job_json
 from supervisor_clients.reports.outline import outline
 from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
 from supervisor_proto.v1.jobs_pb2 import ListJobsRequest
 
 _FORMATS = {"text": formats.print_text, "markdown": formats.print_markdown, "html": formats.print_html}
@@ -24,7 +24,7 @@ def command(since: int, form: str, as_json: bool) -> None:
     """Say which jobs are proven done, what they cost, and what needs you."""
     client, now_ms = connect(), time.time_ns() // 1_000_000
     jobs = [job for page in client.jobs.ListJobs(ListJobsRequest(since_ms=now_ms - since)) for job in page.jobs]
-    items = client.inbox.ListInbox(ListInboxRequest()).items
+    items = read_inbox(client)
     if as_json:
         print_json({"jobs": [job_json(job) for job in jobs], "inbox": [to_json(item) for item in items]})
     else:

@@ -8,6 +8,7 @@ import click
 from supervisor_clients.cli import job_flags, job_progress
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, read_prompt, result_options
 from supervisor_clients.cli.output import say
 from supervisor_proto.runtime import exit_codes, tracing
@@ -46,13 +47,18 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
         elif not detach:
             jobs = [job_progress.follow(client, jobs[0], Narrator(live=True))]
     except KeyboardInterrupt:
-        say("\nIt goes on without this terminal. See `agent-supervisor job list`, or `job cancel`.", err=True)
+        say(
+            on_state_file("\nIt goes on without this terminal. See `agent-supervisor job list`, or `job cancel`."),
+            err=True,
+        )
         return exit_codes.INTERRUPTED
 
     if detach and not as_json:
         say("\n".join(job.name for job in jobs))
         say(
-            "Queued. See `agent-supervisor job list`, and in the morning `agent-supervisor report`.", err=True, dim=True
+            on_state_file("Queued. See `agent-supervisor job list`, and in the morning `agent-supervisor report`."),
+            err=True,
+            dim=True,
         )
     elif path:
         print_jobs(jobs, as_json)

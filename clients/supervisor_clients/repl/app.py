@@ -14,6 +14,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from supervisor_clients.cli.engine_flags import EngineChoice
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.display.editor import Editor
 from supervisor_clients.display.lines import joined
 from supervisor_clients.repl.completer import ReplCompleter
@@ -68,8 +69,8 @@ class Repl:
         if self._conversation.turn:
             self._scrollback.line("Leaving interrupts the turn.", fg="yellow")
         if not self._conversation.discard_if_unused():
-            name = self._conversation.session.name
-            self._scrollback.line(f"To go on: agent-supervisor repl --session {name}", dim=True)
+            resume = on_state_file(f"agent-supervisor repl --session {self._conversation.session.name}")
+            self._scrollback.line(f"To go on: {resume}", dim=True)
         self._print_finished()
 
     def _edit(self) -> str:

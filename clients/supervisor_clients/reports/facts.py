@@ -3,6 +3,7 @@
 import shlex
 
 from supervisor_clients.cli.narration import describe_usage
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.shapes import Json
 from supervisor_proto.runtime.job_status import describe_failure, next_command, passed
 from supervisor_proto.runtime.json_form import to_json
@@ -23,7 +24,7 @@ def job_json(job: Job) -> Json:
         "status": word(JobStatus, job.status),
         "reason": job.reason,
         "need": word(Need, job.need) or None,
-        "next": next_command(job) or None,
+        "next": next_step(job) or None,
         "prompt": job.spec.prompt,
         "agent": job.agent,
         "session": job.session,
@@ -53,6 +54,10 @@ def job_json(job: Job) -> Json:
         "created_ms": job.created_ms,
         "paused_until_ms": job.paused_until_ms or None,
     }
+
+
+def next_step(job: Job) -> str:
+    return on_state_file(next_command(job))
 
 
 def resume_command(job: Job) -> str:

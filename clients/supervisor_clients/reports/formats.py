@@ -7,6 +7,7 @@ from string import Template
 
 import click
 
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.output import say
 from supervisor_clients.reports.outline import Entry, Outline, Section
 from supervisor_proto.runtime.text import one_line
@@ -32,7 +33,7 @@ def print_text(report: Outline) -> None:
                     say(f"    {label:<7}", nl=False, dim=True)
                     say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
         if section.is_brief and any(" job merge " in entry.next for entry in section.entries):
-            say("  Take one with `agent-supervisor job merge NAME`.", fg="cyan")
+            say(on_state_file("  Take one with `agent-supervisor job merge NAME`."), fg="cyan")
 
 
 def print_markdown(report: Outline) -> None:

@@ -96,7 +96,7 @@ def _entry(job: Job) -> Entry:
         name=status.title(job),
         status=word(JobStatus, job.status),
         reason=one_line(job.reason, 400),
-        next=status.next_command(job),
+        next=facts.next_step(job),
         claim=one_line(job.claim, 240),
         check=facts.check(job) if has_worked else "",
         diff=facts.diff_size(job) if has_worked else "",

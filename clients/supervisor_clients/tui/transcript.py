@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from supervisor_clients.cli.narration import gist
+from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.output import short
 from supervisor_clients.cli.shapes import Json
 from supervisor_clients.display.lines import NARROWEST, prompt_lines, status_style, summary_lines, wrapped
@@ -96,7 +97,7 @@ def _ending(resumed: Json) -> list[Block]:
         notes.append((f"{status}: {attempt['error']}", f"bold {style}"))
         notes.append((f"That turn ({attempt['title']}) is not in the conversation.", "dim"))
     for effect in resumed["unknown_effects"]:
-        settle = f"agent-supervisor effect resolve {short(effect['tool_id'])}"
+        settle = on_state_file(f"agent-supervisor effect resolve {short(effect['tool_id'])}")
         notes.append((f"* {_call(effect)}: may have run. Settle it with `{settle}`.", "ansiyellow"))
     return [_note(text, style) for text, style in notes] if len(notes) > 1 else []
 
