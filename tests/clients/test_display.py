@@ -39,6 +39,23 @@ def test_markdown_hides_nothing(text):
     assert "kept" in shown(markdown_lines(text, 60))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "|a|b|\n|-|-|\n|x|`y | kept`|",
+        "|a" * 30 + "|\n" + "|-" * 30 + "|\n| kept |",
+        "".join(f"{'  ' * depth}- a\n" for depth in range(12)) + "  " * 12 + "- kept",
+    ],
+    ids=["extra cell", "wide table", "deep list"],
+)
+def test_what_rendering_would_drop_is_shown_as_written(text):
+    assert "kept" in shown(markdown_lines(text, 60))
+
+
+def test_a_fences_language_and_an_entity_are_not_missed():
+    assert shown(markdown_lines("**A** &amp; b\n```python\nx\n```", 60)).split() == ["A", "&", "b", "x"]
+
+
 @pytest.mark.parametrize("code", ["pkg/__init__.py", "__name__", "2*3*4", "src/*/tests/*.py", "a/**/b/**/c"])
 def test_code_outside_backticks_keeps_its_marks(code):
     assert shown(markdown_lines(f"**See** *this*: {code}", 60)) == f"  See this: {code}"

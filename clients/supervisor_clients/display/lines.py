@@ -14,7 +14,7 @@ from supervisor_proto.runtime.text import visible
 Line = StyleAndTextTuples
 
 # It lays text out, and never prints.
-CONSOLE = Console()
+_CONSOLE = Console()
 NARROWEST = 8
 
 
@@ -75,7 +75,7 @@ def _safe(text: str) -> str:
 def _between_words(line: str, width: int) -> Iterable[str]:
     if len(line) > limits.MARKDOWN_BLOCK_CHARS or len(line) * 2 <= width:
         return _chopped(line, width)
-    return [row.plain.rstrip() for row in Text(line).wrap(CONSOLE, width)]
+    return [row.plain.rstrip() for row in Text(line).wrap(_CONSOLE, width)]
 
 
 def _chopped(line: str, width: int) -> Iterator[str]:

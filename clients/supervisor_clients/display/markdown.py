@@ -1,6 +1,8 @@
 """An agent's Markdown as styled lines, whole or as it streams."""
 
+import html
 import re
+from collections import Counter
 from functools import cache, lru_cache
 from typing import ClassVar
 
@@ -28,6 +30,7 @@ _COLOURS = ["black", "red", "green", "yellow", "blue", "magenta", "cyan"]
 _ANSI_NAMES = [*_COLOURS, "gray", *(f"bright{name}" for name in _COLOURS), "white"]
 # From a coding agent, __init__.py, 2*3*4 and src/*/tests/*.py are not emphasis.
 _CODE_MARKS = re.compile(r"_+|(?<=[A-Za-z0-9])\*+(?=[A-Za-z0-9])|(?<=/)\*+(?=/|\.\w)")
+_FENCE_LANGUAGE = re.compile(r"(```|~~~) *[\w+#.:/-]+")
 
 
 def _keep_code_marks(state: StateInline, silent: bool) -> bool:
@@ -82,8 +85,19 @@ class _Markdown(markdown.Markdown):
 @lru_cache(maxsize=1)
 def markdown_lines(text: str, width: int) -> list[Line]:
     text = visible(text.replace("\r\n", "\n"))
-    if len(text) > limits.MARKDOWN_BLOCK_CHARS:
-        return wrapped(text.strip("\n"), width, first=_MARGIN, rest=_MARGIN)
+    if len(text) <= limits.MARKDOWN_BLOCK_CHARS and _shows_all(lines := _rendered(text, width), text):
+        return lines
+    return wrapped(text.strip("\n"), width, first=_MARGIN, rest=_MARGIN)
+
+
+def _shows_all(lines: list[Line], text: str) -> bool:
+    """Rendering drops a row's extra cells, and whatever is nested too deep or has no room."""
+    written = html.unescape(_FENCE_LANGUAGE.sub("", text))
+    shown = "".join(fragment[1] for line in lines for fragment in line)
+    return Counter(filter(str.isalpha, written)) <= Counter(shown)
+
+
+def _rendered(text: str, width: int) -> list[Line]:
     options = _CONSOLE.options.update(width=max(width - len(_MARGIN) - 1, NARROWEST))
     # Made visible again, since an entity or a link can decode to a control character.
     lines = [
