@@ -66,6 +66,13 @@ def test_it_fits_a_phone_in_both_themes_and_no_two_states_share_a_shape(sample):
     assert sample.locator(".body").evaluate("body => body.scrollWidth === body.clientWidth")
 
 
+def test_a_page_that_never_reached_a_server_says_only_that(sample):
+    sample.route("**/v1/*", lambda route: route.abort())
+    sample.goto(sample.url.removesuffix("?mock=1"))
+
+    expect(sample.locator(".trouble > span")).to_have_text("Trying again.")
+
+
 def test_the_sample_has_the_shapes_of_the_real_api(sample):
     ask = "(route) => import('./js/mock/source.js').then((source) => source.get(route, {n: 9}))"
     for route in ("status", "inbox", "events"):

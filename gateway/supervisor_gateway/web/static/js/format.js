@@ -2,6 +2,7 @@
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
 const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "medium", hourCycle: "h23" });
+const MINUTE = new Intl.DateTimeFormat([], { timeStyle: "short", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 const SHOWN_CHARS = 20_000;
 const DEFAULT_PORT = "17920";
@@ -15,7 +16,7 @@ export function age(seconds) {
 
 export function clock(ms) {
   const isToday = new Date(ms).toDateString() === new Date().toDateString();
-  return isToday ? CLOCK.format(ms) : `${DAY.format(ms)} ${CLOCK.format(ms).slice(0, 5)}`;
+  return isToday ? CLOCK.format(ms) : `${DAY.format(ms)} ${MINUTE.format(ms)}`;
 }
 
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
@@ -53,7 +54,7 @@ export function setStateFile(path) {
   stateFlag = path ? ` ${shellLine("--state", path)}` : "";
 }
 
-/** A command of ours, made to act on this page's state file from any shell. */
+/** A command of ours, made to act on this page's state file from any shell. The CLI's is `on_state_file`. */
 export const onStateFile = (line) => line.replace(OUR_PROGRAM, (start) => start + stateFlag);
 
 /** A `switchboard` command that is about this page's server. */

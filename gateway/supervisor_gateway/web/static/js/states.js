@@ -1,6 +1,6 @@
 // How each state looks. Every lane state has a shape of its own, so none is told apart by colour alone.
 
-const ICONS = {
+export const ICONS = {
   cross: "M4 4l8 8M12 4l-8 8",
   bang: "M8 3v6M8 12.6v.1",
   slash: "M8 2.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11M4.2 11.8l7.6-7.6",

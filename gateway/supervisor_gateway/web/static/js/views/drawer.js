@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { age, clock, joined, place, shellLine } from "../format.js";
+import { ICONS } from "../states.js";
 import { badge, command, facts, icon } from "./parts.js";
 import { sessionView } from "./session.js";
 import { troubleView } from "./status.js";
@@ -16,7 +17,7 @@ export function drawerView(state, update, close) {
     null,
     h("h2", { id: "drawer-title" }, task ? place(task, lane) : session),
     run && badge(run.state),
-    h("button.plain.end", { key: "close", "aria-label": "Close", onclick: close }, icon("M4 4l8 8M12 4l-8 8")),
+    h("button.plain.end", { key: "close", "aria-label": "Close", onclick: close }, icon(ICONS.cross)),
   );
   const part = (key, content) => content && h("section", { key, "data-part": key }, content);
   const body = h(

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { age, place } from "../format.js";
-import { LANE_STATES, lookOf } from "../states.js";
+import { ICONS, lookOf } from "../states.js";
 import { badge, command, heading, icon, linkTo } from "./parts.js";
 
 const SHOWN = 6;
@@ -11,7 +11,7 @@ const TONES = ["ask", "bad", "warn", "idle", "live", "good"];
 
 export function inboxView({ inbox, inboxTrouble, wholeInbox, tasks, seenMs }, update) {
   if (!inbox) return h("p.empty", null, inboxTrouble ? `Cannot read the inbox. ${inboxTrouble.message}` : "Loading…");
-  if (!inbox.length) return h("p.clear", { "data-tone": "good" }, icon(LANE_STATES.DONE.icon), "Nothing needs you.");
+  if (!inbox.length) return h("p.clear", { "data-tone": "good" }, icon(ICONS.check), "Nothing needs you.");
   const rank = (item) => TONES.indexOf(lookOf(item.status).tone);
   const items = inbox.toSorted((a, b) => rank(a) - rank(b) || b.since_ms - a.since_ms);
   const toggle = { "aria-expanded": wholeInbox, onclick: () => update({ wholeInbox: !wholeInbox }) };

@@ -16,7 +16,7 @@ export function troubleView({ trouble, seenMs }) {
     "div.trouble",
     { "data-tone": "bad" },
     h("strong", null, trouble.lost ? "Lost the server." : trouble.message),
-    h("span", null, seenMs && `This is how things stood at ${clock(seenMs)}. `, "Trying again."),
+    h("span", null, seenMs > 0 && `This is how things stood at ${clock(seenMs)}. `, "Trying again."),
     trouble.lost && command(serverLine("serve", "--ensure")),
   );
 }
