@@ -229,3 +229,10 @@ def test_an_agent_that_a_sweep_has_missed_is_listed_when_it_is_seen_again(user):
 def test_parents_that_form_a_ring_lose_nobody():
     ring = [AgentNode(id="a", parents=["b"]), AgentNode(id="b", parents=["a"]), AgentNode(id="c", parents=["c"])]
     assert [(depth, node.id) for depth, node in walk(ring)] == [(0, "a"), (1, "b"), (0, "c")]
+
+
+def test_the_event_log_names_an_agent_by_its_whole_pid(own_fleet):
+    slot = own_fleet.detach("a")
+    own_fleet.world.run("agents")
+
+    eventually(lambda: f" p:{slot['wrapper_pid']} " in own_fleet.world.run("events").stdout, "its start")

@@ -1,5 +1,7 @@
 """agent-supervisor events"""
 
+import re
+
 import click
 
 from supervisor_clients.cli.options import TEXT, connect, result_options
@@ -33,7 +35,9 @@ def command(task: str, count: int | None, cursor: int | None, follow: bool, as_j
 
 
 def _print(event: Event) -> None:
-    subject = "" if event.subject == event.lane else short(event.subject)
+    # A process's id is p:PID:START.
+    process = re.match(r"p:\d+(?=:)", event.subject)
+    subject = "" if event.subject == event.lane else process[0] if process else short(event.subject)
     place = event.lane if event.lane.startswith(f"{event.task}.") else "/".join(dict.fromkeys([event.task, event.lane]))
     say(f"{event.seq:>5}  {clock_time(event.at_ms)}  ", nl=False, dim=True)
     say(
