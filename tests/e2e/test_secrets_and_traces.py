@@ -1,5 +1,6 @@
 """What leaves memory: the state folder, and spans."""
 
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from supervisor_agents.scripted.script import Call, Reply
 from tests.support import real_agents
+from tests.support.jobs import FIX
 from tests.support.world import KEY, calling, eventually, tool_results
 
 OTHER_SECRET = "ghp_0therSecret0123456789"
@@ -103,3 +105,17 @@ def test_secrets_stay_in_memory(world):
     assert b"[redacted $GITHUB_TOKEN]" in stored
     for secret in (KEY, KEY[9:], OTHER_SECRET):
         assert secret.encode() not in stored
+
+
+def test_a_jobs_git_never_gets_the_key_whatever_its_variable_is_called(jobs):
+    world = jobs.world
+    git, seen = world.bin / "git", world.folder / "seen-by-git"
+    git.unlink()
+    git.write_text(f'#!/bin/sh\n(echo "git $*"; env) >> {seen}\nexec {shutil.which("git")} "$@"\n')
+    git.chmod(0o755)
+    world.model.play(FIX, "Fixed.")
+
+    jobs.run("--api-key-env", "PLAIN", "--protect", "test_add.py", env={"PLAIN": OTHER_SECRET})
+
+    assert world.model.requests[0].headers["authorization"] == f"Bearer {OTHER_SECRET}"
+    assert " worktree add " in seen.read_text() and OTHER_SECRET not in seen.read_text()

@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from supervisor_clients.cli.tail import _read_file
 from supervisor_proto.runtime import identity
-from supervisor_proto.runtime.errors import Busy
+from supervisor_proto.runtime.errors import Busy, NotFound
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest, Lane
 from tests.support.fleet import GATED, kill
 from tests.support.terminal import Terminal
@@ -135,6 +136,20 @@ def test_a_detached_lane_has_no_input_holds_no_pipe_and_can_be_tailed(fleet):
     assert tail.finish().stdout == "red \\x1b]0;title\\x07\n"
     assert "FAILED" in tail.stderr
     assert "capacity" in fleet.start("b", "true", flags=["--detach", "--max", "0"]).finish(2).stderr
+
+
+def test_tail_gives_up_on_a_lanes_files_only_once_the_observer_has_looked(fleet):
+    client = fleet.world.client
+    fleet.detach("a", "echo found; exec sleep 600")
+    eventually((fleet.folder / "a.log").read_text)
+    (run,) = eventually(lambda: [each for each in client.board(fleet.task).lanes if each.seen.key], "a look")
+    run.ClearField("output_file")
+    run.started_ms -= 60_000
+
+    with pytest.raises(NotFound, match="no output file or transcript"):
+        next(_read_file(client, run, 1, follow=False))
+    run.ClearField("seen")
+    assert list(_read_file(client, run, 1, follow=False)) == ["found\n"]
 
 
 def test_the_default_worker_and_a_bridge_scripts_channel(fleet):

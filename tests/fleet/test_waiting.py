@@ -1,6 +1,12 @@
 import json
+import sys
+import threading
+import traceback
 
 from supervisor_agents.scripted.script import Reply
+from supervisor_clients.cli.wait import _wait
+from supervisor_clients.cli.watched_files import WatchedFiles
+from supervisor_proto.v1.lanes_pb2 import WaitRequest
 from tests.support.fleet import GATED, kill
 from tests.support.terminal import Terminal
 from tests.support.web import admit_sleepers
@@ -84,6 +90,27 @@ def test_a_watched_file_wakes_it_during_a_wait_and_between_two(own_fleet):
     fleet.verb("wait", "--watch-file", "PHASE.txt", "--timeout", "0", exit_code=3)
     fleet.world.write({"PHASE.txt": "phase two"})
     assert fleet.verb("wait", "--watch-file", "PHASE.txt")["reason"] == "watch_file"
+
+
+def test_a_change_that_a_slow_look_finds_as_the_wait_ends_is_reported(fleet):
+    fleet.detach("a")
+    path, waiter, returned = fleet.world.root / "PHASE.txt", threading.get_ident(), threading.Event()
+
+    def is_awaited():
+        frames = traceback.walk_stack(sys._current_frames()[waiter])
+        return any(frame.f_code is threading.Thread.join.__code__ for frame, _ in frames)
+
+    class Slow(WatchedFiles):
+        def changed(self):
+            if threading.get_ident() != waiter:
+                eventually(lambda: returned.is_set() or is_awaited(), "the wait to end")
+                path.write_text("phase two")
+            return super().changed()
+
+    advice = _wait(fleet.world.client, WaitRequest(task=fleet.task, deadline_ms=0), Slow([str(path)], memory=None))
+    returned.set()
+
+    assert (advice.reason, advice.changed_file) == ("watch_file", str(path))
 
 
 def test_ended_lanes_leave_the_board_by_time_or_by_ack(fleet):
