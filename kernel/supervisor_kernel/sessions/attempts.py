@@ -21,7 +21,7 @@ from supervisor_kernel.sessions.opening import check_holds_no_secret, given_or_o
 from supervisor_kernel.sessions.running import Provisions, RunningAttempt
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.activity import Activity
-from supervisor_proto.runtime.errors import Fenced, NotFound, SupervisorError, WrongStatus
+from supervisor_proto.runtime.errors import NotFound, SupervisorError, WrongStatus
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
@@ -210,11 +210,7 @@ class Attempts:
                 effect = effects.get(db, draft.effect_id)
                 return None if effect.status in effect_rules.OPEN else effect
 
-            effect = await self._db.until(effects.topic(draft.effect_id), look)
-            # A stop cancels the children first. Told of that, the engine would call its model once more.
-            if reason := store.get_attempt(self._db.read, draft.attempt_id).stop_reason:
-                raise Fenced(reason)
-            return effect
+            return await self._db.until(effects.topic(draft.effect_id), look)
 
         return RunningAttempt(self._db, self._callouts, accepted, provisions, delegate)
 

@@ -150,7 +150,10 @@ class EngineStream:
 
     def _answer(self, ask_id: int, working: asyncio.Task[T], wording: Callable[[T], Answer]) -> None:
         def send(_: object) -> None:
-            if not (working.cancelled() or working.exception()):
+            if working.cancelled() or working.exception():
+                return
+            # A stop can share a commit with a call's end. Told of that end, the engine would call its model once more.
+            if not store.get_attempt(self._db.read, self._attempt_id).stop_reason:
                 answer = wording(working.result())
                 answer.ask_id = ask_id
                 self._outbox.send(RunRequest(answer=answer))
