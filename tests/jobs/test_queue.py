@@ -97,7 +97,7 @@ def test_a_failed_login_is_one_item_and_holds_the_queue(own_jobs):
     world = own_jobs.world
     names = ["a", "b", "c", "d"]
     world.model.play(*[Reply(status=401, text="Expired.")] * 2)
-    world.run("inbox", "notify", f"cat >> {world.folder}/told")
+    world.run("inbox", "notify", f"cd {world.folder}; echo $AGENT_SUPERVISOR_STATE > state-told; cat >> told")
 
     held = world.json(
         "run", "--file", jobs_file(world, *((name, "") for name in names)), "--parallel", "2", exit_code=1
@@ -108,6 +108,7 @@ def test_a_failed_login_is_one_item_and_holds_the_queue(own_jobs):
     (item,) = world.json("inbox")
     told = eventually(lambda: (path := world.folder / "told").exists() and path.read_text())
     assert json.loads(told)["next"] == item["next"] == "agent-supervisor job resume --all"
+    assert (world.folder / "state-told").read_text() == f"{world.state}\n"
     world.model.play(*(reply for name in names for reply in only_for(f"<{name}>", FIX, "Fixed.")))
     world.run("job", "resume", "--all", env={"MODEL_KEY": "sk-a-new-key-0123456789"})
     world.run("job", "wait", *names)

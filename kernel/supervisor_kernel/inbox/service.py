@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 from supervisor_kernel.events import store as events
 from supervisor_kernel.inbox import store
@@ -23,7 +24,7 @@ _BETWEEN_LOOKS_S = 0.5
 
 class InboxService(InboxServiceServicer):
     def __init__(self, parts: Parts) -> None:
-        self._db, self._activity = parts.db, parts.activity
+        self._db, self._activity, self._state = parts.db, parts.activity, parts.paths.database
 
     async def ListInbox(self, request: api.ListInboxRequest, context: Context) -> api.ListInboxResponse:
         return api.ListInboxResponse(
@@ -51,13 +52,16 @@ class InboxService(InboxServiceServicer):
             for item in store.not_yet_notified(self._db.read):
                 with self._activity.holding("notify"):
                     await self._db.write_when_possible(store.mark_notified, item)
-                    await _notify(store.notify_command(self._db.read), item)
+                    await _notify(store.notify_command(self._db.read), item, self._state)
             await changed.wait()
             await asyncio.sleep(_BETWEEN_LOOKS_S)
 
 
-async def _notify(command: str, item: api.InboxItem) -> None:
-    process = await asyncio.create_subprocess_shell(command, stdin=asyncio.subprocess.PIPE, start_new_session=True)
+async def _notify(command: str, item: api.InboxItem, state: Path) -> None:
+    variables = {**os.environ, "AGENT_SUPERVISOR_STATE": str(state)}
+    process = await asyncio.create_subprocess_shell(
+        command, stdin=asyncio.subprocess.PIPE, env=variables, start_new_session=True
+    )
     try:
         await asyncio.wait_for(process.communicate(json.dumps(to_json(item)).encode() + b"\n"), limits.NOTIFY_SECONDS)
     except TimeoutError:
