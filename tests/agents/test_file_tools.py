@@ -128,6 +128,15 @@ def test_what_cannot_be_read_is_named_and_never_waited_for(workspace):
     assert workspace.search("^[ab]$|PNG") == ["windows.txt:1:a", "windows.txt:2:b"]
 
 
+def test_a_pattern_that_would_fill_the_memory_is_refused_before_it_is_compiled(workspace):
+    workspace.put({"hosts": "10.0.0.1 " + "ab" * 32})
+
+    for pattern in ["(a{1000}){1000}", "a{1000000,}", "((a{100}){100}){100,200}"]:
+        with pytest.raises(ToolError, match="counted repeats"):
+            workspace.search(pattern)
+    assert workspace.search(r"(\d{1,3}\.){3}\d{1,3} [0-9a-f]{64}.{0,1000000}") == ["hosts:1:10.0.0.1 " + "ab" * 32]
+
+
 def test_writes_keep_the_mode_the_line_endings_and_every_other_byte(workspace):
     workspace.put({"run.bat": b"\xef\xbb\xbfone\r\ntwo\r\n", "mixed": b"caf\xe9\r\nb\r\nc\nd\ne\n"})
     (workspace.root / "run.bat").chmod(0o751)

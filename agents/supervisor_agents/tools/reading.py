@@ -18,6 +18,7 @@ from supervisor_proto.runtime.text import clip
 # Leaves room for the note that says what was cut.
 _BUDGET_BYTES = limits.TOOL_OUTPUT_BYTES - 256
 _SNIFF_BYTES = 8192
+_COUNTED_REPEAT = regex.compile(r"(\)\s*)?(?<!\\)\{0*([1-9][0-9]{0,9})[,}]")
 
 
 def read_file(path: Path, call: ReadFile) -> str:
@@ -56,6 +57,11 @@ def list_files(confinement: Confinement, call: ListFiles) -> str:
 
 
 def search_files(confinement: Confinement, call: SearchFiles) -> str:
+    if _written_out_chars(call.pattern) > limits.SEARCH_PATTERN_CHARS:
+        raise ToolError(
+            f"With its counted repeats written out, the pattern could pass {limits.SEARCH_PATTERN_CHARS:,} characters. "
+            "Shorten it, or use + for a count."
+        )
     try:
         pattern = regex.compile(call.pattern)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -79,6 +85,17 @@ def search_files(confinement: Confinement, call: SearchFiles) -> str:
             f"[not searched, being over {limits.TOOL_FILE_BYTES // limits.MIB} MiB: {clip(', '.join(too_large), 400)}]"
         )
     return "\n".join([*(found or ["[no matches]"]), *notes])
+
+
+def _written_out_chars(pattern: str) -> int:
+    """Compiling copies a repeat its least number of times, with no deadline. This takes all groups to be nested."""
+    chars, copies = len(pattern), 1
+    for ends_group, least in _COUNTED_REPEAT.findall(pattern):
+        if ends_group:
+            copies = min(copies * int(least), limits.SEARCH_PATTERN_CHARS)
+        else:
+            chars += int(least)
+    return chars * copies
 
 
 def _matches(confinement: Confinement, start: Path, pattern: regex.Pattern[str], too_large: list[str]) -> Iterator[str]:
