@@ -39,7 +39,7 @@ for seed in [] if options.point else itertools.islice(itertools.count(options.se
     play_round(f"--seed {seed}", Plan.of(seed), seed)
     if kills.total() >= options.kills:
         break
-for point in options.point or [point for point in POINTS if not kills[point] and not options.rounds]:
+for point in options.point or [point for point in POINTS if not kills[point] and options.rounds is None]:
     play_round(f"--point {point}", Plan.aimed_at(point))
 
 at_points = [kills[point] for point in POINTS if kills[point]]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, EngineSpec, Environment, Worker
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
 from tests.support import real_agents
@@ -27,6 +28,7 @@ class Load:
     resumes: int = 0
     # What was printed for each act of a person's that the kernel acknowledged.
     acts: dict = field(default_factory=dict)
+    failed_acts: list = field(default_factory=list)
 
     @property
     def marks_path(self):
@@ -34,6 +36,12 @@ class Load:
 
     def marks(self):
         return [line.split() for line in self.marks_path.read_text().splitlines()] if self.marks_path.exists() else []
+
+    def log(self):
+        return path.read_text() if (path := StatePaths(self.world.state).log).exists() else ""
+
+    def points_reached(self):
+        return [line.rpartition(" ")[2] for line in self.log().splitlines() if "dying at the crash point" in line]
 
     def mark(self, name, then="sleep 0.3"):
         """A command that leaves a line outside the product each time that it runs."""
@@ -138,7 +146,7 @@ class Load:
         kill_tool_host()
         self.chats["lost"].finish(None)
         self.world.write({"hurry": ""})
-        for effect in self._act("look", "effect", "list", "--session", "lost", "--pending") or []:
+        for effect in self._act("look", "effect", "pending", "--session", "lost") or []:
             self._act("resolve", "effect", "resolve", effect["effect_id"], "--as", "not-applied")
             self._act("retry", "effect", "retry", effect["effect_id"])
 
@@ -155,7 +163,13 @@ class Load:
         eventually(lambda: self.chats[name].process.poll() is not None or any(name in each[0] for each in self.marks()))
 
     def _act(self, name, *command):
+        """It may fail only if the round's crash point is reached in the middle of it."""
+        earlier = self.points_reached()
         done = self.world.start(*command, "--json").finish(None)
         if done.process.returncode == 0:
             self.acts[name] = done.json
+        elif self.points_reached() == earlier:
+            self.failed_acts.append(
+                f"`{' '.join(map(str, command))}` exited with {done.process.returncode}: {done.stderr}"
+            )
         return self.acts.get(name)

@@ -90,7 +90,8 @@ def _conversations(load, client, sessions):
         if any(not attempt.ended_ms for attempt in attempts):
             yield f"no silent death: {name} still has a running attempt"
         messages = client.list_messages(name)
-        completed = [each for each in attempts if each.status == ATTEMPT_STATUS_COMPLETED and not each.is_own_command]
+        turns = [each for each in attempts if not (each.is_own_command or each.retry_of)]
+        completed = [each for each in turns if each.status == ATTEMPT_STATUS_COMPLETED]
         answers = sum(each.role == ROLE_ASSISTANT and not each.tool_calls for each in messages)
         prompts = sum(each.role == ROLE_USER for each in messages)
         if answers != len(completed) or prompts != sum(not each.turn_id for each in completed):
@@ -132,6 +133,7 @@ def _jobs(load, client):
 
 
 def _acts(load, client, sessions, marked):
+    yield from (f"a fault of ours: {each}" for each in load.failed_acts)
     if "interrupt" in load.acts and sum("<stopped>" in each.text for each in load.world.model.requests) > 1:
         yield "a person's stop wins: the model was called again after an interrupt"
     lost = client.list_effects(session="lost") if "lost" in sessions else []

@@ -15,7 +15,6 @@ import psutil
 from supervisor_agents.scripted.server import ScriptedModel
 from supervisor_proto.runtime import crash_points
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.paths import StatePaths
 from tests.crash.campaign import oracle
 from tests.crash.campaign.load import Load
 from tests.support.world import PATIENCE_S, World, eventually
@@ -117,8 +116,8 @@ def play(plan, seed=0):
         with suppress(AssertionError):
             eventually(lambda: not oracle.processes_of(world))
         found += [f"no process left: {each}" for each in [*strays, *map(_command, oracle.processes_of(world))]]
-        log = path.read_text() if (path := StatePaths(world.state).log).exists() else ""
-        kills.update(line.rpartition(" ")[2] for line in log.splitlines() if "dying at the crash point" in line)
+        kills.update(load.points_reached())
+        log = load.log()
         return kills, found + (
             [f"a fault of ours:\n{log[log.index('Traceback') :][:3000]}"] if "Traceback" in log else []
         )
