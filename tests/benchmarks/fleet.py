@@ -21,7 +21,8 @@ from tests.support.world import eventually
 PM2, SUPERVISOR = INSTALLED / "node_modules/pm2/bin/pm2", INSTALLED / "venv/bin"
 # Lets each contender's processes finish starting, so that a kill finds them at rest.
 REST_S = 0.7
-QUIET_S = 60
+# With 500 lanes the tree of agents is swept about this often. A shorter look would catch a sweep or miss it by chance.
+QUIET_S = 260
 
 
 def measure():
