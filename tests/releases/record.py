@@ -11,6 +11,7 @@ from pathlib import Path
 
 from supervisor_agents.scripted.server import ScriptedModel
 from supervisor_proto.runtime.version import __version__
+from tests.releases import night
 from tests.support.fleet import Fleet
 from tests.support.jobs import FIX, LIE, Jobs
 from tests.support.world import World, calling, eventually
@@ -63,6 +64,9 @@ if __name__ == "__main__":
         world.run("kernel", "stop")
         for name in FILES:
             (fixture / name).parent.mkdir(parents=True, exist_ok=True)
+            (fixture / name).unlink(missing_ok=True)
             with closing(sqlite3.connect(world.state.parent / name)) as database:
                 database.execute("VACUUM INTO ?", [str(fixture / name)])
         (fixture / "printed.json").write_text(json.dumps(printed) + "\n")
+    with ScriptedModel() as model:
+        night.record(model, fixture)

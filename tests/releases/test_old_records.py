@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.releases.record import read
+from tests.releases import night
+from tests.releases.record import KEEP_ALL, read
 
 RELEASES = [path.parent for path in sorted(Path(__file__).parent.glob("*/printed.json"))]
 MOVES_WITH_THE_CLOCK = {"age_s", "ended_s"}
@@ -31,3 +32,25 @@ def test_a_releases_records_open_whole(world, release):
 
     world.model.play("Still here.")
     assert world.json("chat", *world.hosted, "Hello.")["text"] == "Still here."
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_releases_jobs_can_be_resumed_merged_and_cleaned(model, release):
+    with night.world_of_fixed_length(model) as world:
+        night.unpack(release, world)
+        world.env |= KEEP_ALL
+        assert {job["name"]: job["status"] for job in world.json("job", "list")} == night.STATUSES
+        model.play(*(reply for name in night.STATUSES for reply in night.honest_work(name)))
+
+        world.run("job", "resume", "--all")
+        world.run("job", "reply", "asking", "Short.")
+        world.run("job", "resume", "failed")
+        world.run("job", "wait", "failed")
+        world.run("job", "resume", "after-failed")
+        world.run("job", "wait", *night.STATUSES)
+        for name in night.STATUSES:
+            assert world.json("job", "merge", name)["status"] == "merged"
+
+        written = {f"{name}.txt" for name in night.STATUSES}
+        assert set(world.git("ls-files").split()) == {".gitignore", "notes.txt", "half.txt", *written}
+        assert world.json("job", "clean") == {"removed": list(night.STATUSES), "kept": {}}
