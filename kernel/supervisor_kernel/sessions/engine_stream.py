@@ -179,7 +179,11 @@ class EngineStream:
     def _ending(self, end: End) -> Ending:
         match end.WhichOneof("outcome"):
             case "failed":
-                return replace(rules.failed(end.failed.message, end.failed.kind), retry_at_ms=end.failed.retry_at_ms)
+                return replace(
+                    rules.failed(end.failed.message, end.failed.kind),
+                    retry_at_ms=end.failed.retry_at_ms,
+                    nothing_at_address=end.failed.nothing_at_address,
+                )
             case "completed" if not self._identified:
                 return _broken_protocol("it never identified its agent")
             case "completed":
@@ -187,7 +191,9 @@ class EngineStream:
                     return _broken_protocol(flaw)
                 binding = end.completed.binding if end.completed.HasField("binding") else None
                 messages = [*self._accepted.input, *self._messages]
-                return Ending(ATTEMPT_STATUS_COMPLETED, messages=messages, binding=binding)
+                return Ending(
+                    ATTEMPT_STATUS_COMPLETED, messages=messages, binding=binding, questions=end.completed.questions
+                )
         return rules.lost(end.lost or "The engine did not say how the turn ended.")
 
     async def _watch_lease(self) -> None:

@@ -169,6 +169,8 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     attempt.status = session.last_status = ending.status
     attempt.error = clip(ending.error, limits.ERROR_MESSAGE_BYTES)
     attempt.failure, attempt.retry_at_ms = ending.failure, ending.retry_at_ms
+    attempt.nothing_at_address = ending.nothing_at_address
+    attempt.questions.extend(ending.questions)
     attempt.ended_ms = tx.now_ms
     attempt.git.CopyFrom(git)
     if ending.failure == FAILURE_KIND_TIER_BROKEN:

@@ -17,6 +17,7 @@ from supervisor_proto.v1.common_pb2 import (
     FailureKind,
     Manifest,
     Message,
+    Question,
     TurnOptions,
     Worker,
 )
@@ -44,6 +45,8 @@ class Ending:
     messages: Sequence[Message] = ()
     binding: Binding | None = None
     retry_at_ms: int = 0
+    nothing_at_address: bool = False
+    questions: Sequence[Question] = ()
 
 
 def failed(error: str, failure: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED) -> Ending:

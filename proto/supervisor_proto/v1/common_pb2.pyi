@@ -160,6 +160,7 @@ class _FailureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FailureKi
     DESCRIPTOR: _descriptor.EnumDescriptor
     FAILURE_KIND_UNSPECIFIED: _FailureKind.ValueType  # 0
     FAILURE_KIND_UNREACHABLE: _FailureKind.ValueType  # 1
+    """No connection to the model could be made."""
     FAILURE_KIND_AUTHENTICATION: _FailureKind.ValueType  # 2
     """A key was refused, or the agent wants a login."""
     FAILURE_KIND_RATE_LIMITED: _FailureKind.ValueType  # 3
@@ -172,11 +173,18 @@ class _FailureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FailureKi
     """An engine that claimed to use only our tools acted by itself."""
     FAILURE_KIND_PROTOCOL: _FailureKind.ValueType  # 9
     """The engine or agent broke its protocol."""
+    FAILURE_KIND_OUTAGE: _FailureKind.ValueType  # 10
+    """The provider is overloaded, answers with a server error, or broke the connection. It should pass by itself."""
+    FAILURE_KIND_OUT_OF_CREDIT: _FailureKind.ValueType  # 11
+    """The account has no credit left, which only a person can mend."""
+    FAILURE_KIND_DISK_FULL: _FailureKind.ValueType  # 12
+    """The supervisor could not write its record."""
 
 class FailureKind(_FailureKind, metaclass=_FailureKindEnumTypeWrapper): ...
 
 FAILURE_KIND_UNSPECIFIED: FailureKind.ValueType  # 0
 FAILURE_KIND_UNREACHABLE: FailureKind.ValueType  # 1
+"""No connection to the model could be made."""
 FAILURE_KIND_AUTHENTICATION: FailureKind.ValueType  # 2
 """A key was refused, or the agent wants a login."""
 FAILURE_KIND_RATE_LIMITED: FailureKind.ValueType  # 3
@@ -189,6 +197,12 @@ FAILURE_KIND_TIER_BROKEN: FailureKind.ValueType  # 8
 """An engine that claimed to use only our tools acted by itself."""
 FAILURE_KIND_PROTOCOL: FailureKind.ValueType  # 9
 """The engine or agent broke its protocol."""
+FAILURE_KIND_OUTAGE: FailureKind.ValueType  # 10
+"""The provider is overloaded, answers with a server error, or broke the connection. It should pass by itself."""
+FAILURE_KIND_OUT_OF_CREDIT: FailureKind.ValueType  # 11
+"""The account has no credit left, which only a person can mend."""
+FAILURE_KIND_DISK_FULL: FailureKind.ValueType  # 12
+"""The supervisor could not write its record."""
 Global___FailureKind: _TypeAlias = FailureKind  # noqa: Y015
 
 @_typing.final
@@ -394,6 +408,7 @@ class TurnOptions(_message.Message):
     LEASE_MS_FIELD_NUMBER: _builtins.int
     UNATTENDED_FIELD_NUMBER: _builtins.int
     ALLOW_EXACTLY_FIELD_NUMBER: _builtins.int
+    REPO_SETTINGS_FIELD_NUMBER: _builtins.int
     approval_timeout_ms: _builtins.int
     max_model_calls: _builtins.int
     idle_timeout_ms: _builtins.int
@@ -402,6 +417,8 @@ class TurnOptions(_message.Message):
     """How long the engine may go without a heartbeat before the attempt is fenced."""
     unattended: _builtins.bool
     """Nobody is there to approve, so what would be asked is denied at once."""
+    repo_settings: _builtins.bool
+    """The agent also loads those of the repository's settings that can run programs, such as hooks and MCP servers."""
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Commands that start with one of these word sequences run unasked, unless they hold shell syntax."""
@@ -420,10 +437,11 @@ class TurnOptions(_message.Message):
         lease_ms: _builtins.int = ...,
         unattended: _builtins.bool = ...,
         allow_exactly: _abc.Iterable[_builtins.str] | None = ...,
+        repo_settings: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "unattended", b"unattended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "repo_settings", b"repo_settings", "unattended", b"unattended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -655,3 +673,30 @@ class Claim(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Claim: _TypeAlias = Claim  # noqa: Y015
+
+@_typing.final
+class Question(_message.Message):
+    """What an agent asked a person, through a tool of its own for that purpose."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The answers that it offered, if any."""
+
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Question: _TypeAlias = Question  # noqa: Y015

@@ -26,22 +26,30 @@ class DescribeEngineRequest(_message.Message):
     ENGINE_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    ROOT_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    root: _builtins.str
+    """The user's folder and the turns' options, for `warnings`. Both may be empty."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
     def worker(self) -> _common_pb2.Worker: ...
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
+    @_builtins.property
+    def options(self) -> _common_pb2.TurnOptions: ...
     def __init__(
         self,
         *,
         engine: _common_pb2.EngineSpec | None = ...,
         worker: _common_pb2.Worker | None = ...,
         environment: _common_pb2.Environment | None = ...,
+        root: _builtins.str = ...,
+        options: _common_pb2.TurnOptions | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "options", b"options", "root", b"root", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -59,6 +67,8 @@ class DescribeEngineResponse(_message.Message):
     REPORTS_TOKENS_FIELD_NUMBER: _builtins.int
     REPORTS_COST_FIELD_NUMBER: _builtins.int
     RESUME_COMMAND_FIELD_NUMBER: _builtins.int
+    ENDPOINT_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     tier: _common_pb2.Tier.ValueType
     """A promise that the kernel holds the engine to. An external engine is offered no tools. Any other that sends a
     claim or asks a permission fails its attempt, which is then recorded as external.
@@ -72,10 +82,16 @@ class DescribeEngineResponse(_message.Message):
     reports_cost: _builtins.bool
     resume_command: _builtins.str
     """The agent's own command to open a session by hand, less the session's id. Empty if it has none."""
+    endpoint: _builtins.str
+    """Where the agent's settings say that its model is served, without any login. Empty for its default."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
     def worker(self) -> _common_pb2.Worker: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a person should hear before leaving the agent alone, such as which account will be billed."""
+
     def __init__(
         self,
         *,
@@ -87,10 +103,12 @@ class DescribeEngineResponse(_message.Message):
         reports_tokens: _builtins.bool = ...,
         reports_cost: _builtins.bool = ...,
         resume_command: _builtins.str = ...,
+        endpoint: _builtins.str = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "resume_command", b"resume_command", "system_prompt", b"system_prompt", "tier", b"tier", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "endpoint", b"endpoint", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "resume_command", b"resume_command", "system_prompt", b"system_prompt", "tier", b"tier", "warnings", b"warnings", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -334,11 +352,14 @@ class PermissionRequest(_message.Message):
     TOOL_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    DIRECTORY_FIELD_NUMBER: _builtins.int
     call_id: _builtins.str
     tool: _builtins.str
     kind: _common_pb2.ToolKind.ValueType
     summary: _builtins.str
     """All of what would happen. For TOOL_KIND_COMMAND, exactly the command, which allow rules are matched against."""
+    directory: _builtins.str
+    """For TOOL_KIND_COMMAND: the folder that it would run in. Empty for the root."""
     def __init__(
         self,
         *,
@@ -346,10 +367,11 @@ class PermissionRequest(_message.Message):
         tool: _builtins.str = ...,
         kind: _common_pb2.ToolKind.ValueType = ...,
         summary: _builtins.str = ...,
+        directory: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "kind", b"kind", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "directory", b"directory", "kind", b"kind", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -390,18 +412,24 @@ class Completed(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     BINDING_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def binding(self) -> _common_pb2.Binding:
         """Unset if the next turn should start from the history alone."""
+
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Question]:
+        """The agent cannot go on until a person answers these."""
 
     def __init__(
         self,
         *,
         binding: _common_pb2.Binding | None = ...,
+        questions: _abc.Iterable[_common_pb2.Question] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "questions", b"questions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -414,21 +442,25 @@ class Failed(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     RETRY_AT_MS_FIELD_NUMBER: _builtins.int
+    NOTHING_AT_ADDRESS_FIELD_NUMBER: _builtins.int
     kind: _common_pb2.FailureKind.ValueType
     message: _builtins.str
     """The cause and the next step, for a person."""
     retry_at_ms: _builtins.int
     """With FAILURE_KIND_RATE_LIMITED: when the limit resets, in milliseconds since the Unix epoch. Zero if unknown."""
+    nothing_at_address: _builtins.bool
+    """The model's address refused the connection or answered 404. If it has never answered, it is probably mistyped."""
     def __init__(
         self,
         *,
         kind: _common_pb2.FailureKind.ValueType = ...,
         message: _builtins.str = ...,
         retry_at_ms: _builtins.int = ...,
+        nothing_at_address: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "retry_at_ms", b"retry_at_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "nothing_at_address", b"nothing_at_address", "retry_at_ms", b"retry_at_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,8 +3,10 @@
 isort:skip_file
 What the kernel keeps. Times are milliseconds since the Unix epoch."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import git_pb2 as _git_pb2
@@ -309,6 +311,8 @@ class Attempt(_message.Message):
     IS_OWN_COMMAND_FIELD_NUMBER: _builtins.int
     AWAITS_VERDICT_FIELD_NUMBER: _builtins.int
     RETRY_AT_MS_FIELD_NUMBER: _builtins.int
+    NOTHING_AT_ADDRESS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     session: _builtins.str
     generation: _builtins.int
@@ -336,6 +340,8 @@ class Attempt(_message.Message):
     """It completed in a session with a goal, so its client should report the stop to StopService."""
     retry_at_ms: _builtins.int
     """With FAILURE_KIND_RATE_LIMITED: when the provider says that the limit resets. Zero if it does not say."""
+    nothing_at_address: _builtins.bool
+    """As in the engine's `Failed` and `Completed`."""
     @_builtins.property
     def agent(self) -> _common_pb2.AgentIdentity: ...
     @_builtins.property
@@ -346,6 +352,8 @@ class Attempt(_message.Message):
     def usage(self) -> _common_pb2.Usage: ...
     @_builtins.property
     def git(self) -> _git_pb2.GitEvidence: ...
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Question]: ...
     def __init__(
         self,
         *,
@@ -372,10 +380,12 @@ class Attempt(_message.Message):
         is_own_command: _builtins.bool = ...,
         awaits_verdict: _builtins.bool = ...,
         retry_at_ms: _builtins.int = ...,
+        nothing_at_address: _builtins.bool = ...,
+        questions: _abc.Iterable[_common_pb2.Question] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "options", b"options", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "nothing_at_address", b"nothing_at_address", "options", b"options", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
