@@ -1,8 +1,9 @@
-"""One reply as the event stream of each model API. Each yields None once, where the text has been said."""
+"""Replies and errors in the form of each model API. A stream yields None once, where the text has been said."""
 
 import json
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from supervisor_agents.scripted.script import Reply
@@ -10,6 +11,21 @@ from supervisor_agents.scripted.script import Reply
 Events = Iterator[dict[str, Any] | str | None]
 
 _MOST_PIECES = 40
+_OPENAI_CODES = {
+    401: "invalid_api_key",
+    402: "insufficient_quota",
+    429: "rate_limit_exceeded",
+    503: "server_is_overloaded",
+    529: "server_is_overloaded",
+}
+_ANTHROPIC_TYPES = {
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 
 
 def _pieces(text: str) -> list[str]:
@@ -94,10 +110,37 @@ def messages(reply: Reply, number: int, model: str) -> Events:
     yield {"type": "message_stop"}
 
 
-BY_PATH_ENDING: dict[str, Callable[[Reply, int, str], Events]] = {
-    "/chat/completions": chat_completions,
-    "/responses": responses,
-    "/messages": messages,
+def openai_error(status: int, code: str, message: str) -> dict[str, Any]:
+    general = "server_error" if status >= 500 else "invalid_request_error"
+    code = code or _OPENAI_CODES.get(status, general)
+    # These two are told by their type as well.
+    kind = code if code in ("insufficient_quota", "usage_limit_reached") else general
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def failed_response(status: int, code: str, message: str) -> dict[str, Any]:
+    error = {"code": openai_error(status, code, message)["error"]["code"], "message": message}
+    return {"type": "response.failed", "response": {"id": "resp_failed", "status": "failed", "error": error}}
+
+
+def anthropic_error(status: int, code: str, message: str) -> dict[str, Any]:
+    general = "api_error" if status >= 500 else "invalid_request_error"
+    return {"type": "error", "error": {"type": code or _ANTHROPIC_TYPES.get(status, general), "message": message}}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    # Given the reply, the request's number and the model's name.
+    stream: Callable[[Reply, int, str], Events]
+    # Each is given a status, the API's name for the error or nothing, and a message.
+    error_body: Callable[[int, str, str], dict[str, Any]]
+    error_event: Callable[[int, str, str], dict[str, Any]]
+
+
+BY_PATH_ENDING = {
+    "/chat/completions": Dialect(chat_completions, openai_error, openai_error),
+    "/responses": Dialect(responses, openai_error, failed_response),
+    "/messages": Dialect(messages, anthropic_error, anthropic_error),
 }
 
 

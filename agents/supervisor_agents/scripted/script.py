@@ -32,12 +32,17 @@ class Reply(BaseModel):
     repeat: bool = False
     # After the text, send only keep-alive comments until released or disconnected.
     hold: bool = False
-    # After the text, send this error inside the stream.
+    # After the text, send this error inside the stream, in the form that the API gives an error of `stream_status`.
     stream_error: str = ""
+    stream_status: int = 500
+    # After the text, break the connection.
+    drop: bool = False
     # End as a model does at its output limit.
     truncated: bool = False
-    # Other than 200: an error response with this `body` and these `headers`.
+    # Other than 200: an error response with these `headers`. With no `body`, it is the API's own, and says `text`.
     status: int = 200
+    # The API's name for the error, such as "insufficient_quota". Empty for the usual one of its status.
+    error_code: str = ""
     body: dict[str, Any] | None = None
     headers: dict[str, str] = {}
     # Server-sent events to send instead, verbatim: an object is JSON data, and text is a whole event.

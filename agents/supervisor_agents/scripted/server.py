@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+import socket
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -38,6 +39,8 @@ class ScriptedModel:
         self.origin = ""
         self._on_request = on_request
         self._script: list[Reply] = []
+        self._failure: Reply | None = None
+        self._socket = _bound_to(0)
         self._changed = threading.Condition()
         self._releases = 0
         self._loop = asyncio.new_event_loop()
@@ -48,13 +51,14 @@ class ScriptedModel:
 
     def __enter__(self) -> Self:
         self._thread.start()
-        asyncio.run_coroutine_threadsafe(self._runner.setup(), self._loop).result()
-        asyncio.run_coroutine_threadsafe(web.TCPSite(self._runner, "127.0.0.1", 0).start(), self._loop).result()
-        self.origin = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._run(self._runner.setup())
+        self.origin = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.come_back()
         return self
 
     def __exit__(self, *_: object) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._run(self._runner.cleanup())
+        self._socket.close()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
@@ -68,6 +72,23 @@ class ScriptedModel:
         with self._changed:
             self._script += [Reply(text=reply) if isinstance(reply, str) else reply for reply in replies]
 
+    @contextmanager
+    def failing(self, reply: Reply) -> Iterator[None]:
+        """Meanwhile every request that `reply` fits gets it, and the script is left as it is."""
+        self._failure = reply
+        try:
+            yield
+        finally:
+            self._failure = None
+
+    def go_down(self) -> None:
+        """Break the open connections, and refuse new ones until `come_back`."""
+        self._run(self._stop_listening())
+
+    def come_back(self) -> None:
+        if not self._runner.sites:
+            self._run(web.SockSite(self._runner, self._socket).start())
+
     def release(self) -> None:
         """Let the replies to all requests so far finish, if they are holding."""
         self._releases += 1
@@ -80,6 +101,20 @@ class ScriptedModel:
 
     def wait_for_requests(self, count: int) -> None:
         self.wait_until(lambda: len(self.requests) >= count)
+
+    def _run(self, work: Coroutine[Any, Any, None]) -> None:
+        asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def _stop_listening(self) -> None:
+        for site in self._runner.sites:
+            port = self._socket.getsockname()[1]
+            await site.stop()
+            # Bound and not listening, so that nothing else is given the port in the meantime.
+            self._socket = _bound_to(port)
+        assert self._runner.server
+        for connection in self._runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
 
     async def _handle(self, incoming: web.Request) -> web.StreamResponse:
         dialect = next((each for end, each in dialects.BY_PATH_ENDING.items() if incoming.path.endswith(end)), None)
@@ -97,24 +132,27 @@ class ScriptedModel:
             self._on_request(request)
         try:
             if reply.status != 200 or reply.body:
-                body = reply.body or {"error": {"type": "scripted_error", "message": reply.text or "Scripted error."}}
+                body = reply.body or dialect.error_body(reply.status, reply.error_code, reply.text or "Scripted error.")
                 return web.json_response(body, status=reply.status, headers=reply.headers)
             scripted = iter(reply.events) if reply.events is not None else None
-            events = scripted or dialect(reply, number, request.body.get("model", ""))
-            return await self._stream(incoming, reply, events, releases)
+            events = scripted or dialect.stream(reply, number, request.body.get("model", ""))
+            return await self._stream(incoming, reply, dialect, events, releases)
         finally:
             with self._changed:
                 request.is_open = False
                 self._changed.notify_all()
 
     def _take_reply(self, request: Request) -> Reply:
+        failure = self._failure
+        if failure and failure.when in request.text:
+            return failure
         for position, reply in enumerate(self._script):
             if reply.when in request.text:
                 return reply if reply.repeat else self._script.pop(position)
         return Reply(status=400, text="The script has no reply left for this request.")
 
     async def _stream(
-        self, incoming: web.Request, reply: Reply, events: dialects.Events, releases: int
+        self, incoming: web.Request, reply: Reply, dialect: dialects.Dialect, events: dialects.Events, releases: int
     ) -> web.StreamResponse:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **reply.headers})
         with suppress(ConnectionError):
@@ -127,6 +165,17 @@ class ScriptedModel:
                     await response.write(dialects.encode(": ping"))
                     await asyncio.sleep(_KEEP_ALIVE_S)
                 if reply.stream_error:
-                    await response.write(dialects.encode({"error": {"message": reply.stream_error}}))
+                    error = dialect.error_event(reply.stream_status, reply.error_code, reply.stream_error)
+                    await response.write(dialects.encode(error))
+                    break
+                if reply.drop and incoming.transport:
+                    incoming.transport.close()
                     break
         return response
+
+
+def _bound_to(port: int) -> socket.socket:
+    bound = socket.socket()
+    bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    bound.bind(("127.0.0.1", port))
+    return bound
