@@ -46,15 +46,17 @@ def test_each_fault_fails_plainly_commits_nothing_and_is_not_retried(warm):
     overflow = {"error": {"code": "context_length_exceeded", "message": "Too long."}}
     no_quota = {"error": {"code": "insufficient_quota", "message": "Pay up."}}
     faults = [
-        (Reply(text="Partial", stream_error="Upstream fell over"), None, "Upstream fell over"),
+        (Reply(text="Partial", stream_error="Upstream fell over"), "outage", "Upstream fell over"),
         (Reply(text="Partial", hold=True), "idle", "produced nothing for 2s"),
         (Reply(text="Partial", truncated=True), "truncated", "output limit"),
-        (Reply(events=[chunk(content="Partial")]), "truncated", "closed the stream"),
+        (Reply(events=[chunk(content="Partial")]), "outage", "closed the stream"),
+        (Reply(text="Partial", drop=True), "outage", "broke in mid-reply"),
+        (Reply(text="Partial", stream_error="Slow down", stream_status=429), "rate_limited", "Slow down"),
         (Reply(events=["<html>Welcome</html>"]), "protocol", "Welcome"),
         (Reply(status=401, text="Bad key"), "authentication", "Check the key in MODEL_KEY"),
-        (Reply(status=500, text="Oops"), None, "500: Oops"),
+        (Reply(status=500, text="Oops"), "outage", "500: Oops"),
         (Reply(status=400, body=overflow), "context_overflow", "context"),
-        (Reply(status=429, body=no_quota), "rate_limited", "Pay up"),
+        (Reply(status=429, body=no_quota), "out_of_credit", "Pay up"),
         (Reply(status=429, headers={"Retry-After": "3600"}), "rate_limited", "3600 s"),
     ]
     for count, (reply, failure, words) in enumerate(faults, start=1):

@@ -103,7 +103,7 @@ def test_an_unnamed_chat_leaves_no_thread_behind(warm):
     assert len(list((warm.home / ".codex").rglob("rollout-*.jsonl"))) == 1
 
 
-@pytest.mark.parametrize(("status", "failure"), [(500, None), (401, "authentication")])
+@pytest.mark.parametrize(("status", "failure"), [(500, "outage"), (401, "authentication")])
 def test_its_own_retries_are_off(warm, status, failure):
     codex = real_agents.codex(warm)
     warm.model.play(Reply(status=status, repeat=True))

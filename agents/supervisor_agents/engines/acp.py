@@ -1,18 +1,18 @@
 """Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
 
 import asyncio
-import re
 import shlex
 from typing import Any
 
 from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
 
 from supervisor_agents.diffs import unified_diff
-from supervisor_agents.engines.agent_process import agent_process
+from supervisor_agents.engines.acp_agent import AcpAgent
+from supervisor_agents.engines.agent_process import AgentProcess, agent_process
+from supervisor_agents.engines.faults import AUTHENTICATION, Fault
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.permissions import kind_for_paths
-from supervisor_agents.engines.presets import PRESETS, Preset
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
@@ -24,6 +24,7 @@ from supervisor_proto.v1.engine_pb2 import PermissionRequest
 
 _AUTH_REQUIRED = RequestError.auth_required().code
 _CANCEL_GRACE_S = 1.0
+_REPORTED = "The agent reported an error"
 _KINDS = {
     **dict.fromkeys(["read", "search", "think"], ToolKind.TOOL_KIND_READ),
     **dict.fromkeys(["edit", "delete", "move"], ToolKind.TOOL_KIND_WRITE),
@@ -35,32 +36,27 @@ _STOPS = {
     "refusal": ("The agent refused to go on.", FailureKind.FAILURE_KIND_UNSPECIFIED),
     "cancelled": ("The agent cancelled the turn itself.", FailureKind.FAILURE_KIND_UNSPECIFIED),
 }
-# ACP has no code for these, so they are read from the error's own message. Never from what the agent says.
-_ERROR_SIGNS = [
-    (r"\b429\b|(usage|rate)[ _-]limit|too many requests", FailureKind.FAILURE_KIND_RATE_LIMITED),
-    (
-        r"\b401\b|unauthori[sz]ed|authentication|(invalid|incorrect|expired).{0,12}(key|token)",
-        FailureKind.FAILURE_KIND_AUTHENTICATION,
-    ),
-]
 
 
 async def run(turn: Turn) -> None:
-    worker, model = turn.start.worker, turn.manifest.engine.model
-    preset = PRESETS.get(worker.agent, Preset("acp"))
-    model_args = [preset.model_flag, model] if model and preset.model_flag else []
-    client = _Client(turn, preset)
+    await converse(turn, AcpAgent(turn))
+
+
+async def converse(turn: Turn, ways: AcpAgent) -> None:
+    model = turn.manifest.engine.model
+    model_args = [ways.model_flag, model] if model and ways.model_flag else []
+    client = _Client(turn, ways)
     with tracing.span("acp session"):
         async with (
-            agent_process(turn, [*preset.args, *model_args, *worker.args], preset.configure(turn.variables)) as process,
+            agent_process(turn, [*ways.arguments, *model_args, *turn.start.worker.args], ways.variables()) as process,
             Peer(process, client.on_notification, client.on_request) as agent,
         ):
-            await client.converse(agent, "" if model_args else model)
+            await client.converse(process, agent, "" if model_args else model)
 
 
 class _Client:
-    def __init__(self, turn: Turn, preset: Preset) -> None:
-        self._turn, self._preset = turn, preset
+    def __init__(self, turn: Turn, ways: AcpAgent) -> None:
+        self._turn, self._ways = turn, ways
         self._session_id = ""
         self._message_id = ""
         # Updates give only the fields that have changed.
@@ -68,7 +64,7 @@ class _Client:
         self._has_usage = False
         self._reported = Usage()
 
-    async def converse(self, agent: Peer, model: str) -> None:
+    async def converse(self, process: AgentProcess, agent: Peer, model: str) -> None:
         greeting: Any = None
         try:
             greeting = await agent.request(
@@ -93,9 +89,14 @@ class _Client:
                 name=one_line(name), version=one_line(version), external_session_id=self._session_id
             )
             await self._turn.identify(identity)
-            result = await self._prompt(agent)
+            async with self._ways.watching(process, self._session_id):
+                result = await self._prompt(agent)
         except RequestError as error:
-            raise _failure(error, greeting) from None
+            if error.code == _AUTH_REQUIRED:
+                raise _login_failure(error, greeting) from None
+            # No model was called, so a "server error" is the agent's own, and no outage.
+            failure = Fault(describe_error(error)).failure(_REPORTED)
+            raise (failure if failure.kind == AUTHENTICATION else TurnFailed(str(failure))) from None
         finally:
             self._catch_up_on_usage()
 
@@ -128,7 +129,13 @@ class _Client:
             prompting.cancel()
             await asyncio.gather(prompting, return_exceptions=True)
             raise
-        return prompting.result()
+        try:
+            return prompting.result()
+        except RequestError as error:
+            if error.code == _AUTH_REQUIRED:
+                raise
+            fault = await self._ways.fault(describe_error(error), error.code)
+            raise fault.failure(_REPORTED) from None
 
     def on_notification(self, method: str, params: Any) -> None:
         if method != CLIENT_METHODS["session_update"] or not self._turn.is_identified:
@@ -184,7 +191,7 @@ class _Client:
         return call
 
     def _catch_up_on_usage(self) -> None:
-        if self._session_id and (total := self._preset.usage_so_far(self._turn.variables, self._session_id)):
+        if self._session_id and (total := self._ways.usage_so_far(self._session_id)):
             self._has_usage |= bool(total.input_tokens)
             self._report_total(total)
 
@@ -226,13 +233,7 @@ def _permission_request(turn: Turn, call: Frame) -> PermissionRequest:
     return request
 
 
-def _failure(error: RequestError, greeting: Any) -> TurnFailed:
-    if error.code != _AUTH_REQUIRED:
-        said = describe_error(error)
-        kind = next(
-            (kind for sign, kind in _ERROR_SIGNS if re.search(sign, said, re.I)), FailureKind.FAILURE_KIND_UNSPECIFIED
-        )
-        return TurnFailed(f"The agent reported an error: {said}.", kind)
+def _login_failure(error: RequestError, greeting: Any) -> TurnFailed:
     ways = [text_at(method, "description") or text_at(method, "name") for method in frames_at(greeting, "authMethods")]
     how = one_line("; or: ".join(ways), 400) or "Run it once by hand to log in"
     return TurnFailed(

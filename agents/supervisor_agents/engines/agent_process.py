@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
+import psutil
+
 from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
 from supervisor_agents.frames import Frame, parse_frame
 from supervisor_proto.runtime import limits
@@ -82,6 +84,10 @@ class AgentProcess:
             raise await self.failure()
         return output
 
+    async def listening_port(self) -> int:
+        """The TCP port that it serves on. Raises ConnectionError if there is none."""
+        return await asyncio.to_thread(_listening_port, self._transport.get_pid())
+
     def keep_as_diagnostic(self, line: str) -> None:
         if line.strip():
             self._last_words.append(one_line(line, 300))
@@ -129,6 +135,17 @@ class AgentProcess:
         while not self._stderr.at_eof():
             with suppress(ValueError):
                 self.keep_as_diagnostic((await self._stderr.readline()).decode(errors="replace"))
+
+
+def _listening_port(pid: int) -> int:
+    with suppress(psutil.Error):
+        launched = psutil.Process(pid)
+        # The program may be a launcher. Parents come before their children, which may be servers too.
+        for process in [launched, *launched.children(recursive=True)]:
+            for connection in process.net_connections("tcp"):
+                if connection.status == psutil.CONN_LISTEN:
+                    return connection.laddr[1]
+    raise ConnectionError("it listens on no port")
 
 
 @asynccontextmanager

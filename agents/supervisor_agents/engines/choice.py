@@ -6,7 +6,9 @@ import shutil
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from supervisor_agents.engines.presets import PRESETS
+from supervisor_agents.engines.addresses import without_login
+from supervisor_agents.engines.preset import Setup
+from supervisor_agents.engines.presets import PRESETS, preset_for
 from supervisor_proto.runtime.environment import variables_of
 from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
 from supervisor_proto.runtime.text import one_line, storable
@@ -25,7 +27,6 @@ PROVIDERS = {
     "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "custom": Provider(),
 }
-# Each kind is also the name of the module that runs it.
 TIERS = {
     "hosted": Tier.TIER_HOSTED,
     "codex": Tier.TIER_MANAGED,
@@ -67,7 +68,8 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         _complete_hosted(engine, worker, variables)
     else:
         _complete_agent(engine, worker, variables)
-    preset = PRESETS.get(worker.agent or engine.kind)
+    preset = preset_for(worker.agent, engine.kind)
+    setup = Setup(variables, request.root, engine.model, request.options.repo_settings)
     return DescribeEngineResponse(
         engine=engine,
         worker=worker,
@@ -77,6 +79,7 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
         reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
         resume_command=preset.resume_command if preset else "",
+        endpoint=without_login(preset.endpoint(setup)) if preset else engine.base_url,
     )
 
 

@@ -65,11 +65,14 @@ async def _call_model(turn: Turn, client: ModelClient, body: Frame) -> ChatReply
     if reply.finish_reason == "length":
         message = "The reply was truncated at the model's output limit. Ask for less at once."
         raise TurnFailed(message, FailureKind.FAILURE_KIND_TRUNCATED)
-    if reply.finish_reason in ("content_filter", "error"):
-        raise TurnFailed(f"The provider stopped the reply ({reply.finish_reason}).")
+    if reply.finish_reason == "content_filter":
+        raise TurnFailed("The provider stopped the reply (content_filter).")
+    # The second is DeepSeek's word for an overload.
+    if reply.finish_reason in ("error", "insufficient_system_resource"):
+        raise TurnFailed(f"The provider stopped the reply ({reply.finish_reason}).", FailureKind.FAILURE_KIND_OUTAGE)
     if not reply.finish_reason and not marked_end:
         message = "The reply was truncated: the provider closed the stream before its end. Try again."
-        raise TurnFailed(message, FailureKind.FAILURE_KIND_TRUNCATED)
+        raise TurnFailed(message, FailureKind.FAILURE_KIND_OUTAGE)
     return reply
 
 

@@ -1,22 +1,21 @@
 """One request to an OpenAI-compatible server, with its faults put into plain words."""
 
 import asyncio
-import email.utils
 import functools
 import re
 import ssl
 import time
-import urllib.request
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
+from supervisor_agents.engines import faults
+from supervisor_agents.engines.addresses import proxy_for, was_refused
+from supervisor_agents.engines.faults import Fault, fault_in
 from supervisor_agents.engines.turn import Turn, TurnFailed
-from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at, to_text
+from supervisor_agents.frames import Frame, frames_at, parse_frame
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
@@ -24,14 +23,13 @@ from supervisor_proto.v1.common_pb2 import FailureKind
 _CONNECT_TIMEOUT_S = 15
 # These say that the request was turned away, so sending it again cannot repeat billable work.
 _TURNED_AWAY = {429, 503, 529}
-_USED_UP = {"insufficient_quota", "usage_limit_reached"}
-_OVERFLOW = re.compile(r"context.(length|window|size)|maximum context|(prompt|input) is too long|too many tokens", re.I)
 
 
 class ModelClient:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._url = turn.manifest.engine.base_url
+        self._has_answered = False
         self._key_name = turn.start.worker.api_key_env
         key = turn.variables.get(self._key_name, "").strip()
         self._headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
@@ -48,33 +46,47 @@ class ModelClient:
         )
 
     async def stream(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
-        """True if the server marked the end of its reply. Only a request that was turned away is sent again."""
+        """True if the server marked the end of its reply. A request whose reply has begun is never sent again."""
         retries = 0
+        waited_s = 0.0
         while True:
             try:
                 return await self._stream_once(body, on_chunk)
             except openai.APIStatusError as error:
-                stated_s = _stated_wait_s(error.response.headers, error.body)
-                wait_s = 2.0**retries if stated_s is None else stated_s
-                can_retry = error.status_code in _TURNED_AWAY and not {str(error.code), str(error.type)} & _USED_UP
-                if not can_retry or retries == limits.MODEL_RETRIES or wait_s > limits.MODEL_RETRY_WAIT_S:
-                    raise self._refusal(error.status_code, error.body, stated_s) from None
-                retries += 1
-                self._turn.notice(
-                    f"The provider answered {error.status_code}. "
-                    f"Retry {retries} of {limits.MODEL_RETRIES} in {wait_s:g} s."
-                )
-                with self._turn.waiting_on_purpose():
-                    await asyncio.sleep(wait_s)
+                fault = fault_in(error.body, error.status_code, error.response.headers)
+                failure, can_retry = self._refusal(fault), self._can_retry(fault)
+                cause = f"The provider answered {fault.status}"
             except openai.APIConnectionError as error:
-                cause = str(error.__cause__ or "") or str(error)
-                raise TurnFailed(
-                    f"Could not reach {self._url}: {one_line(cause)}. Is the server running at that address?",
-                    FailureKind.FAILURE_KIND_UNREACHABLE,
-                ) from None
+                failure = self._connection_failure(error)
+                # Nothing was sent. Ending the turn now would cost the work that it has done.
+                can_retry = failure.kind == faults.UNREACHABLE and self._has_answered
+                cause = "The provider cannot be reached"
             except httpx2.HTTPError as error:
                 message = f"The connection to {self._url} broke in mid-reply ({type(error).__name__}). Try again."
-                raise TurnFailed(message, FailureKind.FAILURE_KIND_TRUNCATED) from None
+                raise TurnFailed(message, faults.OUTAGE) from None
+
+            wait_s = max(0, failure.retry_at_ms / 1000 - time.time()) if failure.retry_at_ms else 2.0**retries
+            longest_s = limits.BLIP_S - waited_s if self._turn.waits_out_outages else limits.MODEL_RETRY_WAIT_S
+            if not can_retry or retries == limits.MODEL_RETRIES or wait_s > longest_s:
+                raise failure
+            retries += 1
+            waited_s += wait_s
+            self._turn.notice(f"{cause}. Retry {retries} of {limits.MODEL_RETRIES} in {wait_s:.0f} s.")
+            with self._turn.waiting_on_purpose():
+                await asyncio.sleep(wait_s)
+
+    def _can_retry(self, fault: Fault) -> bool:
+        if fault.kind not in (faults.RATE_LIMITED, faults.OUTAGE) or "usage_limit_reached" in fault.names:
+            return False
+        # A caller that waits out outages would send it again anyway.
+        return fault.status in _TURNED_AWAY or self._turn.waits_out_outages
+
+    def _connection_failure(self, error: openai.APIConnectionError) -> TurnFailed:
+        cause = one_line(str(error.__cause__ or "") or str(error)).rstrip(".")
+        if isinstance(error.__cause__, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError):
+            return TurnFailed(f"The connection to {self._url} broke before the reply: {cause}.", faults.OUTAGE)
+        message = f"Could not reach {self._url}: {cause}. Is the server running at that address?"
+        return TurnFailed(message, faults.UNREACHABLE, nothing_at_address=was_refused(error))
 
     async def _stream_once(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
         # The raw stream, because the SDK's own hides the [DONE] that tells a whole reply from a cut one.
@@ -82,6 +94,7 @@ class ModelClient:
             model=body["model"], messages=[], stream=True, extra_body=body, extra_headers=self._headers
         )
         async with request as response:
+            self._has_answered = True
             other_lines = bytearray()
             had_data = False
             async for line in _lines(response.iter_bytes()):
@@ -104,28 +117,24 @@ class ModelClient:
                 f"{self._url} sent no chat completion, but {one_line(data.decode(errors='replace'))!r}.",
                 FailureKind.FAILURE_KIND_PROTOCOL,
             )
-        if chunk.get("error"):
-            raise self._refusal(None, chunk)
+        # OpenRouter has put it in both places.
+        for holder in [chunk, *frames_at(chunk, "choices")]:
+            if holder.get("error"):
+                fault = fault_in(holder, presumed=faults.OUTAGE)
+                raise fault.failure("The provider failed in mid-reply", self._advice(fault))
         return chunk
 
-    def _refusal(self, status: int | None, body: object, wait_s: float | None = None) -> TurnFailed:
-        error = dig(body, "error") or body
-        said = one_line(text_at(error, "message") or text_at(error) or to_text(error), 500).rstrip(".")
-        start = f"The provider answered {status}: {said}." if status else f"The provider failed in mid-reply: {said}."
-        if status in (401, 403):
-            advice = (
-                f"Check the key in {self._key_name}." if self._key_name else "Name a key's variable with --api-key-env."
-            )
-            return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_AUTHENTICATION)
-        if status == 429 and wait_s is None:
-            return TurnFailed(f"{start} Try again later.", FailureKind.FAILURE_KIND_RATE_LIMITED)
-        if status == 429 and wait_s is not None:
-            message = f"{start} It asks for a wait of {wait_s:.0f} s."
-            return TurnFailed(message, FailureKind.FAILURE_KIND_RATE_LIMITED, time.time() + wait_s)
-        if status == 413 or _OVERFLOW.search(f"{said} {text_at(error, 'code')}"):
-            advice = "The conversation does not fit the model's context. Ask for less, or start a new session."
-            return TurnFailed(f"{start} {advice}", FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW)
-        return TurnFailed(f"{start} Check --base-url and --model." if status == 404 else start)
+    def _refusal(self, fault: Fault) -> TurnFailed:
+        return fault.failure(f"The provider answered {fault.status}", self._advice(fault))
+
+    def _advice(self, fault: Fault) -> dict[FailureKind.ValueType, str]:
+        if fault.status == 404:
+            return {fault.kind: "Check --base-url and --model."}
+        if fault.kind == faults.AUTHENTICATION and self._key_name:
+            return {fault.kind: f"Check the key in {self._key_name}."}
+        if fault.retry_at_s:
+            return {fault.kind: f"It asks for a wait of {max(0, fault.retry_at_s - time.time()):.0f} s."}
+        return {faults.AUTHENTICATION: "Name a key's variable with --api-key-env."}
 
 
 async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -142,34 +151,8 @@ async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     yield bytes(partial)
 
 
-def _stated_wait_s(headers: httpx2.Headers, body: object) -> float | None:
-    asked = headers.get("retry-after", "")
-    if re.fullmatch(r"\d+(\.\d+)?", asked):
-        return float(asked)
-    with suppress(ValueError):
-        return max(0, round(email.utils.parsedate_to_datetime(asked).timestamp() - time.time()))
-    error = dig(body, "error") or body
-    if resets_at := count_at(error, "resets_at"):
-        return max(0, resets_at - time.time())
-    return count_at(error, "resets_in_seconds") or None
-
-
 def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:
-    return _transport(_proxy_for(url, variables), variables.get("SSL_CERT_FILE"))
-
-
-def _proxy_for(url: str, variables: dict[str, str]) -> str | None:
-    """From the client's environment, not this process's."""
-    settings = {
-        name.lower().removesuffix("_proxy"): value
-        for name, value in sorted(variables.items())
-        if name.lower().endswith("_proxy")
-    }
-    parts = urlsplit(url)
-    bypass = urllib.request.proxy_bypass_environment(parts.netloc, settings)  # type: ignore[attr-defined]
-    if bypass or parts.hostname in ("localhost", "127.0.0.1", "::1"):
-        return None
-    return settings.get(parts.scheme) or settings.get("all") or None
+    return _transport(proxy_for(url, variables), variables.get("SSL_CERT_FILE"))
 
 
 @functools.lru_cache(maxsize=16)

@@ -6,7 +6,9 @@ import logging
 import traceback
 from collections.abc import AsyncIterator
 
+from supervisor_agents.engines.addresses import refuses_connections
 from supervisor_agents.engines.choice import describe
+from supervisor_agents.engines.presets import preset_for
 from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.service_process import ServedAttempts
@@ -14,7 +16,7 @@ from supervisor_proto.runtime.serving import Context
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1 import engine_pb2 as api
-from supervisor_proto.v1.common_pb2 import Binding, Message
+from supervisor_proto.v1.common_pb2 import FAILURE_KIND_UNREACHABLE, Binding, Message
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceServicer
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,8 @@ class Engine(EngineServiceServicer):
         self._turns = Tasks(lambda error: log.error("a turn's stream failed", exc_info=error))
 
     async def DescribeEngine(self, request: api.DescribeEngineRequest, context: Context) -> api.DescribeEngineResponse:
-        return describe(request)
+        # It reads the agent's settings files.
+        return await asyncio.to_thread(describe, request)
 
     async def Run(self, requests: AsyncIterator[api.RunRequest], context: Context) -> AsyncIterator[api.RunResponse]:
         history: list[Message] = []
@@ -52,10 +55,10 @@ class Engine(EngineServiceServicer):
         with self._attempts.serving(turn.start.attempt_id):
             helpers.start(_beat(turn))
             work = asyncio.create_task(_run_engine(turn))
-            idle = helpers.start(turn.fail_when_idle())
+            watching = helpers.start(turn.watch())
             listening = helpers.start(_listen(turn, requests))
-            await asyncio.wait([work, idle, listening], return_when=asyncio.FIRST_COMPLETED)
-            cause = work if work.done() else idle if idle.done() else None
+            await asyncio.wait([work, watching, listening], return_when=asyncio.FIRST_COMPLETED)
+            cause = work if work.done() else watching if watching.done() else None
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
             if cause:
@@ -65,10 +68,17 @@ class Engine(EngineServiceServicer):
 
 
 async def _run_engine(turn: Turn) -> Binding | None:
+    kind = turn.manifest.engine.kind
+    preset = preset_for(turn.start.worker.agent, kind)
     # On first need, and off the event loop: the model and protocol libraries take a second each to load.
     with turn.waiting_on_purpose():
-        engine = await asyncio.to_thread(importlib.import_module, f"{__package__}.{turn.manifest.engine.kind}")
-    binding: Binding | None = await engine.run(turn)
+        engine = await asyncio.to_thread(importlib.import_module, f"{__package__}.{preset.module if preset else kind}")
+    try:
+        binding: Binding | None = await engine.run(turn)
+    except TurnFailed as failure:
+        if preset and failure.kind == FAILURE_KIND_UNREACHABLE and not failure.nothing_at_address:
+            failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.setup), turn.variables)
+        raise
     turn.end_message()
     return binding
 
@@ -88,7 +98,13 @@ def _end(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]
     try:
         return api.End(completed=api.Completed(binding=finished.result()))
     except TurnFailed as error:
-        return api.End(failed=api.Failed(kind=error.kind, message=storable(str(error)), retry_at_ms=error.retry_at_ms))
+        failed = api.Failed(
+            kind=error.kind,
+            message=storable(str(error)),
+            retry_at_ms=error.retry_at_ms,
+            nothing_at_address=error.nothing_at_address,
+        )
+        return api.End(failed=failed)
     except AgentLost as error:
         return api.End(lost=storable(str(error)))
     except Exception as error:

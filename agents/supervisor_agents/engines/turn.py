@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from supervisor_agents.engines.preset import Setup
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import variables_of
 from supervisor_proto.runtime.tasks import Outbox
@@ -31,11 +32,17 @@ class TurnFailed(Exception):
     """The turn is known not to have finished. The message is for a person."""
 
     def __init__(
-        self, message: str, kind: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED, retry_at_s: float = 0
+        self,
+        message: str,
+        kind: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED,
+        retry_at_s: float = 0,
+        *,
+        nothing_at_address: bool = False,
     ) -> None:
-        """`retry_at_s` is when a usage limit resets, in seconds since the epoch."""
+        """`retry_at_s` is when the provider says to try again, in seconds since the epoch."""
         super().__init__(message)
         self.kind = kind
+        self.nothing_at_address = nothing_at_address
         self.retry_at_ms = round(retry_at_s * 1000) if 0 < retry_at_s < 1e11 else 0
 
 
@@ -49,6 +56,8 @@ class Turn:
         self.history = history
         self.manifest = start.manifest
         self.variables = variables_of(start.environment)
+        self.setup = Setup(self.variables, self.manifest.root, self.manifest.engine.model, start.options.repo_settings)
+        self.waits_out_outages = start.options.waits_out_outages or start.options.unattended
         self.outbox: Outbox[RunResponse] = Outbox()
         self.is_identified = False
         self._ask_ids = itertools.count(1)
@@ -57,6 +66,7 @@ class Turn:
         self._claims: dict[str, Claim] = {}
         self._diagnostics = 0
         self._waits = 0
+        self._given_up: asyncio.Future[TurnFailed] = asyncio.Future()
         self._last_progress = time.monotonic()
 
     async def identify(self, agent: AgentIdentity) -> None:
@@ -137,6 +147,15 @@ class Turn:
     def note_progress(self) -> None:
         self._last_progress = time.monotonic()
 
+    def expect_silence(self, seconds: float) -> None:
+        """The agent has said that it will wait, which is not being idle."""
+        self._last_progress = time.monotonic() + seconds
+
+    def give_up(self, failure: TurnFailed) -> None:
+        """Stop the agent, and end the turn with this failure."""
+        if not self._given_up.done():
+            self._given_up.set_result(failure)
+
     @contextmanager
     def waiting_on_purpose(self) -> Iterator[None]:
         self._waits += 1
@@ -146,11 +165,13 @@ class Turn:
             self._waits -= 1
             self.note_progress()
 
-    async def fail_when_idle(self) -> None:
-        """Counts content, not bytes, so a stream of keep-alives does not keep a dead turn going."""
+    async def watch(self) -> None:
+        """Raises once the turn is given up or idle. Content counts, not bytes, so keep-alives keep nothing going."""
         timeout_ms = self.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS
         while True:
-            await asyncio.sleep(min(_IDLE_CHECK_S, timeout_ms / 4000))
+            await asyncio.wait([self._given_up], timeout=min(_IDLE_CHECK_S, timeout_ms / 4000))
+            if self._given_up.done():
+                raise self._given_up.result()
             has_open_tool = any(claim.status in ("pending", "in_progress") for claim in self._claims.values())
             allowed_ms = timeout_ms * (_OPEN_TOOL_PATIENCE if has_open_tool else 1)
             if not self._asks and not self._waits and time.monotonic() - self._last_progress > allowed_ms / 1000:

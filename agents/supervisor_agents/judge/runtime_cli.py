@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from supervisor_agents.engines import codex_lockdown
+from supervisor_agents.engines.codex import lockdown as codex_lockdown
 from supervisor_agents.engines.turn import TurnFailed
 from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question

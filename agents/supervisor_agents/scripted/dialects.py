@@ -18,6 +18,12 @@ _OPENAI_CODES = {
     503: "server_is_overloaded",
     529: "server_is_overloaded",
 }
+# Some agents pass on nothing but the message.
+_OPENAI_MESSAGES = {
+    "insufficient_quota": "You exceeded your current quota, please check your plan and billing details.",
+    "rate_limit_exceeded": "Rate limit reached for requests.",
+}
+_UNWORDED = "Scripted error."
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
     402: "billing_error",
@@ -113,8 +119,9 @@ def messages(reply: Reply, number: int, model: str) -> Events:
 def openai_error(status: int, code: str, message: str) -> dict[str, Any]:
     general = "server_error" if status >= 500 else "invalid_request_error"
     code = code or _OPENAI_CODES.get(status, general)
+    message = message or _OPENAI_MESSAGES.get(code, _UNWORDED)
     # These two are told by their type as well.
-    kind = code if code in ("insufficient_quota", "usage_limit_reached") else general
+    kind = code if code in ("insufficient_quota", "usage_limit_reached") else "requests" if status == 429 else general
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 
@@ -125,14 +132,15 @@ def failed_response(status: int, code: str, message: str) -> dict[str, Any]:
 
 def anthropic_error(status: int, code: str, message: str) -> dict[str, Any]:
     general = "api_error" if status >= 500 else "invalid_request_error"
-    return {"type": "error", "error": {"type": code or _ANTHROPIC_TYPES.get(status, general), "message": message}}
+    kind = code or _ANTHROPIC_TYPES.get(status, general)
+    return {"type": "error", "error": {"type": kind, "message": message or _UNWORDED}}
 
 
 @dataclass(frozen=True)
 class Dialect:
     # Given the reply, the request's number and the model's name.
     stream: Callable[[Reply, int, str], Events]
-    # Each is given a status, the API's name for the error or nothing, and a message.
+    # Each is given a status, the API's name for the error, and a message. The last two may be empty.
     error_body: Callable[[int, str, str], dict[str, Any]]
     error_event: Callable[[int, str, str], dict[str, Any]]
 

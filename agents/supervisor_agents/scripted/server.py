@@ -132,7 +132,7 @@ class ScriptedModel:
             self._on_request(request)
         try:
             if reply.status != 200 or reply.body:
-                body = reply.body or dialect.error_body(reply.status, reply.error_code, reply.text or "Scripted error.")
+                body = reply.body or dialect.error_body(reply.status, reply.error_code, reply.text)
                 return web.json_response(body, status=reply.status, headers=reply.headers)
             scripted = iter(reply.events) if reply.events is not None else None
             events = scripted or dialect.stream(reply, number, request.body.get("model", ""))

@@ -20,6 +20,8 @@ OPEN_TOOL_CALLS = 256
 MODEL_CALLS_PER_TURN = 50
 MODEL_RETRIES = 3
 MODEL_RETRY_WAIT_S = 60
+# How long a failing model is retried inside a turn whose caller waits out outages.
+BLIP_S = 8
 
 TOOL_OUTPUT_BYTES = 64 * KIB
 TOOL_LINE_CHARS = 2000

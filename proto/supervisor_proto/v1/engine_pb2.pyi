@@ -447,7 +447,7 @@ class Failed(_message.Message):
     message: _builtins.str
     """The cause and the next step, for a person."""
     retry_at_ms: _builtins.int
-    """With FAILURE_KIND_RATE_LIMITED: when the limit resets, in milliseconds since the Unix epoch. Zero if unknown."""
+    """When the provider says that its limit or outage ends, in milliseconds since the Unix epoch. Zero if unknown."""
     nothing_at_address: _builtins.bool
     """The model's address refused the connection or answered 404. If it has never answered, it is probably mistyped."""
     def __init__(

@@ -10,13 +10,14 @@ from typing import Any
 
 from acp import RequestError
 
-from supervisor_agents.engines import codex_lockdown as lockdown
+from supervisor_agents.engines import faults
 from supervisor_agents.engines.agent_process import agent_process, output_of
+from supervisor_agents.engines.codex import errors, lockdown
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.turn import Turn, TurnFailed
-from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at, to_text
-from supervisor_proto.runtime import tracing
+from supervisor_agents.frames import Frame, count_at, dig, text_at, to_text
+from supervisor_proto.runtime import limits, tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import (
@@ -35,14 +36,6 @@ _INSTRUCTIONS = (
     "Your built-in tools are turned off. Act only through the tools that you are given, which work in the workspace "
     "whatever the sandbox notes say, and ask the user for approval themselves where they need it."
 )
-_FAILURES = {
-    "contextWindowExceeded": (FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW, "Start a new session."),
-    "usageLimitExceeded": (FailureKind.FAILURE_KIND_RATE_LIMITED, ""),
-    "rateLimitExceeded": (FailureKind.FAILURE_KIND_RATE_LIMITED, "Try again later."),
-    "unauthorized": (FailureKind.FAILURE_KIND_AUTHENTICATION, "Run `codex login`, or check its key."),
-    "httpConnectionFailed": (FailureKind.FAILURE_KIND_UNREACHABLE, ""),
-}
-_FAILURES_BY_STATUS = {401: _FAILURES["unauthorized"], 429: _FAILURES["rateLimitExceeded"]}
 
 
 async def run(turn: Turn) -> Binding | None:
@@ -73,6 +66,7 @@ class _Client:
         self._turn_id = ""
         self._streamed_items: set[str] = set()
         self._completed: asyncio.Future[Any] = asyncio.Future()
+        self._patience: asyncio.TimerHandle | None = None
         self._last_call: asyncio.Future[None] | None = None
 
     async def converse(self, codex: Peer) -> Binding | None:
@@ -96,9 +90,8 @@ class _Client:
         await codex.request("turn/start", {"threadId": self._thread_id, "input": prompt, "effort": effort})
         ended = await codex.wait_for(self._completed)
         if text_at(ended, "status") != "completed":
-            raise _failure(
-                dig(ended, "error") or {"message": f"the turn was {text_at(ended, 'status')}"}, self._limit_resets_s
-            )
+            error = dig(ended, "error") or {"message": f"the turn was {text_at(ended, 'status')}"}
+            raise errors.failure(errors.fault_of(error, self._limit_resets_s))
         binding = Binding(external_session_id=self._thread_id, external_turn_id=text_at(ended, "id"))
         return None if self._turn.start.ephemeral else binding
 
@@ -112,7 +105,7 @@ class _Client:
             # Whatever tool of its own is left is then refused.
             "approvalPolicy": "never",
             "sandbox": "read-only",
-            "config": lockdown.thread_config(user_config, manifest.engine.reasoning),
+            "config": lockdown.thread_config(user_config, self._turn),
             "developerInstructions": "\n\n".join(filter(None, [_INSTRUCTIONS, manifest.system_prompt])),
         }
         if binding.external_session_id:
@@ -163,7 +156,7 @@ class _Client:
                 spent = [count_at(each, "resetsAt") for each in windows if count_at(each, "usedPercent") >= 100]
                 self._limit_resets_s = max(spent, default=0)
             case "error" if dig(params, "willRetry"):
-                self._turn.notice(f"Codex is retrying by itself: {one_line(text_at(params, 'error', 'message'), 300)}")
+                self._take_retry(dig(params, "error"))
             case "turn/completed" if text_at(params, "threadId") == self._thread_id and not self._completed.done():
                 self._completed.set_result(dig(params, "turn"))
 
@@ -187,6 +180,16 @@ class _Client:
         recorded.set_result(None)
         return {"success": answer.ok, "contentItems": [{"type": "inputText", "text": answer.text}]}
 
+    def _take_retry(self, error: Any) -> None:
+        fault = errors.fault_of(error, self._limit_resets_s)
+        self._turn.notice(f"Codex is retrying by itself, after: {one_line(fault.said, 300)}")
+        # It waits as long as the provider asks, and does not say how long that is. A failure to connect is left to
+        # run its short course, at the end of which Codex tries HTTPS where WebSockets are blocked.
+        may_wait_long = fault.kind == faults.RATE_LIMITED or (fault.kind == faults.OUTAGE and fault.status)
+        if self._turn.waits_out_outages and may_wait_long and not self._patience:
+            loop = asyncio.get_running_loop()
+            self._patience = loop.call_later(limits.BLIP_S, self._turn.give_up, errors.failure(fault))
+
     def _say(self, item_id: str, text: str) -> None:
         if item_id not in self._streamed_items:
             self._turn.break_paragraph()
@@ -196,6 +199,9 @@ class _Client:
     def _take_item(self, item: Any, *, completed: bool) -> None:
         kind, item_id = text_at(item, "type"), text_at(item, "id")
         self._turn.note_progress()
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
         if kind not in lockdown.HARMLESS_ITEMS:
             self._own_act(item_id, kind, item, "completed" if completed else "in_progress")
         elif kind == "agentMessage" and completed and item_id not in self._streamed_items:
@@ -204,15 +210,3 @@ class _Client:
     def _own_act(self, call_id: str, title: str, details: Any, status: str) -> None:
         """The kernel ends a managed turn at its first claim, and takes its tier away."""
         self._turn.claim(Claim(call_id=call_id, title=title, status=status, arguments=to_text(details)))
-
-
-def _failure(error: Any, limit_resets_s: int) -> TurnFailed:
-    # A name, or an object whose only key is one.
-    info = dig(error, "codexErrorInfo")
-    name = str(next(iter(info), "") if isinstance(info, dict) else info)
-    by_name = _FAILURES.get(name, (FailureKind.FAILURE_KIND_UNSPECIFIED, ""))
-    kind, advice = _FAILURES_BY_STATUS.get(count_at(info, name, "httpStatusCode"), by_name)
-    # A provider's refusal comes as the whole body of its response.
-    said = text_at(error, "message")
-    said = text_at(parse_frame(said.encode()), "error", "message") or said
-    return TurnFailed(f"Codex failed: {one_line(said, 500).rstrip('.')}. {advice}".strip(), kind, limit_resets_s)

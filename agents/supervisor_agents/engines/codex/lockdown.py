@@ -4,7 +4,7 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from supervisor_agents.engines.turn import TurnFailed
+from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, dig, frames_at, parse_frame, text_at
 
 # Which tools are offered depends on the model's name, so each of these matters for some model.
@@ -30,6 +30,8 @@ _MODEL_WITHOUT_TOOLS: Frame = {
     "experimental_supported_tools": [],
     "supports_search_tool": False,
 }
+# Its waits start at 0.2 s and double.
+_RETRIES_IN_A_BLIP = 4
 # A new kind of item counts as an act of Codex's own until it is known not to be.
 HARMLESS_ITEMS = {
     *("userMessage", "agentMessage", "reasoning", "plan", "contextCompaction", "dynamicToolCall", "functionCallOutput"),
@@ -50,13 +52,15 @@ def process_arguments(catalog_path: str) -> list[str]:
     return ["app-server", *(part for key, value in settings.items() for part in ("-c", f"{key}={json.dumps(value)}"))]
 
 
-def thread_config(user_config: Any, reasoning: str) -> Frame:
+def thread_config(user_config: Any, turn: Turn) -> Frame:
     """Needed again on every fork, which inherits none of it."""
-    config = _SETTINGS | {"model_reasoning_effort": reasoning}
+    config = _SETTINGS | {"model_reasoning_effort": turn.manifest.engine.reasoning}
     # An empty table would not clear them.
     config["mcp_servers"] = {name: {"enabled": False} for name in dig(user_config, "mcp_servers") or {}}
     # Only a provider that the user has defined can be changed. The built-in one's retries are reported instead.
     provider = text_at(user_config, "model_provider")
     if dig(user_config, "model_providers", provider):
-        config["model_providers"] = {provider: {"request_max_retries": 0, "stream_max_retries": 0}}
+        # Retries of a stream are the ones that it reports.
+        retries = {"request_max_retries": 0, "stream_max_retries": _RETRIES_IN_A_BLIP if turn.waits_out_outages else 0}
+        config["model_providers"] = {provider: retries}
     return config

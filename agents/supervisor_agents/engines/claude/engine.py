@@ -9,15 +9,17 @@ from typing import Any
 
 from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import AgentProcess, agent_process, output_of
+from supervisor_agents.engines.claude import errors
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.permissions import kind_for_paths
-from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.engines.retries import Retries
+from supervisor_agents.engines.turn import Turn
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import add_usage, usage_beyond
-from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, FailureKind, ToolKind, Usage
+from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, ToolKind, Usage
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
 
 _KINDS = {
@@ -34,7 +36,8 @@ _VARIABLES = {
     # With --add-dir, this keeps the repository's CLAUDE.md while its settings, which can run commands, stay out.
     "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
 }
-_LOGIN_ADVICE = "Run `claude` and log in, or check ANTHROPIC_API_KEY."
+# Only its last failure says what went wrong, so it has to run out of retries before we run out of patience.
+_FEW_RETRIES = {"CLAUDE_CODE_MAX_RETRIES": "3"}
 
 
 class _NoSuchSession(Exception):
@@ -64,12 +67,15 @@ class _Conversation:
         )
         self._streamed = False
         self._limit_resets_s = 0
+        self._api_error: Frame = {}
+        self._retries = Retries(turn, "Claude Code")
         # Its cost is a running total, which a fork carries on.
         self._reported = Usage(cost_microusd=turn.start.binding.cost_microusd if resume else 0)
 
     async def run(self) -> Binding | None:
         answers = Tasks(lambda error: self._turn.diagnostic(f"Could not answer a permission request: {error!r}"))
-        async with agent_process(self._turn, self._arguments(), _VARIABLES) as claude:
+        variables = _VARIABLES | (_FEW_RETRIES if self._turn.waits_out_outages else {})
+        async with agent_process(self._turn, self._arguments(), variables) as claude:
             await self._wait_until_ready(claude)
             await self._turn.identify(self._identity)
             text = prompt_text(self._turn, resumed=bool(self._resume))
@@ -107,7 +113,7 @@ class _Conversation:
         await claude.send({"type": "control_request", "request_id": "start", "request": {"subtype": "initialize"}})
         while (frame := await _next(claude)).get("type") != "control_response":
             if frame.get("type") == "result":
-                raise _NoSuchSession if self._resume else _failure(frame)
+                raise _NoSuchSession if self._resume else errors.failure(frame, {})
 
     def _take(self, frame: Frame) -> None:
         is_own = not frame.get("parent_tool_use_id")
@@ -115,6 +121,8 @@ class _Conversation:
             case "stream_event", _:
                 self._take_event(frame.get("event"), is_own)
             case "assistant", _:
+                if is_own:
+                    self._api_error = frame if frame.get("error") else {}
                 # One frame for each block, after that block's stream events if it was streamed.
                 for block in frames_at(frame, "message", "content"):
                     if block.get("type") == "tool_use":
@@ -146,15 +154,11 @@ class _Conversation:
         self._turn.think(text_at(event, "delta", "thinking"))
 
     def _take_retry(self, frame: Frame) -> None:
-        cause = f"{frame.get('error')} ({frame.get('error_status')})"
+        fault, number = errors.fault_of_retry(frame), count_at(frame, "attempt")
         # One retry may refresh a login. Ten only waste minutes.
-        if frame.get("error_status") == 401 and count_at(frame, "attempt") > 1:
-            raise TurnFailed(
-                f"Claude Code's login was refused: {cause}. {_LOGIN_ADVICE}", FailureKind.FAILURE_KIND_AUTHENTICATION
-            )
-        self._turn.notice(
-            f"Claude Code is retrying after {cause}: {frame.get('attempt')} of {frame.get('max_retries')}."
-        )
+        if fault.status == 401 and number > 1:
+            raise fault.failure("Claude Code's login was refused", {fault.kind: errors.LOGIN_ADVICE})
+        self._retries.note(fault, number, count_at(frame, "retry_delay_ms") / 1000)
 
     def _take_result(self, result: Frame) -> None:
         # Usage was recorded as it arrived, in case the turn was lost. The result has the whole, and the cost.
@@ -163,7 +167,8 @@ class _Conversation:
         self._add_usage(usage_beyond(total, self._reported))
         # A model's error comes with the subtype "success".
         if result.get("is_error") or result.get("subtype") != "success":
-            raise _failure(result, self._limit_resets_s)
+            model = self._turn.manifest.engine.model
+            raise errors.failure(result, self._api_error, limit_resets_s=self._limit_resets_s, model=model)
 
     def _add_usage(self, usage: Usage) -> None:
         self._turn.add_usage(usage)
@@ -231,21 +236,3 @@ def _permission_request(turn: Turn, asked: Any) -> PermissionRequest:
         diff = unified_diff(path, text_at(arguments, "old_string") + "\n", text_at(arguments, "new_string") + "\n")
         request.summary = f"At every occurrence:\n{diff}" if dig(arguments, "replace_all") else diff
     return request
-
-
-def _failure(result: Frame, limit_resets_s: int = 0) -> TurnFailed:
-    said = one_line(text_at(result, "result") or to_text(result.get("errors") or result.get("subtype")), 500).rstrip(
-        "."
-    )
-    status = result.get("api_error_status")
-    if status in (401, 403) or "/login" in said:
-        return TurnFailed(
-            f"Claude Code wants a login: {said}. {_LOGIN_ADVICE}", FailureKind.FAILURE_KIND_AUTHENTICATION
-        )
-    if result.get("terminal_reason") == "prompt_too_long":
-        return TurnFailed(
-            f"Claude Code failed: {said}. Start a new session.", FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW
-        )
-    if status == 429 or limit_resets_s:
-        return TurnFailed(f"Claude Code failed: {said}.", FailureKind.FAILURE_KIND_RATE_LIMITED, limit_resets_s)
-    return TurnFailed(f"Claude Code failed: {said}.")

@@ -1,0 +1,11 @@
+"""Qwen Code."""
+
+from supervisor_agents.engines.preset import Preset
+
+QWEN = Preset(
+    kind="acp",
+    module="qwen.engine",
+    endpoint=lambda setup: setup.variables.get("OPENAI_BASE_URL", ""),
+    resume_command="qwen --resume",
+    tested_version="0.15.10",
+)
