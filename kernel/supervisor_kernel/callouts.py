@@ -107,6 +107,7 @@ class Callouts:
 
     async def hash_on_disk(self, workspace: host.Workspace, effect: Effect) -> str | None:
         request = host.InspectWriteRequest(workspace=workspace, effect_id=effect.effect_id, path=effect.write.path)
+        request.destination = effect.write.destination
         try:
             response = await self.tool_host.call(
                 lambda channel: ToolHostServiceStub(channel).InspectWrite(request, metadata=tracing.metadata())

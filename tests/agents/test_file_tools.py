@@ -9,21 +9,37 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from supervisor_agents.diffs import unified_diff
-from supervisor_agents.tools import reading, writing
-from supervisor_agents.tools.arguments import EditFile, ListFiles, ReadFile, SearchFiles, WriteFile
-from supervisor_agents.tools.confinement import Confinement, ToolError
+from supervisor_agents.tools import moving, reading, writing
+from supervisor_agents.tools.arguments import (
+    DeleteFile,
+    EditFile,
+    ListFiles,
+    MoveFile,
+    ReadFile,
+    SearchFiles,
+    WriteFile,
+)
+from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.records_pb2 import Effect
 
 HIDDEN = [".env", ".ENV.local", "app/prod.env", ".ssh/config", ".git/config", "a/.aws/credentials", ".netrc", "id_rsa"]
-HIDDEN += [".config/gh/hosts.yml", "state.db", "state.db-wal", "state.db.d/log"]
+HIDDEN += [
+    ".config/gh/hosts.yml",
+    "state.db",
+    "state.db-wal",
+    "state.db.d/log",
+    ".env.example.local",
+    "counterexample.env",
+]
 
 
 class Workspace:
-    def __init__(self, root):
+    def __init__(self, root, top=""):
         self.root = root
-        self.confinement = Confinement(str(root), map(os.fsencode, StatePaths(root / "state.db").private))
+        self.confinement = Confinement(str(root), map(os.fsencode, StatePaths(root / "state.db").private), top=top)
 
     def put(self, files):
         for name, content in files.items():
@@ -45,6 +61,13 @@ class Workspace:
     def apply(self, call, effect=None):
         writing.write(self.confinement, call, effect or self.plan(call), umask=0o027)
         return (self.root / call.path).read_bytes()
+
+    def remove(self, path, destination=None, meanwhile=None):
+        call = MoveFile(path=path, destination=destination) if destination else DeleteFile(path=path)
+        removal = moving.work_out(self.confinement, call)
+        self.put(meanwhile or {})
+        moving.carry_out(self.confinement, call, Effect(effect_id="e1", write=removal.plan()), umask=0o027)
+        return removal.summary()
 
 
 @pytest.fixture
@@ -71,6 +94,90 @@ def test_credentials_our_own_files_and_the_outside_are_denied_to_every_tool(work
                 use(path)
     assert workspace.search("secret") == ["plain:1:secret"]
     assert workspace.list() == [".config/", "a/", "app/", "plain"]
+
+
+@pytest.mark.parametrize(
+    "name", [".env.example", ".env.sample", "a/.ENV.Template", ".env.local.example", ".env-dist", "example.env"]
+)
+def test_a_template_for_a_credential_file_is_an_ordinary_file(workspace, name):
+    workspace.apply(WriteFile(path=name, content="KEY=\n"))
+
+    assert workspace.read(name) == "KEY=\n"
+    assert workspace.search("KEY") == [f"{name}:1:KEY="]
+
+
+def test_a_package_can_read_its_repository_less_credentials(tmp_path):
+    package = Workspace(tmp_path / "repo" / ".docker" / "app", top=str(tmp_path / "repo"))
+    package.put(dict.fromkeys(["main.py", "../../lib/util.py", "../../lib/.env", "../../../outside"], "word"))
+
+    assert package.read("../../lib/util.py") == package.read("main.py") == "word"
+    assert package.search("word", path="../..") == ["../../lib/util.py:1:word"]
+    assert package.list() == ["main.py"]
+    for path in ("../../lib/.env", "../../../outside", "../config.json"):
+        with pytest.raises(ToolError, match="Access denied"):
+            package.read(path)
+
+
+def test_a_repository_that_holds_the_home_folder_is_not_opened_up(tmp_path):
+    for folder in ("home/.git", "home/notes", "home/mono/.git", "home/mono/pkg", ".git"):
+        (tmp_path / folder).mkdir(parents=True)
+    environment = Environment(variables={"HOME": bytes(tmp_path / "home")})
+
+    for root, top in {"home/mono/pkg": "home/mono", "home/notes": "home/notes", "home": "home"}.items():
+        assert repository_of(str(tmp_path / root), environment) == str(tmp_path / top)
+
+
+def test_files_and_links_are_moved_and_deleted_themselves(workspace, tmp_path):
+    workspace.put({"old/run.sh": "echo\n", "big": bytes(limits.TOOL_FILE_BYTES + 1), "../outside": "kept"})
+    (workspace.root / "old" / "run.sh").chmod(0o751)
+    (workspace.root / "link").symlink_to(tmp_path / "outside")
+
+    assert workspace.remove("old/run.sh", "new/deep/run.sh") == "Move old/run.sh (5 bytes) to new/deep/run.sh"
+    assert workspace.remove("old") == "Delete old (an empty folder)"
+    workspace.remove("big")
+    workspace.remove("link", "moved")
+    assert workspace.remove("moved") == f"Delete moved (a link to {tmp_path / 'outside'})"
+
+    assert os.listdir(workspace.root) == ["new"]
+    assert stat.S_IMODE((workspace.root / "new/deep/run.sh").stat().st_mode) == 0o751
+    assert (tmp_path / "outside").read_text() == "kept"
+
+
+def test_a_move_or_deletion_that_is_denied_unclear_or_out_of_date_changes_nothing(workspace, tmp_path):
+    workspace.put(dict.fromkeys([*HIDDEN, "f", "b", "folder/c", "../outside"], "x"))
+    (workspace.root / "up").symlink_to(tmp_path)
+    (workspace.root / "dangling").symlink_to("nowhere")
+    before = set(tmp_path.rglob("*"))
+    denied = [*HIDDEN, "../outside", "up/outside", "../root"]
+
+    for arguments, words in [
+        *(((path,), "Access denied") for path in denied),
+        *(((path, "free"), "Access denied") for path in denied),
+        *((("f", path), "Access denied") for path in [".env.new", "../new", "up/new", ".git/hooks/pre-commit"]),
+        (("f", "b"), "never overwrites"),
+        (("f", "dangling"), "never overwrites"),
+        (("f", "folder"), "whole new path"),
+        (("folder", "other"), "one by one"),
+        (("folder",), "not empty"),
+        ((".",), "file's name"),
+        (("missing",), "does not exist"),
+        (("f", None, {"f": "edited"}), "changed after this was planned"),
+        (("f", "late", {"late": "made meanwhile"}), "never overwrites"),
+    ]:
+        with pytest.raises(ToolError, match=words):
+            workspace.remove(*arguments)
+    assert set(tmp_path.rglob("*")) == before | {workspace.root / "late"}
+
+
+def test_a_move_is_settled_only_if_the_file_is_in_exactly_one_place(workspace):
+    workspace.put({"a": "x", "b": "x"})
+    plan = moving.work_out(workspace.confinement, MoveFile(path="a", destination="absent")).plan()
+
+    def found(path, destination):
+        return writing.inspect(workspace.confinement, "e1", path, destination)
+
+    assert (found("a", "absent"), found("absent", "b")) == (plan.sha256_before, plan.sha256_intended)
+    assert (found("a", "b"), found("absent", "also-absent")) == (None, None)
 
 
 def test_a_link_that_stays_inside_is_followed_and_kept(workspace):

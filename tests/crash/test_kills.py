@@ -135,6 +135,27 @@ def test_a_kill_on_either_side_of_a_write_is_settled_from_the_disk(world, point,
     assert f"write_file notes.txt: {status}" in world.model.requests[1].text
 
 
+@pytest.mark.parametrize(
+    ("call", "point", "status", "left"),
+    [
+        (
+            calling("move_file", path="notes.txt", destination="new.txt"),
+            "after_rename",
+            "resolved_applied",
+            ["new.txt"],
+        ),
+        (calling("delete_file", path="notes.txt"), "before_rename", "resolved_not_applied", ["notes.txt"]),
+    ],
+)
+def test_a_kill_during_a_move_or_a_deletion_is_settled_from_the_disk(world, call, point, status, left):
+    world.model.play(call)
+
+    result = world.chat("--authority", "edit", env={crash_points.VARIABLE: point}, exit_code=4)
+
+    assert [(effect["status"], effect["resolved_by"]) for effect in result["effects"]] == [(status, "evidence")]
+    assert sorted(path.name for path in world.root.iterdir()) == [".git", *left]
+
+
 def test_a_write_that_the_disk_cannot_settle_waits_for_a_person_who_may_retry_it(world):
     world.model.play(Reply(hold=True, calls=calling("write_file", path="notes.txt", content="bye\n").calls), "Next.")
     chat = world.start_chat("--authority", "edit", env={crash_points.VARIABLE: "before_receipt"})

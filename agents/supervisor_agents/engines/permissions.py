@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from supervisor_agents.engines.turn import Turn
-from supervisor_agents.tools.confinement import Confinement
+from supervisor_agents.tools.confinement import Confinement, repository_of
 from supervisor_proto.v1.common_pb2 import ToolKind
 
 
 def kind_for_paths(turn: Turn, claimed: ToolKind.ValueType, paths: Sequence[str]) -> ToolKind.ValueType:
-    """A read or write counts as one only where our own tools could do the same. Elsewhere it is like a command."""
-    confinement = Confinement(turn.manifest.root, turn.start.private_paths)
+    """A write counts as one inside the root, and a read inside the repository. Elsewhere it is like a command."""
+    root = turn.manifest.root
+    top = repository_of(root, turn.start.environment) if claimed == ToolKind.TOOL_KIND_READ else root
+    confinement = Confinement(root, turn.start.private_paths, top=top)
     # The agent, unlike our tools, may expand "~".
     if paths and all(path and not path.startswith("~") and confinement.allows(path) for path in paths):
         return claimed

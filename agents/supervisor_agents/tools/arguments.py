@@ -56,6 +56,21 @@ class EditFile(Arguments):
     new_text: str
 
 
+class DeleteFile(Arguments):
+    """Delete one file, or an empty folder. A symbolic link is deleted itself, never its target."""
+
+    kind = ToolKind.TOOL_KIND_WRITE
+    path: FilePath
+
+
+class MoveFile(Arguments):
+    """Move or rename one file. It never overwrites. A symbolic link is moved itself, never its target."""
+
+    kind = ToolKind.TOOL_KIND_WRITE
+    path: FilePath
+    destination: str = Field(min_length=1, description="The file's whole new path. Missing folders are made.")
+
+
 class Terminal(Arguments):
     """Run a shell command in the workspace root, with no input. What it leaves running ends with the turn."""
 
@@ -78,6 +93,8 @@ TOOLS: dict[str, type[Arguments]] = {
     "search_files": SearchFiles,
     "write_file": WriteFile,
     "edit_file": EditFile,
+    "delete_file": DeleteFile,
+    "move_file": MoveFile,
     "terminal": Terminal,
 }
 

@@ -10,17 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
-from supervisor_agents.tools import arguments, reading, writing
+from supervisor_agents.tools import arguments, moving, reading, writing
 from supervisor_agents.tools.arguments import (
+    DeleteFile,
     EditFile,
     ListFiles,
+    MoveFile,
     OwnCommand,
     ReadFile,
     SearchFiles,
     Terminal,
     WriteFile,
 )
-from supervisor_agents.tools.confinement import Confinement, ToolError
+from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_agents.tools.terminal import run_command
 from supervisor_proto.runtime import limits, tracing
 from supervisor_proto.runtime.environment import umask_of
@@ -69,7 +71,10 @@ class _ToolUse:
 
     def __init__(self, workspace: Workspace, outbox: Outbox[ToolReply]) -> None:
         self._workspace, self._outbox = workspace, outbox
-        self._confinement = Confinement(workspace.root, workspace.private_paths)
+        self._writable = Confinement(workspace.root, workspace.private_paths)
+        top = repository_of(workspace.root, workspace.environment)
+        self._repository = Confinement(workspace.root, workspace.private_paths, top=top)
+        self._readable = self._repository if workspace.reads_repository else self._writable
         self._until_turn_ends = ExitStack()
         # Its own, or its searches could take every thread from other attempts' calls, stops and Git work.
         self._readers = ThreadPoolExecutor(limits.READS_AT_ONCE, "read")
@@ -104,27 +109,34 @@ class _ToolUse:
         self._outbox.send(ToolReply(attempt_id=order.attempt_id, result=result))
 
     async def _plan(self, effect: Effect, summarize: bool) -> ToolResult:
-        call = arguments.parse(effect.tool, effect.arguments)
-        if not isinstance(call, WriteFile | EditFile):
-            return ToolResult(ok=True, text=call.command if isinstance(call, Terminal) else effect.arguments)
-        change = await asyncio.to_thread(writing.work_out, self._confinement, call)
-        summary = await asyncio.to_thread(change.diff) if summarize else ""
+        change: writing.Change | moving.Removal
+        match arguments.parse(effect.tool, effect.arguments):
+            case WriteFile() | EditFile() as call:
+                change = await asyncio.to_thread(writing.work_out, self._writable, call)
+            case DeleteFile() | MoveFile() as call:
+                change = await asyncio.to_thread(moving.work_out, self._writable, call)
+            case call:
+                return ToolResult(ok=True, text=call.command if isinstance(call, Terminal) else effect.arguments)
+        summary = await asyncio.to_thread(change.summary) if summarize else ""
         return ToolResult(ok=True, text=summary, write=change.plan())
 
     async def _perform(self, effect: Effect) -> ToolResult:
         match arguments.parse(effect.tool, effect.arguments):
             case ReadFile() as call:
-                path = self._confinement.resolve(call.path)
+                path = self._readable.resolve(call.path)
                 # Handing it to a thread would cost several times the read.
                 is_quick = os.lstat(path).st_size <= limits.TOOL_OUTPUT_BYTES
                 text = reading.read_file(path, call) if is_quick else await self._read(reading.read_file, path, call)
             case ListFiles() as call:
-                text = await self._read(reading.list_files, self._confinement, call)
+                text = await self._read(reading.list_files, self._readable, call)
             case SearchFiles() as call:
-                text = await self._read(reading.search_files, self._confinement, call)
+                text = await self._read(reading.search_files, self._readable, call)
             case WriteFile() | EditFile() as call:
                 umask = umask_of(self._workspace.environment)
-                text = await asyncio.to_thread(writing.write, self._confinement, call, effect, umask)
+                text = await asyncio.to_thread(writing.write, self._writable, call, effect, umask)
+            case DeleteFile() | MoveFile() as call:
+                umask = umask_of(self._workspace.environment)
+                text = await asyncio.to_thread(moving.carry_out, self._writable, call, effect, umask)
             case OwnCommand() as call:
                 next_second = math.floor(time.time()) + _NEXT_SECOND
                 response = await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)

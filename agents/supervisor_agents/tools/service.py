@@ -44,7 +44,9 @@ class ToolHost(ToolHostServiceServicer):
         try:
             # A root that has gone, as an unmounted disk does, says nothing about the write.
             _checked_root(request.workspace.root)
-            sha256 = await asyncio.to_thread(writing.inspect, confinement, request.effect_id, request.path)
+            sha256 = await asyncio.to_thread(
+                writing.inspect, confinement, request.effect_id, request.path, request.destination
+            )
         except (BadRoot, ToolError, OSError):
             return api.InspectWriteResponse()
         return api.InspectWriteResponse(sha256=sha256)

@@ -4,13 +4,12 @@ import codecs
 import hashlib
 import os
 import stat
-import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from weakref import WeakValueDictionary
 
 from supervisor_agents.diffs import unified_diff
+from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import EditFile, WriteFile
 from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
 from supervisor_proto.runtime import limits
@@ -18,10 +17,6 @@ from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.secrets import REDACTION_MARK
 from supervisor_proto.runtime.text import visible
 from supervisor_proto.v1.records_pb2 import Effect, WritePlan
-
-# Two sessions may share a root. Without these, both could find a file unchanged and one write would be lost.
-_locks: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
-_locks_guard = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -34,7 +29,7 @@ class Change:
     def plan(self) -> WritePlan:
         return WritePlan(path=self.name, sha256_before=_sha256(self.before), sha256_intended=_sha256(self.after))
 
-    def diff(self) -> str:
+    def summary(self) -> str:
         # Where CRLF is kept, showing it on every line would only hide a stray CR.
         newline = "\r\n" if self.before and _uses_crlf(self.before) else "\n"
 
@@ -55,9 +50,7 @@ def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Write a file in it, and the folder is made too.")
     path = confinement.resolve(call.path)
-    name = confinement.relative(path)
-    if confinement.root / name != path:
-        raise ToolError(f"{call.path} leads to a name that is not UTF-8, so a write to it could not be recorded.")
+    name = disk.name_to_record(confinement, path)
     before = _content(path)
     if before is not None and not os.access(path, os.W_OK):
         raise ToolError(f"{name} is read-only.")
@@ -70,9 +63,7 @@ def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
 
 
 def write(confinement: Confinement, call: WriteFile | EditFile, effect: Effect, umask: int) -> str:
-    with _locks_guard:
-        lock = _locks.setdefault(confinement.resolve(call.path), threading.Lock())
-    with lock:
+    with disk.locked(confinement.resolve(call.path)):
         change = work_out(confinement, call)
         if change.plan() != effect.write:
             raise ToolError(
@@ -82,10 +73,15 @@ def write(confinement: Confinement, call: WriteFile | EditFile, effect: Effect, 
     return f"{'Created' if change.before is None else 'Updated'} {change.name} ({len(change.after):,} bytes)."
 
 
-def inspect(confinement: Confinement, effect_id: str, name: str) -> str:
-    path = confinement.resolve(name)
+def inspect(confinement: Confinement, effect_id: str, name: str, destination: str = "") -> str | None:
+    """The fingerprint of what is now at `name`, after a write, deletion or move. None if that would prove nothing."""
+    path = confinement.resolve_itself(name)
     _temporary(path, effect_id).unlink(missing_ok=True)
-    return _sha256(_content(path))
+    found = disk.fingerprint(path)
+    # A move leaves the file in exactly one of its two places. Anything else is someone else's doing.
+    if destination and bool(found) == os.path.lexists(confinement.resolve_itself(destination)):
+        return None
+    return found
 
 
 def _replaced(before: bytes | None, call: WriteFile) -> bytes:
@@ -139,10 +135,7 @@ def _temporary(path: Path, effect_id: str) -> Path:
 
 
 def _replace(change: Change, temporary: Path, umask: int) -> None:
-    for folder in reversed(change.path.parents):
-        if not folder.exists():
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o777 & ~umask | folder.stat().st_mode & stat.S_ISGID)
+    disk.make_folders_above(change.path, umask)
     try:
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
             file.write(change.after)
@@ -161,10 +154,4 @@ def _replace(change: Change, temporary: Path, umask: int) -> None:
         temporary.unlink(missing_ok=True)
         raise
     crash_point("after_rename")
-    # The file has changed by now, so a file system that cannot sync a folder must not make this a failure.
-    with suppress(OSError):
-        descriptor = os.open(change.path.parent, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    disk.sync_folder(change.path.parent)

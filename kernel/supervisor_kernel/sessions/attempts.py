@@ -198,6 +198,9 @@ class Attempts:
         described = await self._callouts.describe_workspace(session.manifest.root)
         rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
         workspace = self._callouts.workspace(described.root, attempt_id, secrets.scrubbed_environment())
+        # A job is given its whole repository. Any other session may have been given a root in order to hide the rest.
+        owner = store.get_session(self._db.read, session.parent) if session.parent else session
+        workspace.reads_repository = bool(owner.job_id)
         baseline = await self._callouts.capture_baseline(workspace) if with_baseline else GitBaseline()
         known_tools = {delegation_rules.TOOL_NAME, *(tool.name for tool in described.tools)}
         return Provisions(environment, secrets, workspace, await self._callouts.tool_stream(), known_tools), baseline

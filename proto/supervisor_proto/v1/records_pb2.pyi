@@ -400,21 +400,26 @@ class WritePlan(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     SHA256_BEFORE_FIELD_NUMBER: _builtins.int
     SHA256_INTENDED_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
     path: _builtins.str
-    """Relative to the root, with symbolic links resolved."""
+    """Relative to the root, with symbolic links resolved, except one that is itself deleted or moved."""
     sha256_before: _builtins.str
     """Empty when there was no such file."""
     sha256_intended: _builtins.str
+    """Empty when the file is to be deleted or moved away."""
+    destination: _builtins.str
+    """Where it is moved to, if anywhere. Relative to the root."""
     def __init__(
         self,
         *,
         path: _builtins.str = ...,
         sha256_before: _builtins.str = ...,
         sha256_intended: _builtins.str = ...,
+        destination: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "sha256_before", b"sha256_before", "sha256_intended", b"sha256_intended"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "path", b"path", "sha256_before", b"sha256_before", "sha256_intended", b"sha256_intended"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

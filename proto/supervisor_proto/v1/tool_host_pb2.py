@@ -27,7 +27,7 @@ from supervisor_proto.v1 import git_pb2 as supervisor__proto_dot_v1_dot_git__pb2
 from supervisor_proto.v1 import records_pb2 as supervisor__proto_dot_v1_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/tool_host.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1dsupervisor_proto/v1/git.proto\x1a!supervisor_proto/v1/records.proto\"{\n\tWorkspace\x12\x0c\n\x04root\x18\x01 \x01(\t\x12\x15\n\rprivate_paths\x18\x02 \x03(\x0c\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x12\n\nattempt_id\x18\x04 \x01(\t\"(\n\x18\x44\x65scribeWorkspaceRequest\x12\x0c\n\x04root\x18\x01 \x01(\t\"W\n\x19\x44\x65scribeWorkspaceResponse\x12\x0c\n\x04root\x18\x01 \x01(\t\x12,\n\x05tools\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"A\n\x0fUseToolsRequest\x12.\n\x06orders\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolOrder\"C\n\x10UseToolsResponse\x12/\n\x07replies\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolReply\"\xd7\x02\n\tToolOrder\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12.\n\x04open\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.WorkspaceH\x00\x12+\n\x04plan\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12.\n\x07perform\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12\x0f\n\x05\x63lose\x18\x05 \x01(\x08H\x00\x12\x11\n\tsummarize\x18\x06 \x01(\x08\x12G\n\rtrace_context\x18\x07 \x03(\x0b\x32\x30.supervisor_proto.v1.ToolOrder.TraceContextEntry\x1a\x33\n\x11TraceContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05order\"m\n\tToolReply\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x31\n\x06result\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.ToolResultH\x00\x12\x10\n\x06\x63losed\x18\x03 \x01(\x08H\x00\x42\x07\n\x05reply\"\x8e\x01\n\nToolResult\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\x12-\n\x05write\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.WritePlan\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\x0c\n\n_exit_code\"i\n\x13InspectWriteRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x11\n\teffect_id\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\"6\n\x14InspectWriteResponse\x12\x13\n\x06sha256\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_sha256\"K\n\x16\x43\x61ptureBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"M\n\x17\x43\x61ptureBaselineResponse\x12\x32\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"\x83\x01\n\x1a\x43ompareWithBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x32\n\x08\x62\x61seline\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"Q\n\x1b\x43ompareWithBaselineResponse\x12\x32\n\x08\x65vidence\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitEvidence2\xaf\x04\n\x0fToolHostService\x12r\n\x11\x44\x65scribeWorkspace\x12-.supervisor_proto.v1.DescribeWorkspaceRequest\x1a..supervisor_proto.v1.DescribeWorkspaceResponse\x12[\n\x08UseTools\x12$.supervisor_proto.v1.UseToolsRequest\x1a%.supervisor_proto.v1.UseToolsResponse(\x01\x30\x01\x12\x63\n\x0cInspectWrite\x12(.supervisor_proto.v1.InspectWriteRequest\x1a).supervisor_proto.v1.InspectWriteResponse\x12l\n\x0f\x43\x61ptureBaseline\x12+.supervisor_proto.v1.CaptureBaselineRequest\x1a,.supervisor_proto.v1.CaptureBaselineResponse\x12x\n\x13\x43ompareWithBaseline\x12/.supervisor_proto.v1.CompareWithBaselineRequest\x1a\x30.supervisor_proto.v1.CompareWithBaselineResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/tool_host.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1dsupervisor_proto/v1/git.proto\x1a!supervisor_proto/v1/records.proto\"\x95\x01\n\tWorkspace\x12\x0c\n\x04root\x18\x01 \x01(\t\x12\x15\n\rprivate_paths\x18\x02 \x03(\x0c\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x12\n\nattempt_id\x18\x04 \x01(\t\x12\x18\n\x10reads_repository\x18\x05 \x01(\x08\"(\n\x18\x44\x65scribeWorkspaceRequest\x12\x0c\n\x04root\x18\x01 \x01(\t\"W\n\x19\x44\x65scribeWorkspaceResponse\x12\x0c\n\x04root\x18\x01 \x01(\t\x12,\n\x05tools\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"A\n\x0fUseToolsRequest\x12.\n\x06orders\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolOrder\"C\n\x10UseToolsResponse\x12/\n\x07replies\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolReply\"\xd7\x02\n\tToolOrder\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12.\n\x04open\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.WorkspaceH\x00\x12+\n\x04plan\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12.\n\x07perform\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12\x0f\n\x05\x63lose\x18\x05 \x01(\x08H\x00\x12\x11\n\tsummarize\x18\x06 \x01(\x08\x12G\n\rtrace_context\x18\x07 \x03(\x0b\x32\x30.supervisor_proto.v1.ToolOrder.TraceContextEntry\x1a\x33\n\x11TraceContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05order\"m\n\tToolReply\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x31\n\x06result\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.ToolResultH\x00\x12\x10\n\x06\x63losed\x18\x03 \x01(\x08H\x00\x42\x07\n\x05reply\"\x8e\x01\n\nToolResult\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\x12-\n\x05write\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.WritePlan\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x42\x0c\n\n_exit_code\"~\n\x13InspectWriteRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x11\n\teffect_id\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x04 \x01(\t\"6\n\x14InspectWriteResponse\x12\x13\n\x06sha256\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_sha256\"K\n\x16\x43\x61ptureBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"M\n\x17\x43\x61ptureBaselineResponse\x12\x32\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"\x83\x01\n\x1a\x43ompareWithBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x32\n\x08\x62\x61seline\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"Q\n\x1b\x43ompareWithBaselineResponse\x12\x32\n\x08\x65vidence\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitEvidence2\xaf\x04\n\x0fToolHostService\x12r\n\x11\x44\x65scribeWorkspace\x12-.supervisor_proto.v1.DescribeWorkspaceRequest\x1a..supervisor_proto.v1.DescribeWorkspaceResponse\x12[\n\x08UseTools\x12$.supervisor_proto.v1.UseToolsRequest\x1a%.supervisor_proto.v1.UseToolsResponse(\x01\x30\x01\x12\x63\n\x0cInspectWrite\x12(.supervisor_proto.v1.InspectWriteRequest\x1a).supervisor_proto.v1.InspectWriteResponse\x12l\n\x0f\x43\x61ptureBaseline\x12+.supervisor_proto.v1.CaptureBaselineRequest\x1a,.supervisor_proto.v1.CaptureBaselineResponse\x12x\n\x13\x43ompareWithBaseline\x12/.supervisor_proto.v1.CompareWithBaselineRequest\x1a\x30.supervisor_proto.v1.CompareWithBaselineResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,36 +36,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOOLORDER_TRACECONTEXTENTRY']._loaded_options = None
   _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_WORKSPACE']._serialized_start=160
-  _globals['_WORKSPACE']._serialized_end=283
-  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_start=285
-  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_end=325
-  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_start=327
-  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_end=414
-  _globals['_USETOOLSREQUEST']._serialized_start=416
-  _globals['_USETOOLSREQUEST']._serialized_end=481
-  _globals['_USETOOLSRESPONSE']._serialized_start=483
-  _globals['_USETOOLSRESPONSE']._serialized_end=550
-  _globals['_TOOLORDER']._serialized_start=553
-  _globals['_TOOLORDER']._serialized_end=896
-  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_start=836
-  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_end=887
-  _globals['_TOOLREPLY']._serialized_start=898
-  _globals['_TOOLREPLY']._serialized_end=1007
-  _globals['_TOOLRESULT']._serialized_start=1010
-  _globals['_TOOLRESULT']._serialized_end=1152
-  _globals['_INSPECTWRITEREQUEST']._serialized_start=1154
-  _globals['_INSPECTWRITEREQUEST']._serialized_end=1259
-  _globals['_INSPECTWRITERESPONSE']._serialized_start=1261
-  _globals['_INSPECTWRITERESPONSE']._serialized_end=1315
-  _globals['_CAPTUREBASELINEREQUEST']._serialized_start=1317
-  _globals['_CAPTUREBASELINEREQUEST']._serialized_end=1392
-  _globals['_CAPTUREBASELINERESPONSE']._serialized_start=1394
-  _globals['_CAPTUREBASELINERESPONSE']._serialized_end=1471
-  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_start=1474
-  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_end=1605
-  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_start=1607
-  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_end=1688
-  _globals['_TOOLHOSTSERVICE']._serialized_start=1691
-  _globals['_TOOLHOSTSERVICE']._serialized_end=2250
+  _globals['_WORKSPACE']._serialized_start=161
+  _globals['_WORKSPACE']._serialized_end=310
+  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_start=312
+  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_end=352
+  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_start=354
+  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_end=441
+  _globals['_USETOOLSREQUEST']._serialized_start=443
+  _globals['_USETOOLSREQUEST']._serialized_end=508
+  _globals['_USETOOLSRESPONSE']._serialized_start=510
+  _globals['_USETOOLSRESPONSE']._serialized_end=577
+  _globals['_TOOLORDER']._serialized_start=580
+  _globals['_TOOLORDER']._serialized_end=923
+  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_start=863
+  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_end=914
+  _globals['_TOOLREPLY']._serialized_start=925
+  _globals['_TOOLREPLY']._serialized_end=1034
+  _globals['_TOOLRESULT']._serialized_start=1037
+  _globals['_TOOLRESULT']._serialized_end=1179
+  _globals['_INSPECTWRITEREQUEST']._serialized_start=1181
+  _globals['_INSPECTWRITEREQUEST']._serialized_end=1307
+  _globals['_INSPECTWRITERESPONSE']._serialized_start=1309
+  _globals['_INSPECTWRITERESPONSE']._serialized_end=1363
+  _globals['_CAPTUREBASELINEREQUEST']._serialized_start=1365
+  _globals['_CAPTUREBASELINEREQUEST']._serialized_end=1440
+  _globals['_CAPTUREBASELINERESPONSE']._serialized_start=1442
+  _globals['_CAPTUREBASELINERESPONSE']._serialized_end=1519
+  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_start=1522
+  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_end=1653
+  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_start=1655
+  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_end=1736
+  _globals['_TOOLHOSTSERVICE']._serialized_start=1739
+  _globals['_TOOLHOSTSERVICE']._serialized_end=2298
 # @@protoc_insertion_point(module_scope)

@@ -29,9 +29,12 @@ class Workspace(_message.Message):
     PRIVATE_PATHS_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     ATTEMPT_ID_FIELD_NUMBER: _builtins.int
+    READS_REPOSITORY_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     attempt_id: _builtins.str
     """The tag of every process that the host starts for this workspace."""
+    reads_repository: _builtins.bool
+    """The tools that read reach all of the Git worktree that holds the root. Those that write never leave the root."""
     @_builtins.property
     def private_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Files and folders of the supervisor's own, which no tool may read, list, search or write."""
@@ -47,10 +50,11 @@ class Workspace(_message.Message):
         private_paths: _abc.Iterable[_builtins.bytes] | None = ...,
         environment: _common_pb2.Environment | None = ...,
         attempt_id: _builtins.str = ...,
+        reads_repository: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "environment", b"environment", "private_paths", b"private_paths", "root", b"root"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "environment", b"environment", "private_paths", b"private_paths", "reads_repository", b"reads_repository", "root", b"root"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -252,7 +256,7 @@ class ToolResult(_message.Message):
     ok: _builtins.bool
     """False for bad arguments, a refused path, or a command that did not exit 0."""
     text: _builtins.str
-    """The tool's bounded output or its error. For a good plan, the summary: exactly the command, or the write's diff."""
+    """The tool's bounded output or its error. For a good plan, the summary: exactly the command, or what the write does."""
     exit_code: _builtins.int
     @_builtins.property
     def write(self) -> _records_pb2.WritePlan: ...
@@ -282,8 +286,11 @@ class InspectWriteRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     EFFECT_ID_FIELD_NUMBER: _builtins.int
     PATH_FIELD_NUMBER: _builtins.int
+    DESTINATION_FIELD_NUMBER: _builtins.int
     effect_id: _builtins.str
     path: _builtins.str
+    destination: _builtins.str
+    """As in WritePlan."""
     @_builtins.property
     def workspace(self) -> Global___Workspace: ...
     def __init__(
@@ -292,10 +299,11 @@ class InspectWriteRequest(_message.Message):
         workspace: Global___Workspace | None = ...,
         effect_id: _builtins.str = ...,
         path: _builtins.str = ...,
+        destination: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["effect_id", b"effect_id", "path", b"path", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "effect_id", b"effect_id", "path", b"path", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -307,7 +315,7 @@ class InspectWriteResponse(_message.Message):
 
     SHA256_FIELD_NUMBER: _builtins.int
     sha256: _builtins.str
-    """Empty if there is no such file. Unset if it cannot be read."""
+    """Empty if there is no such file. Unset if it cannot be read, or a moved file is in both places or neither."""
     def __init__(
         self,
         *,
