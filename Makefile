@@ -23,7 +23,7 @@ lint: .venv/installed-dev
 	$(BIN)/python scripts/generate_stubs.py --check
 
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
-	@scripts/require git node ps strace chromium
+	@scripts/require git node ps rg strace chromium
 	scripts/isolated $(BIN)/pytest $(TESTS)
 
 crash: .venv/installed-dev tests/real_agents/node_modules/installed

@@ -105,12 +105,15 @@ def test_approvals_are_answered_inline_on_a_terminal(warm):
     assert warm.client.list_approvals(session=warm.session) == []
 
 
-def test_an_allow_rule_covers_plain_commands_only(warm):
-    warm.model.play(Reply(calls=[command("touch ok also"), command("touch ok; touch sneaked")]), "Done.")
+def test_an_allow_rule_covers_its_command_and_readers_joined_to_it(warm):
+    lines = ["touch ok also", "touch ok; touch sneaked", "touch ok 'a;b' 2>&1 | tail -1", "ls"]
+    warm.model.play(Reply(calls=list(map(command, lines))), "Done.")
 
     result = warm.chat("--authority", "ask", "--allow", "touch ok", "--approval-timeout", "0.05")
 
-    assert result["git"]["changed"] == ["also", "ok"]
+    assert result["git"]["changed"] == ["a;b", "also", "ok"]
+    # Where there is a person to ask, they are asked even about a command that only reads.
+    assert [approval["summary"] for approval in result["approvals"]] == ["touch ok; touch sneaked", "ls"]
     assert "could never match" in warm.refusal("chat", "--session", warm.session, "--allow", "a && b", "go")
 
 

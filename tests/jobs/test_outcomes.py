@@ -136,7 +136,7 @@ def test_a_check_that_hangs_is_stopped_and_fails(jobs):
 
 
 def test_nobody_is_asked_and_the_report_gives_the_flag(jobs):
-    commands = ["npm install left-pad", "echo allowed", f"{CHECK} || true", "touch ran; true"]
+    commands = ["npm install left-pad", "echo allowed", f"{CHECK} || true", "touch ran > log"]
     jobs.world.model.play(*(calling("terminal", command=each) for each in commands), FIX, "Fixed.")
 
     started = jobs.world.run(
@@ -154,7 +154,7 @@ def test_nobody_is_asked_and_the_report_gives_the_flag(jobs):
     refused, allowed, check, _ = tool_results(jobs.world.model.requests[4])
     assert "denied" in refused and "`echo`" in refused and CHECK in refused
     assert "allowed" in allowed and "add is wrong" in check
-    assert "run the check, `echo ...`. Anything else is refused." in started.stderr
+    assert "run the check, `echo ...`, commands that only read. Anything else is refused." in started.stderr
     job = jobs.world.json("job", "show", jobs.world.session)
     assert [each["flag"] for each in job["refused"]] == ["--allow 'npm install'", "--authority full"]
     assert "--allow 'npm install' would allow" in jobs.world.run("report").stdout

@@ -23,6 +23,7 @@ from supervisor_kernel.delegation import store as delegations
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
+from supervisor_kernel.effects.rules import Decision, Verdict
 from supervisor_kernel.sessions import ledger, rules, store
 from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.v1 import common_pb2 as common
@@ -158,7 +159,8 @@ class StoreMachine(RuleBasedStateMachine):
     @rule(back=recent)
     def ask(self, back):
         turn = pick(self.turns, back)
-        if approval := self.write_for(turn, approvals.ask_about_effect, self.draft(turn), "ls", starts_work=True):
+        asking = (self.draft(turn), "ls", Decision(Verdict.ASK))
+        if approval := self.write_for(turn, approvals.ask_about_effect, *asking, starts_work=True):
             self.questions.append((turn, approval))
 
     @precondition(lambda self: self.questions)

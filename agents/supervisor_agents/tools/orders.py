@@ -8,8 +8,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
+from supervisor_agents.shell.judging import judge
 from supervisor_agents.tools import arguments, moving, reading, writing
 from supervisor_agents.tools.arguments import (
     DeleteFile,
@@ -25,14 +26,22 @@ from supervisor_agents.tools.arguments import (
 from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_agents.tools.terminal import run_command
 from supervisor_proto.runtime import limits, tracing
-from supervisor_proto.runtime.environment import umask_of
+from supervisor_proto.runtime.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.service_process import ServedAttempts
 from supervisor_proto.runtime.tasks import Outbox, Tasks
 from supervisor_proto.runtime.text import clip, one_line, storable
 from supervisor_proto.v1.records_pb2 import Effect
-from supervisor_proto.v1.tool_host_pb2 import ToolOrder, ToolReply, ToolResult, UseToolsRequest, Workspace
+from supervisor_proto.v1.tool_host_pb2 import (
+    CommandQuestion,
+    ToolOrder,
+    ToolReply,
+    ToolResult,
+    UseToolsRequest,
+    Workspace,
+)
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 # Caches such as Python's .pyc go by a file's size and its time in whole seconds. Were a file edited within the second
 # in which a check read it, the next check could run the old code. So a check lasts until that second is over.
@@ -94,19 +103,29 @@ class _ToolUse:
             await self._calls.wait()
 
     async def _respond(self, order: ToolOrder) -> None:
-        planning = order.HasField("plan")
-        effect = order.plan if planning else order.perform
-        name = f"{'plan' if planning else 'perform'} {effect.tool}"
-        with tracing.span(name, {"gen_ai.tool.name": effect.tool}, order.trace_context):
+        verb = order.WhichOneof("order")
+        effect = order.plan if verb == "plan" else order.perform
+        tool = effect.tool or "command"
+        with tracing.span(f"{verb} {tool}", {"gen_ai.tool.name": tool}, order.trace_context):
             try:
-                result = await (self._plan(effect, order.summarize) if planning else self._perform(effect))
+                if verb == "judge":
+                    result = await self._judge(order.judge)
+                elif verb == "plan":
+                    result = await self._plan(effect, order.summarize)
+                else:
+                    result = await self._perform(effect)
             except ToolError as error:
                 result = ToolResult(text=clip(storable(str(error)), limits.TOOL_OUTPUT_BYTES))
             except OSError as error:
-                name = one_line(os.fsdecode(error.filename or effect.tool), 300)
+                name = one_line(os.fsdecode(error.filename or tool), 300)
                 result = ToolResult(text=f"{name.removeprefix(self._workspace.root + '/')}: {error.strerror}.")
-        result.effect_id = effect.effect_id
+        result.effect_id = effect.effect_id or order.judge.question_id
         self._outbox.send(ToolReply(attempt_id=order.attempt_id, result=result))
+
+    async def _judge(self, question: CommandQuestion) -> ToolResult:
+        workspace = self._workspace
+        variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
+        return ToolResult(ok=True, command=await self._read(judge, question, self._repository, variables))
 
     async def _plan(self, effect: Effect, summarize: bool) -> ToolResult:
         change: writing.Change | moving.Removal
@@ -146,16 +165,16 @@ class _ToolUse:
                 return await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
         return ToolResult(ok=True, text=text)
 
-    async def _read(self, read: Callable[..., str], *given: object) -> str:
+    async def _read(self, read: Callable[..., T], *given: object) -> T:
         """A read changes nothing, so the end of the turn does not wait for it."""
-        text = asyncio.get_running_loop().run_in_executor(self._readers, read, *given)
+        found = asyncio.get_running_loop().run_in_executor(self._readers, read, *given)
         stopped = asyncio.create_task(self._stop.wait())
-        either: list[asyncio.Future[Any]] = [text, stopped]
+        either: list[asyncio.Future[Any]] = [found, stopped]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         stopped.cancel()
-        if text.cancel():
+        if found.cancel():
             raise ToolError("It was stopped, because the turn ended.")
-        return text.result()
+        return found.result()
 
     def _on_fault(self, error: BaseException) -> None:
         # With no receipt the kernel records the outcome as unknown, which after a bug of ours is the truth.

@@ -89,6 +89,7 @@ def _powers(spec: JobSpec) -> str:
     if authority == Authority.AUTHORITY_FULL:
         return f"The agent can edit {where}, and run any command as you."
     commands = [*(["the check"] if spec.check else []), *(f"`{rule} ...`" for rule in spec.options.allow)]
+    commands += [] if spec.ask else ["commands that only read"]
     files = "edit" if authority == Authority.AUTHORITY_EDIT else "read"
     rest = "waits for your approval" if spec.ask else "is refused"
     return f"The agent can {files} {where}, and run {', '.join(commands) or 'no command'}. Anything else {rest}."

@@ -9,7 +9,7 @@ from supervisor_kernel.effects import store as effects
 from supervisor_kernel.lanes import turn_lanes
 from supervisor_kernel.sessions import log
 from supervisor_kernel.sessions import store as sessions
-from supervisor_proto.runtime.errors import WrongStatus
+from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import ToolKind
@@ -27,6 +27,7 @@ _REFUSALS = {
     "timeout": "Nobody answered the request for approval in time, so it was denied.",
     "policy": "This is denied: the session's authority does not allow it.",
 }
+_NOBODY_HERE = "Nobody is here to approve this, so it is denied."
 
 
 def topic(approval_id: str) -> str:
@@ -41,24 +42,32 @@ def pages(db: Reader, *, session: str = "", attempt_id: str = "", pending: bool 
     return db.pages(Approval, "approvals", session=session, attempt_id=attempt_id, pending=pending)
 
 
-def ask_about_effect(tx: Tx, draft: Effect, summary: str) -> Approval:
+def ask_about_effect(tx: Tx, draft: Effect, summary: str, decision: rules.Decision) -> Approval:
     """Journal the plan and the question together."""
     effect = effects.journal(tx, draft, rules.AWAITING_APPROVAL)
     request = PermissionRequest(call_id=effect.call_id, tool=effect.tool, kind=effect.kind, summary=summary)
-    return _ask(tx, _question(tx, effect.attempt_id, request, effect.effect_id))
+    return _ask(tx, _question(tx, effect.attempt_id, request, effect.effect_id), decision)
 
 
-def ask_for_agent(tx: Tx, attempt_id: str, request: PermissionRequest, verdict: rules.Verdict) -> Approval:
+def ask_for_agent(tx: Tx, attempt_id: str, request: PermissionRequest, decision: rules.Decision) -> Approval:
     """Record an external agent's request, with its answer where policy gives one."""
     approval = _question(tx, attempt_id, request)
-    if verdict is rules.Verdict.ASK:
-        return _ask(tx, approval)
-    return _decide(tx, approval, allow=verdict is rules.Verdict.ALLOW, by="policy")
+    if decision.verdict is rules.Verdict.ASK:
+        return _ask(tx, approval, decision)
+    if decision.verdict is rules.Verdict.ALLOW:
+        return _decide(tx, approval, allow=True, by="policy")
+    what_would_run = f"You may run no command but {rules.READERS}." if decision.objection else ""
+    return _refuse(tx, approval, decision, _REFUSALS["policy"], what_would_run)
 
 
-def answer(tx: Tx, request_id: str, id_or_prefix: str, *, allow: bool) -> Approval:
+def answer(tx: Tx, request_id: str, id_or_prefix: str, *, allow: bool, always: bool = False) -> Approval:
     approval = get(tx, id_or_prefix)
-    if not tx.first_time(request_id, "answer", approval.approval_id, str(allow)):
+    if always and not (allow and rules.can_be_always(approval)):
+        raise InvalidArgument(
+            "Only a command, or a read or write inside the workspace, can be allowed always. Allow this one once.",
+            field="always",
+        )
+    if not tx.first_time(request_id, "answer", approval.approval_id, "always" if always else str(allow)):
         return approval
     name = f"Approval {approval.approval_id[:8]}"
     if approval.status != PENDING:
@@ -67,7 +76,11 @@ def answer(tx: Tx, request_id: str, id_or_prefix: str, *, allow: bool) -> Approv
     if tx.now_ms >= approval.expires_ms:
         raise WrongStatus(f"{name} has timed out, which counts as a denial.")
     sessions.fenced(tx, approval.attempt_id, to_start_work=True)
-    return _decide(tx, approval, allow=allow, by="person")
+    approval.always = always
+    _decide(tx, approval, allow=allow, by="person")
+    if always:
+        _make_standing(tx, approval)
+    return approval
 
 
 def time_out(tx: Tx, approval_id: str) -> Approval:
@@ -92,17 +105,42 @@ def _question(tx: Tx, attempt_id: str, request: PermissionRequest, effect_id: st
         tool=one_line(request.tool),
         kind=request.kind,
         summary=visible(request.summary),
+        directory=visible(request.directory),
         asked_ms=tx.now_ms,
         expires_ms=tx.now_ms + attempt.options.approval_timeout_ms,
     )
 
 
-def _ask(tx: Tx, approval: Approval) -> Approval:
+def _ask(tx: Tx, approval: Approval, decision: rules.Decision) -> Approval:
+    for standing_id in sessions.get_session(tx, approval.session).standing_approvals:
+        if rules.covers(standing := get(tx, standing_id), approval):
+            return _allow_as_before(tx, approval, standing)
     options = sessions.get_attempt(tx, approval.attempt_id).options
     if not options.unattended:
         return _save(tx, approval, PENDING)
-    approval.refusal = f"Nobody is here to approve this, so it is denied. {rules.describe_allowed(options)}"
+    return _refuse(tx, approval, decision, _NOBODY_HERE, rules.describe_allowed(options))
+
+
+def _refuse(tx: Tx, approval: Approval, decision: rules.Decision, cause: str, what_would_run: str) -> Approval:
+    approval.refusal = " ".join(filter(None, [cause, decision.objection, what_would_run]))
+    approval.flag_to_allow = visible(decision.flag_to_allow or rules.flag_to_allow(approval.kind, approval.summary))
     return _decide(tx, approval, allow=False, by="policy")
+
+
+def _make_standing(tx: Tx, standing: Approval) -> None:
+    session = sessions.get_session(tx, standing.session)
+    session.standing_approvals.append(standing.approval_id)
+    sessions.save_session(tx, session)
+    # An external agent may have asked several things at once.
+    for page in pages(tx, attempt_id=standing.attempt_id, pending=True):
+        for waiting in page:
+            if rules.covers(standing, waiting):
+                _allow_as_before(tx, waiting, standing)
+
+
+def _allow_as_before(tx: Tx, approval: Approval, standing: Approval) -> Approval:
+    approval.covered_by = standing.approval_id
+    return _decide(tx, approval, allow=True, by="policy")
 
 
 def _decide(tx: Tx, approval: Approval, *, allow: bool, by: str) -> Approval:

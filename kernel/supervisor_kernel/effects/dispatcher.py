@@ -6,17 +6,17 @@ from collections.abc import Awaitable, Callable, Collection
 
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.effects import approvals, rules, store
-from supervisor_kernel.effects.rules import Verdict
+from supervisor_kernel.effects.rules import Decision, Verdict
 from supervisor_kernel.effects.tool_stream import AttemptTools
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import Authority, Manifest, ToolCall
+from supervisor_proto.v1.common_pb2 import PERMISSION_POLICY_DENY, Authority, Manifest, ToolCall
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
 from supervisor_proto.v1.records_pb2 import Approval, Attempt, Effect, EffectStatus
-from supervisor_proto.v1.tool_host_pb2 import ToolOrder
+from supervisor_proto.v1.tool_host_pb2 import CommandQuestion, ToolOrder
 
 # How soon a timeout is noticed after the machine has slept through it.
 _CLOCK_CHECK_S = 5.0
@@ -67,10 +67,11 @@ class Dispatcher:
         return await asyncio.shield(self._calls.start(self._run_planned(effect)))
 
     async def permit(self, request: PermissionRequest) -> Approval:
-        verdict = rules.verdict(self._attempt.authority, request.kind, self._attempt.worker.permissions)
-        if verdict is Verdict.ASK and request.kind == rules.COMMAND and self._has_rule_for(request.summary):
-            verdict = Verdict.ALLOW
-        approval = await self._db.write(approvals.ask_for_agent, self._attempt.attempt_id, request, verdict)
+        policy = self._attempt.worker.permissions
+        decision = Decision(rules.verdict(self._attempt.authority, request.kind, policy))
+        if request.kind == rules.COMMAND and policy != PERMISSION_POLICY_DENY:
+            decision = await self._decide_command(decision.verdict, request.summary, request.directory)
+        approval = await self._db.write(approvals.ask_for_agent, self._attempt.attempt_id, request, decision)
         return await self._answered(approval)
 
     async def close(self) -> bool:
@@ -107,14 +108,16 @@ class Dispatcher:
         if draft.kind in rules.DELEGATING:
             return await self._delegate(draft)
         if draft.kind in rules.MUTATING:
-            must_ask = rules.verdict(self._attempt.authority, draft.kind) is not Verdict.ALLOW
-            plan = await self._tools.request(ToolOrder(plan=draft, summarize=must_ask))
+            decision = Decision(rules.verdict(self._attempt.authority, draft.kind))
+            plan = await self._tools.request(ToolOrder(plan=draft, summarize=decision.verdict is not Verdict.ALLOW))
             if not plan.ok:
                 return await self._db.write(store.journal, draft, rules.FAILED, plan.text)
             if plan.HasField("write"):
                 draft.write.CopyFrom(plan.write)
-            if must_ask and not (draft.kind == rules.COMMAND and self._has_rule_for(plan.text)):
-                return await self._run_if_approved(draft, plan.text)
+            if draft.kind == rules.COMMAND:
+                decision = await self._decide_command(decision.verdict, plan.text)
+            if decision.verdict is not Verdict.ALLOW:
+                return await self._run_if_approved(draft, plan.text, decision)
         return await self._perform(self._db.write(store.journal, draft, rules.DISPATCHED))
 
     async def _refuse_absent_tool(self, draft: Effect) -> Effect:
@@ -126,8 +129,8 @@ class Dispatcher:
         refusal = f"Unknown tool {one_line(draft.tool)!r}. {offered}"
         return await self._db.write(store.journal, draft, rules.FAILED, refusal)
 
-    async def _run_if_approved(self, draft: Effect, summary: str) -> Effect:
-        approval = await self._answered(await self._db.write(approvals.ask_about_effect, draft, summary))
+    async def _run_if_approved(self, draft: Effect, summary: str, decision: Decision) -> Effect:
+        approval = await self._answered(await self._db.write(approvals.ask_about_effect, draft, summary, decision))
         if approval.status != approvals.ALLOWED:
             return store.get(self._db.read, draft.effect_id)
         crash_point("after_approval")
@@ -157,6 +160,15 @@ class Dispatcher:
         crash_point("before_receipt")
         return await self._db.write(store.record_receipt, receipt)
 
-    def _has_rule_for(self, command: str) -> bool:
+    async def _decide_command(self, verdict: Verdict, command: str, directory: str = "") -> Decision:
+        """Ours and an external agent's alike. The tool host is asked only where its answer could change the verdict."""
         options = self._attempt.options
-        return command.strip() in options.allow_exactly or rules.is_allowed_by_rule(command, options.allow)
+        if verdict is Verdict.ALLOW or (verdict is Verdict.ASK and rules.is_plainly_allowed(command, options)):
+            return Decision(Verdict.ALLOW)
+        if not (rules.is_refusal(verdict, options) or options.allow or options.allow_exactly):
+            return Decision(verdict)
+        question = CommandQuestion(question_id=uuid.uuid4().hex, command=command, directory=directory)
+        if verdict is Verdict.ASK:
+            question.known.extend(options.allow_exactly)
+        judged = await self._tools.request(ToolOrder(judge=question))
+        return rules.decide_command(judged.command, verdict, options)

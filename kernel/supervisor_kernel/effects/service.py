@@ -48,5 +48,7 @@ class ApprovalService(ApprovalServiceServicer):
             yield api.ListApprovalsResponse(approvals=page)
 
     async def AnswerApproval(self, request: api.AnswerApprovalRequest, context: Context) -> api.AnswerApprovalResponse:
-        approval = await self._db.write(approvals.answer, request.request_id, request.approval_id, allow=request.allow)
+        approval = await self._db.write(
+            approvals.answer, request.request_id, request.approval_id, allow=request.allow, always=request.always
+        )
         return api.AnswerApprovalResponse(approval=approval)

@@ -51,7 +51,7 @@ class AttemptTools:
         self._closed = asyncio.Event()
 
     async def request(self, order: ToolOrder) -> ToolResult:
-        effect_id = order.plan.effect_id or order.perform.effect_id
+        effect_id = order.plan.effect_id or order.perform.effect_id or order.judge.question_id
         if self._closing:
             return ToolResult(effect_id=effect_id, text="It was not run, because the turn had ended.")
         # A message that gRPC refused would end the stream for every attempt.

@@ -244,7 +244,7 @@ def _refusals(db: Reader, attempt: Attempt) -> list[Refusal]:
     return [
         Refusal(
             summary=one_line(each.summary if each.kind == effect_rules.COMMAND else f"{each.tool} {each.summary}", 200),
-            flag=effect_rules.flag_to_allow(each.kind, each.summary),
+            flag=each.flag_to_allow or effect_rules.flag_to_allow(each.kind, each.summary),
         )
         for each in answered
         if (each.status, each.answered_by) == (approvals.DENIED, "policy")

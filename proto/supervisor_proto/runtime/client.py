@@ -168,8 +168,8 @@ class Client:
         pages = self.approvals.ListApprovals(effects_pb2.ListApprovalsRequest(session=session, all=all))
         return [approval for page in pages for approval in page.approvals]
 
-    def answer_approval(self, approval_id: str, *, allow: bool) -> Approval:
-        request = effects_pb2.AnswerApprovalRequest(approval_id=approval_id, allow=allow)
+    def answer_approval(self, approval_id: str, *, allow: bool, always: bool = False) -> Approval:
+        request = effects_pb2.AnswerApprovalRequest(approval_id=approval_id, allow=allow, always=always)
         return self.approvals.AnswerApproval(request).approval
 
     def list_delegations(self, *, session: str = "") -> list[Delegation]:

@@ -424,11 +424,11 @@ class TurnOptions(_message.Message):
     """The caller tries again after an outage, so the engine rides out only a few seconds of one. `unattended` implies it."""
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Commands that start with one of these word sequences run unasked, unless they hold shell syntax."""
+        """Commands that start with one of these word sequences run unasked, alone or joined to commands that only read."""
 
     @_builtins.property
     def allow_exactly(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """These run unasked when they are the whole command, shell syntax and all."""
+        """These run unasked in the same way, but only exactly as they are written, shell syntax and all."""
 
     def __init__(
         self,

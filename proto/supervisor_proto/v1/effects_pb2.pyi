@@ -249,19 +249,26 @@ class AnswerApprovalRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     APPROVAL_ID_FIELD_NUMBER: _builtins.int
     ALLOW_FIELD_NUMBER: _builtins.int
+    ALWAYS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     approval_id: _builtins.str
     allow: _builtins.bool
+    always: _builtins.bool
+    """With `allow`: also allow its like, unasked, for as long as the session lasts. For a command, that is exactly the
+    same text in the same folder. For a read or a write, it is any use of the same tool that is of the same kind.
+    A request of any other kind can only be allowed once.
+    """
     def __init__(
         self,
         *,
         request_id: _builtins.str = ...,
         approval_id: _builtins.str = ...,
         allow: _builtins.bool = ...,
+        always: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "approval_id", b"approval_id", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "always", b"always", "approval_id", b"approval_id", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

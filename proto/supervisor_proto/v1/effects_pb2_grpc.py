@@ -272,9 +272,10 @@ class ApprovalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AnswerApproval(self, request, context):
-        """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only.
+        """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only,
+        unless `always` is set.
         A retry with the same `request_id` returns the approval as it stands.
-        WRONG_STATUS: it was answered, timed out or was withdrawn.
+        WRONG_STATUS: it was answered, timed out or was withdrawn. INVALID_ARGUMENT: `always` does not apply to it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

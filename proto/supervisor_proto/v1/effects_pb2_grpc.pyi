@@ -124,9 +124,10 @@ class ApprovalServiceStub:
     ListApprovals: _grpc.UnaryStreamMultiCallable[_effects_pb2.ListApprovalsRequest, _effects_pb2.ListApprovalsResponse]
     """Read-only. Oldest first."""
     AnswerApproval: _grpc.UnaryUnaryMultiCallable[_effects_pb2.AnswerApprovalRequest, _effects_pb2.AnswerApprovalResponse]
-    """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only.
+    """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only,
+    unless `always` is set.
     A retry with the same `request_id` returns the approval as it stands.
-    WRONG_STATUS: it was answered, timed out or was withdrawn.
+    WRONG_STATUS: it was answered, timed out or was withdrawn. INVALID_ARGUMENT: `always` does not apply to it.
     """
 
 @_typing.type_check_only
@@ -137,9 +138,10 @@ class ApprovalServiceAsyncStub(ApprovalServiceStub):
     ListApprovals: _aio.UnaryStreamMultiCallable[_effects_pb2.ListApprovalsRequest, _effects_pb2.ListApprovalsResponse]  # type: ignore[assignment]
     """Read-only. Oldest first."""
     AnswerApproval: _aio.UnaryUnaryMultiCallable[_effects_pb2.AnswerApprovalRequest, _effects_pb2.AnswerApprovalResponse]  # type: ignore[assignment]
-    """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only.
+    """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only,
+    unless `always` is set.
     A retry with the same `request_id` returns the approval as it stands.
-    WRONG_STATUS: it was answered, timed out or was withdrawn.
+    WRONG_STATUS: it was answered, timed out or was withdrawn. INVALID_ARGUMENT: `always` does not apply to it.
     """
 
 class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -159,9 +161,10 @@ class ApprovalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _effects_pb2.AnswerApprovalRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_effects_pb2.AnswerApprovalResponse, _abc.Awaitable[_effects_pb2.AnswerApprovalResponse]]:
-        """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only.
+        """The first answer wins, and is on disk before anything is dispatched or rejected. It allows this one action only,
+        unless `always` is set.
         A retry with the same `request_id` returns the approval as it stands.
-        WRONG_STATUS: it was answered, timed out or was withdrawn.
+        WRONG_STATUS: it was answered, timed out or was withdrawn. INVALID_ARGUMENT: `always` does not apply to it.
         """
 
 def add_ApprovalServiceServicer_to_server(servicer: ApprovalServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

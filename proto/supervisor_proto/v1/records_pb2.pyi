@@ -153,6 +153,7 @@ class Session(_message.Message):
     STOPPED_GENERATION_FIELD_NUMBER: _builtins.int
     JOB_ID_FIELD_NUMBER: _builtins.int
     ALLOWANCE_FIELD_NUMBER: _builtins.int
+    STANDING_APPROVALS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     generation: _builtins.int
     """That of the latest attempt. Only an attempt of this generation may write."""
@@ -193,6 +194,10 @@ class Session(_message.Message):
 
     @_builtins.property
     def allowance(self) -> Global___Allowance: ...
+    @_builtins.property
+    def standing_approvals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of its approvals that were answered with `always`."""
+
     def __init__(
         self,
         *,
@@ -216,10 +221,11 @@ class Session(_message.Message):
         stopped_generation: _builtins.int = ...,
         job_id: _builtins.str = ...,
         allowance: Global___Allowance | None = ...,
+        standing_approvals: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "parent", b"parent", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -522,6 +528,10 @@ class Approval(_message.Message):
     EXPIRES_MS_FIELD_NUMBER: _builtins.int
     ANSWERED_MS_FIELD_NUMBER: _builtins.int
     REFUSAL_FIELD_NUMBER: _builtins.int
+    FLAG_TO_ALLOW_FIELD_NUMBER: _builtins.int
+    DIRECTORY_FIELD_NUMBER: _builtins.int
+    ALWAYS_FIELD_NUMBER: _builtins.int
+    COVERED_BY_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     session: _builtins.str
     attempt_id: _builtins.str
@@ -540,6 +550,14 @@ class Approval(_message.Message):
     answered_ms: _builtins.int
     refusal: _builtins.str
     """What the agent is told of a denial."""
+    flag_to_allow: _builtins.str
+    """Of a denial by policy: the narrowest flags that would have let it through. Empty in records from 0.1.0."""
+    directory: _builtins.str
+    """The folder that an external agent's command would run in. Empty for the root."""
+    always: _builtins.bool
+    """The person allowed its like for the rest of the session, as AnswerApprovalRequest.always describes."""
+    covered_by: _builtins.str
+    """The id of the earlier approval whose `always` allowed this one."""
     def __init__(
         self,
         *,
@@ -557,10 +575,14 @@ class Approval(_message.Message):
         expires_ms: _builtins.int = ...,
         answered_ms: _builtins.int = ...,
         refusal: _builtins.str = ...,
+        flag_to_allow: _builtins.str = ...,
+        directory: _builtins.str = ...,
+        always: _builtins.bool = ...,
+        covered_by: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered_by", b"answered_by", "answered_ms", b"answered_ms", "approval_id", b"approval_id", "asked_ms", b"asked_ms", "attempt_id", b"attempt_id", "call_id", b"call_id", "effect_id", b"effect_id", "expires_ms", b"expires_ms", "kind", b"kind", "refusal", b"refusal", "session", b"session", "status", b"status", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["always", b"always", "answered_by", b"answered_by", "answered_ms", b"answered_ms", "approval_id", b"approval_id", "asked_ms", b"asked_ms", "attempt_id", b"attempt_id", "call_id", b"call_id", "covered_by", b"covered_by", "directory", b"directory", "effect_id", b"effect_id", "expires_ms", b"expires_ms", "flag_to_allow", b"flag_to_allow", "kind", b"kind", "refusal", b"refusal", "session", b"session", "status", b"status", "summary", b"summary", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

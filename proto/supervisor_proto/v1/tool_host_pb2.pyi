@@ -172,6 +172,7 @@ class ToolOrder(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     PERFORM_FIELD_NUMBER: _builtins.int
     CLOSE_FIELD_NUMBER: _builtins.int
+    JUDGE_FIELD_NUMBER: _builtins.int
     SUMMARIZE_FIELD_NUMBER: _builtins.int
     TRACE_CONTEXT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
@@ -190,6 +191,10 @@ class ToolOrder(_message.Message):
         """A write is refused if the file no longer matches its plan."""
 
     @_builtins.property
+    def judge(self) -> Global___CommandQuestion:
+        """Finds out what a command would do, ours or an external agent's. It may try a reader, and changes nothing."""
+
+    @_builtins.property
     def trace_context(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """The W3C headers of the span that sent it, if tracing is on."""
 
@@ -201,14 +206,15 @@ class ToolOrder(_message.Message):
         plan: _records_pb2.Effect | None = ...,
         perform: _records_pb2.Effect | None = ...,
         close: _builtins.bool = ...,
+        judge: Global___CommandQuestion | None = ...,
         summarize: _builtins.bool = ...,
         trace_context: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["close", b"close", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["close", b"close", "judge", b"judge", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "close", b"close", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan", "summarize", b"summarize", "trace_context", b"trace_context"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "close", b"close", "judge", b"judge", "open", b"open", "order", b"order", "perform", b"perform", "plan", b"plan", "summarize", b"summarize", "trace_context", b"trace_context"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["open", "plan", "perform", "close"]  # noqa: Y015
+    _WhichOneofReturnType_order: _TypeAlias = _typing.Literal["open", "plan", "perform", "close", "judge"]  # noqa: Y015
     _WhichOneofArgType_order: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_order) -> _WhichOneofReturnType_order | None: ...
 
@@ -252,6 +258,7 @@ class ToolResult(_message.Message):
     TEXT_FIELD_NUMBER: _builtins.int
     WRITE_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
     effect_id: _builtins.str
     ok: _builtins.bool
     """False for bad arguments, a refused path, or a command that did not exit 0."""
@@ -260,6 +267,10 @@ class ToolResult(_message.Message):
     exit_code: _builtins.int
     @_builtins.property
     def write(self) -> _records_pb2.WritePlan: ...
+    @_builtins.property
+    def command(self) -> Global___CommandFacts:
+        """For `judge`."""
+
     def __init__(
         self,
         *,
@@ -268,16 +279,112 @@ class ToolResult(_message.Message):
         text: _builtins.str = ...,
         write: _records_pb2.WritePlan | None = ...,
         exit_code: _builtins.int | None = ...,
+        command: Global___CommandFacts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "write", b"write"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "command", b"command", "exit_code", b"exit_code", "write", b"write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "ok", b"ok", "text", b"text", "write", b"write"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "command", b"command", "effect_id", b"effect_id", "exit_code", b"exit_code", "ok", b"ok", "text", b"text", "write", b"write"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___ToolResult: _TypeAlias = ToolResult  # noqa: Y015
+
+@_typing.final
+class CommandQuestion(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_ID_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    DIRECTORY_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    question_id: _builtins.str
+    """Comes back as the result's `effect_id`."""
+    command: _builtins.str
+    directory: _builtins.str
+    """Where it would run. Empty for the root."""
+    @_builtins.property
+    def known(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Whole commands to look for in it, such as a job's check. They may hold any shell syntax."""
+
+    def __init__(
+        self,
+        *,
+        question_id: _builtins.str = ...,
+        command: _builtins.str = ...,
+        directory: _builtins.str = ...,
+        known: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "directory", b"directory", "known", b"known", "question_id", b"question_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandQuestion: _TypeAlias = CommandQuestion  # noqa: Y015
+
+@_typing.final
+class CommandFacts(_message.Message):
+    """What a command line would do, given the files as they are now."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PARTS_FIELD_NUMBER: _builtins.int
+    OBJECTION_FIELD_NUMBER: _builtins.int
+    objection: _builtins.str
+    """Why there are no parts: it has a substitution, say, or a redirection to a file. For the model."""
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommandPart]:
+        """Every simple command that it can run. Apart from these it runs nothing, and writes nothing."""
+
+    def __init__(
+        self,
+        *,
+        parts: _abc.Iterable[Global___CommandPart] | None = ...,
+        objection: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["objection", b"objection", "parts", b"parts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandFacts: _TypeAlias = CommandFacts  # noqa: Y015
+
+@_typing.final
+class CommandPart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORDS_FIELD_NUMBER: _builtins.int
+    ONLY_READS_FIELD_NUMBER: _builtins.int
+    OBJECTION_FIELD_NUMBER: _builtins.int
+    KNOWN_FIELD_NUMBER: _builtins.int
+    only_reads: _builtins.bool
+    """It reads nothing but the repository, shows no credential, writes nothing and runs no other program."""
+    objection: _builtins.str
+    """Why not. For the model."""
+    known: _builtins.str
+    """In place of all the above: it is exactly this one of the question's `known`, and nothing is piped into it."""
+    @_builtins.property
+    def words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Without their quotes, and with nothing expanded."""
+
+    def __init__(
+        self,
+        *,
+        words: _abc.Iterable[_builtins.str] | None = ...,
+        only_reads: _builtins.bool = ...,
+        objection: _builtins.str = ...,
+        known: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["known", b"known", "objection", b"objection", "only_reads", b"only_reads", "words", b"words"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandPart: _TypeAlias = CommandPart  # noqa: Y015
 
 @_typing.final
 class InspectWriteRequest(_message.Message):

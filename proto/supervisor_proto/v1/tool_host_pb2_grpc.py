@@ -76,7 +76,7 @@ class ToolHostServiceServicer:
 
     def UseTools(self, request_iterator, context):
         """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
-        An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+        An attempt's orders begin with `open`. Each `plan`, `perform` and `judge` gets one result, in any order.
         `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
         When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
         """

@@ -39,7 +39,7 @@ class ToolHostServiceStub:
     """
     UseTools: _grpc.StreamStreamMultiCallable[_tool_host_pb2.UseToolsRequest, _tool_host_pb2.UseToolsResponse]
     """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
-    An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+    An attempt's orders begin with `open`. Each `plan`, `perform` and `judge` gets one result, in any order.
     `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
     When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
     """
@@ -63,7 +63,7 @@ class ToolHostServiceAsyncStub(ToolHostServiceStub):
     """
     UseTools: _aio.StreamStreamMultiCallable[_tool_host_pb2.UseToolsRequest, _tool_host_pb2.UseToolsResponse]  # type: ignore[assignment]
     """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
-    An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+    An attempt's orders begin with `open`. Each `plan`, `perform` and `judge` gets one result, in any order.
     `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
     When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
     """
@@ -96,7 +96,7 @@ class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tool_host_pb2.UseToolsResponse], _abc.AsyncIterator[_tool_host_pb2.UseToolsResponse]]:
         """The tool calls of every attempt. Each side sends all that it has ready in one message, and never waits for more.
-        An attempt's orders begin with `open`. Each `plan` and `perform` gets one result, in any order.
+        An attempt's orders begin with `open`. Each `plan`, `perform` and `judge` gets one result, in any order.
         `perform` is not idempotent and is never retried: one with no result has an unknown outcome.
         When the stream ends, the host closes every attempt and the kernel kills the host. A message over 64 MiB ends it.
         """
