@@ -79,6 +79,33 @@ def test_approvals_show_the_diff_and_take_only_a_deliberate_answer(warm):
     repl.assert_unharmed()
 
 
+def test_always_says_what_it_covers_and_lasts_as_long_as_the_session(warm):
+    count, other = (calling("terminal", command=f"echo x >> {name}") for name in ("count", "count other"))
+    writes = [calling("write_file", path=name, content="") for name in ("one", "two")]
+    warm.model.play(count, count, other, *writes, calling("delete_file", path="one"), "Done.")
+    repl = start(warm)
+    repl.type("go" + ENTER)
+
+    for shown, answer in [
+        ("| echo x >> count\n? always, for this session, would allow exactly this command.", "a"),
+        ("| echo x >> count other", "n"),
+        ("would allow `write_file` on any file inside the", "always"),
+        ("| Delete one (0 bytes)", "n"),
+    ]:
+        repl.wait_for(lambda screen, shown=shown: "or a for always" in screen.partition(shown)[2])
+        repl.type(answer + ENTER)
+    screen = repl.wait_for(turns_ended(1))
+    warm.model.play(count, "Resumed.", count, "Elsewhere.")
+    warm.chat("--approval-timeout", "0.05")
+    warm.run("chat", *warm.hosted, "--authority", "ask", "--approval-timeout", "0.05", "go")
+
+    assert (warm.root / "count").read_text() == "x\n" * 3
+    assert warm.git("status", "--short").split()[1::2] == ["count", "one", "two"]
+    first, second, *_ = warm.json("approval", "list", "--all", "--session", warm.session)
+    assert (first["answered_by"], first["always"], second["covered_by"]) == ("person", True, first["approval_id"])
+    assert f"allowed always, by approval {first['approval_id'][:8]}" in screen
+
+
 def test_ctrl_c_interrupts_the_turn_and_hands_back_what_was_queued(warm):
     warm.model.play(Reply(text="Working", hold=True), Reply(text="Again", hold=True), "Third.")
     repl = start(warm)

@@ -2,6 +2,7 @@
 
 import click
 
+from supervisor_clients.cli.narration import describe_always
 from supervisor_clients.cli.options import TEXT, connect, result_options
 from supervisor_clients.cli.output import clock_time, colour_of, print_json, print_summary, say, short
 from supervisor_clients.cli.shapes import approval_json
@@ -35,6 +36,7 @@ def list_approvals(session: str, everything: bool, as_json: bool) -> None:
             if status == "pending"
             else approval.answered_by and f" by {approval.answered_by}"
         )
+        more += ", always for this session" if approval.always else ""
         say(f"{short(approval.approval_id)}  {approval.tool}  session {approval.session}  ", nl=False, bold=True)
         say(status + more, fg=colour_of(status))
         print_summary(approval.summary)
@@ -42,10 +44,11 @@ def list_approvals(session: str, everything: bool, as_json: bool) -> None:
 
 @command.command()
 @_approval_id
+@click.option("--always", is_flag=True, help="In this session, also allow the same command, or this tool on any file.")
 @result_options
-def allow(approval_id: str, as_json: bool) -> None:
+def allow(approval_id: str, always: bool, as_json: bool) -> None:
     """Allow this one action."""
-    _answer(approval_id, True, as_json)
+    _answer(approval_id, True, as_json, always=always)
 
 
 @command.command()
@@ -56,9 +59,11 @@ def deny(approval_id: str, as_json: bool) -> None:
     _answer(approval_id, False, as_json)
 
 
-def _answer(approval_id: str, allowed: bool, as_json: bool) -> None:
-    approval = connect().answer_approval(approval_id, allow=allowed)
+def _answer(approval_id: str, allowed: bool, as_json: bool, *, always: bool = False) -> None:
+    approval = connect().answer_approval(approval_id, allow=allowed, always=always)
     if as_json:
         print_json(approval_json(approval))
+    elif always:
+        say(f"Allowed always in session {approval.session}: {describe_always(approval)}.")
     else:
         say(f"{'Allowed once' if allowed else 'Denied'}: {approval.tool} in session {approval.session}.")

@@ -7,7 +7,15 @@ from supervisor_clients.cli.output import clock_time, colour_of, print_summary, 
 from supervisor_proto.runtime.json_form import parse_arguments
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import ROLE_USER, TOOL_KIND_READ, Claim, Tier, Usage
+from supervisor_proto.v1.common_pb2 import (
+    ROLE_USER,
+    TOOL_KIND_COMMAND,
+    TOOL_KIND_READ,
+    TOOL_KIND_WRITE,
+    Claim,
+    Tier,
+    Usage,
+)
 from supervisor_proto.v1.git_pb2 import ChangeKind, GitEvidence
 from supervisor_proto.v1.records_pb2 import (
     Approval,
@@ -41,6 +49,18 @@ def describe_call(effect: Effect) -> str:
 
 def describe_agent(attempt: Attempt) -> str:
     return f"{attempt.agent.name} {attempt.agent.version}".strip()
+
+
+def describe_always(approval: Approval) -> str:
+    """All that "always" allows, in answer to this. Empty if it can only be allowed once."""
+    tool = one_line(approval.tool)
+    if approval.kind == TOOL_KIND_COMMAND:
+        return "exactly this command" + (f" in {one_line(approval.directory, 300)}" if approval.directory else "")
+    if approval.kind == TOOL_KIND_WRITE:
+        return f"`{tool}` on any file inside the root, other than credentials"
+    if approval.kind == TOOL_KIND_READ:
+        return f"`{tool}` on any file inside the repository, other than credentials"
+    return ""
 
 
 def how_to_answer(approval: Approval) -> str:
@@ -146,10 +166,14 @@ class Narrator:
         if status == "pending":
             self.line(f"? approval {short(approval.approval_id)}: {approval.tool}", fg="yellow", bold=True)
             print_summary(approval.summary, err=self._live)
+        elif approval.covered_by:
+            what = f"{approval.tool} {one_line(approval.summary, 80)}"
+            self.line(f"? {what}: allowed always, by approval {short(approval.covered_by)}", fg=colour_of(status))
         elif approval.answered_by == "policy":
             self.line(f"? {approval.tool} {one_line(approval.summary, 80)}: {status} by policy", fg=colour_of(status))
         else:
             by = f" by {approval.answered_by}" if approval.answered_by else ""
+            by += ", always for this session" if approval.always else ""
             self.line(f"? approval {short(approval.approval_id)}: {status}{by}", fg=colour_of(status))
 
     def _delegation(self, delegation: Delegation) -> None:

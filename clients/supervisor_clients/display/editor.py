@@ -11,6 +11,7 @@ from prompt_toolkit.layout.processors import HighlightIncrementalSearchProcessor
 from prompt_toolkit.widgets import SearchToolbar
 
 _ANSWERS = {"y": True, "yes": True, "n": False, "no": False}
+_ALWAYS = ("a", "always")
 _MOST_ROWS = 12
 
 
@@ -26,6 +27,7 @@ class Editor:
         """`on_message` says whether it took the text. `on_answer` gets an approval's id, and whether to allow it."""
         self.buffer, self._on_message, self._on_answer = buffer, on_message, on_answer
         self._question = self._draft = ""
+        self._on_always: Callable[[str], object] | None = None
         self.search_bar = SearchToolbar()
         keys = KeyBindings()
         keys.add("enter")(self._on_enter)
@@ -45,13 +47,13 @@ class Editor:
             get_line_prefix=self._margin,
         )
 
-    def ask(self, approval_id: str) -> None:
-        """Empty when there is no question."""
+    def ask(self, approval_id: str, on_always: Callable[[str], object] | None = None) -> None:
+        """The id is empty when there is no question. With `on_always`, "always" is an answer too."""
         if approval_id == self._question:
             return
-        if not self._question or self.buffer.text.strip().lower() not in _ANSWERS:
+        if not self._question or self.buffer.text.strip().lower() not in (*_ANSWERS, *_ALWAYS):
             self._draft += self.buffer.text
-        self._question = approval_id
+        self._question, self._on_always = approval_id, on_always
         self.buffer.reset()
         if not approval_id:
             draft, self._draft = self._draft, ""
@@ -67,16 +69,21 @@ class Editor:
     def _margin(self, line: int, wraps: int) -> StyleAndTextTuples:
         if line or wraps:
             return [("", "  ")]
-        return [("bold ansiyellow", "Allow once? [y/n, Enter] ")] if self._question else [("bold", "> ")]
+        if not self._question:
+            return [("bold", "> ")]
+        return [("bold ansiyellow", f"Allow once? [y/n{', or a for always' if self._on_always else ''}, Enter] ")]
 
     def _on_enter(self, _: KeyPressEvent) -> None:
         buffer, text = self.buffer, self.buffer.text
         if self._question and not text.startswith("/"):
             buffer.reset()
-            if (allow := _ANSWERS.get(text.strip().lower())) is None:
-                self._draft += text
+            typed = text.strip().lower()
+            if typed in _ANSWERS:
+                self._on_answer(self._question, _ANSWERS[typed])
+            elif typed in _ALWAYS and self._on_always:
+                self._on_always(self._question)
             else:
-                self._on_answer(self._question, allow)
+                self._draft += text
         elif buffer.document.text_before_cursor.endswith("\\"):
             buffer.delete_before_cursor()
             buffer.insert_text("\n")

@@ -14,6 +14,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
 from supervisor_clients.cli.engine_flags import EngineChoice
+from supervisor_clients.cli.narration import describe_always
 from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.display.editor import Editor
 from supervisor_clients.display.lines import joined
@@ -26,6 +27,7 @@ from supervisor_clients.repl.slash import SlashCommands, is_command
 from supervisor_clients.repl.toolbar import toolbar
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.v1.records_pb2 import Approval
 
 _FRAME_S = 1 / 30
 _MENU_ROWS = 8
@@ -94,7 +96,8 @@ class Repl:
         self._app.create_background_task(follow())
 
     def _update(self) -> None:
-        self._editor.ask(next(iter(self._conversation.questions), ""))
+        question = next(iter(self._conversation.questions.values()), Approval())
+        self._editor.ask(question.approval_id, self._conversation.allow_always if describe_always(question) else None)
         while self._conversation.unsent:
             self._editor.hand_back(self._conversation.unsent.pop())
         self._print_finished()

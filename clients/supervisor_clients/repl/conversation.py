@@ -83,6 +83,9 @@ class Conversation:
     def answer(self, approval_id: str, allow: bool) -> None:
         self._mailbox.in_thread(partial(self._client.answer_approval, approval_id, allow=allow))
 
+    def allow_always(self, approval_id: str) -> None:
+        self._mailbox.in_thread(partial(self._client.answer_approval, approval_id, allow=True, always=True))
+
     def interrupt(self) -> None:
         """The first call waits for the turn to end. A second hangs up on it, which interrupts it too."""
         if self.turn and self.is_stopping:

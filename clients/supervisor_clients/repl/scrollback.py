@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from supervisor_clients.cli.narration import Narrator, describe_git, describe_usage, gist
+from supervisor_clients.cli.narration import Narrator, describe_always, describe_git, describe_usage, gist
 from supervisor_clients.cli.output import colour_of, short
 from supervisor_clients.display.lines import NARROWEST, Line, prompt_lines, style_of, summary_lines, wrapped
 from supervisor_clients.display.markdown import MarkdownStream, markdown_lines
@@ -83,6 +83,8 @@ class Scrollback(Narrator):
     def question(self, approval: Approval) -> None:
         self.line(f"? approval {short(approval.approval_id)}: {one_line(approval.tool)}", fg="yellow", bold=True)
         self._add(summary_lines(approval.summary, self._width()))
+        if covered := describe_always(approval):
+            self.line(f"? always, for this session, would allow {covered}.", fg="yellow")
 
     def child_ended(self, child: Delegation) -> None:
         status = word(DelegationStatus, child.status)
