@@ -156,12 +156,16 @@ class StoreMachine(RuleBasedStateMachine):
             self.hand_to_tool_host(turn, effect)
 
     @precondition(lambda self: self.turns)
-    @rule(back=recent)
-    def ask(self, back):
+    @rule(back=recent, sees_it_through=st.booleans())
+    def ask(self, back, sees_it_through):
         turn = pick(self.turns, back)
         asking = (self.draft(turn), "ls", Decision(Verdict.ASK))
         if approval := self.write_for(turn, approvals.ask_about_effect, *asking, starts_work=True):
             self.questions.append((turn, approval))
+            # By chance alone, few turns last long enough to be asked, answered and dispatched.
+            if sees_it_through:
+                self.answer_or_time_out(back=1, allow=True)
+                self.dispatch_whatever_the_answer(back=1)
 
     @precondition(lambda self: self.questions)
     @rule(back=recent, allow=st.sampled_from([True, True, False, None]))
