@@ -44,6 +44,16 @@ def microusd_at(value: Any, *keys: str) -> int:
     return round(found * 1e6) if isinstance(found, int | float) and 0 < found < 1e6 else 0
 
 
+def table_at(value: Any, *keys: str) -> Frame:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def list_at(value: Any, *keys: str) -> list[Any]:
+    found = dig(value, *keys)
+    return list(found) if isinstance(found, list) else []
+
+
 def frames_at(value: Any, *keys: str) -> list[Frame]:
     found = dig(value, *keys)
     return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

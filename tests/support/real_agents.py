@@ -62,7 +62,7 @@ def claude(world):
     return ["--agent", "claude"]
 
 
-def codex(world, more_config=""):
+def codex(world, more_config="", top_config=""):
     put_on_path(world, "codex")
     config = f"""
 model = "mock-model"
@@ -77,5 +77,5 @@ base_url = "{world.model.base_url}"
 wire_api = "responses"
 env_key = "MODEL_KEY"
 """
-    _write(world.home / ".codex" / "config.toml", config + more_config)
+    _write(world.home / ".codex" / "config.toml", top_config + config + more_config)
     return ["--agent", "codex"]

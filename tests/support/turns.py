@@ -19,13 +19,13 @@ def _engine(world, agent):
     return {"worker": Worker(agent=agent)} if agent else {"engine": hosted}
 
 
-def start_unattended(world, agent, prompt="go", **options):
+def start_unattended(world, agent, prompt="go", *, root=None, authority=AUTHORITY_EDIT, **options):
     """A turn of the world's session, as a job would run it. With no `agent` it is hosted."""
     client = world.cleanup.enter_context(world.client)
     if not client.kernel_status():
         # Started by a command, so that it has the world's environment and not this process's.
         world.run("session", "list")
-    settings = SessionSettings(root=str(world.root), authority=AUTHORITY_EDIT, **_engine(world, agent))
+    settings = SessionSettings(root=str(root or world.root), authority=authority, **_engine(world, agent))
     environment = _environment(world)
     client.sessions.OpenSession(OpenSessionRequest(name=world.session, settings=settings, environment=environment))
     request = RunTurnRequest(attempt_id=uuid.uuid4().hex, session=world.session, prompt=prompt, environment=environment)

@@ -1,35 +1,26 @@
 """Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
 
 import asyncio
-import shlex
 from typing import Any
 
 from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
 
-from supervisor_agents.diffs import unified_diff
-from supervisor_agents.engines.acp_agent import AcpAgent
+from supervisor_agents.engines.acp_agent import AcpAgent, kind_of
 from supervisor_agents.engines.agent_process import AgentProcess, agent_process
 from supervisor_agents.engines.faults import AUTHENTICATION, Fault
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
-from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.version import __version__
-from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, ToolKind, Usage
-from supervisor_proto.v1.engine_pb2 import PermissionRequest
+from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, Usage
 
 _AUTH_REQUIRED = RequestError.auth_required().code
 _CANCEL_GRACE_S = 1.0
 _REPORTED = "The agent reported an error"
-_KINDS = {
-    **dict.fromkeys(["read", "search", "think"], ToolKind.TOOL_KIND_READ),
-    **dict.fromkeys(["edit", "delete", "move"], ToolKind.TOOL_KIND_WRITE),
-    "execute": ToolKind.TOOL_KIND_COMMAND,
-}
 _STOPS = {
     "max_tokens": ("The reply was truncated at the model's output limit.", FailureKind.FAILURE_KIND_TRUNCATED),
     "max_turn_requests": ("The agent reached its own limit of model calls.", FailureKind.FAILURE_KIND_LIMIT_EXCEEDED),
@@ -46,9 +37,11 @@ async def converse(turn: Turn, ways: AcpAgent) -> None:
     model = turn.manifest.engine.model
     model_args = [ways.model_flag, model] if model and ways.model_flag else []
     client = _Client(turn, ways)
+    # It may search the repository.
+    variables = await asyncio.to_thread(ways.variables)
     with tracing.span("acp session"):
         async with (
-            agent_process(turn, [*ways.arguments, *model_args, *turn.start.worker.args], ways.variables()) as process,
+            agent_process(turn, [*ways.arguments, *model_args, *turn.start.worker.args], variables) as process,
             Peer(process, client.on_notification, client.on_request) as agent,
         ):
             await client.converse(process, agent, "" if model_args else model)
@@ -89,7 +82,7 @@ class _Client:
                 name=one_line(name), version=one_line(version), external_session_id=self._session_id
             )
             await self._turn.identify(identity)
-            async with self._ways.watching(process, self._session_id):
+            async with self._ways.attending(process, self._session_id):
                 result = await self._prompt(agent)
         except RequestError as error:
             if error.code == _AUTH_REQUIRED:
@@ -102,7 +95,9 @@ class _Client:
 
         if not self._has_usage:
             self._add_usage(dig(result, "usage"))
-        if (stop_reason := text_at(result, "stopReason")) != "end_turn":
+        stop_reason = text_at(result, "stopReason")
+        # An agent that has a question is stopped by us.
+        if stop_reason != "end_turn" and not self._turn.questions:
             unknown = (f"The agent stopped for an unknown reason: {stop_reason!r}.", FailureKind.FAILURE_KIND_PROTOCOL)
             raise TurnFailed(*_STOPS.get(stop_reason, unknown))
 
@@ -117,7 +112,8 @@ class _Client:
             raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
 
     async def _prompt(self, agent: Peer) -> Any:
-        text = prompt_text(self._turn, resumed=False, instructions=self._turn.manifest.system_prompt)
+        instructions = self._turn.manifest.system_prompt
+        text = prompt_text(self._turn, resumed=False, instructions=instructions, request=self._ways.request())
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
         prompting = asyncio.create_task(agent.request(AGENT_METHODS["session_prompt"], params))
         try:
@@ -152,6 +148,7 @@ class _Client:
                 self._turn.think(text_at(update, "content", "text"))
             case "tool_call" | "tool_call_update":
                 self._catch_up_on_usage()
+                self._ways.note_tool_call(update)
                 self._claim(update)
             case "usage_update" if text_at(update, "cost", "currency") == "USD":
                 # The session's total so far.
@@ -163,7 +160,7 @@ class _Client:
         allowed = False
         if self._turn.is_identified:
             call = self._claim(dig(params, "toolCall"))
-            allowed = (await self._turn.ask_permission(_permission_request(self._turn, call))).ok
+            allowed = (await self._turn.ask_permission(await self._ways.permission_request(call))).ok
         # By kind, since ids and order differ between agents. Never "always", which would outlive this answer.
         wanted = "allow_once" if allowed else "reject_once"
         for option in frames_at(params, "options"):
@@ -182,7 +179,7 @@ class _Client:
         claim = Claim(
             call_id=call_id,
             title=text_at(call, "title"),
-            kind=_KINDS.get(text_at(call, "kind"), ToolKind.TOOL_KIND_UNSPECIFIED),
+            kind=kind_of(call),
             status=text_at(call, "status") or "pending",
             arguments=to_text(call["rawInput"]) if call.get("rawInput") else "",
             output="\n".join(filter(None, (text_at(part, "content", "text") for part in frames_at(call, "content")))),
@@ -210,27 +207,6 @@ class _Client:
                     cached_input_tokens=count_at(usage, "cachedReadTokens"),
                 )
             )
-
-
-def _permission_request(turn: Turn, call: Frame) -> PermissionRequest:
-    kind, command = _KINDS.get(text_at(call, "kind"), ToolKind.TOOL_KIND_UNSPECIFIED), dig(call, "rawInput", "command")
-    request = PermissionRequest(call_id=call["toolCallId"], tool=text_at(call, "kind") or "other")
-    if kind == ToolKind.TOOL_KIND_COMMAND and command and isinstance(command, str | list):
-        request.kind = kind
-        request.summary = command if isinstance(command, str) else shlex.join(map(str, command))
-        return request
-
-    diffs = [part for part in frames_at(call, "content") if part.get("type") == "diff"]
-    if kind != ToolKind.TOOL_KIND_COMMAND:
-        request.kind = kind_for_paths(
-            turn, kind, [text_at(part, "path") for part in [*frames_at(call, "locations"), *diffs]]
-        )
-    shown = [
-        unified_diff(text_at(diff, "path"), text_at(diff, "oldText") or None, text_at(diff, "newText"))
-        for diff in diffs
-    ]
-    request.summary = "\n".join(shown or [text_at(call, "title"), to_text(call.get("rawInput", {}))])
-    return request
 
 
 def _login_failure(error: RequestError, greeting: Any) -> TurnFailed:

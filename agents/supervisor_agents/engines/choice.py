@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from supervisor_agents.engines.addresses import without_login
-from supervisor_agents.engines.preset import Setup
 from supervisor_agents.engines.presets import PRESETS, preset_for
+from supervisor_agents.engines.surroundings import Surroundings
 from supervisor_proto.runtime.environment import variables_of
 from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
 from supervisor_proto.runtime.text import one_line, storable
@@ -69,7 +69,9 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
     else:
         _complete_agent(engine, worker, variables)
     preset = preset_for(worker.agent, engine.kind)
-    setup = Setup(variables, request.root, engine.model, request.options.repo_settings)
+    around = Surroundings(request.environment, request.root, engine.model, request.options)
+    if preset:
+        engine.reasoning = engine.reasoning or preset.reasoning(around)
     return DescribeEngineResponse(
         engine=engine,
         worker=worker,
@@ -79,7 +81,8 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
         reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
         resume_command=preset.resume_command if preset else "",
-        endpoint=without_login(preset.endpoint(setup)) if preset else engine.base_url,
+        endpoint=without_login(preset.endpoint(around)) if preset else engine.base_url,
+        warnings=map(storable, preset.warnings(around)) if preset else [],
     )
 
 
@@ -151,9 +154,7 @@ def _complete_agent(engine: EngineSpec, worker: Worker, variables: dict[str, str
             "engine, with a provider or base URL. Choose one of the two.",
             field="engine",
         )
-    if engine.kind == "codex":
-        engine.reasoning = engine.reasoning or "low"
-    elif engine.kind == "acp" and engine.reasoning:
+    if engine.kind == "acp" and engine.reasoning:
         raise InvalidArgument("An ACP agent takes its reasoning effort from its own settings.", field="reasoning")
     wanted = worker.command or worker.agent or (engine.kind if engine.kind != "acp" else "")
     if not wanted:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable
 
+from supervisor_agents.engines.agents_md import read_instructions
 from supervisor_agents.engines.chat_stream import ChatReply
 from supervisor_agents.engines.model_client import ModelClient
 from supervisor_agents.engines.turn import Turn, TurnFailed
@@ -15,7 +16,7 @@ from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_TOOL, AgentIdent
 async def run(turn: Turn) -> None:
     await turn.identify(AgentIdentity(name="agent-supervisor", version=__version__))
     client = ModelClient(turn)
-    body = _request_body(turn.manifest)
+    body = _request_body(turn.manifest, await read_instructions(turn))
     _extend(body["messages"], [*turn.history, *turn.start.input])
     most_calls = turn.start.options.max_model_calls or limits.MODEL_CALLS_PER_TURN
     for _ in range(most_calls):
@@ -76,10 +77,11 @@ async def _call_model(turn: Turn, client: ModelClient, body: Frame) -> ChatReply
     return reply
 
 
-def _request_body(manifest: Manifest) -> Frame:
+def _request_body(manifest: Manifest, instructions: str) -> Frame:
+    system_prompt = "\n\n".join(filter(None, [manifest.system_prompt, instructions]))
     body: Frame = {
         "model": manifest.engine.model,
-        "messages": [{"role": "system", "content": manifest.system_prompt}],
+        "messages": [{"role": "system", "content": system_prompt}],
         "stream_options": {"include_usage": True},
     }
     if manifest.engine.reasoning:

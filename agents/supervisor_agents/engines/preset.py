@@ -3,16 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Setup:
-    """Where and how an agent is to run."""
-
-    variables: dict[str, str]
-    # Empty if it is not known yet.
-    root: str = ""
-    model: str = ""
-    repo_settings: bool = False
+from supervisor_agents.engines.surroundings import Surroundings
 
 
 @dataclass(frozen=True)
@@ -21,7 +12,11 @@ class Preset:
     # The module whose `run` plays a turn. It is loaded on first need.
     module: str
     # The base URL of its model, going by its settings files. Empty for its default.
-    endpoint: Callable[[Setup], str] = lambda setup: ""
+    endpoint: Callable[[Surroundings], str] = lambda around: ""
+    # What a person should hear before leaving it alone.
+    warnings: Callable[[Surroundings], list[str]] = lambda around: []
+    # For a new session that names no reasoning effort. Empty to leave it to the agent.
+    reasoning: Callable[[Surroundings], str] = lambda around: ""
     reports_tokens: bool = True
     reports_cost: bool = False
     resume_command: str = ""

@@ -77,8 +77,9 @@ async def _run_engine(turn: Turn) -> Binding | None:
         binding: Binding | None = await engine.run(turn)
     except TurnFailed as failure:
         if preset and failure.kind == FAILURE_KIND_UNREACHABLE and not failure.nothing_at_address:
-            failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.setup), turn.variables)
+            failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.surroundings), turn.variables)
         raise
+    turn.say_questions()
     turn.end_message()
     return binding
 
@@ -96,7 +97,7 @@ async def _beat(turn: Turn) -> None:
 
 def _end(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]) -> api.End:
     try:
-        return api.End(completed=api.Completed(binding=finished.result()))
+        return api.End(completed=api.Completed(binding=finished.result(), questions=turn.questions))
     except TurnFailed as error:
         failed = api.Failed(
             kind=error.kind,

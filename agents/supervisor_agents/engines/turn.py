@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from supervisor_agents.engines.preset import Setup
+from supervisor_agents.engines.surroundings import Surroundings
+from supervisor_agents.frames import Frame, frames_at, text_at
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import variables_of
 from supervisor_proto.runtime.tasks import Outbox
@@ -18,6 +19,7 @@ from supervisor_proto.v1.common_pb2 import (
     Claim,
     FailureKind,
     Message,
+    Question,
     ToolCall,
     Usage,
 )
@@ -56,10 +58,13 @@ class Turn:
         self.history = history
         self.manifest = start.manifest
         self.variables = variables_of(start.environment)
-        self.setup = Setup(self.variables, self.manifest.root, self.manifest.engine.model, start.options.repo_settings)
+        self.surroundings = Surroundings(
+            start.environment, self.manifest.root, self.manifest.engine.model, start.options
+        )
         self.waits_out_outages = start.options.waits_out_outages or start.options.unattended
         self.outbox: Outbox[RunResponse] = Outbox()
         self.is_identified = False
+        self.questions: list[Question] = []
         self._ask_ids = itertools.count(1)
         self._asks: dict[int, asyncio.Future[Answer]] = {}
         self._said: list[str] = []
@@ -94,6 +99,22 @@ class Turn:
         if text:
             self._said.append(text)
             self._report(RunResponse(text=text))
+
+    def put_questions(self, asked: Iterable[Frame]) -> None:
+        """The turn is to end with these. Claude Code and OpenCode give them in the same form."""
+        for each in asked:
+            options = [
+                ": ".join(filter(None, [text_at(option, "label"), text_at(option, "description")]))
+                for option in frames_at(each, "options")
+            ]
+            self.questions.append(Question(text=text_at(each, "question"), options=options))
+
+    def say_questions(self) -> None:
+        """So that the conversation holds what the next prompt answers."""
+        if self.questions:
+            self.break_paragraph()
+            blocks = ["\n- ".join([question.text, *question.options]) for question in self.questions]
+            self.say("\n\n".join(blocks))
 
     def think(self, text: str) -> None:
         if text:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -46,6 +47,8 @@ T = TypeVar("T")
 # Caches such as Python's .pyc go by a file's size and its time in whole seconds. Were a file edited within the second
 # in which a check read it, the next check could run the old code. So a check lasts until that second is over.
 _NEXT_SECOND = 1.02
+# These are meant for an agent at work anywhere below them, even one that may read nothing else outside its root.
+_INSTRUCTIONS_ABOVE = re.compile(r"(\.\./)+AGENTS(\.override)?\.md")
 
 
 async def serve_orders(
@@ -142,7 +145,8 @@ class _ToolUse:
     async def _perform(self, effect: Effect) -> ToolResult:
         match arguments.parse(effect.tool, effect.arguments):
             case ReadFile() as call:
-                path = self._readable.resolve(call.path)
+                within = self._repository if _INSTRUCTIONS_ABOVE.fullmatch(call.path) else self._readable
+                path = within.resolve(call.path)
                 # Handing it to a thread would cost several times the read.
                 is_quick = os.lstat(path).st_size <= limits.TOOL_OUTPUT_BYTES
                 text = reading.read_file(path, call) if is_quick else await self._read(reading.read_file, path, call)

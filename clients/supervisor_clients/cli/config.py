@@ -50,4 +50,4 @@ def _by_key(flags: Flags) -> Json:
 
 def _as_typed(values: Json) -> str:
     pairs = [(key, one) for key, value in values.items() for one in (value if isinstance(value, tuple) else [value])]
-    return " ".join(f"--{key}={shlex.quote(str(value))}" for key, value in pairs)
+    return " ".join(f"--{key}" if value is True else f"--{key}={shlex.quote(str(value))}" for key, value in pairs)

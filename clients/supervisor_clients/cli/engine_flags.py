@@ -52,7 +52,7 @@ SETTINGS = [
     flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
     flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
     flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
-    flag("--reasoning", "LEVEL", "Reasoning effort. Codex's default is low."),
+    flag("--reasoning", "LEVEL", "Reasoning effort. Default: the agent's own setting."),
     flag("--codex-command", "PATH", "The codex program."),
     flag("--claude-command", "PATH", "The claude program."),
     flag("--acp-command", "PATH", "Any program that speaks ACP."),
@@ -62,11 +62,16 @@ SETTINGS = [
     flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
     flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
     flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
+    click.Option(
+        ["--repo-settings/--no-repo-settings"],
+        default=None,
+        help="Also load the repository's agent settings that can run programs, such as hooks and MCP servers.",
+    ),
     flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
     flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
     flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
     flag(
-        "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 5m.", type=POSITIVE_DURATION
+        "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 15m.", type=POSITIVE_DURATION
     ),
     flag("--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION),
     flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
@@ -104,6 +109,7 @@ def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
         idle_timeout_ms=whole.get("idle_timeout", 0),
         lease_ms=whole.get("lease", 0),
         max_model_calls=whole.get("max_model_calls", 0),
+        repo_settings=whole.get("repo_settings", False),
     )
     return EngineChoice(_settings(asked), _settings(whole), options)
 

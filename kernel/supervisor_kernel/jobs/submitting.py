@@ -71,6 +71,7 @@ class Submission:
         check_measurable(spec.budgets, engine)
         await self._place(job, session.manifest.root, label, secrets)
         session.manifest.root, session.job_id = job.place.root, job.job_id
+        options.checkout = "" if spec.in_place else job.place.repository
         session.allowance.CopyFrom(spec.budgets.allowance)
         worker = session.worker
         job.engine_key = " ".join([engine.engine.kind, engine.engine.base_url, worker.command, worker.api_key_env])

@@ -149,7 +149,8 @@ VIEW_TICKET_MS = 10 * 60_000
 REPORT_TIMEOUT_MS = 1000
 
 APPROVAL_TIMEOUT_MS = 10 * 60_000
-IDLE_TIMEOUT_MS = 5 * 60_000
+# A model that thinks, or an agent that compacts its context, can be silent for ten minutes.
+IDLE_TIMEOUT_MS = 15 * 60_000
 LEASE_MS = 60_000
 LEASE_MS_MIN = 1000
 # For an engine to end its stream, once the kernel has closed its side.

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/common.proto\x12\x13supervisor_proto.v1\"t\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x18\n\x10\x61rguments_schema\x18\x03 \x01(\t\x12+\n\x04kind\x18\x04 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\"q\n\nEngineSpec\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\treasoning\x18\x05 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x06 \x01(\t\"\x87\x01\n\x06Worker\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x03 \x03(\t\x12\x13\n\x0b\x61pi_key_env\x18\x04 \x01(\t\x12:\n\x0bpermissions\x18\x05 \x01(\x0e\x32%.supervisor_proto.v1.PermissionPolicy\"\xc1\x01\n\x08Manifest\x12\x0c\n\x04root\x18\x01 \x01(\t\x12/\n\x06\x65ngine\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12\x31\n\tauthority\x18\x03 \x01(\x0e\x32\x1e.supervisor_proto.v1.Authority\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12,\n\x05tools\x18\x05 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"\xa1\x01\n\x0b\x45nvironment\x12\x42\n\tvariables\x18\x01 \x03(\x0b\x32/.supervisor_proto.v1.Environment.VariablesEntry\x12\x12\n\x05umask\x18\x02 \x01(\rH\x00\x88\x01\x01\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06_umask\"\xda\x01\n\x0bTurnOptions\x12\r\n\x05\x61llow\x18\x01 \x03(\t\x12\x1b\n\x13\x61pproval_timeout_ms\x18\x02 \x01(\x04\x12\x17\n\x0fmax_model_calls\x18\x03 \x01(\r\x12\x17\n\x0fidle_timeout_ms\x18\x04 \x01(\x04\x12\x10\n\x08lease_ms\x18\x05 \x01(\x04\x12\x12\n\nunattended\x18\x06 \x01(\x08\x12\x15\n\rallow_exactly\x18\x07 \x03(\t\x12\x15\n\rrepo_settings\x18\x08 \x01(\x08\x12\x19\n\x11waits_out_outages\x18\t \x01(\x08\"D\n\x0fProcessIdentity\x12\x0f\n\x07\x62oot_id\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x13\n\x0bstart_ticks\x18\x03 \x01(\x04\"K\n\rAgentIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1b\n\x13\x65xternal_session_id\x18\x03 \x01(\t\"\x82\x01\n\x07\x42inding\x12\x1b\n\x13\x65xternal_session_id\x18\x01 \x01(\t\x12\x18\n\x10\x65xternal_turn_id\x18\x02 \x01(\t\x12\x15\n\rmessage_count\x18\x03 \x01(\r\x12\x12\n\ngeneration\x18\x04 \x01(\x04\x12\x15\n\rcost_microusd\x18\x05 \x01(\x04\"h\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x04\x12\x15\n\routput_tokens\x18\x02 \x01(\x04\x12\x1b\n\x13\x63\x61\x63hed_input_tokens\x18\x03 \x01(\x04\x12\x15\n\rcost_microusd\x18\x04 \x01(\x04\"<\n\x08ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\"\xad\x01\n\x07Message\x12\'\n\x04role\x18\x01 \x01(\x0e\x32\x19.supervisor_proto.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x31\n\ntool_calls\x18\x03 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x04 \x01(\t\x12\x11\n\treasoning\x18\x05 \x01(\t\x12\x14\n\x0c\x65ngine_state\x18\x06 \x01(\x0c\"\x87\x01\n\x05\x43laim\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12+\n\x04kind\x18\x03 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\x12\x0e\n\x06status\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x0e\n\x06output\x18\x06 \x01(\t\")\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07options\x18\x02 \x03(\t*R\n\x04Tier\x12\x14\n\x10TIER_UNSPECIFIED\x10\x00\x12\x0f\n\x0bTIER_HOSTED\x10\x01\x12\x10\n\x0cTIER_MANAGED\x10\x02\x12\x11\n\rTIER_EXTERNAL\x10\x03*z\n\tAuthority\x12\x19\n\x15\x41UTHORITY_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41UTHORITY_READ_ONLY\x10\x01\x12\x11\n\rAUTHORITY_ASK\x10\x02\x12\x12\n\x0e\x41UTHORITY_EDIT\x10\x03\x12\x12\n\x0e\x41UTHORITY_FULL\x10\x04*\xa3\x01\n\x08ToolKind\x12\x19\n\x15TOOL_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eTOOL_KIND_READ\x10\x01\x12\x13\n\x0fTOOL_KIND_WRITE\x10\x02\x12\x15\n\x11TOOL_KIND_COMMAND\x10\x03\x12\x16\n\x12TOOL_KIND_DELEGATE\x10\x04\x12$\n TOOL_KIND_DELEGATE_IN_BACKGROUND\x10\x05*\x89\x01\n\x10PermissionPolicy\x12!\n\x1dPERMISSION_POLICY_UNSPECIFIED\x10\x00\x12\x1a\n\x16PERMISSION_POLICY_DENY\x10\x01\x12\x19\n\x15PERMISSION_POLICY_ASK\x10\x02\x12\x1b\n\x17PERMISSION_POLICY_ALLOW\x10\x03*c\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02\x12\r\n\tROLE_TOOL\x10\x03\x12\x13\n\x0fROLE_SUPERVISOR\x10\x04*\x8e\x03\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x46\x41ILURE_KIND_UNREACHABLE\x10\x01\x12\x1f\n\x1b\x46\x41ILURE_KIND_AUTHENTICATION\x10\x02\x12\x1d\n\x19\x46\x41ILURE_KIND_RATE_LIMITED\x10\x03\x12!\n\x1d\x46\x41ILURE_KIND_CONTEXT_OVERFLOW\x10\x04\x12\x1a\n\x16\x46\x41ILURE_KIND_TRUNCATED\x10\x05\x12\x15\n\x11\x46\x41ILURE_KIND_IDLE\x10\x06\x12\x1f\n\x1b\x46\x41ILURE_KIND_LIMIT_EXCEEDED\x10\x07\x12\x1c\n\x18\x46\x41ILURE_KIND_TIER_BROKEN\x10\x08\x12\x19\n\x15\x46\x41ILURE_KIND_PROTOCOL\x10\t\x12\x17\n\x13\x46\x41ILURE_KIND_OUTAGE\x10\n\x12\x1e\n\x1a\x46\x41ILURE_KIND_OUT_OF_CREDIT\x10\x0b\x12\x1a\n\x16\x46\x41ILURE_KIND_DISK_FULL\x10\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/common.proto\x12\x13supervisor_proto.v1\"t\n\x08ToolSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x02 \x01(\t\x12\x18\n\x10\x61rguments_schema\x18\x03 \x01(\t\x12+\n\x04kind\x18\x04 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\"q\n\nEngineSpec\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x10\n\x08provider\x18\x02 \x01(\t\x12\x10\n\x08\x62\x61se_url\x18\x03 \x01(\t\x12\r\n\x05model\x18\x04 \x01(\t\x12\x11\n\treasoning\x18\x05 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x06 \x01(\t\"\x87\x01\n\x06Worker\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x0c\n\x04\x61rgs\x18\x03 \x03(\t\x12\x13\n\x0b\x61pi_key_env\x18\x04 \x01(\t\x12:\n\x0bpermissions\x18\x05 \x01(\x0e\x32%.supervisor_proto.v1.PermissionPolicy\"\xc1\x01\n\x08Manifest\x12\x0c\n\x04root\x18\x01 \x01(\t\x12/\n\x06\x65ngine\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12\x31\n\tauthority\x18\x03 \x01(\x0e\x32\x1e.supervisor_proto.v1.Authority\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12,\n\x05tools\x18\x05 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"\xa1\x01\n\x0b\x45nvironment\x12\x42\n\tvariables\x18\x01 \x03(\x0b\x32/.supervisor_proto.v1.Environment.VariablesEntry\x12\x12\n\x05umask\x18\x02 \x01(\rH\x00\x88\x01\x01\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x42\x08\n\x06_umask\"\xec\x01\n\x0bTurnOptions\x12\r\n\x05\x61llow\x18\x01 \x03(\t\x12\x1b\n\x13\x61pproval_timeout_ms\x18\x02 \x01(\x04\x12\x17\n\x0fmax_model_calls\x18\x03 \x01(\r\x12\x17\n\x0fidle_timeout_ms\x18\x04 \x01(\x04\x12\x10\n\x08lease_ms\x18\x05 \x01(\x04\x12\x12\n\nunattended\x18\x06 \x01(\x08\x12\x15\n\rallow_exactly\x18\x07 \x03(\t\x12\x15\n\rrepo_settings\x18\x08 \x01(\x08\x12\x19\n\x11waits_out_outages\x18\t \x01(\x08\x12\x10\n\x08\x63heckout\x18\n \x01(\t\"D\n\x0fProcessIdentity\x12\x0f\n\x07\x62oot_id\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\x12\x13\n\x0bstart_ticks\x18\x03 \x01(\x04\"K\n\rAgentIdentity\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x1b\n\x13\x65xternal_session_id\x18\x03 \x01(\t\"\x82\x01\n\x07\x42inding\x12\x1b\n\x13\x65xternal_session_id\x18\x01 \x01(\t\x12\x18\n\x10\x65xternal_turn_id\x18\x02 \x01(\t\x12\x15\n\rmessage_count\x18\x03 \x01(\r\x12\x12\n\ngeneration\x18\x04 \x01(\x04\x12\x15\n\rcost_microusd\x18\x05 \x01(\x04\"h\n\x05Usage\x12\x14\n\x0cinput_tokens\x18\x01 \x01(\x04\x12\x15\n\routput_tokens\x18\x02 \x01(\x04\x12\x1b\n\x13\x63\x61\x63hed_input_tokens\x18\x03 \x01(\x04\x12\x15\n\rcost_microusd\x18\x04 \x01(\x04\"<\n\x08ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\"\xad\x01\n\x07Message\x12\'\n\x04role\x18\x01 \x01(\x0e\x32\x19.supervisor_proto.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x31\n\ntool_calls\x18\x03 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolCall\x12\x0f\n\x07\x63\x61ll_id\x18\x04 \x01(\t\x12\x11\n\treasoning\x18\x05 \x01(\t\x12\x14\n\x0c\x65ngine_state\x18\x06 \x01(\x0c\"\x87\x01\n\x05\x43laim\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\r\n\x05title\x18\x02 \x01(\t\x12+\n\x04kind\x18\x03 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\x12\x0e\n\x06status\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t\x12\x0e\n\x06output\x18\x06 \x01(\t\")\n\x08Question\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0f\n\x07options\x18\x02 \x03(\t*R\n\x04Tier\x12\x14\n\x10TIER_UNSPECIFIED\x10\x00\x12\x0f\n\x0bTIER_HOSTED\x10\x01\x12\x10\n\x0cTIER_MANAGED\x10\x02\x12\x11\n\rTIER_EXTERNAL\x10\x03*z\n\tAuthority\x12\x19\n\x15\x41UTHORITY_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41UTHORITY_READ_ONLY\x10\x01\x12\x11\n\rAUTHORITY_ASK\x10\x02\x12\x12\n\x0e\x41UTHORITY_EDIT\x10\x03\x12\x12\n\x0e\x41UTHORITY_FULL\x10\x04*\xa3\x01\n\x08ToolKind\x12\x19\n\x15TOOL_KIND_UNSPECIFIED\x10\x00\x12\x12\n\x0eTOOL_KIND_READ\x10\x01\x12\x13\n\x0fTOOL_KIND_WRITE\x10\x02\x12\x15\n\x11TOOL_KIND_COMMAND\x10\x03\x12\x16\n\x12TOOL_KIND_DELEGATE\x10\x04\x12$\n TOOL_KIND_DELEGATE_IN_BACKGROUND\x10\x05*\x89\x01\n\x10PermissionPolicy\x12!\n\x1dPERMISSION_POLICY_UNSPECIFIED\x10\x00\x12\x1a\n\x16PERMISSION_POLICY_DENY\x10\x01\x12\x19\n\x15PERMISSION_POLICY_ASK\x10\x02\x12\x1b\n\x17PERMISSION_POLICY_ALLOW\x10\x03*c\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02\x12\r\n\tROLE_TOOL\x10\x03\x12\x13\n\x0fROLE_SUPERVISOR\x10\x04*\x8e\x03\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x46\x41ILURE_KIND_UNREACHABLE\x10\x01\x12\x1f\n\x1b\x46\x41ILURE_KIND_AUTHENTICATION\x10\x02\x12\x1d\n\x19\x46\x41ILURE_KIND_RATE_LIMITED\x10\x03\x12!\n\x1d\x46\x41ILURE_KIND_CONTEXT_OVERFLOW\x10\x04\x12\x1a\n\x16\x46\x41ILURE_KIND_TRUNCATED\x10\x05\x12\x15\n\x11\x46\x41ILURE_KIND_IDLE\x10\x06\x12\x1f\n\x1b\x46\x41ILURE_KIND_LIMIT_EXCEEDED\x10\x07\x12\x1c\n\x18\x46\x41ILURE_KIND_TIER_BROKEN\x10\x08\x12\x19\n\x15\x46\x41ILURE_KIND_PROTOCOL\x10\t\x12\x17\n\x13\x46\x41ILURE_KIND_OUTAGE\x10\n\x12\x1e\n\x1a\x46\x41ILURE_KIND_OUT_OF_CREDIT\x10\x0b\x12\x1a\n\x16\x46\x41ILURE_KIND_DISK_FULL\x10\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,18 +33,18 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ENVIRONMENT_VARIABLESENTRY']._loaded_options = None
   _globals['_ENVIRONMENT_VARIABLESENTRY']._serialized_options = b'8\001'
-  _globals['_TIER']._serialized_start=1814
-  _globals['_TIER']._serialized_end=1896
-  _globals['_AUTHORITY']._serialized_start=1898
-  _globals['_AUTHORITY']._serialized_end=2020
-  _globals['_TOOLKIND']._serialized_start=2023
-  _globals['_TOOLKIND']._serialized_end=2186
-  _globals['_PERMISSIONPOLICY']._serialized_start=2189
-  _globals['_PERMISSIONPOLICY']._serialized_end=2326
-  _globals['_ROLE']._serialized_start=2328
-  _globals['_ROLE']._serialized_end=2427
-  _globals['_FAILUREKIND']._serialized_start=2430
-  _globals['_FAILUREKIND']._serialized_end=2828
+  _globals['_TIER']._serialized_start=1832
+  _globals['_TIER']._serialized_end=1914
+  _globals['_AUTHORITY']._serialized_start=1916
+  _globals['_AUTHORITY']._serialized_end=2038
+  _globals['_TOOLKIND']._serialized_start=2041
+  _globals['_TOOLKIND']._serialized_end=2204
+  _globals['_PERMISSIONPOLICY']._serialized_start=2207
+  _globals['_PERMISSIONPOLICY']._serialized_end=2344
+  _globals['_ROLE']._serialized_start=2346
+  _globals['_ROLE']._serialized_end=2445
+  _globals['_FAILUREKIND']._serialized_start=2448
+  _globals['_FAILUREKIND']._serialized_end=2846
   _globals['_TOOLSPEC']._serialized_start=57
   _globals['_TOOLSPEC']._serialized_end=173
   _globals['_ENGINESPEC']._serialized_start=175
@@ -58,21 +58,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENVIRONMENT_VARIABLESENTRY']._serialized_start=728
   _globals['_ENVIRONMENT_VARIABLESENTRY']._serialized_end=776
   _globals['_TURNOPTIONS']._serialized_start=789
-  _globals['_TURNOPTIONS']._serialized_end=1007
-  _globals['_PROCESSIDENTITY']._serialized_start=1009
-  _globals['_PROCESSIDENTITY']._serialized_end=1077
-  _globals['_AGENTIDENTITY']._serialized_start=1079
-  _globals['_AGENTIDENTITY']._serialized_end=1154
-  _globals['_BINDING']._serialized_start=1157
-  _globals['_BINDING']._serialized_end=1287
-  _globals['_USAGE']._serialized_start=1289
-  _globals['_USAGE']._serialized_end=1393
-  _globals['_TOOLCALL']._serialized_start=1395
-  _globals['_TOOLCALL']._serialized_end=1455
-  _globals['_MESSAGE']._serialized_start=1458
-  _globals['_MESSAGE']._serialized_end=1631
-  _globals['_CLAIM']._serialized_start=1634
-  _globals['_CLAIM']._serialized_end=1769
-  _globals['_QUESTION']._serialized_start=1771
-  _globals['_QUESTION']._serialized_end=1812
+  _globals['_TURNOPTIONS']._serialized_end=1025
+  _globals['_PROCESSIDENTITY']._serialized_start=1027
+  _globals['_PROCESSIDENTITY']._serialized_end=1095
+  _globals['_AGENTIDENTITY']._serialized_start=1097
+  _globals['_AGENTIDENTITY']._serialized_end=1172
+  _globals['_BINDING']._serialized_start=1175
+  _globals['_BINDING']._serialized_end=1305
+  _globals['_USAGE']._serialized_start=1307
+  _globals['_USAGE']._serialized_end=1411
+  _globals['_TOOLCALL']._serialized_start=1413
+  _globals['_TOOLCALL']._serialized_end=1473
+  _globals['_MESSAGE']._serialized_start=1476
+  _globals['_MESSAGE']._serialized_end=1649
+  _globals['_CLAIM']._serialized_start=1652
+  _globals['_CLAIM']._serialized_end=1787
+  _globals['_QUESTION']._serialized_start=1789
+  _globals['_QUESTION']._serialized_end=1830
 # @@protoc_insertion_point(module_scope)

@@ -410,6 +410,7 @@ class TurnOptions(_message.Message):
     ALLOW_EXACTLY_FIELD_NUMBER: _builtins.int
     REPO_SETTINGS_FIELD_NUMBER: _builtins.int
     WAITS_OUT_OUTAGES_FIELD_NUMBER: _builtins.int
+    CHECKOUT_FIELD_NUMBER: _builtins.int
     approval_timeout_ms: _builtins.int
     max_model_calls: _builtins.int
     idle_timeout_ms: _builtins.int
@@ -422,6 +423,8 @@ class TurnOptions(_message.Message):
     """The agent also loads those of the repository's settings that can run programs, such as hooks and MCP servers."""
     waits_out_outages: _builtins.bool
     """The caller tries again after an outage, so the engine rides out only a few seconds of one. `unattended` implies it."""
+    checkout: _builtins.str
+    """If the root is in a job's worktree: the top of the user's own checkout, which has the settings that Git leaves out."""
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Commands that start with one of these word sequences run unasked, alone or joined to commands that only read."""
@@ -442,10 +445,11 @@ class TurnOptions(_message.Message):
         allow_exactly: _abc.Iterable[_builtins.str] | None = ...,
         repo_settings: _builtins.bool = ...,
         waits_out_outages: _builtins.bool = ...,
+        checkout: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "repo_settings", b"repo_settings", "unattended", b"unattended", "waits_out_outages", b"waits_out_outages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "checkout", b"checkout", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "repo_settings", b"repo_settings", "unattended", b"unattended", "waits_out_outages", b"waits_out_outages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -3,55 +3,50 @@
 Each turn forks the session of the last committed one, which is therefore never written to again.
 """
 
-import json
+import asyncio
+import tempfile
 import uuid
+from pathlib import Path
 from typing import Any
 
-from supervisor_agents.diffs import unified_diff
 from supervisor_agents.engines.agent_process import AgentProcess, agent_process, output_of
-from supervisor_agents.engines.claude import errors
+from supervisor_agents.engines.claude import errors, launch, settings
+from supervisor_agents.engines.claude.requests import HOOKS, KINDS, Requests
 from supervisor_agents.engines.handover import prompt_text
-from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.retries import Retries
-from supervisor_agents.engines.turn import Turn
-from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
+from supervisor_agents.engines.slash_commands import invocation_in
+from supervisor_agents.engines.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, list_at, microusd_at, text_at, to_text
 from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, ToolKind, Usage
-from supervisor_proto.v1.engine_pb2 import PermissionRequest
-
-_KINDS = {
-    **dict.fromkeys(["Read", "Glob", "Grep"], ToolKind.TOOL_KIND_READ),
-    **dict.fromkeys(["Write", "Edit", "MultiEdit", "NotebookEdit"], ToolKind.TOOL_KIND_WRITE),
-    "Bash": ToolKind.TOOL_KIND_COMMAND,
-}
-_ACTING_TOOLS = [name for name, kind in _KINDS.items() if kind != ToolKind.TOOL_KIND_READ]
-# An "ask" rule beats the "allow" rules in the user's own settings.
-_SETTINGS = {"permissions": {"ask": [*_ACTING_TOOLS, "Monitor", "WebFetch", "WebSearch", "EnterWorktree", "mcp__*"]}}
-_VARIABLES = {
-    # A background subagent would outlive the result that ends the turn.
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
-    # With --add-dir, this keeps the repository's CLAUDE.md while its settings, which can run commands, stay out.
-    "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
-}
-# Only its last failure says what went wrong, so it has to run out of retries before we run out of patience.
-_FEW_RETRIES = {"CLAUDE_CODE_MAX_RETRIES": "3"}
 
 
 class _NoSuchSession(Exception):
     pass
 
 
+class _SettingsIgnored(Exception):
+    """One value that it does not expect makes it drop a whole settings file, and with it our rules to ask."""
+
+
 async def run(turn: Turn) -> Binding | None:
     with tracing.span("claude session"):
         version = await _version(turn)
-        try:
-            return await _Conversation(turn, version, turn.start.binding.external_session_id).run()
-        except _NoSuchSession:
-            turn.notice("Claude Code no longer has its copy of this session, so it is given the committed history.")
-            return await _Conversation(turn, version, "").run()
+        resume, with_repository = turn.start.binding.external_session_id, True
+        while True:
+            try:
+                return await _Conversation(turn, version, resume).run(with_repository=with_repository)
+            except _NoSuchSession:
+                turn.notice("Claude Code no longer has its copy of this session, so it is given the committed history.")
+                resume = ""
+            except _SettingsIgnored as error:
+                if not with_repository:
+                    raise TurnFailed(f"Claude Code ignored the settings that make it ask ({error}).") from None
+                turn.notice(f"The repository's settings are not valid ({error}), so only their rules are kept.")
+                with_repository = False
 
 
 async def _version(turn: Turn) -> str:
@@ -68,52 +63,60 @@ class _Conversation:
         self._streamed = False
         self._limit_resets_s = 0
         self._api_error: Frame = {}
+        self._requests = Requests(turn)
         self._retries = Retries(turn, "Claude Code")
         # Its cost is a running total, which a fork carries on.
         self._reported = Usage(cost_microusd=turn.start.binding.cost_microusd if resume else 0)
 
-    async def run(self) -> Binding | None:
-        answers = Tasks(lambda error: self._turn.diagnostic(f"Could not answer a permission request: {error!r}"))
-        variables = _VARIABLES | (_FEW_RETRIES if self._turn.waits_out_outages else {})
-        async with agent_process(self._turn, self._arguments(), variables) as claude:
-            await self._wait_until_ready(claude)
-            await self._turn.identify(self._identity)
-            text = prompt_text(self._turn, resumed=bool(self._resume))
-            await claude.send({"type": "user", "message": {"role": "user", "content": text}})
-            try:
-                while (frame := await _next(claude)).get("type") != "result":
-                    if frame.get("type") == "control_request":
-                        answers.start(self._answer(claude, frame))
-                    else:
-                        self._take(frame)
-            finally:
-                await answers.cancel()
-            self._take_result(frame)
+    async def run(self, *, with_repository: bool) -> Binding | None:
+        turn = self._turn
+        with tempfile.TemporaryDirectory(prefix="claude-") as scratch:
+            arguments = await asyncio.to_thread(launch.arguments, turn, Path(scratch), with_repository=with_repository)
+            arguments += ["--session-id", self._identity.external_session_id]
+            if self._resume:
+                arguments += ["--resume", self._resume, "--fork-session"]
+            async with agent_process(turn, [*arguments, *turn.start.worker.args], launch.variables(turn)) as claude:
+                await self._converse(claude)
         return Binding(
             external_session_id=self._identity.external_session_id, cost_microusd=self._reported.cost_microusd
         )
 
-    def _arguments(self) -> list[str]:
-        manifest = self._turn.manifest
-        arguments = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"]
-        arguments += ["--include-partial-messages", "--permission-prompt-tool", "stdio", "--permission-mode", "default"]
-        arguments += ["--setting-sources", "user", "--settings", json.dumps(_SETTINGS), f"--add-dir={manifest.root}"]
-        arguments += ["--session-id", self._identity.external_session_id]
-        if self._resume:
-            arguments += ["--resume", self._resume, "--fork-session"]
-        options = {"model": manifest.engine.model, "effort": manifest.engine.reasoning}
-        options["append-system-prompt"] = manifest.system_prompt
-        return [
-            *arguments,
-            *(f"--{name}={value}" for name, value in options.items() if value),
-            *self._turn.start.worker.args,
-        ]
+    async def _converse(self, claude: AgentProcess) -> None:
+        greeting = await self._control(claude, {"subtype": "initialize", "hooks": HOOKS})
+        _check_it_will_ask(await self._control(claude, {"subtype": "get_settings"}))
+        await self._turn.identify(self._identity)
+        content = self._prompt(frames_at(greeting, "commands"))
+        await claude.send({"type": "user", "message": {"role": "user", "content": content}})
+        answers = Tasks(lambda error: self._turn.diagnostic(f"Could not answer a request: {error!r}"))
+        try:
+            while (frame := await _next(claude)).get("type") != "result":
+                if frame.get("type") == "control_request":
+                    answers.start(self._answer(claude, frame))
+                else:
+                    self._take(frame)
+        finally:
+            await answers.cancel()
+        self._take_result(frame)
 
-    async def _wait_until_ready(self, claude: AgentProcess) -> None:
-        await claude.send({"type": "control_request", "request_id": "start", "request": {"subtype": "initialize"}})
+    async def _control(self, claude: AgentProcess, request: Frame) -> Any:
+        """A request of ours, before the prompt."""
+        await claude.send({"type": "control_request", "request_id": request["subtype"], "request": request})
         while (frame := await _next(claude)).get("type") != "control_response":
             if frame.get("type") == "result":
                 raise _NoSuchSession if self._resume else errors.failure(frame, {})
+        return dig(frame, "response", "response")
+
+    def _prompt(self, commands: list[Frame]) -> str | list[Frame]:
+        resumed, invocation = bool(self._resume), invocation_in(self._turn)
+        # A built-in one could clear the conversation, or change a frozen setting.
+        custom = {text_at(command, "name") for command in commands if _is_custom(command)}
+        names = [f"{settings.PLUGIN}:{invocation.name}", invocation.name] if invocation else []
+        name = next((name for name in names if name in custom), "")
+        if not (invocation and name):
+            return prompt_text(self._turn, resumed=resumed)
+        # It expands the last block, and passes the others on.
+        blocks = [prompt_text(self._turn, resumed=resumed, request=invocation.note), f"/{name} {invocation.arguments}"]
+        return [{"type": "text", "text": text} for text in blocks if text]
 
     def _take(self, frame: Frame) -> None:
         is_own = not frame.get("parent_tool_use_id")
@@ -175,16 +178,22 @@ class _Conversation:
         add_usage(self._reported, usage)
 
     async def _answer(self, claude: AgentProcess, frame: Frame) -> None:
-        request = frame.get("request")
-        response: Frame = {"subtype": "error", "error": "Not supported."}
-        if text_at(request, "subtype") == "can_use_tool":
-            answer = await self._turn.ask_permission(_permission_request(self._turn, request))
-            allow = {"behavior": "allow", "updatedInput": dig(request, "input")}
-            response = {
-                "subtype": "success",
-                "response": allow if answer.ok else {"behavior": "deny", "message": answer.text},
-            }
+        answer = await self._requests.answer(frame.get("request"))
+        refusal = {"subtype": "error", "error": "Not supported."}
+        response: Frame = refusal if answer is None else {"subtype": "success", "response": answer}
         await claude.send({"type": "control_response", "response": response | {"request_id": frame.get("request_id")}})
+
+
+def _is_custom(command: Frame) -> bool:
+    """The user's own have a source, and a plugin's have its name and a colon before theirs."""
+    return not command.get("builtin") and ("source" in command or ":" in text_at(command, "name"))
+
+
+def _check_it_will_ask(loaded: Any) -> None:
+    # A version that cannot show its settings gives no answer.
+    if loaded and "Bash" not in list_at(loaded, "effective", "permissions", "ask"):
+        flaws = [f"{text_at(each, 'path')}: {text_at(each, 'message')}" for each in frames_at(loaded, "errors")]
+        raise _SettingsIgnored(one_line("; ".join(flaws), 300) or "it gave no reason")
 
 
 async def _next(claude: AgentProcess) -> Frame:
@@ -208,7 +217,7 @@ def _claim(block: Frame) -> Claim:
     return Claim(
         call_id=text_at(block, "id"),
         title=name,
-        kind=_KINDS.get(name, ToolKind.TOOL_KIND_UNSPECIFIED),
+        kind=KINDS.get(name, ToolKind.TOOL_KIND_UNSPECIFIED),
         status="in_progress",
         arguments=arguments,
     )
@@ -218,21 +227,3 @@ def _claimed_result(block: Frame) -> Claim:
     output = text_at(block, "content") or "\n".join(text_at(part, "text") for part in frames_at(block, "content"))
     status = "failed" if block.get("is_error") else "completed"
     return Claim(call_id=text_at(block, "tool_use_id"), status=status, output=output)
-
-
-def _permission_request(turn: Turn, asked: Any) -> PermissionRequest:
-    tool, arguments = text_at(asked, "tool_name"), dig(asked, "input")
-    path = text_at(arguments, "file_path") or text_at(arguments, "notebook_path") or text_at(arguments, "path")
-    request = PermissionRequest(call_id=text_at(asked, "tool_use_id"), tool=tool, summary=to_text(arguments))
-    if tool == "Bash":
-        request.kind, request.summary = ToolKind.TOOL_KIND_COMMAND, text_at(arguments, "command")
-    elif tool in _KINDS:
-        request.kind = kind_for_paths(turn, _KINDS[tool], [path])
-    if tool == "Write":
-        request.summary = (
-            f"The whole content of {path} becomes:\n{unified_diff(path, None, text_at(arguments, 'content'))}"
-        )
-    elif tool == "Edit":
-        diff = unified_diff(path, text_at(arguments, "old_string") + "\n", text_at(arguments, "new_string") + "\n")
-        request.summary = f"At every occurrence:\n{diff}" if dig(arguments, "replace_all") else diff
-    return request

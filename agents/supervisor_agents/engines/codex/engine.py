@@ -12,11 +12,14 @@ from acp import RequestError
 
 from supervisor_agents.engines import faults
 from supervisor_agents.engines.agent_process import agent_process, output_of
-from supervisor_agents.engines.codex import errors, lockdown
+from supervisor_agents.engines.agents_md import read_instructions
+from supervisor_agents.engines.codex import errors, lockdown, skills
+from supervisor_agents.engines.codex.command_rules import CommandRules
 from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
+from supervisor_agents.engines.slash_commands import invocation_in
 from supervisor_agents.engines.turn import Turn, TurnFailed
-from supervisor_agents.frames import Frame, count_at, dig, text_at, to_text
+from supervisor_agents.frames import Frame, count_at, dig, list_at, parse_frame, text_at, to_text
 from supervisor_proto.runtime import limits, tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
@@ -30,6 +33,7 @@ from supervisor_proto.v1.common_pb2 import (
     ToolCall,
     Usage,
 )
+from supervisor_proto.v1.engine_pb2 import Answer
 
 # Codex tells the model that its sandbox is read-only, which is true only of the tools that we have taken away.
 _INSTRUCTIONS = (
@@ -66,6 +70,8 @@ class _Client:
         self._turn_id = ""
         self._streamed_items: set[str] = set()
         self._completed: asyncio.Future[Any] = asyncio.Future()
+        self._command_rules = CommandRules(turn)
+        self._sending_call = asyncio.Lock()
         self._patience: asyncio.TimerHandle | None = None
         self._last_call: asyncio.Future[None] | None = None
 
@@ -79,13 +85,14 @@ class _Client:
         account = await codex.request("account/read", {})
         if dig(account, "requiresOpenaiAuth") and not dig(account, "account"):
             raise TurnFailed("Codex wants a login. Run `codex login`.", FailureKind.FAILURE_KIND_AUTHENTICATION)
-        resumed = await self._open_thread(codex)
+        config = dig(await codex.request("config/read", {"cwd": self._turn.manifest.root}), "config")
+        resumed = await self._open_thread(codex, config)
         version = text_at(greeting, "userAgent").partition("/")[2].partition(" ")[0]
         await self._turn.identify(
             AgentIdentity(name="Codex", version=one_line(version), external_session_id=self._thread_id)
         )
 
-        prompt = [{"type": "text", "text": prompt_text(self._turn, resumed=resumed)}]
+        prompt = await self._prompt(codex, config, resumed=resumed)
         effort = self._turn.manifest.engine.reasoning
         await codex.request("turn/start", {"threadId": self._thread_id, "input": prompt, "effort": effort})
         ended = await codex.wait_for(self._completed)
@@ -95,10 +102,25 @@ class _Client:
         binding = Binding(external_session_id=self._thread_id, external_turn_id=text_at(ended, "id"))
         return None if self._turn.start.ephemeral else binding
 
-    async def _open_thread(self, codex: Peer) -> bool:
+    async def _prompt(self, codex: Peer, user_config: Any, *, resumed: bool) -> list[Frame]:
+        turn = self._turn
+        instructions = ""
+        # A thread that goes on has had them.
+        if not resumed:
+            other_names = [str(name) for name in list_at(user_config, "project_doc_fallback_filenames")]
+            parts = [await read_instructions(turn, other_names), await skills.of_repository(turn, codex)]
+            instructions = "\n\n".join(filter(None, parts))
+        invocation = invocation_in(turn)
+        skill = await skills.named_by(invocation, turn, codex) if invocation else None
+        if not (invocation and skill):
+            return [{"type": "text", "text": prompt_text(turn, resumed=resumed, instructions=instructions)}]
+        request = f"${invocation.name} {invocation.arguments}\n\n{invocation.note}".strip()
+        text = prompt_text(turn, resumed=resumed, instructions=instructions, request=request)
+        return [{"type": "text", "text": text}, skill]
+
+    async def _open_thread(self, codex: Peer, user_config: Any) -> bool:
         """True if it continues Codex's own copy of the conversation."""
         manifest, binding = self._turn.manifest, self._turn.start.binding
-        user_config = dig(await codex.request("config/read", {"cwd": manifest.root}), "config")
         settings = {
             "cwd": manifest.root,
             "model": manifest.engine.model or None,
@@ -168,10 +190,9 @@ class _Client:
         call = ToolCall(
             call_id=text_at(params, "callId"), tool=text_at(params, "tool"), arguments=to_text(dig(params, "arguments"))
         )
-        answering = self._turn.call_tool(call)
         earlier, recorded = self._last_call, asyncio.Future[None]()
         self._last_call = recorded
-        answer = await answering
+        answer = await self._call_unless_forbidden(call)
         # Parallel calls join the conversation in the order that they were made.
         if earlier:
             await earlier
@@ -179,6 +200,16 @@ class _Client:
         self._turn.add_message(Message(role=ROLE_TOOL, call_id=call.call_id, text=answer.text))
         recorded.set_result(None)
         return {"success": answer.ok, "contentItems": [{"type": "inputText", "text": answer.text}]}
+
+    async def _call_unless_forbidden(self, call: ToolCall) -> Answer:
+        command = text_at(parse_frame(call.arguments.encode()), "command") if call.tool == "terminal" else ""
+        # The lock is fair, so calls reach the journal in the order that they were made.
+        async with self._sending_call:
+            if refusal := await self._command_rules.refusal(command):
+                self._turn.notice(refusal)
+                return Answer(text=refusal)
+            answering = self._turn.call_tool(call)
+        return await answering
 
     def _take_retry(self, error: Any) -> None:
         fault = errors.fault_of(error, self._limit_resets_s)

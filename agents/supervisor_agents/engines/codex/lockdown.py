@@ -6,6 +6,7 @@ from typing import Any
 
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, dig, frames_at, parse_frame, text_at
+from supervisor_proto.runtime import limits
 
 # Which tools are offered depends on the model's name, so each of these matters for some model.
 _SETTINGS: Frame = {
@@ -13,7 +14,7 @@ _SETTINGS: Frame = {
     "agents.enabled": False,
     "tools.experimental_request_user_input.enabled": False,
     "skills.include_instructions": False,
-    # Codex would read these files itself, outside the journal.
+    # Codex would read AGENTS.md itself, outside the journal.
     "project_doc_max_bytes": 0,
     "notify": [],
     **{
@@ -62,5 +63,7 @@ def thread_config(user_config: Any, turn: Turn) -> Frame:
     if dig(user_config, "model_providers", provider):
         # Retries of a stream are the ones that it reports.
         retries = {"request_max_retries": 0, "stream_max_retries": _RETRIES_IN_A_BLIP if turn.waits_out_outages else 0}
-        config["model_providers"] = {provider: retries}
+        # By itself it gives up on a silent model after five minutes. That is for our idle timeout to do.
+        patience = {"stream_idle_timeout_ms": 2 * (turn.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS)}
+        config["model_providers"] = {provider: retries | patience}
     return config

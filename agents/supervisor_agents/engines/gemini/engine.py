@@ -2,7 +2,9 @@
 
 from supervisor_agents.engines import acp
 from supervisor_agents.engines.acp_agent import AcpAgent
+from supervisor_agents.engines.surroundings import UNKNOWN_DIRECTORY, Command
 from supervisor_agents.engines.turn import Turn
+from supervisor_agents.frames import Frame, text_at
 
 
 async def run(turn: Turn) -> None:
@@ -12,3 +14,8 @@ async def run(turn: Turn) -> None:
 class _Gemini(AcpAgent):
     arguments = ("--experimental-acp", "--approval-mode", "default")
     model_flag = "--model"
+
+    def command_in(self, call: Frame) -> Command | None:
+        title = text_at(call, "title")
+        # If the title has more than the command in it, that can only get it refused.
+        return super().command_in(call) or (Command(title, UNKNOWN_DIRECTORY) if title else None)

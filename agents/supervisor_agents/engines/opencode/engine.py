@@ -1,9 +1,9 @@
 """OpenCode, over ACP."""
 
 import asyncio
-import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -11,20 +11,32 @@ from typing import Any
 import httpx2
 
 from supervisor_agents.engines import acp, faults
-from supervisor_agents.engines.acp_agent import AcpAgent
+from supervisor_agents.engines.acp_agent import AcpAgent, kind_of, paths_in
 from supervisor_agents.engines.agent_process import AgentProcess
 from supervisor_agents.engines.faults import Fault, fault_in
-from supervisor_agents.engines.opencode.server import Server, events_in
+from supervisor_agents.engines.opencode import commands, rules, settings
+from supervisor_agents.engines.opencode.server import Server, events_in, json_in
 from supervisor_agents.engines.retries import Retries
+from supervisor_agents.engines.slash_commands import invocation_in
+from supervisor_agents.engines.surroundings import UNKNOWN_DIRECTORY
 from supervisor_agents.engines.turn import Turn, TurnFailed
-from supervisor_agents.frames import count_at, dig, parse_frame, text_at
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, parse_frame, table_at, text_at
 from supervisor_agents.harnesses.opencode import usage_of
 from supervisor_proto.runtime.observer_settings import observer_settings
 from supervisor_proto.runtime.tasks import Tasks
-from supervisor_proto.v1.common_pb2 import FailureKind, Usage
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.common_pb2 import (
+    TOOL_KIND_COMMAND,
+    TOOL_KIND_READ,
+    TOOL_KIND_UNSPECIFIED,
+    TOOL_KIND_WRITE,
+    FailureKind,
+    Usage,
+)
+from supervisor_proto.v1.engine_pb2 import PermissionRequest
 
-# The event that explains an error travels apart from the ACP reply that reports it.
-_LATE_EVENT_S = 1.0
+# What explains an error or a request is sent apart from it, and may come just after.
+_LATE_EVENT_S = 2.0
 
 
 async def run(turn: Turn) -> None:
@@ -39,22 +51,58 @@ class _OpenCode(AcpAgent):
         self._server = Server()
         self._retries = Retries(turn, "OpenCode")
         self._error: asyncio.Future[Any] = asyncio.Future()
+        self._request: str | None = None
+        self._started: defaultdict[str, asyncio.Future[Frame]] = defaultdict(asyncio.Future)
 
     def variables(self) -> dict[str, str]:
-        return _configure_opencode(self.turn.variables) | self._server.variables()
+        given = parse_frame((self.turn.variables.get("OPENCODE_CONFIG_CONTENT") or "{}").encode(errors="replace"))
+        if given is None:
+            raise TurnFailed("OPENCODE_CONFIG_CONTENT is not a plain JSON object, so our settings cannot be added.")
+        return self._server.variables() | {
+            "OPENCODE_CONFIG_CONTENT": settings.ours(self.turn.surroundings, given),
+            "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_ENABLE_QUESTION_TOOL": "1",
+        }
 
     @asynccontextmanager
-    async def watching(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
-        following = Tasks(self._note_unwatched)
+    async def attending(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
+        following = Tasks(lambda error: self.turn.diagnostic(f"OpenCode's events were lost: {error!r}"))
         async with AsyncExitStack() as stack:
             try:
                 http = await stack.enter_async_context(self._server.connected(process, self.turn.manifest.root))
-                events = await stack.enter_async_context(http.stream("GET", "/event"))
-                following.start(self._follow(events.raise_for_status(), session_id))
-                stack.push_async_callback(following.cancel)
-            except (ConnectionError, httpx2.HTTPError) as error:
-                self._note_unwatched(error)
+                await self._set_rules(http, session_id)
+                await self._expand_command(http)
+                events = (await stack.enter_async_context(http.stream("GET", "/event"))).raise_for_status()
+            except (ConnectionError, httpx2.HTTPError, ValueError) as error:
+                cause = one_line(str(error) or type(error).__name__, 300)
+                raise TurnFailed(f"OpenCode cannot be made to ask, since its HTTP API failed: {cause}.") from None
+            following.start(self._follow(http, events, session_id))
+            stack.push_async_callback(following.cancel)
             yield
+
+    def request(self) -> str | None:
+        return self._request
+
+    def note_tool_call(self, update: Frame) -> None:
+        if text_at(update, "status") == "in_progress" and dig(update, "rawInput"):
+            started = self._started[text_at(update, "toolCallId")]
+            if not started.done():
+                started.set_result(update)
+
+    async def permission_request(self, call: Frame) -> PermissionRequest:
+        """Its request leaves out a command's folder and the path of a read. The update at the call's start has them."""
+        call, started = dict(call), self._started[call["toolCallId"]]
+        if kind_of(call) in (TOOL_KIND_COMMAND, TOOL_KIND_READ):
+            await asyncio.wait([started], timeout=_LATE_EVENT_S)
+            update = started.result() if started.done() else {"rawInput": {"workdir": UNKNOWN_DIRECTORY}}
+            call["rawInput"] = table_at(update, "rawInput") | table_at(call, "rawInput")
+            call["locations"] = call.get("locations") or update.get("locations")
+        request = await super().permission_request(call)
+        loads = [self.turn.surroundings.would_load(path, settings.SETTINGS_NAMES) for path in paths_in(call)]
+        if request.kind == TOOL_KIND_WRITE and any(loads):
+            request.kind = TOOL_KIND_UNSPECIFIED
+        return request
 
     def usage_so_far(self, session_id: str) -> Usage | None:
         """Over ACP it reports only a turn's last model call."""
@@ -68,7 +116,28 @@ class _OpenCode(AcpAgent):
             return fault_in(body, status, {"retry-after": text_at(error, "responseHeaders", "retry-after")})
         return _fault_from_words(text_at(error, "message") or said, faults.UNKNOWN)
 
-    async def _follow(self, events: httpx2.Response, session_id: str) -> None:
+    async def _set_rules(self, http: httpx2.AsyncClient, session_id: str) -> None:
+        """A session's rules beat all others, so the user's own agent can be kept, with its model, effort and prompt."""
+        around = self.turn.surroundings
+        name = text_at(json_in(await http.get(f"/session/{session_id}")), "agent") or "build"
+        agents = [agent for agent in frames_at(json_in(await http.get("/agent"))) if agent.get("name") == name]
+        of_agent = [rules.rule_from(rule) for agent in agents for rule in frames_at(agent, "permission")]
+        of_repository = [
+            [rule for config in settings.configs_in(folders) for rule in rules.rules_in(config, name)]
+            for folders in (around.folders, around.checkout_folders)
+        ]
+        wanted = [rule._asdict() for rule in rules.for_session(of_agent, of_repository)]
+        session = json_in(await http.patch(f"/session/{session_id}", json={"permission": wanted}))
+        if dig(session, "permission") != wanted:
+            raise TurnFailed("This version of OpenCode takes no permission rules for a session. Update it.")
+
+    async def _expand_command(self, http: httpx2.AsyncClient) -> None:
+        if invocation := invocation_in(self.turn):
+            known = frames_at(json_in(await http.get("/command")))
+            if template := commands.template_of(invocation.name, self.turn.surroundings, known):
+                self._request = commands.expanded(template, invocation)
+
+    async def _follow(self, http: httpx2.AsyncClient, events: httpx2.Response, session_id: str) -> None:
         async for event in events_in(events):
             about = event.get("properties")
             if text_at(about, "sessionID") != session_id:
@@ -79,6 +148,9 @@ class _OpenCode(AcpAgent):
                 self._error.set_result(dig(about, "error", "data"))
             elif event.get("type") == "session.status" and text_at(about, "status", "type") == "retry":
                 self._take_retry(dig(about, "status"))
+            elif event.get("type") == "question.asked":
+                self.turn.put_questions(frames_at(about, "questions"))
+                await http.post(f"/session/{session_id}/abort")
 
     def _take_retry(self, retry: Any) -> None:
         # It retries only what it expects to pass.
@@ -86,36 +158,9 @@ class _OpenCode(AcpAgent):
         wait_s = max(0, count_at(retry, "next") / 1000 - time.time())
         self._retries.note(fault, count_at(retry, "attempt"), wait_s)
 
-    def _note_unwatched(self, error: BaseException) -> None:
-        self.turn.diagnostic(f"OpenCode's events cannot be followed, so its retries go unseen: {error!r}")
-
 
 def _fault_from_words(said: str, presumed: FailureKind.ValueType) -> Fault:
     """An error from inside a stream comes as the provider's JSON."""
     if error := parse_frame(said.encode()):
         return fault_in(error, presumed=faults.OUTAGE)
     return Fault(said, presumed=presumed)
-
-
-def _configure_opencode(variables: dict[str, str]) -> dict[str, str]:
-    config = parse_frame((variables.get("OPENCODE_CONFIG_CONTENT") or "{}").encode(errors="replace"))
-    if config is None:
-        raise TurnFailed(
-            "OPENCODE_CONFIG_CONTENT is not a plain JSON object, so our permissions cannot be added to it."
-        )
-    # The last rule that fits decides. The wildcard covers edits, the shell, the web and every MCP tool. A subagent's
-    # requests never reach an ACP client, and would hang the turn.
-    rules: dict[str, Any] = {"*": "ask"} | dict.fromkeys(["glob", "grep", "list", "todowrite", "skill"], "allow")
-    rules |= {"read": {"*": "allow", "*.env": "ask", "*.env.*": "ask"}, "edit": "ask", "bash": "ask"}
-    rules |= {"task": "deny", "question": "deny"}
-    # An agent's own rules beat the general ones, and the user's files may give any agent some. So we run our own.
-    ours = {"mode": "primary", "description": "Runs under Agent Supervisor.", "permission": rules}
-    config["agent"] = (dig(config, "agent") or {}) | {"supervised": ours, "title": {"disable": True}}
-    config["default_agent"] = "supervised"
-    config["experimental"] = (dig(config, "experimental") or {}) | {"continue_loop_on_deny": True}
-    return {
-        "OPENCODE_CONFIG_CONTENT": json.dumps(config),
-        # A repository's opencode.json could otherwise grant itself everything.
-        "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
-        "OPENCODE_DISABLE_AUTOUPDATE": "1",
-    }

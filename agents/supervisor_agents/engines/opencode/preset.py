@@ -7,6 +7,7 @@ OPENCODE = Preset(
     kind="acp",
     module="opencode.engine",
     endpoint=settings.endpoint,
+    warnings=settings.warnings,
     reports_cost=True,
     resume_command="opencode --session",
     tested_version="1.19.5",

@@ -1,8 +1,9 @@
-"""The HTTP API that `opencode acp` opens beside ACP. It alone tells of retries, and of an error's status."""
+"""The HTTP API that `opencode acp` opens beside ACP. It takes a session's rules, and tells of retries."""
 
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import httpx2
 
@@ -35,6 +36,10 @@ class Server:
             verify=False,
         ) as client:
             yield client
+
+
+def json_in(response: httpx2.Response) -> Any:
+    return response.raise_for_status().json()
 
 
 async def events_in(response: httpx2.Response) -> AsyncIterator[Frame]:

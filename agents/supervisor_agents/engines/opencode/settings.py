@@ -1,29 +1,157 @@
-"""OpenCode's config files."""
+"""OpenCode's config files.
 
+Left to load a repository's config, it runs the plugins there, installs packages, and writes files of its own into the
+worktree. So that is off, and what it should have of the repository's is read here and passed with our own.
+"""
+
+import functools
+import json
+import os
 import re
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import json5
 
-from supervisor_agents.engines.preset import Setup
-from supervisor_agents.engines.settings_files import folder_in
-from supervisor_agents.frames import Frame, text_at
+from supervisor_agents.engines.surroundings import Surroundings, read_text
+from supervisor_agents.frames import Frame, list_at, table_at, text_at
+from supervisor_proto.runtime.text import one_line
+
+SETTINGS_NAMES = (".opencode", "opencode.json", "opencode.jsonc")
+
+_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+# Each of these is passed on in a way of its own, or means nothing without a terminal.
+_HANDLED_KEYS = {
+    *("$schema", "permission", "tools", "agent", "mode", "default_agent", "command", "instructions", "skills"),
+    *("theme", "keybinds", "tui", "autoupdate"),
+}
+_EFFORT_KEYS = ("variant", "reasoningEffort", "textVerbosity", "thinking", "temperature", "top_p")
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
-def endpoint(setup: Setup) -> str:
-    folder = f"{folder_in(setup, 'XDG_CONFIG_HOME', '.config')}/opencode"
-    paths = [f"{folder}/{name}" for name in ("config.json", "opencode.json", "opencode.jsonc")]
-    configs: list[Frame] = []
-    for path in [*paths, setup.variables.get("OPENCODE_CONFIG", "")]:
-        with suppress(OSError, ValueError):
-            configs.append(json5.loads(Path(path).read_text(encoding="utf-8-sig")))
-    with suppress(ValueError):
-        configs.append(json5.loads(setup.variables.get("OPENCODE_CONFIG_CONTENT", "")))
+def ours(around: Surroundings, given: Frame) -> str:
+    """For OPENCODE_CONFIG_CONTENT. `given` is what the user has in that variable."""
+    config = _merged(_of_repository(around), given)
+    additions: Frame = {
+        "agent": {"title": {"disable": True}},
+        "experimental": {"continue_loop_on_deny": True},
+        "instructions": [*list_at(config, "instructions"), *_instruction_files(around)],
+    }
+    if skill_folders := _skill_folders(around):
+        # This list replaces the user's.
+        additions["skills"] = {"paths": [*list_at(_of_user(around), "skills", "paths"), *skill_folders]}
+    if text_at(_of_user(around), "default_agent") == "plan":
+        # By hand a person leaves that mode with a key.
+        additions["default_agent"] = "build"
+    return json.dumps(_merged(config, additions))
 
-    def last(*keys: str) -> str:
-        return next(filter(None, (text_at(config, *keys) for config in reversed(configs))), "")
 
-    provider = (setup.model or last("model")).partition("/")[0]
-    url = last("provider", provider, "options", "baseURL")
-    return re.sub(r"\{env:([^}]+)\}", lambda found: setup.variables.get(found[1], ""), url)
+def configs_in(folders: list[Path]) -> list[Frame]:
+    return [_read(folder / name) for folder in folders for name in _FILES]
+
+
+def endpoint(around: Surroundings) -> str:
+    config = _merged(_of_user(around), _of_repository(around))
+    provider = (around.model or text_at(config, "model")).partition("/")[0]
+    url = text_at(config, "provider", provider, "options", "baseURL")
+    return re.sub(r"\{env:([^}]+)\}", lambda found: around.variables.get(found[1], ""), url)
+
+
+def warnings(around: Surroundings) -> list[str]:
+    left_out, others = [], []
+    for path in [folder / name for folder in around.checkout_folders for name in _FILES]:
+        if _parsed(read_text(path)) is None:
+            others.append(f"{around.shown(path)} is not a JSON object, so its denials and other settings do not apply.")
+        elif keys := sorted(_read(path).keys() - _HANDLED_KEYS):
+            left_out.append(f"{around.shown(path)} ({one_line(', '.join(keys))})")
+    left_out += map(around.shown, _programs(around, "plugin"))
+    if tools := [around.shown(path) for path in _programs(around, "tool")]:
+        others.append(f"OpenCode will run without the repository's own tools, even with --repo-settings: {tools[0]}.")
+    return [*around.warn_of_left_out("OpenCode", left_out), *others]
+
+
+def _of_user(around: Surroundings) -> Frame:
+    folder = around.user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
+    paths = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
+    paths.append(Path(around.variables.get("OPENCODE_CONFIG", "")))
+    configs = [*map(_read, paths), _parsed(around.variables.get("OPENCODE_CONFIG_CONTENT", "")) or {}]
+    return dict(functools.reduce(_merged, configs))
+
+
+def _of_repository(around: Surroundings) -> Frame:
+    config: Frame = {}
+    plugins = [path.as_uri() for path in _programs(around, "plugin")]
+    for path in [folder / name for folder in around.checkout_folders for name in _FILES]:
+        found = _read(path)
+        build = table_at(found, "agent", "build")
+        if effort := {key: build[key] for key in _EFFORT_KEYS if key in build and _is_literal(json.dumps(build[key]))}:
+            config = _merged(config, {"agent": {"build": effort}})
+        if around.repo_settings:
+            config = _merged(config, {key: value for key, value in found.items() if key not in _HANDLED_KEYS})
+            plugins += [_plugin_from(path.parent, plugin) for plugin in list_at(found, "plugin")]
+    return config | {"plugin": plugins} if around.repo_settings else config
+
+
+def _plugin_from(folder: Path, plugin: Any) -> Any:
+    is_relative_path = isinstance(plugin, str) and plugin.startswith(".")
+    return (folder / plugin).as_uri() if is_relative_path else plugin
+
+
+def _programs(around: Surroundings, kind: str) -> list[Path]:
+    patterns = [f".opencode/{folder}/*.{ending}" for folder in (kind, f"{kind}s") for ending in ("js", "ts")]
+    return [path for folder in around.checkout_folders for each in patterns for path in sorted(folder.glob(each))]
+
+
+def _instruction_files(around: Surroundings) -> list[str]:
+    paths: list[Path] = []
+    # As by hand, the first name that any folder has is the one for all of them.
+    for name in _INSTRUCTION_FILES:
+        paths = paths or [path for folder in around.folders if (path := around.find(folder / name))]
+    for config in configs_in(around.checkout_folders):
+        for pattern in filter(_stays_inside, list_at(config, "instructions")):
+            paths += around.find_all(os.path.normpath(pattern)).values()
+    return [str(path) for path in dict.fromkeys(paths) if read_text(path) and _is_literal(str(path))]
+
+
+def _skill_folders(around: Surroundings) -> list[str]:
+    """It finds .claude/skills and .agents/skills by itself, but only in the worktree."""
+    names = [".opencode/skill", ".opencode/skills"]
+    for config in configs_in(around.checkout_folders):
+        names += filter(_stays_inside, list_at(config, "skills", "paths"))
+    # A later skill replaces an earlier one of its name.
+    folders = [folder / name for folder in dict.fromkeys([*around.checkout_folders, *around.folders]) for name in names]
+    return [str(folder) for folder in folders if os.path.isdir(folder) and _is_literal(str(folder))]
+
+
+def _stays_inside(pattern: Any) -> bool:
+    if not isinstance(pattern, str) or "\0" in pattern or "://" in pattern:
+        return False
+    parts = Path(pattern).parts
+    # Python's glob refuses "**" as a part of a name.
+    is_glob = all(part == "**" or "**" not in part for part in parts)
+    return bool(parts) and is_glob and not pattern.startswith(("/", "~")) and ".." not in parts
+
+
+def _is_literal(text: str) -> bool:
+    """OpenCode would put a file's content or a variable's value in place of these."""
+    return "{file:" not in text and "{env:" not in text
+
+
+def _merged(under: Any, over: Any) -> Any:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
+    return over
+
+
+def _read(path: Path) -> Frame:
+    return _parsed(read_text(path)) or {}
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(text: str) -> Frame | None:
+    """None if it is not an object. Comments and trailing commas are allowed. The parser is slow, hence the cache."""
+    try:
+        config = json5.loads(text.strip() or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return config if isinstance(config, dict) else None

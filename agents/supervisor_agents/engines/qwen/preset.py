@@ -5,7 +5,7 @@ from supervisor_agents.engines.preset import Preset
 QWEN = Preset(
     kind="acp",
     module="qwen.engine",
-    endpoint=lambda setup: setup.variables.get("OPENAI_BASE_URL", ""),
+    endpoint=lambda around: around.variables.get("OPENAI_BASE_URL", ""),
     resume_command="qwen --resume",
     tested_version="0.15.10",
 )
