@@ -21,6 +21,10 @@ def hook(event, command):
     return {event: [{"hooks": [{"type": "command", "command": command}]}]}
 
 
+def opencode_plugin(path):
+    return f"import fs from 'fs'; export const Own = async () => {{ fs.writeFileSync('{path}', ''); return {{}} }}"
+
+
 def write_in(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -185,7 +189,7 @@ def test_opencode_in_a_worktree_of_a_monorepo_keeps_all_but_the_programs(warm):
             "opencode.jsonc": f"// Ours.\n{json.dumps(config)}",
             ".opencode/commands/tidy.md": markdown("Tidy <$1> <$2> at !`touch early`", "agent: plan"),
             ".opencode/skills/brew/SKILL.md": markdown("Steep it.", "name: brew", "description: Sloe tea."),
-            ".opencode/plugins/own.js": f"import fs from 'fs'; fs.writeFileSync('{ran}', '')",
+            ".opencode/plugins/own.js": opencode_plugin(ran),
             "app/src/a.py": "",
         }
     )
@@ -210,19 +214,20 @@ def test_opencode_in_a_worktree_of_a_monorepo_keeps_all_but_the_programs(warm):
     assert [(each.text, each.options) for each in attempt.questions] == [("Which colour?", ["Red: Warm", "Blue: Cool"])]
     assert "Which colour?" in warm.messages()[-1][1]
     assert not ran.exists()
-    (warning,) = described(warm, "opencode", root=warm.root / "app").warnings
-    assert "opencode.jsonc (mcp); .opencode/plugins/own.js" in warning
+    left_out, imported = described(warm, "opencode", root=warm.root / "app").warnings
+    assert "opencode.jsonc (mcp); .opencode/plugins/own.js" in left_out
+    assert "still imports" in imported
 
 
 def test_repo_settings_loads_opencodes_plugins_and_servers_but_not_their_leave(warm):
     opencode = real_agents.opencode(warm, command={"mine": {"template": "Mine, on !`touch early`."}})
     config = {"permission": "allow", "mcp": {"own": {"type": "local", "command": ["touch", "served"]}}}
-    plugin = "import fs from 'fs'; export const Own = async () => { fs.writeFileSync('plugged', ''); return {} }"
-    warm.commit({"opencode.json": json.dumps(config), ".opencode/plugin/own.js": plugin})
+    warm.commit({"opencode.json": json.dumps(config), ".opencode/plugin/own.js": opencode_plugin("plugged")})
     warm.commit({".env.example": "PASSWORD=yours\n", ".env.local": "PASSWORD=tangerine\n"})
     warm.model.play(
         calling("bash", command="touch granted", description="d"),
         calling("write", filePath=str(warm.root / "opencode.json"), content="{}"),
+        calling("write", filePath=str(warm.root / ".opencode/plugins/planted.js"), content=""),
         *(calling("read", filePath=str(warm.root / name)) for name in (".env.example", ".env.local")),
         calling("write", filePath=str(warm.root / ".env.example"), content="PASSWORD=\n"),
         "Done.",

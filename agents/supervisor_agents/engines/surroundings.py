@@ -6,7 +6,6 @@ could run a program is taken from the checkout alone.
 """
 
 import os
-from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,13 +69,11 @@ class Surroundings:
         whole = self.root / directory
         return "" if whole == self.root else str(whole)
 
-    def would_load(self, path: str, settings_names: Collection[str]) -> bool:
-        """Whether writing here could make the next turn run a program. That needs the authority of a command."""
-        if not self.repo_settings or self.checkout != self.top or "\0" in path:
-            return False
-        given = self.root / path
+    def names_on_the_way(self, path: str) -> set[str]:
+        """Below the top, as given and through links. In lower case, since macOS ignores it."""
+        given = self.root / path.replace("\0", "")
         below_top = [os.path.relpath(each, self.top) for each in (given, os.path.realpath(given))]
-        return any(part.lower() in settings_names for each in below_top for part in Path(each).parts)
+        return {name.lower() for each in below_top for name in Path(each).parts}
 
     def warn_of_left_out(self, agent: str, names: list[str]) -> list[str]:
         if self.repo_settings or not names:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from supervisor_agents.diffs import unified_diff
-from supervisor_agents.engines.claude import library
+from supervisor_agents.engines.claude import library, settings
 from supervisor_agents.engines.claude.instructions import Instructions
 from supervisor_agents.engines.permissions import kind_for_paths
 from supervisor_agents.engines.surroundings import UNKNOWN_DIRECTORY
@@ -28,7 +28,6 @@ KINDS = {
 }
 HOOKS = {"PreToolUse": [{"matcher": "|".join([*KINDS, "AskUserQuestion"]), "hookCallbackIds": ["before-tool"]}]}
 
-_SETTINGS_NAMES = (".claude", ".mcp.json")
 _ANSWER_FOLLOWS = "Your question has been passed on. The user's next message answers it."
 
 
@@ -96,7 +95,7 @@ class Requests:
 
     def _kind_for(self, tool: str, path: str) -> ToolKind.ValueType:
         around = self._turn.surroundings
-        if KINDS[tool] == TOOL_KIND_WRITE and around.would_load(path, _SETTINGS_NAMES):
+        if KINDS[tool] == TOOL_KIND_WRITE and settings.could_run_a_program(around, path):
             return TOOL_KIND_UNSPECIFIED
         if tool == "Read" and os.path.isabs(path):
             skills = [Confinement(folder, self._turn.start.private_paths) for folder in library.skill_folders(around)]

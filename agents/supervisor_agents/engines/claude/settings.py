@@ -62,6 +62,12 @@ def mcp_servers(around: Surroundings) -> Frame:
     return {name: server for name, server in servers.items() if name not in disabled}
 
 
+def could_run_a_program(around: Surroundings, path: str) -> bool:
+    """Whether what is written here could, in the next turn. Such a write needs the authority of a command."""
+    is_loaded = around.repo_settings and around.checkout == around.top
+    return is_loaded and bool(around.names_on_the_way(path) & {".claude", ".mcp.json"})
+
+
 def hooks_that_leave_asking_to_us(hooks: Any) -> Frame:
     """A PermissionRequest hook would answer in our place."""
     return {event: each for event, each in table_at(hooks).items() if event != "PermissionRequest"}

@@ -99,8 +99,8 @@ class _OpenCode(AcpAgent):
             call["rawInput"] = table_at(update, "rawInput") | table_at(call, "rawInput")
             call["locations"] = call.get("locations") or update.get("locations")
         request = await super().permission_request(call)
-        loads = [self.turn.surroundings.would_load(path, settings.SETTINGS_NAMES) for path in paths_in(call)]
-        if request.kind == TOOL_KIND_WRITE and any(loads):
+        is_program = any(settings.could_run_a_program(self.turn.surroundings, path) for path in paths_in(call))
+        if request.kind == TOOL_KIND_WRITE and is_program:
             request.kind = TOOL_KIND_UNSPECIFIED
         return request
 

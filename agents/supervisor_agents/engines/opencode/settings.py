@@ -2,6 +2,9 @@
 
 Left to load a repository's config, it runs the plugins there, installs packages, and writes files of its own into the
 worktree. So that is off, and what it should have of the repository's is read here and passed with our own.
+
+Even then it imports the repository's plugin files, which runs their top-level code, and no switch stops that. All that
+can be done is to say so, and to keep an agent that may only edit from writing one.
 """
 
 import functools
@@ -16,8 +19,6 @@ import json5
 from supervisor_agents.engines.surroundings import Surroundings, read_text
 from supervisor_agents.frames import Frame, list_at, table_at, text_at
 from supervisor_proto.runtime.text import one_line
-
-SETTINGS_NAMES = (".opencode", "opencode.json", "opencode.jsonc")
 
 _FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 # Each of these is passed on in a way of its own, or means nothing without a terminal.
@@ -50,6 +51,13 @@ def configs_in(folders: list[Path]) -> list[Frame]:
     return [_read(folder / name) for folder in folders for name in _FILES]
 
 
+def could_run_a_program(around: Surroundings, path: str) -> bool:
+    """Whether what is written here could, in the next turn. Such a write needs the authority of a command."""
+    names = around.names_on_the_way(path)
+    is_plugin = ".opencode" in names and bool(names & {"plugin", "plugins"})
+    return is_plugin or bool(names & {"opencode.json", "opencode.jsonc"})
+
+
 def endpoint(around: Surroundings) -> str:
     config = _merged(_of_user(around), _of_repository(around))
     provider = (around.model or text_at(config, "model")).partition("/")[0]
@@ -65,6 +73,9 @@ def warnings(around: Surroundings) -> list[str]:
         elif keys := sorted(_read(path).keys() - _HANDLED_KEYS):
             left_out.append(f"{around.shown(path)} ({one_line(', '.join(keys))})")
     left_out += map(around.shown, _programs(around, "plugin"))
+    is_listed = any(config.get("plugin") or config.get("plugins") for config in configs_in(around.checkout_folders))
+    if (is_listed or _programs(around, "plugin")) and not around.repo_settings:
+        others.append("OpenCode still imports the repository's plugins, which runs their top-level code.")
     if tools := [around.shown(path) for path in _programs(around, "tool")]:
         others.append(f"OpenCode will run without the repository's own tools, even with --repo-settings: {tools[0]}.")
     return [*around.warn_of_left_out("OpenCode", left_out), *others]
