@@ -13,7 +13,7 @@ from supervisor_proto.runtime.errors import EngineNotReady, SupervisorError
 from supervisor_proto.runtime.paths import StatePaths
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.v1 import tool_host_pb2 as host
-from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, Worker
+from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, TurnOptions, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
@@ -60,9 +60,16 @@ class Callouts:
         return host.Workspace(root=root, private_paths=private, environment=environment, attempt_id=attempt_id)
 
     async def describe_engine(
-        self, engine: EngineSpec, worker: Worker, environment: Environment
+        self,
+        engine: EngineSpec,
+        worker: Worker,
+        environment: Environment,
+        root: str = "",
+        options: TurnOptions | None = None,
     ) -> DescribeEngineResponse:
-        request = DescribeEngineRequest(engine=engine, worker=worker, environment=environment)
+        request = DescribeEngineRequest(
+            engine=engine, worker=worker, environment=environment, root=root, options=options
+        )
         described = await self.engine.call(
             lambda channel: EngineServiceStub(channel).DescribeEngine(
                 request, metadata=tracing.metadata(), timeout=_DESCRIBE_TIMEOUT_S

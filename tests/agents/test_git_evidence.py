@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from supervisor_agents.tools.git import capture_baseline, compare_with_baseline
+from supervisor_agents.git.evidence import capture_baseline, compare_with_baseline
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Environment

@@ -5,20 +5,8 @@ import time
 import pytest
 
 from supervisor_agents.scripted.script import Reply
-from tests.support.jobs import CHECK, FIX, FIXED, LIE, only_for
+from tests.support.jobs import CHECK, FIX, FIXED, LIE, jobs_file, only_for, statuses
 from tests.support.world import KEY, calling, eventually
-
-
-def jobs_file(world, *entries, defaults=""):
-    engine = f'base-url = "{world.model.base_url}"\nmodel = "scripted"\napi-key-env = "MODEL_KEY"'
-    text = f'[defaults]\n{engine}\ncheck = "{CHECK}"\n{defaults}\n'
-    text += "".join(f'\n[[job]]\nname = "{name}"\nprompt = "Fix add, <{name}>."\n{more}\n' for name, more in entries)
-    (path := world.folder / "jobs.toml").write_text(text)
-    return path
-
-
-def statuses(world):
-    return {job["name"]: job["status"] for job in world.json("job", "list")}
 
 
 def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
@@ -26,7 +14,7 @@ def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
     honest = [f"honest-{number:02}" for number in range(15)]
     limit = {"error": {"type": "usage_limit_reached", "message": "Limit.", "resets_at": int(time.time())}}
     model.play(*only_for("<liar>", LIE, f"<img src=x onerror=alert(1)> | {LIE}"))
-    model.play(*only_for("<deleter>", calling("write_file", path="test_add.py", content=""), LIE))
+    model.play(*only_for("<deleter>", calling("write_file", path="test_add.py", content=""), LIE, LIE))
     model.play(*only_for("<limited>", Reply(status=429, body=limit), FIX, "Fixed."))
     model.play(*only_for("<crashed>", Reply(hold=True), FIX, "Fixed."))
     model.play(*(reply for name in honest for reply in only_for(f"<{name}>", FIX, "Fixed.")))

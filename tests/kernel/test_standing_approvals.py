@@ -17,7 +17,7 @@ from supervisor_proto.v1.records_pb2 import Attempt, Session
 @pytest.fixture
 def tx(tmp_path):
     connection = schema.open_writer(tmp_path / "state.db")
-    tx = Tx(connection, 1, 1)
+    tx = Tx(connection, 1, 1, 1)
     store.create_session(tx, Session(name="s"))
     options = TurnOptions(lease_ms=1000, approval_timeout_ms=1000)
     ledger.accept_turn(tx, Attempt(attempt_id="attempt-1", session="s", options=options), "go", GitBaseline())

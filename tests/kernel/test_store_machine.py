@@ -77,7 +77,7 @@ class StoreMachine(RuleBasedStateMachine):
 
     def write(self, change, *args, **kwargs):
         with self.db:
-            return change(Tx(self.db, self.now, self.now), *args, **kwargs)
+            return change(Tx(self.db, self.now, self.now, self.now), *args, **kwargs)
 
     def write_for(self, turn, change, *args, starts_work=False):
         """Fenced: it must be refused exactly when the turn has lost its right, and then change nothing."""

@@ -46,7 +46,6 @@ def test_a_releases_jobs_can_be_resumed_merged_and_cleaned(model, release):
         world.run("job", "reply", "asking", "Short.")
         world.run("job", "resume", "failed")
         world.run("job", "wait", "failed")
-        world.run("job", "resume", "after-failed")
         world.run("job", "wait", *night.STATUSES)
         for name in night.STATUSES:
             assert world.json("job", "merge", name)["status"] == "merged"

@@ -21,6 +21,19 @@ def only_for(marker, *replies):
     ]
 
 
+def jobs_file(world, *entries, defaults=""):
+    """Each entry is a job's name and any more of its keys. Its prompt holds the name in angle brackets."""
+    engine = f'base-url = "{world.model.base_url}"\nmodel = "scripted"\napi-key-env = "MODEL_KEY"'
+    text = f'[defaults]\n{engine}\ncheck = "{CHECK}"\n{defaults}\n'
+    text += "".join(f'\n[[job]]\nname = "{name}"\nprompt = "Fix add, <{name}>."\n{more}\n' for name, more in entries)
+    (path := world.folder / "jobs.toml").write_text(text)
+    return path
+
+
+def statuses(world):
+    return {job["name"]: job["status"] for job in world.json("job", "list")}
+
+
 class Jobs:
     def __init__(self, world):
         self.world = world

@@ -174,6 +174,11 @@ class World:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content.encode() if isinstance(content, str) else content)
 
+    def configure(self, text):
+        path = self.home / ".config" / "agent-supervisor" / "config.toml"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
     def commit(self, files):
         self.write(files)
         self.git("add", "--all")

@@ -1,5 +1,5 @@
 from supervisor_agents.tools.service import ToolHost
-from supervisor_agents.tools.worktrees.service import Worktrees
+from supervisor_agents.worktrees.service import Worktrees
 from supervisor_proto.runtime.service_process import run_service
 
 if __name__ == "__main__":

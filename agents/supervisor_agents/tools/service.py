@@ -5,7 +5,8 @@ import logging
 import os
 from collections.abc import AsyncIterator
 
-from supervisor_agents.tools import arguments, git, writing
+from supervisor_agents.git import evidence
+from supervisor_agents.tools import arguments, writing
 from supervisor_agents.tools.confinement import Confinement, ToolError
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime.errors import BadRoot
@@ -54,13 +55,15 @@ class ToolHost(ToolHostServiceServicer):
     async def CaptureBaseline(
         self, request: api.CaptureBaselineRequest, context: Context
     ) -> api.CaptureBaselineResponse:
-        return api.CaptureBaselineResponse(baseline=await asyncio.to_thread(git.capture_baseline, request.workspace))
+        return api.CaptureBaselineResponse(
+            baseline=await asyncio.to_thread(evidence.capture_baseline, request.workspace)
+        )
 
     async def CompareWithBaseline(
         self, request: api.CompareWithBaselineRequest, context: Context
     ) -> api.CompareWithBaselineResponse:
-        evidence = await asyncio.to_thread(git.compare_with_baseline, request.workspace, request.baseline)
-        return api.CompareWithBaselineResponse(evidence=evidence)
+        found = await asyncio.to_thread(evidence.compare_with_baseline, request.workspace, request.baseline)
+        return api.CompareWithBaselineResponse(evidence=found)
 
 
 def _checked_root(given: str) -> str:

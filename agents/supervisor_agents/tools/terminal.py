@@ -5,7 +5,8 @@ import os
 import shutil
 from contextlib import ExitStack
 
-from supervisor_agents.tools.arguments import Terminal
+from supervisor_agents.shell.checks import stopping_at_first_failure
+from supervisor_agents.tools.arguments import OwnCommand, Terminal
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.processes import end_tagged
@@ -56,6 +57,7 @@ async def run_command(
     variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
     variables[_EFFECT_TAG] = effect_id
     shell = shutil.which("bash", path=variables.get("PATH")) or "/bin/sh"
+    script = stopping_at_first_failure(call.command) if isinstance(call, OwnCommand) else call.command
     read_end, write_end = os.pipe()
     output = _Output(read_end)
     # A background child would die of SIGPIPE if the pipe closed when the shell exits.
@@ -63,7 +65,7 @@ async def run_command(
     try:
         process = await asyncio.create_subprocess_exec(
             # The outer shell stays, tagged, even if the command execs a program with an empty environment.
-            *("/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", call.command),
+            *("/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", script),
             stdin=asyncio.subprocess.DEVNULL,
             stdout=write_end,
             stderr=write_end,

@@ -14,11 +14,12 @@ import click
 
 from supervisor_clients.cli.config_file import load_config
 from supervisor_clients.cli.engine_flags import SETTINGS
+from supervisor_clients.cli.inbox import read_inbox
 from supervisor_clients.cli.install import TARGETS
 from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import connect, result_options
 from supervisor_clients.cli.output import print_json, say
-from supervisor_proto.runtime import exit_codes, identity
+from supervisor_proto.runtime import exit_codes, identity, limits
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.version import __version__
@@ -26,6 +27,7 @@ from supervisor_proto.v1.kernel_pb2 import CheckIntegrityRequest
 from supervisor_proto.v1.kernel_pb2_grpc import KernelServiceStub
 
 _COLOURS = {"ok": "green", "note": None, "warn": "yellow", "fail": "red"}
+_LITTLE_ROOM_BYTES = 1024 * limits.MIB
 _PLUGINS = {"claude": "claude-code", "codex": "codex", "opencode": "opencode"}
 
 
@@ -40,7 +42,8 @@ class Finding(NamedTuple):
 @result_options
 def command(as_json: bool) -> int:
     """Check what a night's run depends on, and say how to fix what is wrong."""
-    found = [*_engines(), *_machine(), *_record(connect())]
+    client = connect()
+    found = [*_engines(), *_machine(), _disk(client), *_record(client)]
     findings = [each._replace(detail=on_state_file(each.detail), fix=on_state_file(each.fix)) for each in found]
     if as_json:
         print_json([finding._asdict() for finding in findings])
@@ -109,6 +112,21 @@ def _machine() -> Iterator[Finding]:
         yield Finding("sleep", "ok", f"{program} is asked to keep the machine awake while jobs run")
     else:
         yield Finding("sleep", "warn", f"there is no {program}", "Turn off automatic sleep, if this machine has it.")
+
+
+def _disk(client: Client) -> Finding:
+    """Worktrees are beside the state file."""
+    wanted = client.paths.database.with_name("worktrees")
+    folder = next(each for each in (wanted, *wanted.parents) if each.exists())
+    free = shutil.disk_usage(folder).free
+    detail = f"{free // limits.MIB:,} MiB are free on the disk that holds {folder}"
+    fix = "Make room. `agent-supervisor job clean` removes the worktrees of merged jobs."
+    holding = []
+    with suppress(SupervisorError):
+        holding = [item for item in read_inbox(client) if item.kind == "disk"]
+    if holding or free < limits.DISK_FULL_BYTES:
+        return Finding("disk", "fail", f"{holding[0].detail if holding else 'It is full.'} {detail}", fix)
+    return Finding("disk", "warn", detail, fix) if free < _LITTLE_ROOM_BYTES else Finding("disk", "ok", detail)
 
 
 def _record(client: Client) -> Iterator[Finding]:

@@ -4,8 +4,10 @@ import click
 
 from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import TEXT, connect, result_options
-from supervisor_clients.cli.output import clock_time, colour_of, print_json, say, short
+from supervisor_clients.cli.output import clock_time, colour_of, complain, print_json, say, short
+from supervisor_proto.runtime import exit_codes
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest, SetNotifyCommandRequest
 
@@ -32,15 +34,26 @@ def command(context: click.Context, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("item_id", type=TEXT, metavar="ID")
+@click.argument("item_id", type=TEXT, metavar="ID...", nargs=-1, required=True)
 @result_options
-def ack(item_id: str, as_json: bool) -> None:
-    """Take an item out of the inbox. Nothing is answered, resolved or resumed."""
-    item = _pasteable(connect().inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=item_id)).item)
+def ack(item_id: tuple[str, ...], as_json: bool) -> int:
+    """Take items out of the inbox. Nothing is answered, resolved or resumed."""
+    inbox, acknowledged, exit_code = connect().inbox, [], exit_codes.SUCCESS
+    for wanted in dict.fromkeys(item_id):
+        try:
+            item = _pasteable(inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=wanted)).item)
+        except (NotFound, AmbiguousId) as error:
+            if len(item_id) == 1:
+                raise
+            complain(on_state_file(str(error)))
+            exit_code = exit_codes.REFUSED
+            continue
+        acknowledged.append({"id": item.item_id, **to_json(item)})
+        if not as_json:
+            say(f"Acknowledged: {item.title or wanted}.")
     if as_json:
-        print_json({"id": item.item_id, **to_json(item)})
-    else:
-        say(f"Acknowledged: {item.title or item_id}.")
+        print_json(acknowledged[0] if len(item_id) == 1 else acknowledged)
+    return exit_code
 
 
 @command.command(epilog="Example: agent-supervisor inbox notify 'jq -r .title | xargs -0 notify-send'")

@@ -1,26 +1,30 @@
 """agent-supervisor job"""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from supervisor_clients.cli import job_flags, job_progress
+from supervisor_clients.cli import job_amending, job_merging, job_progress
 from supervisor_clients.cli.job_progress import get_job
 from supervisor_clients.cli.job_view import print_job, print_jobs
 from supervisor_clients.cli.narration import Narrator
 from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.options import DURATION, TEXT, connect, read_prompt, result_options
-from supervisor_clients.cli.output import complain, diff_colours, print_json, print_summary, say, short
+from supervisor_clients.cli.output import complain, diff_colours, print_json, say
 from supervisor_clients.reports.facts import job_json
 from supervisor_proto.runtime import exit_codes
+from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.environment import own_environment
-from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.job_status import describe_failure
+from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
+from supervisor_proto.runtime.job_status import FAILED, VERIFIED
 from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.v1 import jobs_pb2 as api
+from supervisor_proto.v1.actions_pb2 import VERB_RESUME_STOPPED_JOBS
 
 _job = click.argument("job", type=TEXT)
+_jobs = click.argument("job", type=TEXT, nargs=-1)
 
 
 @click.group("job", epilog="Example: agent-supervisor job merge fix-login")
@@ -32,8 +36,9 @@ def command() -> None:
 @result_options
 def list_jobs(as_json: bool) -> None:
     """List jobs, oldest first."""
-    jobs = [job for page in connect().jobs.ListJobs(api.ListJobsRequest()) for job in page.jobs]
-    print_jobs(jobs, as_json, if_empty=on_state_file("No jobs yet. Start one with `agent-supervisor run`."))
+    print_jobs(
+        _all_jobs(connect()), as_json, if_empty=on_state_file("No jobs yet. Start one with `agent-supervisor run`.")
+    )
 
 
 @command.command()
@@ -101,26 +106,51 @@ def reply(job: str, text: str, as_json: bool) -> None:
     """Answer its question, add a word while it runs, or reopen it."""
     if not (text := read_prompt() if text == "-" else text).strip():
         raise InvalidArgument("The reply is empty.")
-    _set_going(api.ResumeJobsRequest(job=job, reply=text), as_json)
+    _report_one(_set_going(connect(), api.ResumeJobsRequest(job=job, reply=text)), as_json)
 
 
 @command.command()
-@click.argument("job", type=TEXT, default="", metavar="[JOB]")
-@click.option("--all", "everything", is_flag=True, help="Every job that a crash or a failed login has stopped.")
-@click.option("--allow", type=TEXT, multiple=True, metavar="WORDS", help="Let it run these commands too.")
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every job that a crash, a login or no credit has stopped.")
+@click.option("--failed", is_flag=True, help="Every job that has failed.")
 @result_options
-def resume(job: str, everything: bool, allow: tuple[str, ...], as_json: bool, **budgets: Any) -> None:
-    """Set a job going again, with this shell's keys and a fresh allowance of attempts and time."""
-    if bool(job) == everything:
-        raise click.UsageError("Name a job, or give --all.")
-    if everything and any(value is not None for value in budgets.values()):
-        raise click.UsageError("A budget is for one job. Name it.")
-    spec = get_job(connect(), job).spec if job else api.JobSpec()
-    request = api.ResumeJobsRequest(job=job, allow=allow, budgets=job_flags.budgets_from(budgets, spec.settings))
-    _set_going(request, as_json)
+def resume(job: tuple[str, ...], everything: bool, failed: bool, as_json: bool, **flags: Any) -> int:
+    """Set jobs going again, with this shell's keys and a fresh allowance of attempts and time.
+
+    Any setting that is given replaces the job's own, and the record says so. --allow adds to its own.
+    """
+    if bool(job) == (everything or failed):
+        raise click.UsageError("Name one or more jobs, or give --all or --failed.")
+    client = connect()
+    has_settings = any(value not in (None, ()) for value in flags.values())
+    if everything and not (failed or has_settings):
+        _report_queued(_set_going(client, api.ResumeJobsRequest()), as_json)
+        return exit_codes.SUCCESS
+    if len(job) == 1:
+        _report_one(_set_going(client, job_amending.request_for(get_job(client, job[0]), flags)), as_json)
+        return exit_codes.SUCCESS
+
+    def is_wanted(each: api.Job) -> bool:
+        is_stopped = each.next.verb == VERB_RESUME_STOPPED_JOBS
+        return (everything and is_stopped) or (failed and each.status == FAILED and not each.is_cleaned)
+
+    chosen = _named(client, job) or list(filter(is_wanted, _all_jobs(client)))
+    requests = [job_amending.request_for(each, flags) for each in chosen]
+    resumed: dict[str, api.Job] = {}
+    exit_code = exit_codes.SUCCESS
+    for each, request in zip(chosen, requests, strict=True):
+        try:
+            resumed |= {one.job_id: one for one in _set_going(client, request)}
+        except SupervisorError as error:
+            if not is_refusal(error):
+                raise
+            complain(on_state_file(f"{each.handle}: {error}"))
+            exit_code = exit_codes.FAILED
+    _report_queued(list(resumed.values()), as_json)
+    return exit_code
 
 
-resume.params += job_flags.BUDGETS
+resume.params += job_amending.FLAGS
 
 
 @command.command()
@@ -128,35 +158,42 @@ resume.params += job_flags.BUDGETS
 @result_options
 def rebase(job: str, as_json: bool) -> None:
     """Bring its target into its branch and check again. The agent gets any conflict."""
-    _set_going(api.ResumeJobsRequest(job=job, rebase=True), as_json)
+    _report_one(_set_going(connect(), api.ResumeJobsRequest(job=job, rebase=True)), as_json)
 
 
 @command.command()
-@_job
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every unfinished job. None starts meanwhile.")
 @result_options
-def cancel(job: str, as_json: bool) -> None:
-    """Stop it. Its work so far stays on its branch."""
-    print_job(connect().jobs.CancelJob(api.CancelJobRequest(job=job)).job, as_json)
+def cancel(job: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """Stop jobs. Their work so far stays on their branches."""
+    if bool(job) == everything:
+        raise click.UsageError("Name one or more jobs, or give --all.")
+    client = connect()
+    if len(job) == 1:
+        return print_job(client.jobs.CancelJob(api.CancelJobRequest(job=job[0])).job, as_json)
+    job_ids = set(client.jobs.CancelJob(api.CancelJobRequest(jobs=job, all=everything)).job_ids)
+    cancelled = [each for each in _all_jobs(client) if each.job_id in job_ids]
+    return print_jobs(cancelled, as_json, if_empty="There is no unfinished job.")
 
 
 @command.command()
-@_job
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every verified job, in order. It goes on past a conflict.")
+@click.option("--force", is_flag=True, help="Land work that is not verified, with no check. The record says so.")
 @result_options
-def merge(job: str, as_json: bool) -> int:
-    """Merge it into its target, if the check passes on the merged tree."""
-    answer = connect().jobs.MergeJob(api.MergeJobRequest(job=job, environment=own_environment()))
-    if as_json:
-        print_json(job_json(answer.job))
-    if answer.HasField("failed"):
-        print_summary("\n".join(answer.failed.output.splitlines()[-4:]), err=True)
-        complain(
-            f"On the merged tree the check or set-up {describe_failure(answer.failed)}, and nothing was merged.\n"
-            f"`effect show {short(answer.failed.effect_id)}` has its output, and `job rebase` hands it to the agent."
-        )
-        return exit_codes.FAILED
-    if not as_json:
-        say(f"{answer.job.name}: {answer.job.reason}")
-    return exit_codes.SUCCESS
+def merge(job: tuple[str, ...], everything: bool, force: bool, as_json: bool) -> int:
+    """Merge jobs into their targets, each if its check passes on the merged tree."""
+    if bool(job) == everything:
+        raise click.UsageError("Name one or more jobs, or give --all.")
+    if force and everything:
+        raise click.UsageError("--force is for jobs that you name.")
+    client = connect()
+    if len(job) == 1:
+        return job_merging.merge_one(client, get_job(client, job[0]), force=force, as_json=as_json)
+    verified = (each for each in _all_jobs(client) if each.status == VERIFIED and each.place.branch)
+    chosen = _named(client, job) or [each for each in verified if not each.is_cleaned]
+    return job_merging.merge_each(client, job_merging.in_order(chosen), force=force, as_json=as_json)
 
 
 @command.command()
@@ -175,14 +212,38 @@ def clean(discard: tuple[str, ...], as_json: bool) -> None:
     return say("\n".join(lines) or "There was nothing to clean.")
 
 
-def _set_going(request: api.ResumeJobsRequest, as_json: bool) -> None:
+def _all_jobs(client: Client) -> list[api.Job]:
+    return [job for page in client.jobs.ListJobs(api.ListJobsRequest()) for job in page.jobs]
+
+
+def _named(client: Client, names: Sequence[str]) -> list[api.Job]:
+    """All are looked up first, so a mistyped name changes nothing."""
+    jobs = [get_job(client, name) for name in names]
+    return list({job.job_id: job for job in jobs}.values())
+
+
+def _set_going(client: Client, request: api.ResumeJobsRequest) -> Sequence[api.Job]:
     request.environment.CopyFrom(own_environment())
-    jobs = connect().jobs.ResumeJobs(request).jobs
+    answer = client.jobs.ResumeJobs(request)
+    for warning in answer.warnings:
+        say(warning, err=True, fg="yellow")
+    return answer.jobs
+
+
+def _report_one(jobs: Sequence[api.Job], as_json: bool) -> None:
+    """The first is the job that was named. Any others had been held for it."""
     if as_json:
-        print_json(job_json(jobs[0]) if request.job else [job_json(job) for job in jobs])
-    elif not jobs:
-        say("No job is waiting to be resumed.")
-    elif request.job and jobs[0].status != api.JOB_STATUS_QUEUED:
-        say(f"{jobs[0].name} is at work, and will have that after its current attempt.")
+        print_json(job_json(jobs[0]))
+    elif jobs[0].status != api.JOB_STATUS_QUEUED:
+        say(f"{jobs[0].handle} is at work, and will have that after its current attempt.")
     else:
-        say(on_state_file(f"Queued again: {', '.join(job.name for job in jobs)}. See `agent-supervisor job list`."))
+        _report_queued(jobs, as_json)
+
+
+def _report_queued(jobs: Sequence[api.Job], as_json: bool) -> None:
+    if as_json:
+        print_json([job_json(job) for job in jobs])
+    elif jobs:
+        say(on_state_file(f"Queued again: {', '.join(job.handle for job in jobs)}. See `agent-supervisor job list`."))
+    else:
+        say("No job is waiting to be resumed.")

@@ -1,6 +1,7 @@
 """The flags of a job, which are also the keys of jobs.toml."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,13 @@ from supervisor_clients.cli import engine_flags
 from supervisor_clients.cli.config_file import Flags, load_config
 from supervisor_clients.cli.engine_flags import choice_from, flag, overlaid
 from supervisor_clients.cli.options import DOLLARS, POSITIVE_DURATION
-from supervisor_clients.cli.toml_file import Table, key_of, read_toml
+from supervisor_clients.cli.toml_file import Table, key_of, nearest, read_toml
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.judge_settings import judge_settings
-from supervisor_proto.v1.jobs_pb2 import Budgets, JobSpec
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, JobSpec
+from supervisor_proto.v1.records_pb2 import Prices
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 BUDGETS = [
@@ -23,12 +26,17 @@ BUDGETS = [
     flag("--max-cost", "USD", "As the engine reports it, or by the prices in the config file.", type=DOLLARS),
     flag("--deadline", "D", "From when the job starts.", type=POSITIVE_DURATION),
 ]
-OF_A_JOB = [
-    flag("--name", "N", "Default: the start of its id."),
+# `job resume` can change these.
+AMENDABLE = [
     flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified."),
     flag("--check-timeout", "D", "For the set-up too. Default: 30m.", type=POSITIVE_DURATION),
     flag("--protect", "GLOB", "A change to these paths blocks verified. Repeatable.", multiple=True),
     flag("--setup", "CMD", "Run once in the new worktree, before any attempt."),
+    flag("--fallback", "AGENT|PROFILE", "Move to this when the engine is limited or down. Repeatable.", multiple=True),
+]
+OF_A_JOB = [
+    flag("--name", "N", "Default: the start of its id."),
+    *AMENDABLE,
     flag("--copy", "GLOB", "Ignored files to copy into the worktree, such as .env. Repeatable.", multiple=True),
     flag("--base", "REF", "Start from this commit, and not from HEAD."),
     click.Option(["--in-place"], is_flag=True, default=None, help="Work in the checkout itself, and commit nothing."),
@@ -52,7 +60,27 @@ def spec_from(given: Flags) -> JobSpec:
         spec.MergeFrom(JobSpec(**{name: flags[name]}))
     spec.check_timeout_ms = flags["check_timeout"] or 0
     spec.budgets.CopyFrom(budgets_from(flags, settings))
+    spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))
     return spec
+
+
+def fallbacks_from(names: Sequence[str], own_engine: Flags) -> list[Fallback]:
+    """A profile is laid over the job's own engine, so one that names only a model is enough."""
+    config = load_config(engine_flags.SETTINGS)
+    under = overlaid(config.profile(own_engine.get("profile")), own_engine | {"profile": None})
+    fallbacks = []
+    for name in filter(None, names):
+        if name not in config.profiles and name.lower() not in engine_flags.AGENTS:
+            hint = nearest(name, [*config.profiles, *engine_flags.AGENTS])
+            raise InvalidArgument(f"--fallback {one_line(name)!r} is neither a profile nor an agent. {hint}")
+        settings = choice_from(overlaid(under, config.profiles.get(name, {"agent": name})), "edit").defaults
+        fallbacks.append(Fallback(engine=settings.engine, worker=settings.worker, prices=prices_for(settings)))
+    return fallbacks
+
+
+def prices_for(settings: SessionSettings) -> Prices | None:
+    model = settings.engine.model or settings.worker.agent or settings.engine.kind
+    return load_config(engine_flags.SETTINGS).prices.get(model.lower())
 
 
 def budgets_from(flags: Flags, settings: SessionSettings) -> Budgets:
@@ -62,8 +90,7 @@ def budgets_from(flags: Flags, settings: SessionSettings) -> Budgets:
     if flags["max_tokens"] or flags["max_cost"]:
         budgets.allowance.max_tokens = flags["max_tokens"] or 0
         budgets.allowance.max_cost_microusd = max(round(flags["max_cost"] * 1e6), 1) if flags["max_cost"] else 0
-    model = settings.engine.model or settings.worker.agent or settings.engine.kind
-    if prices := load_config(engine_flags.SETTINGS).prices.get(model.lower()):
+    if prices := prices_for(settings):
         budgets.allowance.prices.CopyFrom(prices)
     return budgets
 

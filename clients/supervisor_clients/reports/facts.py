@@ -5,14 +5,16 @@ import shlex
 from supervisor_clients.cli.narration import describe_usage
 from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.cli.shapes import Json
-from supervisor_proto.runtime.job_status import describe_failure, next_command, passed
+from supervisor_proto.runtime.actions import command_for
+from supervisor_proto.runtime.job_status import changed_nothing, describe_failure, failed_before, passed
 from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import count, format_age, word
+from supervisor_proto.runtime.text import one_line, visible
+from supervisor_proto.runtime.words import count, format_age, some, word
 from supervisor_proto.v1.git_pb2 import ChangeKind
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need
+from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need, Shift
 
 _MOST_PATHS = 5
+_LAST_LINES = 15
 
 
 def job_json(job: Job) -> Json:
@@ -25,6 +27,9 @@ def job_json(job: Job) -> Json:
         "reason": job.reason,
         "need": word(Need, job.need) or None,
         "next": next_step(job) or None,
+        "action": to_json(job.next) if job.next.verb else None,
+        "handle": job.handle,
+        "questions": [to_json(each) for each in job.questions],
         "prompt": job.spec.prompt,
         "agent": job.agent,
         "session": job.session,
@@ -36,7 +41,10 @@ def job_json(job: Job) -> Json:
         "worktree": place.worktree if has_worktree or not job.settled else None,
         "claim": job.claim or None,
         "check": _run_json(job.spec.check, job.check)
-        | {"passed_before": passed(job.check_before) if job.HasField("check_before") else None},
+        | {
+            "passed_before": passed(job.check_before) if job.HasField("check_before") else None,
+            "changed_from": next((each.before for each in job.amendments if each.setting == "check"), None),
+        },
         "setup": _run_json(job.spec.setup, job.setup),
         "git": {
             "changed": [each.path for each in changes.files],
@@ -46,8 +54,14 @@ def job_json(job: Job) -> Json:
             "tests_changed": [each.path for each in changes.tests],
             "protected_changed": list(changes.protected),
             "not_committed": list(changes.strays),
+            "changed_by_set_up": list(changes.withheld),
+            "remarks": list(changes.remarks),
         },
         "usage": to_json(job.usage),
+        "unpriced": job.is_unpriced,
+        "worked_by": [_shift_json(shift) for shift in job.shifts],
+        "amendments": [to_json(each) for each in job.amendments],
+        "forced": bool(job.landing.forced_from),
         "refused": [to_json(each) for each in job.refusals],
         "after": list(job.spec.after),
         "resume_command": resume_command(job) or None,
@@ -57,7 +71,7 @@ def job_json(job: Job) -> Json:
 
 
 def next_step(job: Job) -> str:
-    return on_state_file(next_command(job))
+    return on_state_file(command_for(job.next))
 
 
 def resume_command(job: Job) -> str:
@@ -74,20 +88,38 @@ def check(job: Job) -> str:
         return f"{command} has not run on its work"
     outcome = "passed" if passed(job.check) else describe_failure(job.check)
     stale = " on earlier files" if job.check.tree != job.changes.tree else ""
-    return (
-        f"{command} {outcome}{stale} (it {'already passed' if passed(job.check_before) else 'failed'} before any work)"
-    )
+    before = " (it was not run before the work)"
+    if failed_before(job):
+        before = " (it failed before any work)"
+    elif passed(job.check_before):
+        before = " (it already passed before any work)"
+    return f"{command} {outcome}{stale}{before}"
 
 
 def diff_size(job: Job) -> str:
     changes = job.changes
     if not job.place.repository:
         return "outside Git"
-    return (
-        f"{count(changes.file_count, 'file')} +{changes.insertions:,} -{changes.deletions:,}"
-        if changes.files
-        else "no change"
-    )
+    if changed_nothing(job):
+        return "no change"
+    return f"{count(changes.file_count, 'file')} +{changes.insertions:,} -{changes.deletions:,}"
+
+
+def set_up_output(job: Job) -> str:
+    """The end of it, if it failed."""
+    has_failed = job.HasField("setup") and not passed(job.setup)
+    return "\n".join(one_line(line, 200) for line in job.setup.output.splitlines()[-_LAST_LINES:]) if has_failed else ""
+
+
+def worked_by(job: Job) -> list[str]:
+    """Empty unless more than one engine had a hand in it."""
+    lines = []
+    for shift in job.shifts if len(job.shifts) > 1 else []:
+        who = f"{shift.agent} ({shift.model})" if shift.model else shift.agent
+        did = f"changed {some(shift.changed)}" if shift.changed else "changed nothing"
+        then = f", and handed over: {one_line(shift.handed_over_because, 150)}" if shift.handed_over_because else ""
+        lines.append(f"{who} {did}{then}")
+    return lines
 
 
 def spend(job: Job) -> str:
@@ -103,7 +135,26 @@ def flags(job: Job) -> list[str]:
     found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"protected path changed: {one_line(path)}" for path in protected[:_MOST_PATHS]]
     found += [f"made or edited, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
-    return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals[:_MOST_PATHS]]
+    if job.changes.withheld:
+        found.append(f"left out, as changed by the set-up or Git's settings: {some(job.changes.withheld)}")
+    found += map(visible, job.changes.remarks)
+    found += [
+        f"--{each.setting} was changed from `{one_line(each.before)}` to `{one_line(each.after)}`"
+        for each in job.amendments
+    ]
+    if job.landing.forced_from:
+        found.append(f"merged by force while {word(JobStatus, job.landing.forced_from)}")
+    return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals]
+
+
+def _shift_json(shift: Shift) -> Json:
+    return {
+        "agent": shift.agent,
+        "model": shift.model or None,
+        "attempt_ids": list(shift.attempt_ids),
+        "changed": list(shift.changed),
+        "handed_over_because": shift.handed_over_because or None,
+    }
 
 
 def _run_json(command: str, run: CommandRun) -> Json:

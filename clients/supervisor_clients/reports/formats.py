@@ -27,13 +27,21 @@ def print_text(report: Outline) -> None:
             else:
                 say(f"  {entry.status}: {entry.reason}")
                 rows = [("says", entry.claim), ("check", entry.check), ("diff", entry.diff), ("spent", entry.spend)]
+                rows += [("set-up", entry.output.replace("\n", "\n" + " " * 11))]
                 rows += [*(("note", flag) for flag in entry.flags), ("next", entry.next)]
             for label, value in rows:
                 if value:
                     say(f"    {label:<7}", nl=False, dim=True)
                     say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
-        if section.is_brief and any(" job merge " in entry.next for entry in section.entries):
-            say(on_state_file("  Take one with `agent-supervisor job merge NAME`."), fg="cyan")
+        if section.is_brief and any(entry.can_be_merged for entry in section.entries):
+            say(
+                on_state_file(
+                    "  Take one with `agent-supervisor job merge NAME`, or all with `agent-supervisor job merge --all`."
+                ),
+                fg="cyan",
+            )
+    if report.footnote:
+        say(f"\n{report.footnote}", dim=True)
 
 
 def print_markdown(report: Outline) -> None:
@@ -52,6 +60,7 @@ def print_markdown(report: Outline) -> None:
             command = entry.next and "`{}`".format(entry.next.replace("|", "\\|").replace("`", "'"))
             cells = [f"**{_plain(entry.name)}** {entry.status}", _plain(entry.claim), saw, _plain(entry.spend), command]
             lines.append(f"| {' | '.join(cells)} |")
+    lines += ["", _plain(report.footnote)] if report.footnote else []
     say("\n".join(lines))
 
 
@@ -64,7 +73,7 @@ def print_html(report: Outline) -> None:
         title=escape(report.title),
         summary=escape(f"{report.summary} {report.spend}."),
         tiles=tiles,
-        sections="\n".join(map(_html_section, report.sections)),
+        sections="\n".join(map(_html_section, report.sections)) + f'<p class="fact">{escape(report.footnote)}</p>',
     )
     click.echo(text.encode())
 
@@ -83,6 +92,7 @@ def _html_row(entry: Entry, is_brief: bool) -> str:
     saw = [f"<p>{escape(entry.reason)}</p>"] if not (is_brief and entry.check) else []
     saw += [f'<p class="fact">{escape(" · ".join(filter(None, [entry.check, entry.diff])))}</p>']
     saw += [f'<p class="flag">{escape(flag)}</p>' for flag in entry.flags]
+    saw += [f"<pre>{escape(entry.output)}</pre>"] if entry.output else []
     saw += [f"<code>{escape(entry.next)}</code>"] if entry.next else []
     return (
         f'<tr><td><b>{escape(entry.name)}</b> <span class="status">{escape(entry.status)}</span></td>'

@@ -11,6 +11,7 @@ from supervisor_proto.runtime import job_status as status
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.runtime.words import count, word
+from supervisor_proto.v1.actions_pb2 import VERB_MERGE_JOB
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.git_pb2 import CHANGE_KIND_ADDED
 from supervisor_proto.v1.inbox_pb2 import InboxItem
@@ -32,6 +33,9 @@ class Entry:
     diff: str = ""
     spend: str = ""
     flags: list[str] = field(default_factory=list)
+    # The end of a failed set-up's output.
+    output: str = ""
+    can_be_merged: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Outline:
     title: str
     counts: list[tuple[str, int]]
     spend: str
+    footnote: str
     sections: list[Section]
 
     @property
@@ -64,13 +69,17 @@ def outline(jobs: Sequence[Job], inbox: Sequence[InboxItem], since_ms: int, now_
         add_usage(usage, job.usage)
     shown = {job.job_id for job in jobs}
     entries[_NEEDS_YOU] += [
-        Entry(each.title, each.status, each.detail, each.next) for each in inbox if each.item_id not in shown
+        Entry(item.title, item.status, item.detail, item.next)
+        for item in inbox
+        if not (item.jobs and shown.issuperset(item.jobs))
     ]
+    unpriced = [job.handle for job in jobs if job.is_unpriced]
     counts = Counter(word(JobStatus, job.status) for job in jobs)
     return Outline(
         title=f"Jobs since {datetime.fromtimestamp((now_ms - since_ms) / 1000):%a %d %b %Y, %H:%M}",
         counts=counts.most_common(),
-        spend=describe_usage(usage),
+        spend=describe_usage(usage) + (" (not all priced)" if unpriced and usage.cost_microusd else ""),
+        footnote=f"No price is known for some or all of the tokens of: {', '.join(unpriced)}." if unpriced else "",
         sections=[
             Section(title, _TONES[title], listed, title in (_PROVEN, _GOING, _CANCELLED))
             for title, listed in entries.items()
@@ -82,8 +91,9 @@ def outline(jobs: Sequence[Job], inbox: Sequence[InboxItem], since_ms: int, now_
 def _section_of(job: Job) -> str:
     tampered = any(each.kind != CHANGE_KIND_ADDED for each in job.changes.tests)
     # A check that began to pass with no change is flaky, or rests on something that the branch lacks.
-    is_hollow = job.changes.strays or (job.place.repository and not job.changes.file_count)
-    is_proven = job.spec.check and not status.passed(job.check_before) and not (tampered or is_hollow)
+    is_hollow = job.changes.strays or job.changes.remarks or status.changed_nothing(job)
+    was_overruled = job.landing.forced_from or any(each.setting == "check" for each in job.amendments)
+    is_proven = job.spec.check and status.failed_before(job) and not (tampered or is_hollow or was_overruled)
     if job.status in status.SUCCEEDED:
         return _PROVEN if is_proven else _DOUBTFUL
     by_status = {status.NEEDS_YOU: _NEEDS_YOU, status.CANCELLED: _CANCELLED}
@@ -93,7 +103,7 @@ def _section_of(job: Job) -> str:
 def _entry(job: Job) -> Entry:
     has_worked = bool(job.attempts)
     return Entry(
-        name=status.title(job),
+        name=status.title(job) if job.handle == job.name else f"{job.name} ({job.handle})",
         status=word(JobStatus, job.status),
         reason=one_line(job.reason, 400),
         next=facts.next_step(job),
@@ -101,5 +111,7 @@ def _entry(job: Job) -> Entry:
         check=facts.check(job) if has_worked else "",
         diff=facts.diff_size(job) if has_worked else "",
         spend=facts.spend(job) if has_worked else "",
-        flags=facts.flags(job),
+        flags=[*facts.worked_by(job), *facts.flags(job)],
+        output=facts.set_up_output(job),
+        can_be_merged=job.next.verb == VERB_MERGE_JOB,
     )

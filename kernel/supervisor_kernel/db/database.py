@@ -40,7 +40,7 @@ def now_ms() -> int:
 
 
 def awake_ms() -> int:
-    # On Linux and macOS alike this clock stops during sleep, so a closed lid expires no lease.
+    # On Linux and macOS alike this clock stops during sleep.
     return time.monotonic_ns() // 1_000_000
 
 
@@ -66,6 +66,14 @@ class Database:
         self._dismissed = False
         self._syncer = ThreadPoolExecutor(1, "commit")
         self._last_commit_s = 0.0
+        # Why the last commit failed, and when commits began to. None and zero while they succeed.
+        self.fault: StorageError | None = None
+        self.fault_since_ms = 0
+        self._clock_stopped_at_ms = self._clock_behind_ms = 0
+
+    def lease_clock_ms(self) -> int:
+        """It stops while nobody could renew one: in sleep, and while the disk is full."""
+        return (self._clock_stopped_at_ms or awake_ms()) - self._clock_behind_ms
 
     def write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Apply `change` atomically, after every earlier one. The future resolves once it is on disk.
@@ -126,6 +134,7 @@ class Database:
         self._writing = None
 
     async def _commit(self, changes: list[_Change]) -> set[str]:
+        changes_before = self._writer.total_changes()
         try:
             self._writer.execute("BEGIN IMMEDIATE")
             topics = {topic for change in changes for topic in self._apply(change)}
@@ -138,9 +147,15 @@ class Database:
             if self._writer.in_transaction:
                 with suppress(apsw.Error):
                     self._writer.execute("ROLLBACK")
+            if not self.fault:
+                self.fault_since_ms, self._clock_stopped_at_ms = now_ms(), awake_ms()
             for change in changes:
-                change.error = StorageError(f"Could not write to {self._writer.filename}: {error}.")
+                change.error = self.fault = StorageError(f"Could not write to {self._writer.filename}: {error}.")
             return set()
+        # A commit that changed nothing does not show that there is room.
+        if self.fault and self._writer.total_changes() != changes_before:
+            self._clock_behind_ms += awake_ms() - self._clock_stopped_at_ms
+            self.fault, self.fault_since_ms, self._clock_stopped_at_ms = None, 0, 0
         _crash_points("after", changes)
         return topics
 
@@ -150,7 +165,7 @@ class Database:
         self._last_commit_s = time.monotonic() - began
 
     def _apply(self, change: _Change) -> set[str]:
-        tx = Tx(self._writer, now_ms(), awake_ms())
+        tx = Tx(self._writer, now_ms(), awake_ms(), self.lease_clock_ms())
         try:
             with self._writer:
                 change.result = change.apply(tx)

@@ -90,12 +90,14 @@ class Tx(Reader):
     """One atomic change, at one instant.
 
     `now_ms` is the time of day. `awake_ms` only measures intervals, and stands still while the machine sleeps.
+    `lease_clock_ms` also stands still while the disk is full.
     """
 
-    def __init__(self, connection: apsw.Connection, now_ms: int, awake_ms: int) -> None:
+    def __init__(self, connection: apsw.Connection, now_ms: int, awake_ms: int, lease_clock_ms: int) -> None:
         super().__init__(connection)
         self.now_ms = now_ms
         self.awake_ms = awake_ms
+        self.lease_clock_ms = lease_clock_ms
         # Whoever waits on one of these is woken after the commit.
         self.topics: set[str] = set()
 

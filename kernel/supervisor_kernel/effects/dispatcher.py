@@ -158,7 +158,7 @@ class Dispatcher:
         crash_point("after_dispatch")
         receipt = await self._tools.request(ToolOrder(perform=effect))
         crash_point("before_receipt")
-        return await self._db.write(store.record_receipt, receipt)
+        return await self._db.write_when_possible(store.record_receipt, receipt)
 
     async def _decide_command(self, verdict: Verdict, command: str, directory: str = "") -> Decision:
         """Ours and an external agent's alike. The tool host is asked only where its answer could change the verdict."""

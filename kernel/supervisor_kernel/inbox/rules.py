@@ -1,68 +1,91 @@
-"""Each cause as an item: what it is, and the command that deals with it."""
+"""Each cause as an item: what it is, and the action that deals with it."""
 
-import shlex
+import hashlib
+from collections.abc import Sequence
 
 from supervisor_proto.runtime import board, job_status
+from supervisor_proto.runtime.actions import command_for
 from supervisor_proto.runtime.json_form import parse_arguments
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import word
+from supervisor_proto.runtime.words import count, some, word
+from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.inbox_pb2 import InboxItem
-from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
+from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Obstacle
 from supervisor_proto.v1.lanes_pb2 import Lane, LaneState
 from supervisor_proto.v1.records_pb2 import Approval, Effect
 from supervisor_proto.v1.stops_pb2 import Verdict
 
 _DETAIL_CHARS = 600
+# More jobs than this are not named one by one in a command.
+_MOST_TARGETS = 30
 
 
-def of_job(job: Job) -> InboxItem:
-    status = word(JobStatus, job.status)
-    item = InboxItem(item_id=job.job_id, kind="job", status=status, task="jobs", lane=job.name, session=job.session)
-    return _told(item, job.status_ms, f"Job {job.name}", job.reason, job_status.next_command(job))
+def of_jobs(jobs: Sequence[Job]) -> InboxItem:
+    """One job, or several that share a cause. Each has its `next` filled in."""
+    first = jobs[0]
+    item = InboxItem(kind="job", status=word(JobStatus, first.status), task="jobs", session=first.session)
+    item.jobs.extend(job.job_id for job in jobs)
+    if len(jobs) == 1:
+        item.item_id, item.lane = first.job_id, first.name
+        return _told(item, first.status_ms, f"Job {first.name}", first.reason, first.next)
+    action = Action(verb=first.next.verb, targets=[target for job in jobs for target in job.next.targets])
+    if len(action.targets) > _MOST_TARGETS and first.status == job_status.FAILED:
+        action = Action(verb=Verb.VERB_RESUME_FAILED_JOBS)
+    item.item_id = _id_of(first.cause)
+    title = f"{count(len(jobs), 'job')} ({some([job.name for job in jobs])})"
+    return _told(item, min(job.status_ms for job in jobs), title, first.reason, action)
+
+
+def of_hold(hold: Hold) -> InboxItem:
+    if hold.obstacle == Obstacle.OBSTACLE_FULL_DISK:
+        item = InboxItem(item_id=_id_of(hold.key), kind="disk", status="full", task="jobs")
+        detail = f"{hold.detail} Jobs wait, and go on by themselves once there is room."
+        return _told(item, hold.since_ms, "The disk", detail, Action(verb=Verb.VERB_CLEAN_JOBS))
+    item = InboxItem(item_id=_id_of(hold.key), kind="outage", status="paused", task="jobs")
+    detail = f"{hold.detail} Jobs wait, and go on by themselves once it ends."
+    return _told(item, hold.since_ms, "A long outage", detail, Action(verb=Verb.VERB_LIST_JOBS))
 
 
 def of_lane(lane: Lane) -> InboxItem:
-    item = InboxItem(
-        item_id=lane.run_id, kind="lane", status=word(LaneState, lane.state), task=lane.task, lane=lane.lane
-    )
-    where = shlex.join([f"--task={lane.task}", f"--lane={lane.lane}"])
+    status = word(LaneState, lane.state)
+    item = InboxItem(item_id=lane.run_id, kind="lane", status=status, task=lane.task, lane=lane.lane)
+    action = Action(verb=Verb.VERB_TAIL_LANE, arguments={"task": lane.task, "lane": lane.lane})
     if lane.state == board.ORPHAN:
-        command = f"AGENT_SWITCHBOARD_REAPER=1 switchboard reap {where} --confirm"
+        action.verb = Verb.VERB_REAP_LANE
     elif lane.ended_ms:
-        command = f"switchboard ack {where}"
-    else:
-        command = f"switchboard tail {where}"
-    return _told(item, lane.state_ms, f"Lane {lane.task}/{lane.lane}", lane.reason, command)
+        action.verb = Verb.VERB_ACKNOWLEDGE_LANE
+    return _told(item, lane.state_ms, f"Lane {lane.task}/{lane.lane}", lane.reason, action)
 
 
 def of_approval(approval: Approval) -> InboxItem:
     item = InboxItem(item_id=approval.approval_id, kind="approval", status="pending", session=approval.session)
-    command = f"agent-supervisor approval allow {approval.approval_id[:8]}"
-    return _told(
-        item, approval.asked_ms, f"Approval in {approval.session}", f"{approval.tool}: {approval.summary}", command
-    )
+    action = Action(verb=Verb.VERB_ALLOW_APPROVAL, targets=[approval.approval_id[:8]])
+    detail = f"{approval.tool}: {approval.summary}"
+    return _told(item, approval.asked_ms, f"Approval in {approval.session}", detail, action)
 
 
 def of_effect(effect: Effect) -> InboxItem:
     item = InboxItem(item_id=effect.effect_id, kind="effect", status="outcome_unknown", session=effect.session)
     arguments = parse_arguments(effect.arguments)
     what = effect.write.path or (arguments.get("command") if isinstance(arguments, dict) else effect.arguments)
-    command = f"agent-supervisor effect resolve {effect.effect_id[:8]} --as 'applied|not-applied'"
-    return _told(
-        item, effect.ended_ms, f"Effect in {effect.session}", f"This may have run: {effect.tool} {what}", command
-    )
+    action = Action(verb=Verb.VERB_RESOLVE_EFFECT, targets=[effect.effect_id[:8]])
+    detail = f"This may have run: {effect.tool} {what}"
+    return _told(item, effect.ended_ms, f"Effect in {effect.session}", detail, action)
 
 
 def of_stop(verdict: Verdict) -> InboxItem:
-    stop = verdict.stop
     item = InboxItem(item_id=verdict.verdict_id, kind="stop", status="unfinished")
-    command = f"agent-supervisor judge log {shlex.quote(f'--session={verdict.session}')}"
-    detail = f"In {stop.directory}: {verdict.reason}"
-    return _told(
-        item, verdict.at_ms, f"Stop of {stop.runtime or 'session'} {one_line(verdict.session, 40)}", detail, command
-    )
+    action = Action(verb=Verb.VERB_READ_VERDICTS, arguments={"session": verdict.session})
+    title = f"Stop of {verdict.stop.runtime or 'session'} {one_line(verdict.session, 40)}"
+    return _told(item, verdict.at_ms, title, f"In {verdict.stop.directory}: {verdict.reason}", action)
 
 
-def _told(item: InboxItem, since_ms: int, title: str, detail: str, command: str) -> InboxItem:
-    item.MergeFrom(InboxItem(since_ms=since_ms, title=title, detail=one_line(detail, _DETAIL_CHARS), next=command))
+def _id_of(cause: str) -> str:
+    return hashlib.sha256(cause.encode()).hexdigest()[:32]
+
+
+def _told(item: InboxItem, since_ms: int, title: str, detail: str, action: Action) -> InboxItem:
+    item.since_ms, item.title, item.detail = since_ms, title, one_line(detail, _DETAIL_CHARS)
+    item.action.CopyFrom(action)
+    item.next = command_for(action)
     return item

@@ -6,8 +6,10 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+from supervisor_kernel.db.database import now_ms
 from supervisor_kernel.events import store as events
-from supervisor_kernel.inbox import store
+from supervisor_kernel.inbox import rules, store
+from supervisor_kernel.jobs.holds import DISK_KEY
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
@@ -15,6 +17,7 @@ from supervisor_proto.runtime.json_form import to_json
 from supervisor_proto.runtime.serving import Context
 from supervisor_proto.v1 import inbox_pb2 as api
 from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceServicer
+from supervisor_proto.v1.jobs_pb2 import OBSTACLE_FULL_DISK, Hold
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +30,13 @@ class InboxService(InboxServiceServicer):
         self._db, self._activity, self._state = parts.db, parts.activity, parts.paths.database
 
     async def ListInbox(self, request: api.ListInboxRequest, context: Context) -> api.ListInboxResponse:
-        return api.ListInboxResponse(
-            items=store.items(self._db.read), notify_command=store.notify_command(self._db.read)
-        )
+        items = store.items(self._db.read, now_ms())
+        # When it is the record's own disk that is full, that cannot be put on record.
+        if self._db.fault and not any(item.kind == "disk" for item in items):
+            hold = Hold(key=DISK_KEY, obstacle=OBSTACLE_FULL_DISK, detail=str(self._db.fault))
+            hold.since_ms = self._db.fault_since_ms
+            items.append(rules.of_hold(hold))
+        return api.ListInboxResponse(items=items, notify_command=store.notify_command(self._db.read))
 
     async def AcknowledgeItem(
         self, request: api.AcknowledgeItemRequest, context: Context
@@ -49,7 +56,7 @@ class InboxService(InboxServiceServicer):
     async def notify_for_ever(self) -> None:
         while True:
             changed = self._db.next_change(events.TOPIC)
-            for item in store.not_yet_notified(self._db.read):
+            for item in store.not_yet_notified(self._db.read, now_ms()):
                 with self._activity.holding("notify"):
                     await self._db.write_when_possible(store.mark_notified, item)
                     await _notify(store.notify_command(self._db.read), item, self._state)

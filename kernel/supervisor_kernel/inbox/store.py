@@ -1,11 +1,15 @@
 """The inbox, read from the records of its causes."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.events import store as events
 from supervisor_kernel.inbox import rules
+from supervisor_kernel.jobs import holds, views
 from supervisor_kernel.jobs import store as jobs
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.sessions import store as sessions
@@ -15,36 +19,41 @@ from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.inbox_pb2 import InboxItem
+from supervisor_proto.v1.jobs_pb2 import Job
 from supervisor_proto.v1.records_pb2 import Effect
 
 
-def items(db: Reader, unless: tuple[str, ...] = ("acknowledged",)) -> list[InboxItem]:
+def items(db: Reader, now_ms: int) -> list[InboxItem]:
     with db.snapshot():
         stuck = [lane for lane in lanes.live(db) if lane.state in board.STUCK]
         unknown = [each for page in effects.pages(db, pending=True) for each in page]
-        found = [
-            *map(rules.of_job, jobs.in_inbox(db)),
+        others = [
+            *(rules.of_hold(hold) for hold in jobs.holds(db).values() if holds.is_worth_telling(hold, now_ms)),
             *map(rules.of_lane, [*lanes.in_inbox(db), *stuck]),
             *(rules.of_approval(each) for page in approvals.pages(db, pending=True) for each in page),
             *(rules.of_effect(each) for each in unknown if _needs_settling(db, each)),
             *map(rules.of_stop, stops.in_inbox(db)),
         ]
-        sql = "SELECT 1 FROM inbox_marks WHERE mark = ? AND item_id = ? AND since_ms = ?"
-        found = [each for each in found if not any(db.value(sql, mark, each.item_id, each.since_ms) for mark in unless)]
+        found = [
+            *_of_jobs(db),
+            *(item for item in others if not _has_mark(db, "acknowledged", item.item_id, item.since_ms)),
+        ]
     return sorted(found, key=lambda item: item.since_ms)
 
 
 def acknowledge(tx: Tx, request_id: str, wanted: str) -> InboxItem:
-    is_retry = not tx.first_time(request_id, "acknowledge", wanted)
-    matches = [item for item in items(tx) if wanted and (item.item_id.startswith(wanted) or item.lane == wanted)]
-    if is_retry:
+    if not tx.first_time(request_id, "acknowledge", wanted):
         return InboxItem(item_id=wanted)
+    # One job of several that share an item can be named too.
+    choices = {item.item_id: item for item in [*items(tx, tx.now_ms), *_of_jobs(tx, grouped=False)]}.values()
+    matches = [item for item in choices if wanted and (item.item_id.startswith(wanted) or item.lane == wanted)]
     if not matches:
         raise NotFound(f"The inbox has no item {one_line(wanted)!r}. See `agent-supervisor inbox`.")
     if len(matches) > 1:
         raise AmbiguousId(f"More than one item fits {wanted!r}: {matches[0].item_id[:8]} and {matches[1].item_id[:8]}.")
     (item,) = matches
-    if item.kind == "lane" and (run := lanes.find_run(tx, item.item_id)) and run.ended_ms:
+    run = lanes.find_run(tx, item.item_id) if item.kind == "lane" else None
+    if run and run.ended_ms:
         lanes.acknowledge_run(tx, run)
     else:
         _mark(tx, item, "acknowledged")
@@ -54,8 +63,10 @@ def acknowledge(tx: Tx, request_id: str, wanted: str) -> InboxItem:
     return item
 
 
-def not_yet_notified(db: Reader) -> list[InboxItem]:
-    return items(db, unless=("acknowledged", "notified")) if notify_command(db) else []
+def not_yet_notified(db: Reader, now_ms: int) -> list[InboxItem]:
+    """An item that only gains another job is not news."""
+    found = items(db, now_ms) if notify_command(db) else []
+    return [item for item in found if not any(_has_mark(db, "notified", *each) for each in _subjects(db, item))]
 
 
 def mark_notified(tx: Tx, item: InboxItem) -> None:
@@ -71,12 +82,35 @@ def set_notify_command(tx: Tx, command: str) -> None:
     events.append(tx, Event(kind="kernel", to_status="notify_set" if command else "notify_cleared"))
 
 
+def _of_jobs(db: Reader, *, grouped: bool = True) -> list[InboxItem]:
+    by_cause: defaultdict[str, list[Job]] = defaultdict(list)
+    for job in jobs.in_inbox(db):
+        if not _has_mark(db, "acknowledged", job.job_id, job.status_ms):
+            job.next.CopyFrom(views.next_action(job, jobs.handle_of(db, job)))
+            by_cause[(grouped and job.cause) or job.job_id].append(job)
+    return [rules.of_jobs(group) for group in by_cause.values()]
+
+
 def _needs_settling(db: Reader, effect: Effect) -> bool:
-    """Nothing hangs on whether a read happened, or a job's check, which is run again when the job is resumed."""
+    """Nothing hangs on whether a read happened, or a job's check or set-up, which is run again when it is resumed."""
     if effect.status != effect_rules.OUTCOME_UNKNOWN or effect.kind not in effect_rules.MUTATING:
         return False
-    return not (effect.tool == "check" and sessions.get_session(db, effect.session).job_id)
+    return not (effect.tool in ("check", "setup") and sessions.get_session(db, effect.session).job_id)
+
+
+def _subjects(db: Reader, item: InboxItem) -> Iterator[tuple[str, int]]:
+    """What an item's marks are kept under: each of its jobs, or else itself."""
+    for job_id in item.jobs:
+        yield job_id, jobs.by_id(db, job_id).status_ms
+    if not item.jobs:
+        yield item.item_id, item.since_ms
+
+
+def _has_mark(db: Reader, mark: str, subject: str, since_ms: int) -> bool:
+    sql = "SELECT 1 FROM inbox_marks WHERE mark = ? AND item_id = ? AND since_ms = ?"
+    return bool(db.value(sql, mark, subject, since_ms))
 
 
 def _mark(tx: Tx, item: InboxItem, mark: str) -> None:
-    tx.execute("REPLACE INTO inbox_marks VALUES (?, ?, ?)", item.item_id, item.since_ms, mark)
+    for subject, since_ms in list(_subjects(tx, item)):
+        tx.execute("REPLACE INTO inbox_marks VALUES (?, ?, ?)", subject, since_ms, mark)

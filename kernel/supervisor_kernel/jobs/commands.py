@@ -1,36 +1,95 @@
-"""What a job's own commands and Git calls are given, and how a set-up's or a check's end is read."""
+"""Starting and reading a job's steps in its worktree."""
 
+import re
+
+from supervisor_kernel.jobs import holds
+from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.parts import Parts
+from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import WrongStatus
+from supervisor_proto.runtime.errors import StorageError, WrongStatus
+from supervisor_proto.runtime.job_status import passed, title
 from supervisor_proto.runtime.secrets import Secrets
-from supervisor_proto.v1.common_pb2 import Environment
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1 import worktrees_pb2 as api
+from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
+from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Obstacle
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
-
-def environment_of(job: Job, given: Environment) -> Environment:
-    environment = Environment()
-    environment.CopyFrom(given)
-    environment.variables.update(AGENT_SUPERVISOR_JOB=job.name.encode(), AGENT_SUPERVISOR_JOB_INDEX=b"%d" % job.index)
-    return environment
-
-
-def workspace_of(parts: Parts, job: Job, environment: Environment) -> Workspace:
-    secrets = Secrets(environment, job.spec.settings.worker.api_key_env)
-    return parts.callouts.workspace(job.place.root, job.job_id, secrets.scrubbed_environment())
+_NO_ROOM = re.compile(r"^.*(No space left on device|ENOSPC|Disk quota exceeded).*$", re.IGNORECASE | re.MULTILINE)
+# An installer removes what it had written when the disk fills, so by then there is some room again.
+_LITTLE_ROOM_BYTES = 2048 * limits.MIB
+_NO_NETWORK = re.compile(
+    r"^.*(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|ECONNRESET|ETIMEDOUT|name resolution|Could not resolve host"
+    r"|Network is unreachable|Connection (refused|reset|timed out)|dns error|dial tcp"
+    r"|Service Unavailable|Bad Gateway|Gateway Time).*$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
-def own_command(job: Job, tool: str, attempt_id: str) -> OwnCommand:
-    command = job.spec.check if tool == "check" else job.spec.setup
+class JobWorktree:
+    """A job's calls to the tool host, in one person's environment. Each takes the job as it now stands."""
+
+    def __init__(self, parts: Parts, job: Job, given: Environment) -> None:
+        self._parts, self.call = parts, parts.callouts.worktrees
+        self.environment = Environment()
+        self.environment.CopyFrom(given)
+        self.environment.variables["AGENT_SUPERVISOR_JOB"] = job.name.encode()
+        self.environment.variables["AGENT_SUPERVISOR_JOB_INDEX"] = b"%d" % job.index
+        key_names = [engine.worker.api_key_env for engine in job.engines]
+        self.secrets = Secrets(self.environment, *key_names)
+        self._key_names = key_names
+        self.workspace: Workspace = parts.callouts.workspace(
+            job.place.root, job.job_id, self.secrets.scrubbed_environment()
+        )
+
+    async def begin(
+        self, job: Job, actor: api.Actor.ValueType, command: str, *, on_staged_merge: bool = False
+    ) -> tuple[str, Environment]:
+        """Say who is about to work. Returns `command` and the environment, as they are to be in the worktree."""
+        request = api.BeginStepRequest(workspace=self.workspace, place=job.place, actor=actor, command=command)
+        request.on_staged_merge = on_staged_merge
+        begun = await self.call(lambda stub: stub.BeginStep(request))
+        environment = Environment()
+        environment.CopyFrom(self.environment)
+        environment.variables.update(begun.variables)
+        # A session knows only the key of the engine that it is on, and would take another's for an ordinary variable.
+        in_use = sessions.get_session(self._parts.db.read, job.session).worker.api_key_env
+        for name in [*begun.unset, *(name for name in self._key_names if name != in_use)]:
+            environment.variables.pop(name, None)
+        return begun.command, environment
+
+    async def commit(self, job: Job, subject: str) -> api.CommitWorkResponse:
+        request = api.CommitWorkRequest(workspace=self.workspace, place=job.place, protect=job.spec.protect)
+        request.message = f"{title(job)}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
+        return self.secrets.redact_message(await self.call(lambda stub: stub.CommitWork(request)))
+
+
+def own_command(job: Job, tool: str, command: str, attempt_id: str) -> OwnCommand:
     return OwnCommand(attempt_id, job.session, tool, command, job.spec.check_timeout_ms or limits.JOB_CHECK_MS)
 
 
 def command_run(attempt: Attempt, effect: Effect, tree: str) -> CommandRun:
+    if attempt.failure == FAILURE_KIND_DISK_FULL:
+        raise StorageError(attempt.error)
     if attempt.status != ATTEMPT_STATUS_COMPLETED:
         raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
     exit_code = effect.exit_code if effect.HasField("exit_code") else None
     output = effect.result[-limits.CHECK_OUTPUT_CHARS :]
     return CommandRun(effect_id=effect.effect_id, exit_code=exit_code, output=output, tree=tree)
+
+
+def setback_in(job: Job, run: CommandRun, free_bytes: int, *, may_be_network: bool) -> Setback | None:
+    """Why a command failed, where that was the machine's fault and not the code's."""
+    if passed(run):
+        return None
+    no_room, no_network = _NO_ROOM.search(run.output), _NO_NETWORK.search(run.output)
+    if no_room and 0 < free_bytes < _LITTLE_ROOM_BYTES:
+        detail = f"The disk that holds {job.place.worktree} is full: {one_line(no_room[0], 200)}"
+        return Setback(holds.DISK_KEY, Obstacle.OBSTACLE_FULL_DISK, detail)
+    if no_network and may_be_network:
+        detail = f"The set-up said: {one_line(no_network[0], 200)}"
+        return Setback(holds.set_up_key(job), Obstacle.OBSTACLE_NO_NETWORK, detail)
+    return None

@@ -5,22 +5,32 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from supervisor_kernel.jobs import ledger, store, wording
-from supervisor_kernel.jobs.commands import command_run, environment_of, own_command, workspace_of
+from supervisor_kernel.jobs import requests, steps, store
+from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command
+from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.errors import Busy, WrongStatus
-from supervisor_proto.runtime.job_status import ENDED, MERGED, SUCCEEDED, passed, title
+from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, WrongStatus
+from supervisor_proto.runtime.job_status import (
+    ENDED,
+    MERGED,
+    NEEDS_YOU,
+    SUCCEEDED,
+    caveats,
+    changed_nothing,
+    passed,
+    title,
+)
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import word
+from supervisor_proto.runtime.words import some, word
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
 
 
 class Landing:
-    def __init__(self, parts: Parts) -> None:
-        self._parts, self._db, self._git = parts, parts.db, parts.callouts.worktrees
+    def __init__(self, parts: Parts, scheduler: Scheduler) -> None:
+        self._parts, self._db, self._scheduler = parts, parts.db, scheduler
         # Each merge is checked against the target as the one before it left it.
         self._one_at_a_time: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_hand: set[str] = set()
@@ -29,16 +39,19 @@ class Landing:
         if job.job_id in self._in_hand:
             raise Busy(f"Job {job.name} is being merged or cleaned. Wait for that to end.")
 
+    def in_hand(self) -> set[str]:
+        return set(self._in_hand)
+
     async def diff(self, job: api.Job, environment: Environment) -> bytes:
         if not job.place.repository:
             raise WrongStatus(f"Job {job.name} works outside Git, so it has no diff.")
         if not job.is_prepared:
             return b""
-        request = git.DiffWorkRequest(workspace=workspace_of(self._parts, job, environment), place=job.place)
-        request.tree = job.changes.tree
+        worktree = JobWorktree(self._parts, job, environment)
+        request = git.DiffWorkRequest(workspace=worktree.workspace, place=job.place, tree=job.changes.tree)
         # The user's own checkout moves on once a job has ended in it.
         request.as_recorded = not job.place.branch and job.status in ENDED
-        return (await self._git(lambda stub: stub.DiffWork(request))).patch
+        return (await worktree.call(lambda stub: stub.DiffWork(request))).patch
 
     async def merge(self, request: api.MergeJobRequest, environment: Environment) -> api.MergeJobResponse:
         job = store.get(self._db.read, request.job)
@@ -46,74 +59,114 @@ class Landing:
             job = store.by_id(self._db.read, job.job_id)
             if job.status == MERGED:
                 return api.MergeJobResponse(job=job)
-            if not job.place.branch or job.is_cleaned:
-                raise WrongStatus(
-                    f"Job {job.name} {'was cleaned' if job.is_cleaned else 'worked in place'}, so it has no branch."
-                )
-            if job.status not in SUCCEEDED:
-                status = word(api.JobStatus, job.status)
-                raise WrongStatus(
-                    f"Job {job.name} is {status}, so it is not merged. Its work is on the branch {job.place.branch}."
-                )
+            self._check_can_merge(job, force=request.force)
+            worktree = JobWorktree(self._parts, job, environment)
             with self._holding(job):
-                return await self._merge(job, request.request_id, environment_of(job, environment))
+                if request.force:
+                    # A crash or a cancel can have left work that is not committed.
+                    await self._db.write(steps.record_changes, job.job_id, await worktree.commit(job, "unchecked work"))
+                    job = store.by_id(self._db.read, job.job_id)
+                if changed_nothing(job):
+                    return api.MergeJobResponse(job=job)
+                return await self._merge(job, request, worktree, environment)
 
     async def clean(self, request: api.CleanJobsRequest, environment: Environment) -> api.CleanJobsResponse:
-        discarded = [store.get(self._db.read, name) for name in request.discard]
-        if going := next((job for job in discarded if job.status not in ENDED), None):
-            raise WrongStatus(f"Job {going.name} has not ended. Run `agent-supervisor job cancel {going.name}` first.")
-        needed = {each for job in store.unfinished(self._db.read) if not job.is_prepared for each in job.spec.after}
+        db = self._db.read
+        discarded = [store.get(db, name) for name in request.discard]
+        for job in discarded:
+            if job.status not in ENDED:
+                cancel = f"agent-supervisor job cancel {store.handle_of(db, job)}"
+                raise WrongStatus(f"Job {job.name} has not ended. Run `{cancel}` first.")
+        needed = {each for job in store.unfinished(db) if not job.is_prepared for each in job.spec.after}
         answer = api.CleanJobsResponse()
-        for listed in discarded or store.ended_with_a_place(self._db.read):
-            job = store.by_id(self._db.read, listed.job_id)
-            removal = git.RemovePlaceRequest(workspace=workspace_of(self._parts, job, environment), place=job.place)
-            removal.discard = bool(discarded) or not job.is_prepared
+        for listed in discarded or store.ended_with_a_place(db):
+            job = store.by_id(db, listed.job_id)
             try:
                 if job.job_id in needed or job.status not in ENDED:
                     raise WrongStatus("A job that has not started yet comes after it.")
-                with self._holding(job):
-                    await self._remove(removal)
-                    await self._db.write(ledger.note, job.job_id, api.Job(is_cleaned=True))
-                answer.removed.append(job.name)
-            except (WrongStatus, Busy) as why:
+                await self._remove(job, environment, discard=bool(discarded))
+                answer.removed.append(store.handle_of(db, job))
+            except (WrongStatus, GitFailed, StorageError, Busy) as why:
                 if discarded:
                     raise
-                answer.kept[job.name] = str(why)
+                answer.kept[store.handle_of(db, job)] = str(why)
         return answer
 
-    async def _remove(self, request: git.RemovePlaceRequest) -> None:
-        await self._git(lambda stub: stub.RemovePlace(request))
+    async def _remove(self, job: api.Job, environment: Environment, *, discard: bool) -> None:
+        worktree = JobWorktree(self._parts, job, environment)
+        removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
+        removal.discard = discard or not job.is_prepared
+        with self._holding(job):
+            await worktree.call(lambda stub: stub.RemovePlace(removal))
+            await self._db.write(requests.record_cleaned, job.job_id)
 
-    async def _merge(self, job: api.Job, request_id: str, environment: Environment) -> api.MergeJobResponse:
-        workspace = workspace_of(self._parts, job, environment)
-        staging = git.StageMergeRequest(workspace=workspace, place=job.place)
-        staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}"
-        staged = await self._git(lambda stub: stub.StageMerge(staging))
-        landing = git.LandMergeRequest(workspace=workspace, place=job.place)
-        is_new = staged.merged_commit != staged.target_commit
-        # What the target has gained may need installing.
-        tools = ["setup"] if job.spec.setup and staged.merged_tree != job.changes.tree else []
-        tools += ["check"] if job.spec.check else []
+    def _check_can_merge(self, job: api.Job, *, force: bool) -> None:
+        if not job.place.branch or job.is_cleaned:
+            why = "was cleaned" if job.is_cleaned else "worked in place"
+            raise WrongStatus(f"Job {job.name} {why}, so it has no branch.")
+        status, handle = word(api.JobStatus, job.status), store.handle_of(self._db.read, job)
+        if requests.is_at_work(job) or job.status not in (*ENDED, NEEDS_YOU):
+            raise WrongStatus(f"Job {job.name} is {status}, so it is not merged. Wait for it, or cancel it.")
+        if not job.is_prepared:
+            raise WrongStatus(f"Job {job.name} never started, so it has nothing to merge.")
+        if job.status not in SUCCEEDED and not force:
+            raise WrongStatus(
+                f"Job {job.name} is {status}, so it is not merged. Its work is on the branch {job.place.branch}.\n"
+                f"`agent-supervisor job merge {handle} --force` lands it all the same."
+            )
+
+    async def _merge(
+        self, job: api.Job, request: api.MergeJobRequest, worktree: JobWorktree, environment: Environment
+    ) -> api.MergeJobResponse:
+        staging = git.StageMergeRequest(workspace=worktree.workspace, place=job.place)
+        staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}\n"
+        landing = git.LandMergeRequest(workspace=worktree.workspace, place=job.place)
+        staged = await worktree.call(lambda stub: stub.StageMerge(staging))
+        if staged.conflicts:
+            rebase = f"agent-supervisor job rebase {store.handle_of(self._db.read, job)}"
+            raise WrongStatus(
+                f"It conflicts with {job.place.target} in {some(staged.conflicts)}, and nothing was merged.\n"
+                f"`{rebase}` hands the conflict to the agent."
+            )
+        is_checked = bool(job.spec.check) and staged.merged_commit != staged.target_commit and not request.force
         try:
-            for tool in tools if is_new else []:
-                # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.
-                command = own_command(job, tool, f"{request_id[:32]}-{tool}-{staged.merged_tree[:12]}")
-                attempts = self._parts.attempts
-                run = command_run(
-                    *await attempts.effect_of(attempts.start_own_command(command, environment)), staged.merged_tree
-                )
-                if not passed(run):
-                    return api.MergeJobResponse(job=job, failed=run)
+            failed = await self._check(job, request.request_id, worktree, staged) if is_checked else None
+            if failed:
+                return api.MergeJobResponse(job=job, failed=failed)
             await self._db.write(store.announce, job, "merging")
             crash_point("before_merge")
             landing.staged.CopyFrom(staged)
         finally:
-            await asyncio.shield(self._git(lambda stub: stub.LandMerge(landing)))
+            await asyncio.shield(worktree.call(lambda stub: stub.LandMerge(landing)))
         crash_point("after_merge")
-        checked = " The check passed on the merged tree." if job.spec.check and is_new else ""
-        reason = f"It was merged into {job.place.target}, as {staged.merged_commit[:8]}.{checked}{wording.lacking(job)}"
-        await self._db.write_when_possible(ledger.note, job.job_id, api.Job(status=MERGED, reason=reason))
+
+        record = api.Landing(commit=staged.merged_commit)
+        if request.force:
+            record.forced_from = job.status
+        reason = _merged_reason(job, staged, is_checked=is_checked, is_forced=request.force)
+        # Jobs that its failure cancelled may now be queued again, and will need an environment.
+        async with self._scheduler.giving(environment) as given_to:
+            await self._db.write_when_possible(requests.record_merge, job.job_id, record, reason)
+            given_to.append(job.job_id)
         return api.MergeJobResponse(job=store.by_id(self._db.read, job.job_id))
+
+    async def _check(
+        self, job: api.Job, request_id: str, worktree: JobWorktree, staged: git.StageMergeResponse
+    ) -> api.CommandRun | None:
+        """The run that failed on the merged tree, if one did."""
+        # What the target has gained may need installing.
+        needs_set_up = job.spec.setup and staged.merged_tree != job.changes.tree
+        commands = {"setup": job.spec.setup, "check": job.spec.check} if needs_set_up else {"check": job.spec.check}
+        attempts = self._parts.attempts
+        for tool, given in commands.items():
+            text, environment = await worktree.begin(job, git.ACTOR_SET_UP, given, on_staged_merge=True)
+            # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.
+            command = own_command(job, tool, text, f"{request_id[:32]}-{tool}-{staged.merged_tree[:12]}")
+            attempt, effect = await attempts.effect_of(attempts.start_own_command(command, environment))
+            run = command_run(attempt, effect, staged.merged_tree)
+            if not passed(run):
+                return run
+        return None
 
     @contextmanager
     def _holding(self, job: api.Job) -> Iterator[None]:
@@ -123,3 +176,15 @@ class Landing:
             yield
         finally:
             self._in_hand.remove(job.job_id)
+
+
+def _merged_reason(job: api.Job, staged: git.StageMergeResponse, *, is_checked: bool, is_forced: bool) -> str:
+    target, commit = job.place.target, staged.merged_commit[:8]
+    sentences = [f"It was merged into {target}, as {commit}."]
+    if staged.merged_commit == staged.target_commit:
+        sentences = [f"Its work is in {target} already, at {commit}."]
+    if is_checked:
+        sentences.append("The check passed on the merged tree.")
+    if is_forced:
+        sentences.append(f"It was {word(api.JobStatus, job.status)}, and a person forced the merge, with no check.")
+    return " ".join([*sentences, *caveats(job)])

@@ -1,59 +1,176 @@
 """Which waiting jobs start now, and what the others wait for. Pure, like rules.py."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from supervisor_kernel.jobs.rules import Decision
+from supervisor_kernel.jobs import holds as hold_rules
+from supervisor_kernel.jobs import wording
+from supervisor_kernel.jobs.transitions import Move
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.job_status import CANCELLED, ENDED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED
+from supervisor_proto.runtime.job_status import CANCELLED, ENDED, PAUSED, QUEUED, RUNNING, SUCCEEDED
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.jobs_pb2 import Job, JobStatus, Need
+from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Need
+
+# While a job has one of these, others with its login are held.
+ACCOUNT_NEEDS = {Need.NEED_LOGIN, Need.NEED_CREDIT}
+
+# A provider can fail on one job's request alone, so this often the probe is a job that has not begun.
+_FRESH_PROBE_EVERY = 4
 
 
-def moves(unfinished: Sequence[Job], ended: Mapping[str, Job], now_ms: int) -> Iterator[tuple[Job, Decision]]:
+@dataclass
+class Plan:
+    moves: dict[str, Move] = field(default_factory=dict)
+    # For each job that is cancelled, the one whose failure did it.
+    cancelled_by: dict[str, str] = field(default_factory=dict)
+    # The holds that have a new probe.
+    probed: list[Hold] = field(default_factory=list)
+
+
+def plan(unfinished: Sequence[Job], ended: Mapping[str, Job], holds: dict[str, Hold], now_ms: int) -> Plan:
     """`unfinished` is oldest first. `ended` has, by id, the ended jobs that any of them comes after."""
-    known = {**ended, **{job.job_id: job for job in unfinished}}
-    running = [job for job in unfinished if job.status == RUNNING]
-    # One that waits for an approval frees its slot, but not its folder.
-    asking = [job for job in unfinished if job.need == Need.NEED_APPROVAL]
-    locked_out = [job for job in unfinished if job.need == Need.NEED_LOGIN]
+    made, known = Plan(), {**ended, **{job.job_id: job for job in unfinished}}
+    locked_out = [job for job in unfinished if job.need in ACCOUNT_NEEDS]
+    ready = []
     for job in unfinished:
-        if job.status == QUEUED or (job.status == PAUSED and job.paused_until_ms <= now_ms):
-            decision = _behind_another(job, known, locked_out) or _for_want_of_room(job, running, asking)
-            if not decision:
-                running.append(job)
-                yield job, Decision(RUNNING, "It is starting.")
-            elif (decision.status, decision.reason, decision.need) != (job.status, job.reason, job.need):
-                yield job, decision
+        if job.status not in (QUEUED, PAUSED):
+            continue
+        if lost := _lost_predecessor(job, known):
+            made.cancelled_by[job.job_id] = lost.job_id
+        if move := _behind_another(job, known, locked_out):
+            made.moves[job.job_id] = move
+        elif job.scheduling.not_before_ms <= now_ms or _is_overdue(job, now_ms):
+            ready.append(job)
+
+    room = _Room(unfinished)
+    for hold in holds.values():
+        probe = _next_probe(hold, ready, holds, known, room, now_ms)
+        if probe:
+            hold.probe_job_id = probe.job_id
+            hold.retry_at_ms = now_ms + hold_rules.wait_ms(hold.failures + 1, now_ms - hold.since_ms)
+            made.probed.append(hold)
+            ready.remove(probe)
+            made.moves[probe.job_id] = room.admit(probe)
+    for job in ready:
+        # One that is past its deadline starts only to end.
+        obstacle = None if _is_overdue(job, now_ms) else _hold_in_the_way(job, holds)
+        if obstacle:
+            made.moves[job.job_id] = _held(job, obstacle)
+        else:
+            made.moves[job.job_id] = room.wait_for(job) or room.admit(job)
+    made.moves = {job_id: move for job_id, move in made.moves.items() if _is_news(known[job_id], move)}
+    return made
 
 
-def _behind_another(job: Job, known: Mapping[str, Job], locked_out: Sequence[Job]) -> Decision | None:
-    earlier = [] if job.is_prepared else [known[each] for each in job.spec.after]
-    waited_for = [each for each in earlier if each.status not in SUCCEEDED]
-    if lost := next((each for each in waited_for if each.status in ENDED), None):
-        status = word(JobStatus, lost.status)
-        return Decision(CANCELLED, f"It never started, because it comes after {lost.name}, which is {status}.")
-    if stuck := next((each for each in waited_for if each.settled and each.need != Need.NEED_APPROVAL), None):
-        return Decision(QUEUED, f"It comes after {stuck.name}, which cannot go on without you.", Need.NEED_OTHER_JOB)
-    if waited_for:
-        return Decision(QUEUED, f"It comes after {waited_for[0].name}.")
-    # One that was given its environment since then may have a good key, and gets its own try.
-    if holder := login_holder(job, [each for each in locked_out if each.status_ms >= job.armed_ms]):
-        return held_by(holder)
-    return None
+def next_look_ms(unfinished: Sequence[Job], holds: Mapping[str, Hold], now_ms: int) -> int | None:
+    """When the passing of time alone could change the plan."""
+    waiting = [job for job in unfinished if job.status in (QUEUED, PAUSED)]
+    times = [hold.retry_at_ms for hold in holds.values()]
+    times += [time for job in waiting for time in (job.scheduling.not_before_ms, job.scheduling.due_ms)]
+    return min((time for time in times if time > now_ms), default=None)
 
 
 def login_holder(job: Job, others: Sequence[Job]) -> Job | None:
-    holders = (each for each in others if (each.status, each.need) == (NEEDS_YOU, Need.NEED_LOGIN))
-    return next((each for each in holders if each.engine_key == job.engine_key and each.job_id != job.job_id), None)
+    holders = (each for each in others if each.need in ACCOUNT_NEEDS and each.job_id != job.job_id)
+    return next((each for each in holders if login_key(each) == login_key(job)), None)
 
 
-def held_by(holder: Job) -> Decision:
-    return Decision(QUEUED, f"It is held, because the login failed for {holder.name}.", Need.NEED_OTHER_JOB)
+def login_key(job: Job) -> str:
+    return job.engines[job.current_engine].login_key
 
 
-def _for_want_of_room(job: Job, running: Sequence[Job], asking: Sequence[Job]) -> Decision | None:
-    if other := next((each for each in [*running, *asking] if each.place.worktree == job.place.worktree), None):
-        return Decision(QUEUED, f"It waits for {other.name}, which works in the same folder.")
-    if len(running) >= (job.spec.parallel or limits.PARALLEL_JOBS):
-        return Decision(QUEUED, "It waits for a free slot.")
-    return None
+def held_by(holder: Job) -> Move:
+    what = "the login failed" if holder.need == Need.NEED_LOGIN else "the account ran out of credit"
+    return Move(QUEUED, f"It is held, because {what} for {holder.name}.", Need.NEED_OTHER_JOB)
+
+
+class _Room:
+    def __init__(self, unfinished: Sequence[Job]) -> None:
+        self._running = sum(job.status == RUNNING for job in unfinished)
+        # One that waits for an approval frees its slot, but not its folder. So does one that is paused.
+        at_work = (job for job in unfinished if job.status in (RUNNING, PAUSED) or job.need == Need.NEED_APPROVAL)
+        self._folders = {job.place.worktree: job for job in at_work}
+
+    def wait_for(self, job: Job) -> Move | None:
+        other = self._folders.get(job.place.worktree)
+        if other and other is not job:
+            return Move(QUEUED, f"It waits for {other.name}, which works in the same folder.")
+        if self._running >= (job.spec.parallel or limits.PARALLEL_JOBS):
+            return Move(QUEUED, "It waits for a free slot.")
+        return None
+
+    def admit(self, job: Job) -> Move:
+        self._running += 1
+        self._folders[job.place.worktree] = job
+        return Move(RUNNING, "It is starting.")
+
+
+def _lost_predecessor(job: Job, known: Mapping[str, Job]) -> Job | None:
+    return next((each for each in _waited_for(job, known) if each.status in ENDED), None)
+
+
+def _waited_for(job: Job, known: Mapping[str, Job]) -> list[Job]:
+    earlier = [] if job.is_prepared else [known[each] for each in job.spec.after]
+    return [each for each in earlier if each.status not in SUCCEEDED]
+
+
+def _behind_another(job: Job, known: Mapping[str, Job], locked_out: Sequence[Job]) -> Move | None:
+    if lost := _lost_predecessor(job, known):
+        status = word(JobStatus, lost.status)
+        return Move(CANCELLED, f"It never started, because it comes after {lost.name}, which is {status}.")
+    waited_for = _waited_for(job, known)
+    stuck = next((each for each in waited_for if each.settled and each.need != Need.NEED_APPROVAL), None)
+    if stuck:
+        return Move(QUEUED, f"It comes after {stuck.name}, which cannot go on without you.", Need.NEED_OTHER_JOB)
+    if waited_for:
+        return Move(QUEUED, f"It comes after {waited_for[0].name}.")
+    # One that was given its environment since then may have a good key, and gets its own try.
+    holder = login_holder(job, [each for each in locked_out if each.status_ms >= job.scheduling.environment_ms])
+    has_way_round = holder and holder.need == Need.NEED_CREDIT and len(list(hold_rules.engines_in_order(job))) > 1
+    return held_by(holder) if holder and not has_way_round else None
+
+
+def _next_probe(
+    hold: Hold, ready: list[Job], holds: Mapping[str, Hold], known: Mapping[str, Job], room: _Room, now_ms: int
+) -> Job | None:
+    last = known.get(hold.probe_job_id)
+    is_being_probed = bool(last and last.status == RUNNING and last.progress.HasField("round"))
+    if hold.retry_at_ms > now_ms or is_being_probed:
+        return None
+    able = [job for job in ready if _would_probe(job, hold, holds) and not room.wait_for(job)]
+    prepared = [job for job in able if job.is_prepared]
+    # While the last one is still on its way to the engine, only a job that is nearer takes its place.
+    if last and last.status == RUNNING:
+        able = prepared
+    elif hold.failures % _FRESH_PROBE_EVERY:
+        able = prepared or able
+    return min(able, key=lambda job: job.status_ms, default=None)
+
+
+def _would_probe(job: Job, hold: Hold, holds: Mapping[str, Hold]) -> bool:
+    if hold.probe_job_id == job.job_id:
+        return False
+    other = hold_rules.on_other_needs(job, holds)
+    return other is hold if other else any(each is hold for each in hold_rules.on_engines(job, holds))
+
+
+def _hold_in_the_way(job: Job, holds: Mapping[str, Hold]) -> Hold | None:
+    if other := hold_rules.on_other_needs(job, holds):
+        return other
+    if hold_rules.usable_engine(job, holds) is not None:
+        return None
+    return min(hold_rules.on_engines(job, holds), key=lambda hold: hold.retry_at_ms, default=None)
+
+
+def _held(job: Job, hold: Hold) -> Move:
+    if job.status == PAUSED:
+        return Move(PAUSED, job.reason, paused_until_ms=job.paused_until_ms)
+    return Move(QUEUED, wording.waiting(hold))
+
+
+def _is_overdue(job: Job, now_ms: int) -> bool:
+    return 0 < job.scheduling.due_ms <= now_ms
+
+
+def _is_news(job: Job, move: Move) -> bool:
+    return (move.status, move.reason, move.need) != (job.status, job.reason, job.need)

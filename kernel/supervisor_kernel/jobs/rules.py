@@ -3,7 +3,11 @@
 import enum
 from typing import NamedTuple
 
+from supervisor_kernel.jobs import holds as hold_rules
 from supervisor_kernel.jobs import wording
+from supervisor_kernel.jobs.holds import Holds
+from supervisor_kernel.jobs.transitions import Move
+from supervisor_kernel.sessions.rules import TURNED_AWAY
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.job_status import (
     CANCELLED,
@@ -15,18 +19,17 @@ from supervisor_proto.runtime.job_status import (
     UNVERIFIED,
     VERIFIED,
     describe_failure,
+    failed_before,
     passed,
 )
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.usage import excess
-from supervisor_proto.runtime.words import count, format_age, format_duration
+from supervisor_proto.runtime.words import count, format_duration, some
 from supervisor_proto.v1.common_pb2 import FailureKind
-from supervisor_proto.v1.jobs_pb2 import Job, JobStatus, Need
+from supervisor_proto.v1.jobs_pb2 import Hold, Job, Need
 from supervisor_proto.v1.judge_pb2 import JudgeStage, StopCategory
 from supervisor_proto.v1.records_pb2 import AttemptStatus
 
-# The agent never got to work, so the attempt is not spent.
-TURNED_AWAY = {FailureKind.FAILURE_KIND_RATE_LIMITED, FailureKind.FAILURE_KIND_AUTHENTICATION}
 # Another attempt would meet the same.
 _HOPELESS = {
     FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW,
@@ -36,8 +39,6 @@ _HOPELESS = {
 _UNCHANGED_IN_A_ROW = 2
 # A check that rewrites files, as a formatter does, is run once more on what it left.
 _CHECKS_PER_ROUND = 2
-_LONGEST_PAUSE_MS = 3_600_000
-_SHORTEST_PAUSE_MS = 1000
 _QUESTION_CHARS = 800
 
 
@@ -46,6 +47,7 @@ class Step(enum.Enum):
     SET_UP = "Running the set-up."
     CHECK_BEFORE = "Running the check before any work."
     REBASE = "Bringing in its target branch."
+    CHANGE_ENGINE = "Changing its engine."
     ATTEMPT = "The agent is at work."
     COLLECT = "Reading how the attempt ended."
     COMMIT = "Recording the attempt's work."
@@ -53,138 +55,203 @@ class Step(enum.Enum):
     JUDGE = "Judging the agent's stop."
 
 
-class Decision(NamedTuple):
-    """It closes the round. RUNNING means another attempt."""
+class Objection(enum.Enum):
+    """Why an agent is sent back."""
 
-    status: JobStatus.ValueType
-    reason: str
-    need: Need.ValueType = Need.NEED_UNSPECIFIED
+    UNFINISHED = enum.auto()
+    EARLY_STOP = enum.auto()
+    # These two are raised against work that the agent has finished.
+    FAILED_CHECK = enum.auto()
+    PROTECTED_PATH = enum.auto()
+
+
+class Decision(NamedTuple):
+    """A move to RUNNING means another attempt."""
+
+    move: Move
     # For the next attempt, whenever there is one.
     say: str = ""
-    paused_until_ms: int = 0
+    objection: Objection = Objection.UNFINISHED
+    # The round's attempt is not counted.
+    is_free: bool = False
+    # A step of the round is still to be done, when the job goes on.
+    keeps_round: bool = False
 
 
-def next_step(job: Job, now_ms: int) -> Step | Decision:
-    has_round = job.HasField("round") and not job.fault
-    # Whatever comes next, work that was done is kept.
-    if has_round and not job.round.status:
+def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    progress = job.progress
+    has_round = progress.HasField("round") and not progress.fault
+    if has_round and not progress.round.status:
         return Step.COLLECT
-    if has_round and not job.round.committed:
+    disk_is_full = hold_rules.stops(holds.get(hold_rules.DISK_KEY), job)
+    # Whatever comes next, work that was done is kept. With no room to commit it, it stays in the worktree.
+    if has_round and not progress.round.committed and not disk_is_full:
         return Step.COMMIT
-    if job.wants_cancel:
-        return Decision(CANCELLED, "A person cancelled it.")
-    wanted = _within_budget(job, now_ms)
-    is_final = isinstance(wanted, Decision) and wanted.status in (VERIFIED, UNVERIFIED, FAILED)
+    if job.wishes.cancel:
+        return Decision(Move(CANCELLED, "A person cancelled it."), keeps_round=disk_is_full)
+    wanted = _paused(job, holds[hold_rules.DISK_KEY], now_ms) if disk_is_full else _within_budget(job, holds, now_ms)
+    is_final = isinstance(wanted, Decision) and wanted.move.status in (VERIFIED, UNVERIFIED, FAILED)
     if not is_final and (spent := _spent(job, now_ms)):
-        return Decision(OVER_BUDGET, spent)
+        return Decision(Move(OVER_BUDGET, spent), keeps_round=disk_is_full)
     return wanted
 
 
-def is_proven(job: Job) -> bool:
-    """The check went from failing to passing, which no judge of the agent's words can outweigh."""
-    return bool(job.spec.check) and passed(job.check) and not passed(job.check_before)
+def fixed_the_check(job: Job) -> bool:
+    """It went from failing to passing, which no judge of the agent's words can outweigh."""
+    return bool(job.spec.check) and passed(job.check) and failed_before(job)
 
 
 def _spent(job: Job, now_ms: int) -> str:
-    if job.due_ms and now_ms >= job.due_ms:
+    if 0 < job.scheduling.due_ms <= now_ms:
         return f"It reached its deadline of {format_duration(job.spec.budgets.deadline_ms)}."
     return excess(job.usage, job.spec.budgets.allowance)
 
 
-def _within_budget(job: Job, now_ms: int) -> Step | Decision:
-    spec = job.spec
-    if job.fault:
-        return Decision(NEEDS_YOU, job.fault, Need.NEED_LOOK) if job.is_prepared else Decision(FAILED, job.fault)
+def _within_budget(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    spec, progress = job.spec, job.progress
+    if progress.fault:
+        status, need = (NEEDS_YOU, Need.NEED_LOOK) if job.is_prepared else (FAILED, Need.NEED_UNSPECIFIED)
+        return Decision(Move(status, progress.fault, need, cause=f"fault {progress.fault}"), keeps_round=True)
     if not job.is_prepared:
         return Step.PREPARE
     if spec.setup and not job.HasField("setup"):
-        return Step.SET_UP
+        return _set_up(job, holds, now_ms)
     if spec.setup and not passed(job.setup):
-        return Decision(
-            FAILED,
-            f"The set-up {describe_failure(job.setup)} before any attempt. {wording.last_words(job.setup)}".strip(),
-        )
-    if spec.check and not job.HasField("check_before"):
+        cause = f"set-up {job.setup.exit_code} {spec.setup}"
+        return Decision(Move(FAILED, wording.failed_set_up(job), cause=cause), keeps_round=True)
+    # Once there is work, a new check can no longer be tried without it.
+    if spec.check and not job.HasField("check_before") and not _has_work(job):
         return Step.CHECK_BEFORE
-    if job.wants_rebase:
+    if job.wishes.rebase and not _is_half_done(job):
         return Step.REBASE
-    if not job.HasField("round"):
-        return Step.ATTEMPT
-    return _if_cut_short(job, now_ms) or _after_work(job)
+    if not progress.HasField("round"):
+        return _attempt(job, holds, now_ms)
+    return _if_cut_short(job) or _after_work(job, holds, now_ms)
 
 
-def _if_cut_short(job: Job, now_ms: int) -> Decision | None:
-    done = job.round
+def _set_up(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    hold = holds.get(hold_rules.set_up_key(job))
+    return _paused(job, hold, now_ms) if hold and hold_rules.stops(hold, job) else Step.SET_UP
+
+
+def _attempt(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    if job.scheduling.setbacks >= limits.JOB_SETBACKS:
+        why = f"Its engine failed {job.scheduling.setbacks} times on this job, while it worked for others."
+        return Decision(Move(NEEDS_YOU, why, Need.NEED_LOOK))
+    position = hold_rules.usable_engine(job, holds)
+    if position is None:
+        return _paused(job, min(hold_rules.on_engines(job, holds), key=lambda hold: hold.retry_at_ms), now_ms)
+    if position != job.current_engine or job.progress.session_is_stale:
+        return Step.CHANGE_ENGINE
+    return Step.ATTEMPT
+
+
+def _paused(job: Job, hold: Hold, now_ms: int) -> Decision:
+    until_ms = min(hold.retry_at_ms, job.scheduling.due_ms or hold.retry_at_ms)
+    return Decision(Move(PAUSED, wording.paused(hold, now_ms), paused_until_ms=until_ms), keeps_round=True)
+
+
+def _if_cut_short(job: Job) -> Decision | None:
+    done = job.progress.round
     if done.status in (AttemptStatus.ATTEMPT_STATUS_OUTCOME_UNKNOWN, AttemptStatus.ATTEMPT_STATUS_INTERRUPTED):
         if done.resumed:
-            return Decision(RUNNING, "A person resumed it.")
+            return Decision(Move(RUNNING, "A person resumed it."))
         if done.status == AttemptStatus.ATTEMPT_STATUS_INTERRUPTED:
-            return Decision(NEEDS_YOU, f"Its attempt was stopped. {done.error}", Need.NEED_LOOK)
-        return Decision(NEEDS_YOU, f"The outcome of its attempt is unknown. {done.error}", Need.NEED_RESUME)
+            return Decision(Move(NEEDS_YOU, f"Its attempt was stopped. {done.error}", Need.NEED_LOOK))
+        why = f"The outcome of its attempt is unknown. {done.error}"
+        return Decision(Move(NEEDS_YOU, why, Need.NEED_RESUME, cause=f"lost {done.error}"))
     if done.failure == FailureKind.FAILURE_KIND_AUTHENTICATION:
-        return Decision(NEEDS_YOU, f"The login failed, so jobs on this engine are held. {done.error}", Need.NEED_LOGIN)
-    if done.failure == FailureKind.FAILURE_KIND_RATE_LIMITED:
-        if job.pauses_in_a_row > limits.PAUSES_IN_A_ROW:
-            return Decision(NEEDS_YOU, f"Its usage limit does not lift. {done.error}", Need.NEED_LOGIN)
-        guessed_ms = min(limits.PAUSE_MS << max(job.pauses_in_a_row - 1, 0), _LONGEST_PAUSE_MS)
-        wait_ms = max(done.retry_at_ms - now_ms, _SHORTEST_PAUSE_MS) if done.retry_at_ms else guessed_ms
-        until_ms = min(now_ms + wait_ms, job.due_ms or now_ms + wait_ms)
-        return Decision(
-            PAUSED, f"A usage limit has paused it for {format_age(wait_ms)}. {done.error}", paused_until_ms=until_ms
-        )
-    return Decision(FAILED, done.error) if done.failure in _HOPELESS else None
+        why = f"The login failed, so jobs on this engine are held. {done.error}"
+        return Decision(Move(NEEDS_YOU, why, Need.NEED_LOGIN))
+    has_engine_left = any(True for _ in hold_rules.engines_in_order(job))
+    if done.failure == FailureKind.FAILURE_KIND_OUT_OF_CREDIT and not has_engine_left:
+        why = f"The account is out of credit, so jobs on this engine are held. {done.error}"
+        return Decision(Move(NEEDS_YOU, why, Need.NEED_CREDIT))
+    if done.nothing_at_address and not has_engine_left:
+        return Decision(Move(FAILED, done.error, cause=f"address {job.engines[job.current_engine].key}"))
+    if done.failure in TURNED_AWAY:
+        # The round closes. Whether the job then waits or moves to another engine is the next step.
+        return Decision(Move(RUNNING, job.reason))
+    return Decision(Move(FAILED, done.error, cause=f"attempt {done.error}")) if done.failure in _HOPELESS else None
 
 
-def _after_work(job: Job) -> Step | Decision:
-    spec, done, changes = job.spec, job.round, job.changes
-    if changes.unresolved:
-        why = f"A conflict is unresolved in {wording.some(changes.unresolved)}."
-        return _go_on(job, why, wording.conflict(job, changes.unresolved))
+def _after_work(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    spec, done, changes = job.spec, job.progress.round, job.changes
+    if _is_half_done(job):
+        return _send_back(job, wording.half_done(changes), wording.finish_git_work(job))
+    if spec.setup and job.progress.set_up_is_stale:
+        return _set_up(job, holds, now_ms)
     if spec.check and (not done.checks or (passed(job.check) and job.check.tree != changes.tree)):
         if done.checks < _CHECKS_PER_ROUND:
             return Step.CHECK
-        return Decision(
-            FAILED, "The check changes tracked files each time it runs, so it never passed on the final tree."
-        )
-    if job.replies:
-        return Decision(RUNNING, "A person has replied.", say=wording.failed_check(job))
+        why = "The check changes tracked files each time it runs, so it never passed on the final tree."
+        return Decision(Move(FAILED, why), objection=Objection.FAILED_CHECK)
+    if job.wishes.replies:
+        return Decision(Move(RUNNING, "A person has replied."), wording.failed_check(job))
+    if done.questions:
+        return Decision(Move(NEEDS_YOU, wording.asked(done.questions), Need.NEED_ANSWER))
+    if changes.protected:
+        return _about_protected_paths(job)
+    return _about_the_stop(job)
 
-    completed = done.status == AttemptStatus.ATTEMPT_STATUS_COMPLETED
-    if completed and done.attempt_id and not is_proven(job):
-        if not done.HasField("judgement"):
+
+def _about_protected_paths(job: Job) -> Decision:
+    why = f"It changed protected files: {some(job.changes.protected)}."
+    has_chance = not job.progress.was_told_of_protected and _attempts_left(job) > 0
+    move = Move(RUNNING, f"{why} The agent is sent back.") if has_chance else Move(FAILED, why)
+    say = "\n\n".join(filter(None, [wording.undo_protected(job), wording.failed_check(job)]))
+    return Decision(move, say, Objection.PROTECTED_PATH)
+
+
+def _about_the_stop(job: Job) -> Step | Decision:
+    spec, done = job.spec, job.progress.round
+    if not fixed_the_check(job):
+        if done.status != AttemptStatus.ATTEMPT_STATUS_COMPLETED:
+            why, say = f"Its attempt failed. {done.error}", wording.failed_attempt(job)
+            return _send_back(job, why, say, cause=f"attempt {done.error}")
+        if done.attempt_id and not done.HasField("judgement"):
             return Step.JUDGE
         if _asks_a_question(job):
-            return Decision(NEEDS_YOU, wording.question(job), Need.NEED_ANSWER)
-    if not completed and not is_proven(job):
-        return _go_on(job, f"Its attempt failed. {done.error}", wording.failed_attempt(job))
+            return Decision(Move(NEEDS_YOU, wording.question(job), Need.NEED_ANSWER))
     if spec.check and not passed(job.check):
-        return _go_on(job, f"The check {describe_failure(job.check)}.", wording.failed_check(job))
-    if not done.attempt_id and job.to_say and not is_proven(job):
-        return Decision(RUNNING, "It is rebased, and its agent had not finished.")
+        why = f"The check {describe_failure(job.check)}."
+        return _send_back(job, why, wording.failed_check(job), Objection.FAILED_CHECK)
+    if not done.attempt_id and job.progress.to_say and not fixed_the_check(job):
+        return Decision(Move(RUNNING, "Its agent had not finished."))
     if done.judgement.feedback:
-        return _go_on(job, f"The agent stopped early. {done.judgement.reason}", done.judgement.feedback)
+        why = f"The agent stopped early. {done.judgement.reason}"
+        return _send_back(job, why, done.judgement.feedback, Objection.EARLY_STOP)
     if done.judgement.unfinished:
-        return Decision(
-            NEEDS_YOU, f"The agent stopped unfinished. {one_line(done.judgement.reason, 300)}", Need.NEED_ANSWER
-        )
-    if changes.protected:
-        return Decision(
-            FAILED, f"It changed protected files: {wording.some(changes.protected)}.", say=wording.protected(job)
-        )
-    return Decision(VERIFIED if spec.check else UNVERIFIED, wording.success(job))
+        why = f"The agent stopped unfinished. {one_line(done.judgement.reason, 300)}"
+        return Decision(Move(NEEDS_YOU, why, Need.NEED_ANSWER))
+    return Decision(Move(VERIFIED if spec.check else UNVERIFIED, wording.success(job)))
 
 
 def _asks_a_question(job: Job) -> bool:
-    judgement = job.round.judgement
+    judgement = job.progress.round.judgement
     # The offline stage is built to decide nudges. It is not trusted alone to tell waiting from being done.
     is_sure = judgement.stage != JudgeStage.JUDGE_STAGE_OFFLINE or "?" in job.claim[-_QUESTION_CHARS:]
     return judgement.category == StopCategory.STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE and is_sure
 
 
-def _go_on(job: Job, why: str, say: str) -> Decision:
-    if job.unchanged_in_a_row >= _UNCHANGED_IN_A_ROW:
-        return Decision(FAILED, f"Two attempts in a row changed nothing. {why}", say=say)
-    allowed = job.spec.budgets.max_attempts or limits.JOB_ATTEMPTS
-    if job.attempts - job.attempts_before >= allowed:
-        return Decision(OVER_BUDGET, f"It used its {count(allowed, 'attempt')}. {why}", say=say)
-    return Decision(RUNNING, f"{why} The agent is sent back.", say=say)
+def _send_back(job: Job, why: str, say: str, objection: Objection = Objection.UNFINISHED, cause: str = "") -> Decision:
+    if job.progress.round.disk_was_full:
+        return Decision(Move(RUNNING, f"{why} The disk was full, so it tries again."), say, objection, is_free=True)
+    if job.progress.unchanged_in_a_row >= _UNCHANGED_IN_A_ROW:
+        return Decision(Move(FAILED, f"Two attempts in a row changed nothing. {why}", cause=cause), say, objection)
+    if _attempts_left(job) <= 0:
+        used = count(job.spec.budgets.max_attempts or limits.JOB_ATTEMPTS, "attempt")
+        return Decision(Move(OVER_BUDGET, f"It used its {used}. {why}", cause=cause), say, objection)
+    return Decision(Move(RUNNING, f"{why} The agent is sent back."), say, objection)
+
+
+def _attempts_left(job: Job) -> int:
+    return (job.spec.budgets.max_attempts or limits.JOB_ATTEMPTS) - (job.attempts - job.progress.attempts_before)
+
+
+def _has_work(job: Job) -> bool:
+    return bool(job.changes.file_count if job.place.repository else job.attempts)
+
+
+def _is_half_done(job: Job) -> bool:
+    return bool(job.changes.half_done or job.changes.unresolved)

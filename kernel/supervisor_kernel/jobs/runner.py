@@ -3,25 +3,28 @@
 import asyncio
 import logging
 import uuid
+from contextlib import suppress
 
 from supervisor_kernel.db.database import now_ms
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import store as effects
-from supervisor_kernel.jobs import ledger, rules, store
-from supervisor_kernel.jobs.commands import command_run, environment_of, own_command, workspace_of
+from supervisor_kernel.jobs import holds, requests, rules, steps, store, wording
+from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command, setback_in
+from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Decision, Step
+from supervisor_kernel.jobs.submitting import session_for
 from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import log as session_log
 from supervisor_kernel.sessions import store as sessions
+from supervisor_kernel.sessions.rules import TURNED_AWAY
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.errors import BadRoot, SupervisorError, WrongStatus
-from supervisor_proto.runtime.job_status import describe_lost_worktree, passed, title
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.errors import StorageError, SupervisorError
+from supervisor_proto.runtime.job_status import passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Round
+from supervisor_proto.v1.jobs_pb2 import Job, Obstacle
 from supervisor_proto.v1.judge_pb2 import Judgement
 from supervisor_proto.v1.records_pb2 import Attempt
 from supervisor_proto.v1.sessions_pb2 import RunTurnRequest
@@ -31,106 +34,137 @@ log = logging.getLogger(__name__)
 
 # How soon a deadline or the end of a pause is noticed after the machine has slept through it.
 CLOCK_CHECK_S = 30
-_QUIET_STEPS = {Step.ATTEMPT, Step.COLLECT, Step.COMMIT, Step.JUDGE}
+_ANNOUNCED_STEPS = {Step.PREPARE, Step.SET_UP, Step.CHECK_BEFORE, Step.REBASE, Step.CHECK}
+_STEPS_THAT_NEED_ROOM = {*_ANNOUNCED_STEPS, Step.COMMIT}
 
 
 class Runner:
     def __init__(self, parts: Parts, judging: Judging, job_id: str, environment: Environment) -> None:
         self._parts, self._db, self._judging, self._job_id = parts, parts.db, judging, job_id
-        self._environment = environment_of(self._job(), environment)
-        self._workspace = workspace_of(parts, self._job(), self._environment)
+        self._worktree = JobWorktree(parts, self._job(), environment)
+        # While the job was stopped, a person may have been at work in its worktree.
+        self._may_have_edits = self._job().is_prepared
 
     async def run(self) -> None:
         while True:
             job = store.with_usage(self._db.read, self._job())
-            step = rules.next_step(job, now_ms())
-            if isinstance(step, Decision):
-                if not await self._db.write_when_possible(ledger.decide, self._job_id):
-                    return
-                continue
-            try:
-                if step not in _QUIET_STEPS and (step is not Step.PREPARE or job.place.branch):
-                    await self._db.write(ledger.note, self._job_id, Job(reason=step.value))
-                crash_point(f"before_job_{step.name.lower()}")
-                await self._do(step, job)
-                crash_point(f"after_job_{step.name.lower()}")
-            except Exception as error:
-                if not isinstance(error, SupervisorError):
-                    log.exception("job %s failed at %s", self._job_id, step.name)
-                    error = SupervisorError(f"Internal error ({type(error).__name__}). See {self._parts.paths.log}.")
-                elif isinstance(error, BadRoot) and job.place.branch:
-                    error = WrongStatus(describe_lost_worktree(job.place))
-                await self._note(fault=one_line(Secrets(self._environment).redact(str(error)), 600))
+            step = rules.next_step(job, store.holds(self._db.read), now_ms())
+            if not isinstance(step, Decision):
+                await self._try(step, job)
+            elif not await self._db.write_when_possible(steps.decide, self._job_id):
+                return
+
+    async def _try(self, step: Step, job: Job) -> None:
+        try:
+            if step in _ANNOUNCED_STEPS and (step is not Step.PREPARE or job.place.branch):
+                await self._db.write(steps.note_step, self._job_id, step.value)
+            crash_point(f"before_job_{step.name.lower()}")
+            await self._do(step, job)
+            crash_point(f"after_job_{step.name.lower()}")
+            if step in _STEPS_THAT_NEED_ROOM:
+                await self._lift_if_probing(holds.DISK_KEY)
+        except StorageError as error:
+            setback = Setback(holds.DISK_KEY, Obstacle.OBSTACLE_FULL_DISK, str(error))
+            await self._db.write_when_possible(steps.record_setback, self._job_id, setback)
+        except SupervisorError as error:
+            fault = one_line(self._worktree.secrets.redact(str(error)), 600)
+            await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
+        except Exception as error:
+            log.exception("job %s failed at %s", self._job_id, step.name)
+            fault = f"Internal error ({type(error).__name__}). See {self._parts.paths.log}."
+            await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
 
     async def _do(self, step: Step, job: Job) -> None:
+        record = self._db.write_when_possible
+        if self._may_have_edits and step in (
+            Step.SET_UP,
+            Step.CHECK_BEFORE,
+            Step.CHANGE_ENGINE,
+            Step.ATTEMPT,
+            Step.CHECK,
+        ):
+            # Or they would be put down to whatever runs next. The step is then chosen again.
+            await record(steps.record_changes, self._job_id, await self._worktree.commit(job, "changes made by hand"))
+            self._may_have_edits = False
+            return
         match step:
             case Step.PREPARE:
-                await self._prepare(job)
-            case Step.SET_UP:
-                run, changes = await self._run_command(job, "setup")
-                await self._note(setup=run, changes=changes)
-            case Step.CHECK_BEFORE:
-                run, changes = await self._run_command(job, "check")
-                await self._note(check_before=run, changes=changes)
+                await record(steps.record_prepared, self._job_id, await self._prepare(job))
+            case Step.SET_UP | Step.CHECK_BEFORE | Step.CHECK:
+                await self._run_command(step, job)
             case Step.REBASE:
-                request = git.BringInTargetRequest(workspace=self._workspace, place=job.place)
-                brought = await self._parts.callouts.worktrees(lambda stub: stub.BringInTarget(request))
-                await self._db.write_when_possible(ledger.record_rebase, self._job_id, brought)
+                request = git.BringInTargetRequest(workspace=self._worktree.workspace, place=job.place)
+                brought = await self._worktree.call(lambda stub: stub.BringInTarget(request))
+                await record(steps.record_rebase, self._job_id, brought)
+                self._may_have_edits = False
+            case Step.CHANGE_ENGINE:
+                position = holds.usable_engine(job, store.holds(self._db.read)) or 0
+                fresh = await session_for(self._parts, job, job.engines[position], self._worktree.environment)
+                await record(steps.change_engine, self._job_id, position, fresh)
             case Step.ATTEMPT:
-                await self._attempt()
+                await self._attempt(job)
             case Step.COLLECT:
-                await self._db.write_when_possible(ledger.collect, self._job_id)
+                await record(steps.collect, self._job_id)
             case Step.COMMIT:
-                subject = f"attempt {job.attempts}" if job.round.attempt_id else f"merge {job.place.target}"
-                await self._db.write_when_possible(ledger.record_work, self._job_id, await self._commit(job, subject))
-            case Step.CHECK:
-                run, changes = await self._run_command(job, "check")
-                await self._note(check=run, changes=changes, round=Round(checks=job.round.checks + 1))
+                await record(steps.record_work, self._job_id, await self._worktree.commit(job, _commit_subject(job)))
+                self._may_have_edits = False
             case Step.JUDGE:
-                await self._note(round=Round(judgement=await self._judge(job)))
+                await record(steps.record_judgement, self._job_id, await self._judge(job))
 
-    async def _prepare(self, job: Job) -> None:
-        request = git.PreparePlaceRequest(workspace=self._workspace, place=job.place, copy=job.spec.copy)
+    async def _prepare(self, job: Job) -> git.PreparePlaceResponse:
+        request = git.PreparePlaceRequest(workspace=self._worktree.workspace, place=job.place, copy=job.spec.copy)
         for earlier in (store.by_id(self._db.read, each) for each in job.spec.after):
             if earlier.changes.commit and earlier.place.repository == job.place.repository:
                 request.after.append(earlier.changes.commit)
-        prepared = await self._parts.callouts.worktrees(lambda stub: stub.PreparePlace(request))
-        job.place.base = prepared.base
-        await self._note(place=job.place, changes=prepared.changes, is_prepared=True)
+        return await self._worktree.call(lambda stub: stub.PreparePlace(request))
 
-    async def _attempt(self) -> None:
-        job = await self._db.write(ledger.begin_attempt, self._job_id, uuid.uuid4().hex)
-        request = RunTurnRequest(attempt_id=job.round.attempt_id, session=job.session, continues=job.turn_id)
-        request.MergeFrom(
-            RunTurnRequest(prompt="\n\n".join(job.to_say), options=job.spec.options, environment=self._environment)
+    async def _attempt(self, job: Job) -> None:
+        check, environment = await self._worktree.begin(job, git.ACTOR_UNSPECIFIED, job.spec.check)
+        job = await self._db.write(steps.begin_attempt, self._job_id, uuid.uuid4().hex)
+        request = RunTurnRequest(
+            attempt_id=job.progress.round.attempt_id,
+            session=job.session,
+            continues=job.progress.turn_id,
+            prompt="\n\n".join(job.progress.to_say),
+            options=job.spec.options,
+            environment=environment,
         )
+        request.options.waits_out_outages = True
+        if check:
+            request.options.allow_exactly.append(check.strip())
+        if job.progress.needs_brief:
+            request.postscript = wording.brief(job, check, request.options)
         try:
             await self._parts.attempts.start_turn(request, by_owner=True)
         except SupervisorError:
-            await self._db.write_when_possible(ledger.collect, self._job_id)
+            await self._db.write_when_possible(steps.collect, self._job_id)
             raise
-        await self._see_through(request.attempt_id)
+        await self._wait_for(request.attempt_id)
 
-    async def _run_command(self, job: Job, tool: str) -> tuple[CommandRun, git.Changes]:
-        # What is there beforehand must not be taken for something that the command left.
-        before = await self._commit(job, "changes made by hand") if job.round.resumed else job.changes
-        command = own_command(job, tool, uuid.uuid4().hex)
-        await self._parts.attempts.start_own_command(command, self._environment)
-        attempt = await self._see_through(command.attempt_id)
-        run = command_run(attempt, next(effects.of_attempt(self._db.read, attempt.attempt_id)), before.tree)
-        return run, await self._commit(job, f"changes made by the {tool}", after_own_command=True)
+    async def _run_command(self, step: Step, job: Job) -> None:
+        tool, given = ("setup", job.spec.setup) if step is Step.SET_UP else ("check", job.spec.check)
+        actor = git.ACTOR_CHECK if step is Step.CHECK else git.ACTOR_SET_UP
+        text, environment = await self._worktree.begin(job, actor, given)
+        command = own_command(job, tool, text, uuid.uuid4().hex)
+        await self._parts.attempts.start_own_command(command, environment)
+        attempt = await self._wait_for(command.attempt_id)
+        work = await self._worktree.commit(job, f"changes made by the {tool}")
+        run = command_run(attempt, next(effects.of_attempt(self._db.read, attempt.attempt_id)), job.changes.tree)
 
-    async def _commit(self, job: Job, subject: str, *, after_own_command: bool = False) -> git.Changes:
-        request = git.CommitWorkRequest(workspace=self._workspace, place=job.place, protect=job.spec.protect)
-        request.message = f"{title(job)}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
-        request.after_own_command = after_own_command
-        return (await self._parts.callouts.worktrees(lambda stub: stub.CommitWork(request))).changes
+        has_passed_before = step is Step.SET_UP and sessions.has_worked(self._db.read, holds.set_up_key(job))
+        if setback := setback_in(job, run, work.free_bytes, may_be_network=has_passed_before):
+            await self._db.write_when_possible(steps.record_changes, self._job_id, work)
+            await self._db.write_when_possible(steps.record_setback, self._job_id, setback)
+        else:
+            await self._db.write_when_possible(steps.record_command, self._job_id, step, run, work)
 
     async def _judge(self, job: Job) -> Judgement:
         request = ReportStopRequest(
-            request_id=uuid.uuid4().hex, attempt_id=job.round.attempt_id, settings=job.spec.judge
+            request_id=uuid.uuid4().hex,
+            attempt_id=job.progress.round.attempt_id,
+            settings=job.spec.judge,
+            environment=self._worktree.environment,
         )
-        request.environment.CopyFrom(self._environment)
         # A failing check sends the agent back by itself. All that is asked then is whether it has a question.
         if not job.spec.check or passed(job.check):
             for verdict in [each.verdict async for each in self._judging.report(request)]:
@@ -141,35 +175,57 @@ class Runner:
         opinion = await self._judging.opinion(request)
         return Judgement(category=opinion.category, stage=opinion.stage, reason=opinion.reason)
 
-    async def _see_through(self, attempt_id: str) -> Attempt:
-        """Wait for an attempt, holding it to the deadline and showing when it waits for an approval."""
-        job, asking = self._job(), False
+    async def _wait_for(self, attempt_id: str) -> Attempt:
+        """Meanwhile hold it to the deadline, show a waiting approval, and lift a hold once the model answers."""
+        job = self._job()
+        engine_key = job.engines[job.current_engine].key
+        is_asking, is_probing = False, self._is_probing(engine_key)
 
-        def changed(db: Reader) -> bool:
-            running, waits = store.attempt_state(db, attempt_id)
-            return not running or waits != asking
+        def has_news(db: Reader) -> bool:
+            is_running, has_approval = store.attempt_state(db, attempt_id)
+            is_answered = is_probing and sessions.get_attempt(db, attempt_id).was_answered
+            return not is_running or has_approval != is_asking or is_answered
 
-        while not (attempt := sessions.get_attempt(self._db.read, attempt_id)).ended_ms:
-            job = self._job()
-            if not attempt.stop_reason and (job.wants_cancel or 0 < job.due_ms <= now_ms()):
-                why = "The job was cancelled." if job.wants_cancel else "The job reached its deadline."
-                await self._db.write_when_possible(ledger.stop_attempt, job.session, why)
-                continue
-            remaining_s = (job.due_ms - now_ms()) / 1000 if job.due_ms and not attempt.stop_reason else CLOCK_CHECK_S
-            try:
-                async with asyncio.timeout(min(remaining_s, CLOCK_CHECK_S)):
-                    await self._db.until(session_log.topic(job.session), changed)
-            except TimeoutError:
-                continue
-            if asking or not sessions.get_attempt(self._db.read, attempt_id).ended_ms:
-                asking = not asking
-                await self._db.write_when_possible(ledger.await_approval, self._job_id, waiting=asking)
-        if asking:
-            await self._db.write_when_possible(ledger.await_approval, self._job_id, waiting=False)
-        return attempt
+        while True:
+            attempt, job = sessions.get_attempt(self._db.read, attempt_id), self._job()
+            if is_probing and attempt.was_answered:
+                await self._lift_if_probing(engine_key)
+                await self._lift_if_probing(holds.DISK_KEY)
+                is_probing = False
+            if is_asking != store.attempt_state(self._db.read, attempt_id)[1]:
+                is_asking = not is_asking
+                await self._db.write_when_possible(steps.await_approval, self._job_id, waiting=is_asking)
+            elif attempt.ended_ms:
+                return attempt
+            elif not attempt.stop_reason and (why := _reason_to_stop(job)):
+                await self._db.write_when_possible(requests.stop_attempt, job.session, why)
+            else:
+                due_ms = 0 if attempt.stop_reason else job.scheduling.due_ms
+                patience_s = min((due_ms - now_ms()) / 1000, CLOCK_CHECK_S) if due_ms else CLOCK_CHECK_S
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._db.until(session_log.topic(job.session), has_news), patience_s)
+
+    def _is_probing(self, key: str) -> bool:
+        hold = store.holds(self._db.read).get(key)
+        return bool(hold and hold.probe_job_id == self._job_id)
+
+    async def _lift_if_probing(self, key: str) -> None:
+        if self._is_probing(key):
+            await self._db.write_when_possible(store.lift_hold, key)
 
     def _job(self) -> Job:
         return store.by_id(self._db.read, self._job_id)
 
-    async def _note(self, **facts: object) -> None:
-        await self._db.write_when_possible(ledger.note, self._job_id, Job(**facts))  # type: ignore[arg-type]
+
+def _reason_to_stop(job: Job) -> str:
+    if job.wishes.cancel:
+        return "The job was cancelled."
+    return "The job reached its deadline." if 0 < job.scheduling.due_ms <= now_ms() else ""
+
+
+def _commit_subject(job: Job) -> str:
+    done = job.progress.round
+    if not done.attempt_id:
+        return f"merge {job.place.target}" if job.progress.set_up_is_stale else "changes made by hand"
+    subject = "work until a pause" if done.failure in TURNED_AWAY else f"attempt {job.attempts}"
+    return f"{subject}, by {wording.name_of(job.engines[job.current_engine])}" if len(job.engines) > 1 else subject

@@ -3,61 +3,88 @@
 import asyncio
 import logging
 import shutil
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from supervisor_kernel.db.database import now_ms
-from supervisor_kernel.jobs import ledger, store
+from supervisor_kernel.jobs import queue, steps, store
 from supervisor_kernel.jobs.runner import CLOCK_CHECK_S, Runner
 from supervisor_kernel.parts import Parts
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime import identity
-from supervisor_proto.runtime.job_status import PAUSED
 from supervisor_proto.runtime.tasks import Tasks
 from supervisor_proto.v1.common_pb2 import Environment
-from supervisor_proto.v1.jobs_pb2 import Need
+from supervisor_proto.v1.jobs_pb2 import Job, Need
 
 log = logging.getLogger(__name__)
+
+_BUSY_PROBE_CHECK_S = 5.0
+_NEEDS_THAT_KEEP_KEYS = (Need.NEED_UNSPECIFIED, Need.NEED_APPROVAL, Need.NEED_OTHER_JOB)
 
 
 class Scheduler:
     def __init__(self, parts: Parts, judging: Judging) -> None:
         self._parts, self._db, self._judging = parts, parts.db, judging
         self._tasks = Tasks(lambda error: log.error("a job's task failed", exc_info=error))
-        self.environments: dict[str, Environment] = {}
+        self._environments: dict[str, Environment] = {}
         # Held while a job is given its environment, so that the queue never sees one without.
-        self.arming = asyncio.Lock()
+        self._giving = asyncio.Lock()
 
     async def start(self) -> None:
-        await self._db.write(ledger.strand_all)
+        await self._db.write(steps.mark_jobs_interrupted)
         self._tasks.start(self._run())
 
     async def close(self) -> None:
         await self._tasks.cancel()
-        await self._db.write(ledger.strand_all)
+        await self._db.write(steps.mark_jobs_interrupted)
+
+    @asynccontextmanager
+    async def giving(self, environment: Environment) -> AsyncIterator[list[str]]:
+        """Commit inside this, and add the ids of the jobs that are to have `environment`."""
+        async with self._giving:
+            job_ids: list[str] = []
+            yield job_ids
+            self._environments |= dict.fromkeys(job_ids, environment)
 
     async def _run(self) -> None:
         async with AsyncExitStack() as held, AsyncExitStack() as awake:
-            holding = keeping_awake = False
+            is_holding = is_keeping_awake = False
             while True:
                 changed = self._db.next_change(store.QUEUE_TOPIC)
-                async with self.arming:
-                    for job_id in await self._db.write_when_possible(ledger.move_queue):
-                        self._tasks.start(Runner(self._parts, self._judging, job_id, self.environments[job_id]).run())
-                    unfinished = store.unfinished(self._db.read)
-                    # A key is kept no longer than a job can use it without being given it again.
-                    armed = [job for job in unfinished if job.need in (0, Need.NEED_APPROVAL, Need.NEED_OTHER_JOB)]
-                    self.environments = {job.job_id: self.environments[job.job_id] for job in armed}
+                looked_ms = now_ms()
+                live = await self._start_jobs()
 
-                if bool(armed) != holding:
-                    holding = not holding
-                    held.enter_context(self._parts.activity.holding("job")) if holding else await held.aclose()
-                if any(not job.settled for job in armed) != keeping_awake:
-                    keeping_awake = not keeping_awake
-                    await (_keep_awake(awake) if keeping_awake else awake.aclose())
+                if bool(live) and not is_holding:
+                    held.enter_context(self._parts.activity.holding("job"))
+                elif not live:
+                    await held.aclose()
+                is_holding = bool(live)
+                if any(not job.settled for job in live) != is_keeping_awake:
+                    is_keeping_awake = not is_keeping_awake
+                    await (_keep_awake(awake) if is_keeping_awake else awake.aclose())
 
-                pauses_s = [(job.paused_until_ms - now_ms()) / 1000 for job in armed if job.status == PAUSED]
+                holds = store.holds(self._db.read)
+                next_look_ms = queue.next_look_ms(live, holds, looked_ms)
+                # A hold that is due can be waiting for a probe to end, which need not change any job's status.
+                patience_s = _BUSY_PROBE_CHECK_S if holds else None
+                if next_look_ms:
+                    patience_s = min((next_look_ms - now_ms()) / 1000, CLOCK_CHECK_S)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min([*pauses_s, CLOCK_CHECK_S]) if pauses_s else None)
+                    await asyncio.wait_for(changed.wait(), patience_s)
+
+    async def _start_jobs(self) -> list[Job]:
+        """Returns the jobs that can go on with no new environment."""
+        async with self._giving:
+            started = await self._db.write_when_possible(steps.move_queue)
+            live = [job for job in store.unfinished(self._db.read) if job.need in _NEEDS_THAT_KEEP_KEYS]
+            # A key is kept no longer than a job can use it without being given it again.
+            known = self._environments
+            self._environments = {
+                job.job_id: known.get(job.job_id) or known[job.scheduling.cancelled_by] for job in live
+            }
+            for job_id in started:
+                self._tasks.start(Runner(self._parts, self._judging, job_id, self._environments[job_id]).run())
+        return live
 
 
 async def _keep_awake(until: AsyncExitStack) -> None:

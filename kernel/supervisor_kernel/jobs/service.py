@@ -1,20 +1,20 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects.rules import check_allow_rules
-from supervisor_kernel.jobs import ledger, store
+from supervisor_kernel.jobs import requests, store, views
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
-from supervisor_kernel.jobs.submitting import Submission, check_measurable
+from supervisor_kernel.jobs.submitting import Submission, check_change
 from supervisor_kernel.parts import Parts
-from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.opening import given_or_own
 from supervisor_kernel.sessions.rules import check_attempt_id
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.channels import batched
-from supervisor_proto.runtime.errors import LimitExceeded
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.serving import Context
 from supervisor_proto.v1 import jobs_pb2 as api
@@ -24,15 +24,15 @@ from supervisor_proto.v1.jobs_pb2_grpc import JobServiceServicer
 
 class JobService(JobServiceServicer):
     def __init__(self, parts: Parts, scheduler: Scheduler) -> None:
-        self._parts, self._db, self._scheduler, self._landing = parts, parts.db, scheduler, Landing(parts)
+        self._parts, self._db, self._scheduler, self._landing = parts, parts.db, scheduler, Landing(parts, scheduler)
 
     async def SubmitJobs(self, request: api.SubmitJobsRequest, context: Context) -> api.SubmitJobsResponse:
         request_id, environment = request.request_id or uuid.uuid4().hex, given_or_own(request.environment)
         if known := store.of_request(self._db.read, request_id):
-            return api.SubmitJobsResponse(jobs=known)
+            return api.SubmitJobsResponse(jobs=map(self._shown, known))
         drafts = await Submission(self._parts, environment).drafts(request.specs)
-        jobs = await self._arm(lambda: self._db.write(ledger.submit, request_id, drafts), environment)
-        return api.SubmitJobsResponse(jobs=jobs)
+        jobs = await self._give(lambda: self._db.write(requests.submit, request_id, drafts), environment)
+        return api.SubmitJobsResponse(jobs=map(self._shown, jobs))
 
     async def GetJob(self, request: api.GetJobRequest, context: Context) -> api.GetJobResponse:
         return api.GetJobResponse(job=self._shown(store.get(self._db.read, request.job)))
@@ -62,24 +62,26 @@ class JobService(JobServiceServicer):
         check_allow_rules(request.allow)
         if len(request.reply.encode()) > limits.JOB_PROMPT_BYTES:
             raise LimitExceeded(f"A reply may be {limits.JOB_PROMPT_BYTES // limits.MIB} MiB at most.", field="reply")
+        changed = api.Job()
         if request.job:
             job = store.get(self._db.read, request.job)
             self._landing.check_free(job)
-            session = sessions.get_session(self._db.read, job.session)
-            request.reply = Secrets(environment, session.worker.api_key_env).redact(request.reply)
-            if request.budgets.HasField("allowance"):
-                job.spec.budgets.MergeFrom(request.budgets)
-                engine = await self._parts.callouts.describe_engine(
-                    session.manifest.engine, session.worker, environment
-                )
-                check_measurable(job.spec.budgets, engine)
-        jobs = await self._arm(lambda: self._db.write(ledger.resume, request), environment)
-        return api.ResumeJobsResponse(jobs=map(self._shown, jobs))
+            secrets = Secrets(environment, *(engine.worker.api_key_env for engine in job.engines))
+            request.reply = secrets.redact(request.reply)
+            changed = await check_change(self._parts, job, request, environment)
+            self._landing.check_free(job)
+        elif request.change.ListFields():
+            raise InvalidArgument("A change of settings is for one job. Name it.", field="change")
+        in_hand = self._landing.in_hand()
+        jobs = await self._give(lambda: self._db.write(requests.resume, request, changed.engines, in_hand), environment)
+        return api.ResumeJobsResponse(jobs=map(self._shown, jobs), warnings=changed.warnings)
 
     async def CancelJob(self, request: api.CancelJobRequest, context: Context) -> api.CancelJobResponse:
-        job_id = await self._db.write(ledger.cancel, request.job)
-        await self._db.until(store.QUEUE_TOPIC, lambda db: not store.by_id(db, job_id).wants_cancel)
-        return api.CancelJobResponse(job=self._shown(store.by_id(self._db.read, job_id)))
+        job_ids = await self._db.write(requests.cancel, request)
+        for job_id in job_ids:
+            await self._db.until(store.QUEUE_TOPIC, partial(_has_stopped, job_id=job_id))
+        named = self._shown(store.by_id(self._db.read, job_ids[0])) if request.job else None
+        return api.CancelJobResponse(job=named, job_ids=job_ids)
 
     async def DiffJob(self, request: api.DiffJobRequest, context: Context) -> api.DiffJobResponse:
         job = store.get(self._db.read, request.job)
@@ -95,15 +97,21 @@ class JobService(JobServiceServicer):
     async def CleanJobs(self, request: api.CleanJobsRequest, context: Context) -> api.CleanJobsResponse:
         return await self._landing.clean(request, given_or_own(request.environment))
 
-    async def _arm(self, write: Callable[[], Awaitable[list[api.Job]]], environment: Environment) -> list[api.Job]:
-        async def write_and_arm() -> list[api.Job]:
-            async with self._scheduler.arming:
+    async def _give(self, write: Callable[[], Awaitable[list[api.Job]]], environment: Environment) -> list[api.Job]:
+        """Commit, and give `environment` to the jobs that the commit returns."""
+
+        async def write_and_give() -> list[api.Job]:
+            async with self._scheduler.giving(environment) as given_to:
                 jobs = await write()
-                self._scheduler.environments |= dict.fromkeys((job.job_id for job in jobs), environment)
+                given_to.extend(job.job_id for job in jobs)
             return jobs
 
         # The commit happens whether or not the caller stays.
-        return await asyncio.shield(write_and_arm())
+        return await asyncio.shield(write_and_give())
 
     def _shown(self, job: api.Job) -> api.Job:
-        return store.with_usage(self._db.read, job)
+        return views.shown(self._db.read, job)
+
+
+def _has_stopped(db: Reader, job_id: str) -> bool:
+    return not store.by_id(db, job_id).wishes.cancel

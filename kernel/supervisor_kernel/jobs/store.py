@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from supervisor_kernel.db.transaction import Reader, Tx
+from supervisor_kernel.db.transaction import Reader, Tx, Value
 from supervisor_kernel.events import store as events
+from supervisor_kernel.jobs import first_release, transitions
+from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.lanes.rules import Finding
 from supervisor_kernel.sessions import log, spending
@@ -14,9 +16,9 @@ from supervisor_proto.runtime.errors import NotFound
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.events_pb2 import Event
-from supervisor_proto.v1.jobs_pb2 import Job, JobStatus, Need
+from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Need
 from supervisor_proto.v1.lanes_pb2 import LANE_KIND_JOB, Lane
-from supervisor_proto.v1.records_pb2 import JobProgress, LogEntry
+from supervisor_proto.v1.records_pb2 import JobProgress, LogEntry, Session
 
 TASK = "jobs"
 # Touched by a change of status or need.
@@ -35,8 +37,8 @@ _LANE_STATES = {
 
 def get(db: Reader, name_or_id: str) -> Job:
     """A name that was used more than once means the latest."""
-    if named := db.load(Job, "SELECT body FROM jobs WHERE name = ? ORDER BY seq DESC LIMIT 1", name_or_id):
-        return named
+    if named := _load(db, "WHERE name = ? ORDER BY seq DESC LIMIT 1", name_or_id):
+        return named[0]
     try:
         return by_id(db, name_or_id)
     except NotFound:
@@ -44,32 +46,72 @@ def get(db: Reader, name_or_id: str) -> Job:
 
 
 def by_id(db: Reader, job_id: str) -> Job:
-    return db.load_by_prefix(Job, "job", job_id)
+    return first_release.upgraded(db.load_by_prefix(Job, "job", job_id))
+
+
+def handle_of(db: Reader, job: Job) -> str:
+    """What names this job, and no other, in a command."""
+    has_namesake = db.value("SELECT 1 FROM jobs WHERE name = ? AND job_id != ? LIMIT 1", job.name, job.job_id)
+    return job.job_id[:8] if has_namesake else job.name
 
 
 def with_usage(db: Reader, job: Job) -> Job:
-    job.usage.CopyFrom(spending.of_tree(db, sessions.get_session(db, job.session)))
+    usage, job.is_unpriced = spending.of_tree(db, sessions.get_session(db, job.session))
+    job.usage.CopyFrom(usage)
     return job
 
 
 def since(db: Reader, since_ms: int) -> list[Job]:
-    return db.load_all(Job, "SELECT body FROM jobs INDEXED BY jobs_by_end WHERE until_ms >= ? ORDER BY seq", since_ms)
+    return _load(db, "INDEXED BY jobs_by_end WHERE until_ms >= ? ORDER BY seq", since_ms)
 
 
 def unfinished(db: Reader) -> list[Job]:
     return since(db, _FOR_EVER)
 
 
+def cancelled_after(db: Reader, job: Job) -> list[Job]:
+    """The cancelled jobs that ended since `job` was queued, if it is one that any could be waiting for."""
+    # Only a job that has ended before can have cancelled others, and that began a new run on the board.
+    if not job.scheduling.lane_run:
+        return []
+    ended = _load(db, "WHERE until_ms >= ? AND until_ms < ? ORDER BY seq", job.created_ms, _FOR_EVER)
+    return [each for each in ended if each.status == job_status.CANCELLED]
+
+
 def of_request(db: Reader, request_id: str) -> list[Job]:
-    return db.load_all(Job, "SELECT body FROM jobs WHERE request_id = ? ORDER BY seq", request_id)
+    return _load(db, "WHERE request_id = ? ORDER BY seq", request_id)
 
 
 def in_inbox(db: Reader) -> list[Job]:
-    return db.load_all(Job, "SELECT body FROM jobs WHERE in_inbox")
+    return _load(db, "WHERE in_inbox")
 
 
 def ended_with_a_place(db: Reader) -> list[Job]:
-    return db.load_all(Job, "SELECT body FROM jobs WHERE has_place AND until_ms < ? ORDER BY seq", _FOR_EVER)
+    return _load(db, "WHERE has_place AND until_ms < ? ORDER BY seq", _FOR_EVER)
+
+
+def holds(db: Reader) -> dict[str, Hold]:
+    return {hold.key: hold for hold in db.load_all(Hold, "SELECT body FROM holds")}
+
+
+def save_hold(tx: Tx, hold: Hold) -> None:
+    tx.execute("REPLACE INTO holds VALUES (?, ?)", hold.key, hold.SerializeToString())
+    tx.topics.add(QUEUE_TOPIC)
+
+
+def lift_hold(tx: Tx, key: str) -> None:
+    if tx.rows("DELETE FROM holds WHERE key = ? RETURNING 1", key):
+        tx.topics.add(QUEUE_TOPIC)
+
+
+def save_with_allowance(tx: Tx, job: Job, session: Session) -> None:
+    """The job's session enforces its budget, at the prices of the engine that it is on."""
+    session.allowance.CopyFrom(job.spec.budgets.allowance)
+    session.allowance.ClearField("prices")
+    engine = job.engines[job.current_engine]
+    if engine.HasField("prices"):
+        session.allowance.prices.CopyFrom(engine.prices)
+    sessions.save_session(tx, session)
 
 
 def attempt_state(db: Reader, attempt_id: str) -> tuple[bool, bool]:
@@ -81,7 +123,7 @@ def attempt_state(db: Reader, attempt_id: str) -> tuple[bool, bool]:
 
 def insert(tx: Tx, job: Job, request_id: str) -> Job:
     tx.execute("INSERT INTO jobs VALUES (NULL, ?, ?, ?, 0, FALSE, TRUE, x'')", job.job_id, job.name, request_id)
-    job.created_ms = job.armed_ms = tx.now_ms
+    job.created_ms = job.scheduling.environment_ms = tx.now_ms
     _save(tx, Job(), job)
     return job
 
@@ -94,10 +136,21 @@ def changing(tx: Tx, job_id: str) -> Iterator[Job]:
     _save(tx, before, job)
 
 
+def move(job: Job, to: Move) -> None:
+    """The one place where a job's status changes. Call it inside `changing`."""
+    transitions.check(job, to.status)
+    job.status, job.reason, job.need = to.status, to.reason, to.need
+    job.cause, job.paused_until_ms = to.cause, to.paused_until_ms
+
+
 def announce(tx: Tx, job: Job, status: str, before: str = "") -> None:
     events.append(
         tx, Event(kind="job", subject=job.job_id, task=TASK, lane=job.name, from_status=before, to_status=status)
     )
+
+
+def _load(db: Reader, where: str, *args: Value) -> list[Job]:
+    return [first_release.upgraded(job) for job in db.load_all(Job, f"SELECT body FROM jobs {where}", *args)]
 
 
 def _save(tx: Tx, before: Job, job: Job) -> None:
@@ -128,12 +181,12 @@ def _save(tx: Tx, before: Job, job: Job) -> None:
 
 
 def _show_on_board(tx: Tx, job: Job) -> None:
-    state, lane = _LANE_STATES[job.status], lanes.find_run(tx, f"{job.job_id}-{job.lane_run}")
+    state, lane = _LANE_STATES[job.status], lanes.find_run(tx, f"{job.job_id}-{job.scheduling.lane_run}")
     if lane and lane.state in board.TERMINAL:
         if state == lane.state:
             return
-        job.lane_run, lane = job.lane_run + 1, None
-    lane = lane or Lane(task=TASK, lane=job.name, kind=LANE_KIND_JOB, run_id=f"{job.job_id}-{job.lane_run}")
+        job.scheduling.lane_run, lane = job.scheduling.lane_run + 1, None
+    lane = lane or Lane(task=TASK, lane=job.name, kind=LANE_KIND_JOB, run_id=f"{job.job_id}-{job.scheduling.lane_run}")
     lane.session, lane.program, lane.tier = job.session, job.agent, sessions.get_session(tx, job.session).tier
     # The job's own reason can quote the agent, and the board holds only metadata.
     exit_code = {board.DONE: 0, board.FAILED: 1}.get(state)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from supervisor_kernel.effects.rules import check_allow_rules
-from supervisor_kernel.jobs import store, wording
+from supervisor_kernel.jobs import requests, store
 from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import rules as session_rules
 from supervisor_kernel.sessions.opening import new_session
@@ -19,9 +19,9 @@ from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import AUTHORITY_EDIT, Environment
 from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
-from supervisor_proto.v1.jobs_pb2 import Budgets, Job, JobSpec
+from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, Job, JobEngine, JobSpec, ResumeJobsRequest
 from supervisor_proto.v1.records_pb2 import Session
-from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest
+from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
 from supervisor_proto.v1.worktrees_pb2 import LocatePlaceRequest, LocatePlaceResponse, Place
 
 _NAME_CHARS = 60
@@ -55,36 +55,33 @@ class Submission:
 
     async def _complete(self, job: Job) -> Session:
         spec, options = job.spec, job.spec.options
-        secrets = Secrets(self._environment, spec.settings.worker.api_key_env)
+        secrets = _secrets(spec, self._environment)
         spec.prompt = secrets.redact(spec.prompt)
         _check_spec(spec, secrets)
         spec.settings.authority = spec.settings.authority or AUTHORITY_EDIT
         options.unattended, options.max_model_calls = not spec.ask, options.max_model_calls or limits.JOB_MODEL_CALLS
         options.approval_timeout_ms = limits.DURATION_MS_MAX
-        options.allow_exactly.extend(filter(None, [spec.check.strip()]))
 
         # A name may be used again another night, and a branch may not.
         label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name
         job.session = f"job-{label}"
-        opening = OpenSessionRequest(name=job.session, settings=spec.settings)
-        session, engine = await new_session(self._parts.callouts, opening, self._environment)
-        check_measurable(spec.budgets, engine)
+        session, warnings = await _describe_engines(self._parts, job, self._environment)
         await self._place(job, session.manifest.root, label, secrets)
+        job.warnings.extend(warnings)
         session.manifest.root, session.job_id = job.place.root, job.job_id
         options.checkout = "" if spec.in_place else job.place.repository
         session.allowance.CopyFrom(spec.budgets.allowance)
-        worker = session.worker
-        job.engine_key = " ".join([engine.engine.kind, engine.engine.base_url, worker.command, worker.api_key_env])
-        job.agent, job.resume_command = engine.agent_name, engine.resume_command
-        job.to_say.append(f"{spec.prompt}\n\n{wording.brief(spec)}")
+        job.agent, job.resume_command = job.engines[0].agent, job.engines[0].resume_command
+        job.progress.to_say.append(spec.prompt)
+        job.progress.needs_brief = True
         return session
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec, paths = job.spec, self._parts.paths
-        if (key := (root, spec.base, spec.in_place, *spec.protect)) not in self._located:
+        if (key := (root, spec.base, spec.in_place, spec.check, *spec.protect)) not in self._located:
             workspace = self._parts.callouts.workspace(root, job.job_id, secrets.scrubbed_environment())
             request = LocatePlaceRequest(
-                workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect
+                workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect, check=spec.check
             )
             request.worktrees = str(paths.database.with_name("worktrees"))
             self._located[key] = await self._parts.callouts.worktrees(lambda git: git.LocatePlace(request))
@@ -98,10 +95,7 @@ class Submission:
         job.place.scratch = str(paths.folder / "jobs" / job.job_id)
         if spec.protect and not found.place.repository:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
-        job.warnings.extend(
-            f"--protect {one_line(each)} matches no tracked file. Patterns are as in .gitignore."
-            for each in found.unmatched
-        )
+        job.warnings.extend(_warnings(found))
         if found.dirty:
             job.warnings.append(f"Your uncommitted changes in {found.place.repository} are not in the job's worktree.")
 
@@ -119,15 +113,82 @@ class Submission:
         return earlier
 
 
-def check_measurable(budgets: Budgets, engine: DescribeEngineResponse) -> None:
+async def check_change(parts: Parts, job: Job, request: ResumeJobsRequest, environment: Environment) -> Job:
+    """Refuse what `run` would have refused. The result has `warnings`, and `engines` if the request changes them."""
+    change, draft = request.change, Job(session=job.session, spec=requests.amended(job.spec, request.change))
+    draft.spec.budgets.MergeFrom(request.budgets)
+    secrets = _secrets(draft.spec, environment)
+    if change.ListFields():
+        _check_spec(draft.spec, secrets)
+    if change.protect.patterns or change.check:
+        workspace = parts.callouts.workspace(job.spec.settings.root, job.job_id, secrets.scrubbed_environment())
+        locating = LocatePlaceRequest(workspace=workspace, in_place=True, check=change.check)
+        locating.protect.extend(change.protect.patterns)
+        draft.warnings.extend(_warnings(await parts.callouts.worktrees(lambda git: git.LocatePlace(locating))))
+    if change.HasField("settings") or change.HasField("fallbacks"):
+        _, warnings = await _describe_engines(parts, draft, environment)
+        draft.warnings.extend(warnings)
+    elif request.budgets.allowance.max_tokens or request.budgets.allowance.max_cost_microusd:
+        await _describe_engines(parts, draft, environment)
+        del draft.engines[:]
+    return draft
+
+
+def _warnings(found: LocatePlaceResponse) -> list[str]:
+    mistyped = "--protect {} matches no tracked file. Patterns are as in .gitignore."
+    return [*(mistyped.format(one_line(each)) for each in found.unmatched), *found.check_warnings]
+
+
+async def session_for(parts: Parts, job: Job, engine: JobEngine, environment: Environment) -> Session:
+    """The job's session as it would be made for that engine. It is not stored."""
+    settings = _on_engine(job.spec, Fallback(engine=engine.engine, worker=engine.worker))
+    settings.root = job.place.root
+    session, _ = await new_session(parts.callouts, OpenSessionRequest(name=job.session, settings=settings), environment)
+    return session
+
+
+async def _describe_engines(parts: Parts, job: Job, environment: Environment) -> tuple[Session, list[str]]:
+    """Fills in `job.engines`. Returns a session for the first, and what any of them warns of."""
+    spec, allowance = job.spec, job.spec.budgets.allowance
+    own = Fallback(engine=spec.settings.engine, worker=spec.settings.worker)
+    if allowance.HasField("prices"):
+        own.prices.CopyFrom(allowance.prices)
+    sessions: list[Session] = []
+    warnings: list[str] = []
+    for choice in [own, *spec.fallbacks]:
+        opening = OpenSessionRequest(name=job.session, settings=_on_engine(spec, choice))
+        session, described = await new_session(parts.callouts, opening, environment, spec.options)
+        _check_measurable(spec.budgets, described, has_prices=choice.HasField("prices"))
+        engine = job.engines.add(engine=described.engine, worker=described.worker, agent=described.agent_name)
+        engine.resume_command = described.resume_command
+        engine.login_key, engine.key = session_rules.login_key(described), session_rules.engine_key(described)
+        if choice.HasField("prices"):
+            engine.prices.CopyFrom(choice.prices)
+        sessions.append(session)
+        warnings += described.warnings
+    return sessions[0], warnings
+
+
+def _on_engine(spec: JobSpec, choice: Fallback) -> SessionSettings:
+    settings = SessionSettings(root=spec.settings.root, authority=spec.settings.authority)
+    settings.engine.CopyFrom(choice.engine)
+    settings.worker.CopyFrom(choice.worker)
+    settings.system_prompt = spec.settings.system_prompt
+    settings.tools.extend(spec.settings.tools)
+    return settings
+
+
+def _secrets(spec: JobSpec, environment: Environment) -> Secrets:
+    return Secrets(environment, spec.settings.worker.api_key_env, *(each.worker.api_key_env for each in spec.fallbacks))
+
+
+def _check_measurable(budgets: Budgets, engine: DescribeEngineResponse, *, has_prices: bool) -> None:
     allowance = budgets.allowance
     if allowance.max_tokens and not engine.reports_tokens:
         raise InvalidArgument(
             f"--max-tokens cannot be enforced: {engine.agent_name} is not known to report tokens. Use --deadline."
         )
-    if allowance.max_cost_microusd and not (
-        engine.reports_cost or (engine.reports_tokens and allowance.HasField("prices"))
-    ):
+    if allowance.max_cost_microusd and not (engine.reports_cost or (engine.reports_tokens and has_prices)):
         table = f'[prices."{engine.engine.model or engine.agent_name}"]'
         way = (
             f"Give its prices in the config file under {table}, or use --max-tokens."
@@ -150,6 +211,8 @@ def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
         raise InvalidArgument("The check or the set-up is blank, or holds a null character.")
     if spec.check_timeout_ms > limits.OWN_COMMAND_MS_MAX:
         raise LimitExceeded("A check may take a day at most.", field="check_timeout_ms")
+    if len(spec.fallbacks) > limits.JOB_FALLBACKS:
+        raise LimitExceeded(f"A job may have {limits.JOB_FALLBACKS} fallbacks at most.", field="fallbacks")
     if spec.in_place and (spec.base or spec.copy):
         raise InvalidArgument("--in-place works in the checkout as it is, so it takes no --base or --copy.")
 

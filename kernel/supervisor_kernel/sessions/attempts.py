@@ -104,8 +104,12 @@ class Attempts:
             worker=described.worker,
             options=secrets.redact_message(rules.filled_options(request.options)),
             turn_id=self._turn_named(request.continues, session),
+            engine_key=rules.engine_key(described),
         )
-        if not (accepted := await self._db.write(ledger.accept_turn, attempt, prompt, baseline)):
+        accepted = await self._db.write(
+            ledger.accept_turn, attempt, prompt, baseline, secrets.redact(request.postscript)
+        )
+        if not accepted:
             return self._on_record(attempt_id)
         self._launch(accepted, self._running(accepted, provisions).run_turn(engine))
         return Started(attempt_id, is_new=True)

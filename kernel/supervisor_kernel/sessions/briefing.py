@@ -3,15 +3,17 @@
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
-from supervisor_kernel.sessions import log, store
+from supervisor_kernel.sessions import log, rules, store
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_READ, Message
+from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_COMMAND, TOOL_KIND_READ, Message
 from supervisor_proto.v1.git_pb2 import ChangeKind
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect, EffectStatus, Session
 
 _MOST_LINES = 100
 _MOST_PATHS = 30
+_SAID_CHARS = 6000
+_PRINTED_CHARS = 2000
 
 _MEANINGS = {
     EffectStatus.EFFECT_STATUS_SUCCEEDED: "it ran",
@@ -22,19 +24,52 @@ _MEANINGS = {
 }
 
 
+_CHECK_FIRST = (
+    "[Supervisor] Work that is not in this conversation has touched the workspace: an earlier turn did not finish, "
+    "or the user ran a call again. Check the current state before you repeat any of it."
+)
+_CARRY_ON = (
+    "[Supervisor] Work on the request below had begun, and was cut off through no fault of the agent's. That work is "
+    "in the files. Carry on from where it stopped, and do not start over. This is what was done and said:"
+)
+
+
 def left_behind(db: Reader, session: Session) -> list[Message]:
-    """One message, or none if nothing was changed. It goes on being sent until a turn completes with it."""
+    """One message, or none if there is nothing to tell. It goes on being sent until a turn completes with it."""
     lost = store.attempts_after(db, session.name, session.committed_generation)
-    lines = [line for attempt in lost for line in _lines(db, attempt)]
+    # A job asks the same again, so what its agent had found out still counts. A person may have moved on.
+    cut_off = [each for each in lost if session.job_id and each.was_answered and each.failure in rules.TURNED_AWAY]
+    lines = []
+    for attempt in lost:
+        lines += _findings(db, attempt) if attempt in cut_off else []
+        lines += _lines(db, attempt)
     if not lines:
         return []
     if len(lines) > _MOST_LINES:
         lines = [f"({len(lines) - _MOST_LINES} earlier items are left out)", *lines[-_MOST_LINES:]]
-    text = (
-        "[Supervisor] Work that is not in this conversation has touched the workspace: an earlier turn did not finish, "
-        "or the user ran a call again. Check the current state before you repeat any of it.\n"
-    )
-    return [Message(role=ROLE_SUPERVISOR, text=text + "\n".join(f"- {line}" for line in lines))]
+    listed = "\n".join(f"- {line}" for line in lines)
+    return [Message(role=ROLE_SUPERVISOR, text=f"{_CARRY_ON if cut_off else _CHECK_FIRST}\n{listed}")]
+
+
+def _findings(db: Reader, attempt: Attempt) -> list[str]:
+    own = list(effects.of_attempt(db, attempt.attempt_id))
+    claims = log.latest_claims(db, attempt.attempt_id)
+    read = [f"{each.tool} {each.arguments}" for each in own if each.kind == TOOL_KIND_READ]
+    read += [f"{each.title} {each.arguments}" for each in claims if each.kind == TOOL_KIND_READ]
+    printed = [each.result for each in own if each.kind == TOOL_KIND_COMMAND and each.dispatched_ms]
+    printed += [each.output for each in claims if each.kind == TOOL_KIND_COMMAND]
+    said = log.text_said(db, attempt.attempt_id)
+    lines = [f"{one_line(attempt.agent.name)} had said: {_quoted(said, _SAID_CHARS)}"] if said else []
+    if read:
+        lines.append(f"It had looked at: {'; '.join(one_line(each, 150) for each in read[-_MOST_PATHS:])}")
+    if printed and printed[-1]:
+        lines.append(f"Its last command printed: {_quoted(printed[-1], _PRINTED_CHARS)}")
+    return lines
+
+
+def _quoted(text: str, most_chars: int) -> str:
+    """The end of it, with a margin that no line can escape."""
+    return "".join(f"\n  > {line}" for line in text[-most_chars:].splitlines())
 
 
 def _lines(db: Reader, attempt: Attempt) -> list[str]:

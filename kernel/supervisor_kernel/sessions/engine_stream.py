@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import grpc
 
-from supervisor_kernel.db.database import Database, awake_ms
+from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects.dispatcher import Dispatcher
@@ -59,7 +59,11 @@ class EngineStream:
 
     def open(self, environment: Environment, private_paths: Iterable[bytes]) -> None:
         session, attempt = self._accepted.session, self._accepted.attempt
+        of_other_engines = session.messages_of_other_engines
         for page in store.message_pages(self._db.read, session.name):
+            for message in page[:of_other_engines]:
+                message.reasoning, message.engine_state = "", b""
+            of_other_engines = max(of_other_engines - len(page), 0)
             self._outbox.send(RunRequest(history=History(messages=page)))
         start = Start(
             attempt_id=attempt.attempt_id,
@@ -198,9 +202,9 @@ class EngineStream:
 
     async def _watch_lease(self) -> None:
         while (expires_ms := store.lease_expires_ms(self._db.read, self._attempt_id)) is not None:
-            if expires_ms <= awake_ms():
+            if expires_ms <= self._db.lease_clock_ms():
                 return self._stop(rules.lost(rules.LEASE_EXPIRED))
-            await asyncio.sleep((expires_ms - awake_ms()) / 1000)
+            await asyncio.sleep((expires_ms - self._db.lease_clock_ms()) / 1000)
         return None
 
 

@@ -45,7 +45,7 @@ class Accepted:
     input: list[Message]
 
 
-def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline) -> Accepted | None:
+def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline, postscript: str = "") -> Accepted | None:
     """None if this attempt was accepted before."""
     if not tx.first_time(attempt.attempt_id, attempt.session, prompt) or store.find_attempt(tx, attempt.attempt_id):
         return None
@@ -53,7 +53,8 @@ def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline) ->
     check_free(session)
     _check_not_stopped(tx, session, attempt)
     role = ROLE_SUPERVISOR if attempt.turn_id else ROLE_USER
-    turn_input = [*briefing.left_behind(tx, session), Message(role=role, text=prompt)]
+    handover = briefing.left_behind(tx, session)
+    turn_input = [*handover, Message(role=role, text="\n\n".join(filter(None, [prompt, postscript])))]
     attempt.title = one_line(prompt)
     _begin(tx, session, attempt, baseline, attempt.options.lease_ms)
     if session.parent:
@@ -62,7 +63,8 @@ def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline) ->
     # Children's results are committed now and not with the turn, so that losing the turn cannot lose them.
     results = delegations.deliver(tx, session.name, attempt.attempt_id)
     store.append_messages(tx, session, results)
-    for message in [*results, *turn_input]:
+    afterwards = [Message(role=ROLE_SUPERVISOR, text=postscript)] if postscript else []
+    for message in [*results, *handover, Message(role=role, text=prompt), *afterwards]:
         log.append(tx, session.name, attempt.attempt_id, LogEntry(input=message))
 
     session.title = session.title or attempt.title
@@ -115,6 +117,9 @@ def _begin(tx: Tx, session: Session, attempt: Attempt, baseline: GitBaseline, le
     session.generation += 1
     attempt.generation = session.generation
     attempt.authority = session.manifest.authority
+    payer = store.get_session(tx, session.parent) if session.parent else session
+    if payer.allowance.HasField("prices"):
+        attempt.prices.CopyFrom(payer.allowance.prices)
     attempt.started_ms = tx.now_ms
     attempt.status = session.last_status = ATTEMPT_STATUS_RUNNING
     session.last_attempt_id = attempt.attempt_id
@@ -141,7 +146,7 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
     if entry.HasField("usage"):
         session = store.get_session(tx, attempt.session)
         top = store.get_session(tx, session.parent) if session.parent else session
-        if top.HasField("allowance") and (over := excess(spending.of_tree(tx, top), top.allowance)):
+        if top.HasField("allowance") and (over := excess(spending.of_tree(tx, top).usage, top.allowance)):
             stop(tx, top.last_attempt_id, over)
 
 
@@ -162,7 +167,7 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     approvals.withdraw_all(tx, attempt_id)
     left_unknown = effects.close_all(tx, attempt_id, on_disk)
     expires_ms = store.lease_expires_ms(tx, attempt_id)
-    expired = expires_ms is not None and tx.awake_ms >= expires_ms
+    expired = expires_ms is not None and tx.lease_clock_ms >= expires_ms
     ending = rules.final_ending(attempt, reported, lease_expired=expired, left_unknown_effect=left_unknown)
 
     session = store.get_session(tx, attempt.session)

@@ -1,5 +1,7 @@
 """Each session's log of all that was said and done. Live clients and later readers both follow it by cursor."""
 
+import re
+
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.events import store as events
 from supervisor_proto.runtime import limits
@@ -37,6 +39,12 @@ def latest_claims(db: Reader, attempt_id: str) -> list[Claim]:
     pages = db.pages(LogEntry, "log_entries", "cursor", attempt_id=attempt_id)
     claims = {entry.claim.call_id: entry.claim for page in pages for entry in page if entry.HasField("claim")}
     return list(claims.values())
+
+
+def text_said(db: Reader, attempt_id: str) -> str:
+    """All that the agent said, with a line break wherever it did something else."""
+    pages = db.pages(LogEntry, "log_entries", "cursor", attempt_id=attempt_id)
+    return re.sub(r"\n{2,}", "\n", "".join(entry.text or "\n" for page in pages for entry in page)).strip()
 
 
 def _page(db: Reader, column: str, value: str, after: int) -> list[LogEntry]:

@@ -10,7 +10,15 @@ from supervisor_kernel.sessions import rules, store
 from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.secrets import Secrets
-from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, AgentIdentity, Authority, Environment, Manifest, Worker
+from supervisor_proto.v1.common_pb2 import (
+    TIER_EXTERNAL,
+    AgentIdentity,
+    Authority,
+    Environment,
+    Manifest,
+    TurnOptions,
+    Worker,
+)
 from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
 from supervisor_proto.v1.records_pb2 import Session
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, OpenSessionResponse, SessionSettings
@@ -51,16 +59,18 @@ async def open_session(db: Database, callouts: Callouts, request: OpenSessionReq
 
 
 async def new_session(
-    callouts: Callouts, request: OpenSessionRequest, environment: Environment
+    callouts: Callouts, request: OpenSessionRequest, environment: Environment, options: TurnOptions | None = None
 ) -> tuple[Session, DescribeEngineResponse]:
-    """Not yet stored."""
+    """Not yet stored. With the `options` of its turns, the engine also gives its warnings."""
     settings = rules.with_defaults(request.settings, request.defaults)
     if settings.authority not in Authority.values():
         raise InvalidArgument(f"There is no authority numbered {settings.authority}.", field="authority")
     check_holds_no_secret(settings, Secrets(environment, settings.worker.api_key_env))
     workspace, described = await asyncio.gather(
         callouts.describe_workspace(settings.root),
-        callouts.describe_engine(settings.engine, settings.worker, environment),
+        callouts.describe_engine(
+            settings.engine, settings.worker, environment, settings.root if options else "", options
+        ),
     )
     tools = [*workspace.tools, delegation_rules.tool_spec(background=request.background_delegation)]
     manifest = Manifest(

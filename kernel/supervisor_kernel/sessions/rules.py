@@ -21,6 +21,7 @@ from supervisor_proto.v1.common_pb2 import (
     TurnOptions,
     Worker,
 )
+from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
 from supervisor_proto.v1.records_pb2 import (
     ATTEMPT_STATUS_COMPLETED,
     ATTEMPT_STATUS_FAILED,
@@ -29,10 +30,20 @@ from supervisor_proto.v1.records_pb2 import (
     ATTEMPT_STATUS_RUNNING,
     Attempt,
     AttemptStatus,
+    LogEntry,
 )
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 LEASE_EXPIRED = "The engine sent no heartbeat, and the attempt's lease expired."
+# Failures that are no fault of the agent's. A job spends no attempt on one.
+TURNED_AWAY = {
+    FailureKind.FAILURE_KIND_AUTHENTICATION,
+    FailureKind.FAILURE_KIND_DISK_FULL,
+    FailureKind.FAILURE_KIND_OUT_OF_CREDIT,
+    FailureKind.FAILURE_KIND_OUTAGE,
+    FailureKind.FAILURE_KIND_RATE_LIMITED,
+    FailureKind.FAILURE_KIND_UNREACHABLE,
+}
 
 
 @dataclass(frozen=True)
@@ -73,17 +84,33 @@ def final_ending(attempt: Attempt, reported: Ending, *, lease_expired: bool, lef
     return reported
 
 
+def login_key(described: DescribeEngineResponse) -> str:
+    engine, worker = described.engine, described.worker
+    address = engine.address or engine.base_url or described.endpoint
+    return " ".join([engine.kind, address, worker.command, worker.api_key_env])
+
+
+def engine_key(described: DescribeEngineResponse) -> str:
+    """One model can be overloaded or used up while another at the same address is not."""
+    return f"{login_key(described)} {described.engine.model}"
+
+
+def is_an_answer(entry: LogEntry) -> bool:
+    """Input tokens alone are none: a stream can open, and then say only that the model is overloaded."""
+    return entry.WhichOneof("entry") in ("text", "reasoning", "claim") or entry.usage.output_tokens > 0
+
+
 def turn_of(attempt: Attempt) -> str:
     return attempt.turn_id or attempt.attempt_id
 
 
-def fence(attempt: Attempt, session_generation: int, lease_expires_ms: int | None, awake_ms: int) -> str:
+def fence(attempt: Attempt, session_generation: int, lease_expires_ms: int | None, lease_clock_ms: int) -> str:
     """Why this attempt may no longer write, or nothing if it may."""
     if attempt.generation != session_generation:
         return "A later attempt has superseded this one."
     if attempt.status != ATTEMPT_STATUS_RUNNING:
         return "The attempt has ended."
-    if lease_expires_ms is not None and awake_ms >= lease_expires_ms:
+    if lease_expires_ms is not None and lease_clock_ms >= lease_expires_ms:
         return LEASE_EXPIRED
     return ""
 

@@ -20,7 +20,7 @@ from supervisor_proto.runtime.errors import Fenced, ServiceLost, StorageError
 from supervisor_proto.runtime.processes import end_tagged
 from supervisor_proto.runtime.secrets import Secrets
 from supervisor_proto.runtime.tasks import Tasks
-from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_OUTCOME_UNKNOWN, Attempt, Effect
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
@@ -118,7 +118,7 @@ class RunningAttempt:
         elif isinstance(error, Fenced | ServiceLost):
             self._end(rules.lost(str(error)))
         elif isinstance(error, StorageError):
-            self._end(rules.failed(str(error)))
+            self._end(rules.failed(str(error), FAILURE_KIND_DISK_FULL))
         else:
             log.error("attempt %s failed", self._attempt_id, exc_info=error)
             self._end(rules.lost(f"Internal error ({type(error).__name__}). See {self._callouts.paths.log}."))

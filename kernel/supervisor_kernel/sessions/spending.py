@@ -1,18 +1,38 @@
 """What a session and its children have spent."""
 
+from typing import NamedTuple
+
 from supervisor_kernel.db.transaction import Reader
 from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.records_pb2 import Attempt, Prices, Session
 
 
-def of_tree(db: Reader, session: Session) -> Usage:
+class Spending(NamedTuple):
+    usage: Usage
+    # Some tokens have neither a reported cost nor a price.
+    is_unpriced: bool
+
+
+def of_tree(db: Reader, session: Session) -> Spending:
     sql = "SELECT body FROM attempts WHERE session IN (SELECT name FROM sessions WHERE name = ?1 OR parent = ?1)"
-    total = Usage()
+    total, is_unpriced = Usage(), False
     for attempt in db.load_all(Attempt, sql, session.name):
-        attempt.usage.cost_microusd = attempt.usage.cost_microusd or _priced(attempt.usage, session.allowance.prices)
-        add_usage(total, attempt.usage)
-    return total
+        usage = attempt.usage
+        if not usage.cost_microusd and (usage.input_tokens or usage.output_tokens):
+            prices = _prices_for(attempt, session)
+            is_unpriced |= prices is None
+            usage.cost_microusd = _priced(usage, prices or Prices())
+        add_usage(total, usage)
+    return Spending(total, is_unpriced)
+
+
+def _prices_for(attempt: Attempt, session: Session) -> Prices | None:
+    if attempt.HasField("prices"):
+        return attempt.prices
+    # Prices that were given later apply to earlier attempts too, unless those were on another engine.
+    is_same_engine = attempt.started_ms >= session.engine_since_ms
+    return session.allowance.prices if is_same_engine and session.allowance.HasField("prices") else None
 
 
 def _priced(usage: Usage, prices: Prices) -> int:

@@ -97,7 +97,7 @@ def running_attempts(db: Reader) -> list[Attempt]:
 
 
 def insert_attempt(tx: Tx, attempt: Attempt, baseline: GitBaseline, lease_ms: int | None) -> None:
-    expires_ms = None if lease_ms is None else tx.awake_ms + lease_ms
+    expires_ms = None if lease_ms is None else tx.lease_clock_ms + lease_ms
     row = (attempt.attempt_id, attempt.session, attempt.generation, expires_ms, attempt.SerializeToString())
     tx.execute("INSERT INTO attempts VALUES (?, ?, ?, TRUE, ?, ?)", *row)
     tx.execute("INSERT INTO baselines VALUES (?, ?)", attempt.attempt_id, baseline.SerializeToString())
@@ -137,7 +137,7 @@ def fenced(tx: Tx, attempt_id: str, *, to_start_work: bool = False) -> Attempt:
         raise Fenced("The attempt is no longer on record.")
     body, expires_ms, generation = found[0]
     attempt = Attempt.FromString(body)
-    if reason := rules.fence(attempt, generation, expires_ms, tx.awake_ms):
+    if reason := rules.fence(attempt, generation, expires_ms, tx.lease_clock_ms):
         raise Fenced(reason)
     if to_start_work and attempt.stop_reason:
         raise Fenced(attempt.stop_reason)
@@ -145,7 +145,7 @@ def fenced(tx: Tx, attempt_id: str, *, to_start_work: bool = False) -> Attempt:
 
 
 def renew_lease(tx: Tx, attempt_id: str) -> None:
-    expires_ms = tx.awake_ms + fenced(tx, attempt_id).options.lease_ms
+    expires_ms = tx.lease_clock_ms + fenced(tx, attempt_id).options.lease_ms
     sql = "UPDATE attempts SET lease_expires_ms = ? WHERE attempt_id = ? AND lease_expires_ms IS NOT NULL"
     tx.execute(sql, expires_ms, attempt_id)
 
@@ -169,6 +169,10 @@ def identify(tx: Tx, attempt_id: str, agent: AgentIdentity) -> None:
 def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
     attempt = fenced(tx, attempt_id)
     log.append(tx, attempt.session, attempt_id, entry)
+    if not attempt.was_answered and rules.is_an_answer(entry):
+        attempt.was_answered = True
+        save_attempt(tx, attempt)
+        note_has_worked(tx, attempt.engine_key)
     if entry.HasField("usage"):
         session = get_session(tx, attempt.session)
         add_usage(attempt.usage, entry.usage)
@@ -176,6 +180,15 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
         save_attempt(tx, attempt)
         save_session(tx, session)
     return attempt
+
+
+def note_has_worked(tx: Tx, key: str) -> None:
+    """Of an engine or a set-up. When one that has worked before cannot connect, it is down and not mistyped."""
+    tx.execute("INSERT OR IGNORE INTO have_worked VALUES (?)", key)
+
+
+def has_worked(db: Reader, key: str) -> bool:
+    return bool(db.value("SELECT 1 FROM have_worked WHERE key = ?", key))
 
 
 def request_stop(tx: Tx, attempt_id: str, reason: str) -> None:

@@ -6,7 +6,6 @@ from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.sessions import log, store
 from supervisor_kernel.sessions.rules import turn_of
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import ROLE_USER
 from supervisor_proto.v1.judge_pb2 import AgentStop
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Session
@@ -39,8 +38,7 @@ def _request(db: Reader, first: Attempt) -> str:
     cursor = 0
     while entries := log.page_of_attempt(db, first.attempt_id, cursor):
         if asked := next((entry.input for entry in entries if entry.input.role == ROLE_USER), None):
-            # A job adds the supervisor's own words after the person's.
-            return asked.text.partition(f"\n\n{NUDGE_MARK}")[0]
+            return asked.text
         cursor = entries[-1].cursor
     return ""
 

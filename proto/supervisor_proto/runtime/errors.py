@@ -27,6 +27,7 @@ STATUS_CODES = {
     ErrorReason.ERROR_REASON_UNAVAILABLE: "UNAVAILABLE",
     ErrorReason.ERROR_REASON_SERVICE_LOST: "INTERNAL",
     ErrorReason.ERROR_REASON_INTERNAL: "INTERNAL",
+    ErrorReason.ERROR_REASON_GIT_FAILED: "FAILED_PRECONDITION",
 }
 _DETAILS_KEY = "grpc-status-details-bin"
 _BY_REASON: dict[ErrorReason.ValueType, type["SupervisorError"]] = {}
@@ -107,6 +108,10 @@ class Unavailable(SupervisorError):
 
 class ServiceLost(SupervisorError):
     reason = ErrorReason.ERROR_REASON_SERVICE_LOST
+
+
+class GitFailed(SupervisorError):
+    reason = ErrorReason.ERROR_REASON_GIT_FAILED
 
 
 def is_refusal(error: SupervisorError) -> bool:

@@ -121,10 +121,19 @@ JOB_CHECK_MS = 30 * 60_000
 JOB_PROMPT_BYTES = 1 * MIB
 JOB_CLAIM_CHARS = 8000
 CHECK_OUTPUT_CHARS = 8000
-# For a usage limit that does not say when it resets. It doubles each time, up to an hour.
-PAUSE_MS = 60_000
-PAUSES_IN_A_ROW = 12
+JOB_REFUSALS = 200
+JOB_FALLBACKS = 8
+# The wait before an outage is probed doubles from the first figure to the second. Once the outage has lasted
+# LONG_OUTAGE_MS, the wait is the third, and the inbox tells of it.
+PROBE_FIRST_MS = 3000
+PROBE_EVERY_MS = 40_000
+PROBE_LATER_MS = 180_000
+LONG_OUTAGE_MS = 15 * 60_000
+# Outages that one job alone runs into, with no work done between them.
+JOB_SETBACKS = 20
 WORKTREE_GIT_SECONDS = 600
+# With less than this free, a disk counts as full.
+DISK_FULL_BYTES = 1 * MIB
 DIFF_BYTES = 32 * MIB
 NOTIFY_SECONDS = 30
 KEEP_MS = 90 * 86_400_000

@@ -32,22 +32,22 @@ def _looks_generated(value: str) -> bool:
 
 
 class Secrets:
-    """The credentials in one client's environment. `named` is a variable known to hold one."""
+    """The credentials in one client's environment. `named` are variables known to hold one."""
 
-    def __init__(self, environment: Environment, named: str = "") -> None:
+    def __init__(self, environment: Environment, *named: str) -> None:
         self._environment = environment
         self._names: set[str] = set()
         marks: dict[str, str] = {}
         for name, raw in environment.variables.items():
             value = raw.decode(errors="replace").strip()
-            if name == named or (_SECRET_NAME.search(name) and not _HARMLESS_NAME.fullmatch(name)):
+            if name in named or (_SECRET_NAME.search(name) and not _HARMLESS_NAME.fullmatch(name)):
                 secret = value
             elif in_url := _URL_WITH_PASSWORD.search(value):
                 secret = in_url[1]
             else:
                 continue
             self._names.add(name)
-            if _looks_generated(secret) or (name == named and len(secret) >= _SHORTEST_KEY):
+            if _looks_generated(secret) or (name in named and len(secret) >= _SHORTEST_KEY):
                 # Tool arguments are JSON text, in which the value may be escaped.
                 marks[secret] = marks[json.dumps(secret)[1:-1]] = f"{REDACTION_MARK}{name}]"
         self._marks = dict(sorted(marks.items(), key=lambda item: -len(item[0])))

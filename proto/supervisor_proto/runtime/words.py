@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, Protocol
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.text import one_line
 
+_PATHS_NAMED = 3
 _UNIT_MS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000}
 
 
@@ -38,6 +41,12 @@ def numbers_by_word(enum: _Enum) -> dict[str, Any]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some(paths: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(paths) - _PATHS_NAMED:,} more" if len(paths) > _PATHS_NAMED else ""
+    return ", ".join(map(one_line, paths[:_PATHS_NAMED])) + more
 
 
 def parse_duration_ms(text: str) -> int:

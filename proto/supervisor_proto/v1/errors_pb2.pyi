@@ -58,6 +58,8 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """INTERNAL: a service that the kernel needed died or would not start."""
     ERROR_REASON_INTERNAL: _ErrorReason.ValueType  # 17
     """INTERNAL: a fault of ours. The kernel's log has the traceback."""
+    ERROR_REASON_GIT_FAILED: _ErrorReason.ValueType  # 18
+    """FAILED_PRECONDITION: a Git command failed, or a repository or worktree is not where the record says."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Each comment starts with the gRPC status code that carries the reason."""
@@ -97,6 +99,8 @@ ERROR_REASON_SERVICE_LOST: ErrorReason.ValueType  # 16
 """INTERNAL: a service that the kernel needed died or would not start."""
 ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 17
 """INTERNAL: a fault of ours. The kernel's log has the traceback."""
+ERROR_REASON_GIT_FAILED: ErrorReason.ValueType  # 18
+"""FAILED_PRECONDITION: a Git command failed, or a repository or worktree is not where the record says."""
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015
 
 @_typing.final

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from supervisor_proto.v1 import actions_pb2 as _actions_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -32,10 +33,12 @@ class InboxItem(_message.Message):
     DETAIL_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
     SINCE_MS_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
     item_id: _builtins.str
-    """The id of what it is about. A unique prefix names it."""
+    """The id of what it is about, or of the cause that several jobs share. A unique prefix names it."""
     kind: _builtins.str
-    """job, lane, approval, effect or stop."""
+    """job, lane, approval, effect, stop, disk or outage."""
     status: _builtins.str
     """The status of what it is about, such as "needs_you" or "DIED"."""
     task: _builtins.str
@@ -48,8 +51,14 @@ class InboxItem(_message.Message):
     detail: _builtins.str
     """May quote a prompt, a command or an agent."""
     next: _builtins.str
-    """The command that deals with it."""
+    """`action`, as a command."""
     since_ms: _builtins.int
+    @_builtins.property
+    def action(self) -> _actions_pb2.Action: ...
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the jobs that it is about."""
+
     def __init__(
         self,
         *,
@@ -63,10 +72,12 @@ class InboxItem(_message.Message):
         detail: _builtins.str = ...,
         next: _builtins.str = ...,
         since_ms: _builtins.int = ...,
+        action: _actions_pb2.Action | None = ...,
+        jobs: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "item_id", b"item_id", "kind", b"kind", "lane", b"lane", "next", b"next", "session", b"session", "since_ms", b"since_ms", "status", b"status", "task", b"task", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "detail", b"detail", "item_id", b"item_id", "jobs", b"jobs", "kind", b"kind", "lane", b"lane", "next", b"next", "session", b"session", "since_ms", b"since_ms", "status", b"status", "task", b"task", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

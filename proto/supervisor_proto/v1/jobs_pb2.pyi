@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from supervisor_proto.v1 import actions_pb2 as _actions_pb2
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
@@ -22,6 +23,11 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _JobStatus:
@@ -34,7 +40,7 @@ class _JobStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobStatus.V
     JOB_STATUS_QUEUED: _JobStatus.ValueType  # 1
     JOB_STATUS_RUNNING: _JobStatus.ValueType  # 2
     JOB_STATUS_PAUSED: _JobStatus.ValueType  # 3
-    """Until a usage limit resets."""
+    """Until a usage limit resets, an outage ends, or the disk has room. It then goes on by itself."""
     JOB_STATUS_NEEDS_YOU: _JobStatus.ValueType  # 4
     JOB_STATUS_VERIFIED: _JobStatus.ValueType  # 5
     """The check passed on the final tree."""
@@ -51,7 +57,7 @@ JOB_STATUS_UNSPECIFIED: JobStatus.ValueType  # 0
 JOB_STATUS_QUEUED: JobStatus.ValueType  # 1
 JOB_STATUS_RUNNING: JobStatus.ValueType  # 2
 JOB_STATUS_PAUSED: JobStatus.ValueType  # 3
-"""Until a usage limit resets."""
+"""Until a usage limit resets, an outage ends, or the disk has room. It then goes on by itself."""
 JOB_STATUS_NEEDS_YOU: JobStatus.ValueType  # 4
 JOB_STATUS_VERIFIED: JobStatus.ValueType  # 5
 """The check passed on the final tree."""
@@ -81,6 +87,8 @@ class _NeedEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Need.ValueType],
     """A person stopped it, or a step could not be done."""
     NEED_OTHER_JOB: _Need.ValueType  # 6
     """It is queued behind a job that needs a person."""
+    NEED_CREDIT: _Need.ValueType  # 7
+    """The account is out of credit. Others on its engine are held, as for a login."""
 
 class Need(_Need, metaclass=_NeedEnumTypeWrapper):
     """What a job that is not running is waiting for."""
@@ -97,7 +105,32 @@ NEED_LOOK: Need.ValueType  # 5
 """A person stopped it, or a step could not be done."""
 NEED_OTHER_JOB: Need.ValueType  # 6
 """It is queued behind a job that needs a person."""
+NEED_CREDIT: Need.ValueType  # 7
+"""The account is out of credit. Others on its engine are held, as for a login."""
 Global___Need: _TypeAlias = Need  # noqa: Y015
+
+class _Obstacle:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ObstacleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Obstacle.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OBSTACLE_UNSPECIFIED: _Obstacle.ValueType  # 0
+    OBSTACLE_USAGE_LIMIT: _Obstacle.ValueType  # 1
+    OBSTACLE_OUTAGE: _Obstacle.ValueType  # 2
+    OBSTACLE_FULL_DISK: _Obstacle.ValueType  # 3
+    OBSTACLE_NO_NETWORK: _Obstacle.ValueType  # 4
+    """A set-up that has passed before cannot reach the network."""
+
+class Obstacle(_Obstacle, metaclass=_ObstacleEnumTypeWrapper): ...
+
+OBSTACLE_UNSPECIFIED: Obstacle.ValueType  # 0
+OBSTACLE_USAGE_LIMIT: Obstacle.ValueType  # 1
+OBSTACLE_OUTAGE: Obstacle.ValueType  # 2
+OBSTACLE_FULL_DISK: Obstacle.ValueType  # 3
+OBSTACLE_NO_NETWORK: Obstacle.ValueType  # 4
+"""A set-up that has passed before cannot reach the network."""
+Global___Obstacle: _TypeAlias = Obstacle  # noqa: Y015
 
 @_typing.final
 class Budgets(_message.Message):
@@ -148,6 +181,7 @@ class JobSpec(_message.Message):
     AFTER_FIELD_NUMBER: _builtins.int
     PARALLEL_FIELD_NUMBER: _builtins.int
     JUDGE_FIELD_NUMBER: _builtins.int
+    FALLBACKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
@@ -180,6 +214,10 @@ class JobSpec(_message.Message):
 
     @_builtins.property
     def judge(self) -> _judge_pb2.JudgeSettings: ...
+    @_builtins.property
+    def fallbacks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fallback]:
+        """In order, where the job goes when its own engine is limited or down."""
+
     def __init__(
         self,
         *,
@@ -199,14 +237,209 @@ class JobSpec(_message.Message):
         after: _abc.Iterable[_builtins.str] | None = ...,
         parallel: _builtins.int = ...,
         judge: _judge_pb2.JudgeSettings | None = ...,
+        fallbacks: _abc.Iterable[Global___Fallback] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "judge", b"judge", "options", b"options", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ask", b"ask", "base", b"base", "budgets", b"budgets", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ask", b"ask", "base", b"base", "budgets", b"budgets", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
+
+@_typing.final
+class Fallback(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def engine(self) -> _common_pb2.EngineSpec: ...
+    @_builtins.property
+    def worker(self) -> _common_pb2.Worker: ...
+    @_builtins.property
+    def prices(self) -> _records_pb2.Prices: ...
+    def __init__(
+        self,
+        *,
+        engine: _common_pb2.EngineSpec | None = ...,
+        worker: _common_pb2.Worker | None = ...,
+        prices: _records_pb2.Prices | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "prices", b"prices", "worker", b"worker"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "prices", b"prices", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Fallback: _TypeAlias = Fallback  # noqa: Y015
+
+@_typing.final
+class JobEngine(_message.Message):
+    """One of the engines that a job may use, with its defaults filled in."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENGINE_FIELD_NUMBER: _builtins.int
+    WORKER_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    AGENT_FIELD_NUMBER: _builtins.int
+    RESUME_COMMAND_FIELD_NUMBER: _builtins.int
+    LOGIN_KEY_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    IS_RULED_OUT_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    resume_command: _builtins.str
+    login_key: _builtins.str
+    """The same for engines that share a login."""
+    key: _builtins.str
+    """As in Attempt."""
+    is_ruled_out: _builtins.bool
+    """It has no credit, or nothing is at its address. It is not tried again until a person resumes the job."""
+    @_builtins.property
+    def engine(self) -> _common_pb2.EngineSpec: ...
+    @_builtins.property
+    def worker(self) -> _common_pb2.Worker: ...
+    @_builtins.property
+    def prices(self) -> _records_pb2.Prices: ...
+    def __init__(
+        self,
+        *,
+        engine: _common_pb2.EngineSpec | None = ...,
+        worker: _common_pb2.Worker | None = ...,
+        prices: _records_pb2.Prices | None = ...,
+        agent: _builtins.str = ...,
+        resume_command: _builtins.str = ...,
+        login_key: _builtins.str = ...,
+        key: _builtins.str = ...,
+        is_ruled_out: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "prices", b"prices", "worker", b"worker"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "engine", b"engine", "is_ruled_out", b"is_ruled_out", "key", b"key", "login_key", b"login_key", "prices", b"prices", "resume_command", b"resume_command", "worker", b"worker"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___JobEngine: _TypeAlias = JobEngine  # noqa: Y015
+
+@_typing.final
+class Shift(_message.Message):
+    """A run of a job's attempts by one engine."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    ENGINE_KEY_FIELD_NUMBER: _builtins.int
+    ATTEMPT_IDS_FIELD_NUMBER: _builtins.int
+    CHANGED_FIELD_NUMBER: _builtins.int
+    HANDED_OVER_BECAUSE_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    model: _builtins.str
+    engine_key: _builtins.str
+    handed_over_because: _builtins.str
+    """Why the job then moved to another engine, if it did."""
+    @_builtins.property
+    def attempt_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def changed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What Git showed to have changed during them, relative to the job's root."""
+
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        model: _builtins.str = ...,
+        engine_key: _builtins.str = ...,
+        attempt_ids: _abc.Iterable[_builtins.str] | None = ...,
+        changed: _abc.Iterable[_builtins.str] | None = ...,
+        handed_over_because: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_ids", b"attempt_ids", "changed", b"changed", "engine_key", b"engine_key", "handed_over_because", b"handed_over_because", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Shift: _TypeAlias = Shift  # noqa: Y015
+
+@_typing.final
+class Amendment(_message.Message):
+    """A setting that a person changed after the job was queued."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTING_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    AT_MS_FIELD_NUMBER: _builtins.int
+    setting: _builtins.str
+    """The name of its flag."""
+    before: _builtins.str
+    after: _builtins.str
+    at_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        setting: _builtins.str = ...,
+        before: _builtins.str = ...,
+        after: _builtins.str = ...,
+        at_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "at_ms", b"at_ms", "before", b"before", "setting", b"setting"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Amendment: _TypeAlias = Amendment  # noqa: Y015
+
+@_typing.final
+class Hold(_message.Message):
+    """Something that several jobs need is unavailable. They wait together, and one at a time tries it again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
+    SINCE_MS_FIELD_NUMBER: _builtins.int
+    FAILURES_FIELD_NUMBER: _builtins.int
+    RETRY_AT_MS_FIELD_NUMBER: _builtins.int
+    IS_STATED_FIELD_NUMBER: _builtins.int
+    PROBE_JOB_ID_FIELD_NUMBER: _builtins.int
+    key: _builtins.str
+    """An engine's key, a set-up's, or that of the disk."""
+    obstacle: Global___Obstacle.ValueType
+    detail: _builtins.str
+    """What went wrong at the last try."""
+    since_ms: _builtins.int
+    failures: _builtins.int
+    retry_at_ms: _builtins.int
+    is_stated: _builtins.bool
+    """The provider gave that time."""
+    probe_job_id: _builtins.str
+    """The job that may try now."""
+    def __init__(
+        self,
+        *,
+        key: _builtins.str = ...,
+        obstacle: Global___Obstacle.ValueType = ...,
+        detail: _builtins.str = ...,
+        since_ms: _builtins.int = ...,
+        failures: _builtins.int = ...,
+        retry_at_ms: _builtins.int = ...,
+        is_stated: _builtins.bool = ...,
+        probe_job_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["detail", b"detail", "failures", b"failures", "is_stated", b"is_stated", "key", b"key", "obstacle", b"obstacle", "probe_job_id", b"probe_job_id", "retry_at_ms", b"retry_at_ms", "since_ms", b"since_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Hold: _TypeAlias = Hold  # noqa: Y015
 
 @_typing.final
 class CommandRun(_message.Message):
@@ -258,6 +491,9 @@ class Round(_message.Message):
     CHECKS_FIELD_NUMBER: _builtins.int
     JUDGEMENT_FIELD_NUMBER: _builtins.int
     RESUMED_FIELD_NUMBER: _builtins.int
+    NOTHING_AT_ADDRESS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    DISK_WAS_FULL_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Empty for a rebase, in which no agent works."""
     status: _records_pb2.AttemptStatus.ValueType
@@ -269,10 +505,16 @@ class Round(_message.Message):
     checks: _builtins.int
     resumed: _builtins.bool
     """A person has resumed the job since."""
+    nothing_at_address: _builtins.bool
+    """As in Attempt, and the address has never answered."""
+    disk_was_full: _builtins.bool
+    """The disk filled, so the attempt had no fair chance."""
     @_builtins.property
     def judgement(self) -> _judge_pb2.Judgement:
         """Its `feedback` is set only if the nudge is within the budget."""
 
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Question]: ...
     def __init__(
         self,
         *,
@@ -285,10 +527,13 @@ class Round(_message.Message):
         checks: _builtins.int = ...,
         judgement: _judge_pb2.Judgement | None = ...,
         resumed: _builtins.bool = ...,
+        nothing_at_address: _builtins.bool = ...,
+        questions: _abc.Iterable[_common_pb2.Question] | None = ...,
+        disk_was_full: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "checks", b"checks", "committed", b"committed", "error", b"error", "failure", b"failure", "judgement", b"judgement", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "error", b"error", "failure", b"failure", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -318,6 +563,161 @@ class Refusal(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
+
+@_typing.final
+class Progress(_message.Message):
+    """How far a job has got. Its next step is decided from this."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROUND_FIELD_NUMBER: _builtins.int
+    TO_SAY_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    NEEDS_BRIEF_FIELD_NUMBER: _builtins.int
+    AGENT_HAD_FINISHED_FIELD_NUMBER: _builtins.int
+    WAS_TOLD_OF_PROTECTED_FIELD_NUMBER: _builtins.int
+    SET_UP_IS_STALE_FIELD_NUMBER: _builtins.int
+    SESSION_IS_STALE_FIELD_NUMBER: _builtins.int
+    UNCHANGED_IN_A_ROW_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_BEFORE_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    turn_id: _builtins.str
+    """The turn that `to_say` carries on. Empty if it holds a person's words."""
+    needs_brief: _builtins.bool
+    """The agent has yet to hear the job's check and rules, as they now are."""
+    agent_had_finished: _builtins.bool
+    """`to_say` holds nothing but what the check or a protected path had against finished work."""
+    was_told_of_protected: _builtins.bool
+    set_up_is_stale: _builtins.bool
+    """The target has been brought in since the set-up ran."""
+    session_is_stale: _builtins.bool
+    """The session has another engine or authority than the job now calls for."""
+    unchanged_in_a_row: _builtins.int
+    attempts_before: _builtins.int
+    """`attempts` when it was last set going."""
+    fault: _builtins.str
+    """Why the last step could not be done."""
+    @_builtins.property
+    def round(self) -> Global___Round: ...
+    @_builtins.property
+    def to_say(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the next attempt is told. It is kept until an attempt completes with it."""
+
+    def __init__(
+        self,
+        *,
+        round: Global___Round | None = ...,
+        to_say: _abc.Iterable[_builtins.str] | None = ...,
+        turn_id: _builtins.str = ...,
+        needs_brief: _builtins.bool = ...,
+        agent_had_finished: _builtins.bool = ...,
+        was_told_of_protected: _builtins.bool = ...,
+        set_up_is_stale: _builtins.bool = ...,
+        session_is_stale: _builtins.bool = ...,
+        unchanged_in_a_row: _builtins.int = ...,
+        attempts_before: _builtins.int = ...,
+        fault: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "attempts_before", b"attempts_before", "fault", b"fault", "needs_brief", b"needs_brief", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Progress: _TypeAlias = Progress  # noqa: Y015
+
+@_typing.final
+class Wishes(_message.Message):
+    """What a person has asked for and the job has yet to do."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CANCEL_FIELD_NUMBER: _builtins.int
+    REBASE_FIELD_NUMBER: _builtins.int
+    REPLIES_FIELD_NUMBER: _builtins.int
+    cancel: _builtins.bool
+    rebase: _builtins.bool
+    @_builtins.property
+    def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        cancel: _builtins.bool = ...,
+        rebase: _builtins.bool = ...,
+        replies: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "rebase", b"rebase", "replies", b"replies"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Wishes: _TypeAlias = Wishes  # noqa: Y015
+
+@_typing.final
+class Scheduling(_message.Message):
+    """When a job may run."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENVIRONMENT_MS_FIELD_NUMBER: _builtins.int
+    DUE_MS_FIELD_NUMBER: _builtins.int
+    SETBACKS_FIELD_NUMBER: _builtins.int
+    NOT_BEFORE_MS_FIELD_NUMBER: _builtins.int
+    CANCELLED_BY_FIELD_NUMBER: _builtins.int
+    LANE_RUN_FIELD_NUMBER: _builtins.int
+    environment_ms: _builtins.int
+    """When it was last given an environment."""
+    due_ms: _builtins.int
+    """When its deadline falls."""
+    setbacks: _builtins.int
+    """Outages in a row that this job was the first to meet, with no work done between them."""
+    not_before_ms: _builtins.int
+    """Its own pause, apart from any hold."""
+    cancelled_by: _builtins.str
+    """The job whose failure cancelled this one. If that succeeds after all, this one is queued with its environment."""
+    lane_run: _builtins.int
+    """Counts its runs on the board."""
+    def __init__(
+        self,
+        *,
+        environment_ms: _builtins.int = ...,
+        due_ms: _builtins.int = ...,
+        setbacks: _builtins.int = ...,
+        not_before_ms: _builtins.int = ...,
+        cancelled_by: _builtins.str = ...,
+        lane_run: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_by", b"cancelled_by", "due_ms", b"due_ms", "environment_ms", b"environment_ms", "lane_run", b"lane_run", "not_before_ms", b"not_before_ms", "setbacks", b"setbacks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scheduling: _TypeAlias = Scheduling  # noqa: Y015
+
+@_typing.final
+class Landing(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMIT_FIELD_NUMBER: _builtins.int
+    FORCED_FROM_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    forced_from: Global___JobStatus.ValueType
+    """A person merged it with `force`, so no check ran on the merged tree. This is the status that it had."""
+    def __init__(
+        self,
+        *,
+        commit: _builtins.str = ...,
+        forced_from: Global___JobStatus.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "forced_from", b"forced_from"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Landing: _TypeAlias = Landing  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
@@ -354,6 +754,19 @@ class Job(_message.Message):
     STATUS_MS_FIELD_NUMBER: _builtins.int
     PAUSED_UNTIL_MS_FIELD_NUMBER: _builtins.int
     AGENT_SESSION_ID_FIELD_NUMBER: _builtins.int
+    CAUSE_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
+    ENGINES_FIELD_NUMBER: _builtins.int
+    CURRENT_ENGINE_FIELD_NUMBER: _builtins.int
+    SHIFTS_FIELD_NUMBER: _builtins.int
+    AMENDMENTS_FIELD_NUMBER: _builtins.int
+    LANDING_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
+    WISHES_FIELD_NUMBER: _builtins.int
+    SCHEDULING_FIELD_NUMBER: _builtins.int
+    HANDLE_FIELD_NUMBER: _builtins.int
+    NEXT_FIELD_NUMBER: _builtins.int
+    IS_UNPRICED_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
     TO_SAY_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
@@ -397,23 +810,81 @@ class Job(_message.Message):
     """When its status last changed."""
     paused_until_ms: _builtins.int
     agent_session_id: _builtins.str
-    turn_id: _builtins.str
-    """The turn that `to_say` carries on. Empty if it holds a person's words."""
-    unchanged_in_a_row: _builtins.int
-    pauses_in_a_row: _builtins.int
-    attempts_before: _builtins.int
-    """`attempts` when it was last set going."""
-    armed_ms: _builtins.int
-    """When it was last given an environment."""
-    due_ms: _builtins.int
-    wants_cancel: _builtins.bool
-    wants_rebase: _builtins.bool
-    fault: _builtins.str
-    """Why the last step could not be done."""
-    engine_key: _builtins.str
-    """The same for jobs that share a login."""
-    lane_run: _builtins.int
-    """Counts its runs on the board."""
+    cause: _builtins.str
+    """The same for jobs that one cause has stopped, which share an inbox item. Empty if the cause is its own."""
+    current_engine: _builtins.int
+    handle: _builtins.str
+    """These three are not stored, and are worked out for each reply.
+    What to call it in a command: its name, or the start of its id if another job has that name too.
+    """
+    is_unpriced: _builtins.bool
+    """Some of its tokens have no price, so `usage` understates its cost."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def turn_id(self) -> _builtins.str: ...
+    @turn_id.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def turn_id(self, value: _builtins.str) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def unchanged_in_a_row(self) -> _builtins.int: ...
+    @unchanged_in_a_row.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def unchanged_in_a_row(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def pauses_in_a_row(self) -> _builtins.int: ...
+    @pauses_in_a_row.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def pauses_in_a_row(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def attempts_before(self) -> _builtins.int: ...
+    @attempts_before.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def attempts_before(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def armed_ms(self) -> _builtins.int: ...
+    @armed_ms.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def armed_ms(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def due_ms(self) -> _builtins.int: ...
+    @due_ms.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def due_ms(self, value: _builtins.int) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_cancel(self) -> _builtins.bool: ...
+    @wants_cancel.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_cancel(self, value: _builtins.bool) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_rebase(self) -> _builtins.bool: ...
+    @wants_rebase.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def wants_rebase(self, value: _builtins.bool) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def fault(self) -> _builtins.str: ...
+    @fault.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def fault(self, value: _builtins.str) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def engine_key(self) -> _builtins.str: ...
+    @engine_key.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def engine_key(self, value: _builtins.str) -> None: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def lane_run(self) -> _builtins.int: ...
+    @lane_run.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def lane_run(self, value: _builtins.int) -> None: ...
     @_builtins.property
     def spec(self) -> Global___JobSpec: ...
     @_builtins.property
@@ -441,17 +912,40 @@ class Job(_message.Message):
         """For whoever submitted it, such as that uncommitted changes are left out."""
 
     @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[_common_pb2.Question]:
+        """With NEED_ANSWER, where the agent asked through a tool."""
+
+    @_builtins.property
+    def engines(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobEngine]:
+        """Its own first, then its fallbacks."""
+
+    @_builtins.property
+    def shifts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shift]:
+        """Who did what, oldest first."""
+
+    @_builtins.property
+    def amendments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Amendment]: ...
+    @_builtins.property
+    def landing(self) -> Global___Landing: ...
+    @_builtins.property
+    def progress(self) -> Global___Progress: ...
+    @_builtins.property
+    def wishes(self) -> Global___Wishes: ...
+    @_builtins.property
+    def scheduling(self) -> Global___Scheduling: ...
+    @_builtins.property
+    def next(self) -> _actions_pb2.Action: ...
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def round(self) -> Global___Round:
-        """The rest is what its next step is decided from."""
+        """Copies of fields in `progress`, `wishes`, `scheduling` and `engines`, for clients written against 0.1.0."""
 
     @_builtins.property
-    def to_say(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What the next attempt is told. It is kept until an attempt completes with it."""
-
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def to_say(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
-    def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """A person's words that have not been passed on yet."""
-
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -486,6 +980,19 @@ class Job(_message.Message):
         status_ms: _builtins.int = ...,
         paused_until_ms: _builtins.int = ...,
         agent_session_id: _builtins.str = ...,
+        cause: _builtins.str = ...,
+        questions: _abc.Iterable[_common_pb2.Question] | None = ...,
+        engines: _abc.Iterable[Global___JobEngine] | None = ...,
+        current_engine: _builtins.int = ...,
+        shifts: _abc.Iterable[Global___Shift] | None = ...,
+        amendments: _abc.Iterable[Global___Amendment] | None = ...,
+        landing: Global___Landing | None = ...,
+        progress: Global___Progress | None = ...,
+        wishes: Global___Wishes | None = ...,
+        scheduling: Global___Scheduling | None = ...,
+        handle: _builtins.str = ...,
+        next: _actions_pb2.Action | None = ...,
+        is_unpriced: _builtins.bool = ...,
         round: Global___Round | None = ...,
         to_say: _abc.Iterable[_builtins.str] | None = ...,
         replies: _abc.Iterable[_builtins.str] | None = ...,
@@ -501,9 +1008,9 @@ class Job(_message.Message):
         engine_key: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "check", b"check", "check_before", b"check_before", "place", b"place", "round", b"round", "setup", b"setup", "spec", b"spec", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "check", b"check", "check_before", b"check_before", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "due_ms", b"due_ms", "engine_key", b"engine_key", "fault", b"fault", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "job_id", b"job_id", "lane_run", b"lane_run", "name", b"name", "need", b"need", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "revision", b"revision", "round", b"round", "session", b"session", "settled", b"settled", "setup", b"setup", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "questions", b"questions", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "revision", b"revision", "round", b"round", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -693,9 +1200,10 @@ class ResumeJobsRequest(_message.Message):
     BUDGETS_FIELD_NUMBER: _builtins.int
     ALLOW_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     job: _builtins.str
-    """Empty for every job that a crash or a login has stopped."""
+    """Empty for every job that a crash, a login or a lack of credit has stopped."""
     reply: _builtins.str
     rebase: _builtins.bool
     """First merge the target into its branch, and hand any conflict to the agent."""
@@ -709,6 +1217,10 @@ class ResumeJobsRequest(_message.Message):
 
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
+    @_builtins.property
+    def change(self) -> Global___SpecChange:
+        """For the one `job`, which must not be at work."""
+
     def __init__(
         self,
         *,
@@ -719,30 +1231,137 @@ class ResumeJobsRequest(_message.Message):
         budgets: Global___Budgets | None = ...,
         allow: _abc.Iterable[_builtins.str] | None = ...,
         environment: _common_pb2.Environment | None = ...,
+        change: Global___SpecChange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "environment", b"environment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "change", b"change", "environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "environment", b"environment", "job", b"job", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "change", b"change", "environment", b"environment", "job", b"job", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ResumeJobsRequest: _TypeAlias = ResumeJobsRequest  # noqa: Y015
 
 @_typing.final
+class SpecChange(_message.Message):
+    """Each field that is set replaces the job's own, and the job's `amendments` say so."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Patterns(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        PATTERNS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def patterns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+        def __init__(
+            self,
+            *,
+            patterns: _abc.Iterable[_builtins.str] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["patterns", b"patterns"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Fallbacks(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        FALLBACKS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def fallbacks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fallback]: ...
+        def __init__(
+            self,
+            *,
+            fallbacks: _abc.Iterable[Global___Fallback] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["fallbacks", b"fallbacks"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    CHECK_FIELD_NUMBER: _builtins.int
+    SETUP_FIELD_NUMBER: _builtins.int
+    CHECK_TIMEOUT_MS_FIELD_NUMBER: _builtins.int
+    PROTECT_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
+    FALLBACKS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    check: _builtins.str
+    setup: _builtins.str
+    check_timeout_ms: _builtins.int
+    @_builtins.property
+    def protect(self) -> Global___SpecChange.Patterns: ...
+    @_builtins.property
+    def settings(self) -> _sessions_pb2.SessionSettings:
+        """Whole, except that the root cannot change."""
+
+    @_builtins.property
+    def prices(self) -> _records_pb2.Prices:
+        """For the engine of `settings`."""
+
+    @_builtins.property
+    def fallbacks(self) -> Global___SpecChange.Fallbacks: ...
+    @_builtins.property
+    def options(self) -> _common_pb2.TurnOptions:
+        """Laid over its own."""
+
+    def __init__(
+        self,
+        *,
+        check: _builtins.str | None = ...,
+        setup: _builtins.str | None = ...,
+        check_timeout_ms: _builtins.int | None = ...,
+        protect: Global___SpecChange.Patterns | None = ...,
+        settings: _sessions_pb2.SessionSettings | None = ...,
+        prices: _records_pb2.Prices | None = ...,
+        fallbacks: Global___SpecChange.Fallbacks | None = ...,
+        options: _common_pb2.TurnOptions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__check: _TypeAlias = _typing.Literal["check"]  # noqa: Y015
+    _WhichOneofArgType__check: _TypeAlias = _typing.Literal["_check", b"_check"]  # noqa: Y015
+    _WhichOneofReturnType__check_timeout_ms: _TypeAlias = _typing.Literal["check_timeout_ms"]  # noqa: Y015
+    _WhichOneofArgType__check_timeout_ms: _TypeAlias = _typing.Literal["_check_timeout_ms", b"_check_timeout_ms"]  # noqa: Y015
+    _WhichOneofReturnType__setup: _TypeAlias = _typing.Literal["setup"]  # noqa: Y015
+    _WhichOneofArgType__setup: _TypeAlias = _typing.Literal["_setup", b"_setup"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__check) -> _WhichOneofReturnType__check | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__check_timeout_ms) -> _WhichOneofReturnType__check_timeout_ms | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__setup) -> _WhichOneofReturnType__setup | None: ...
+
+Global___SpecChange: _TypeAlias = SpecChange  # noqa: Y015
+
+@_typing.final
 class ResumeJobsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOBS_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job]: ...
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """About the settings that were changed, as in Job."""
+
     def __init__(
         self,
         *,
         jobs: _abc.Iterable[Global___Job] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -750,18 +1369,30 @@ Global___ResumeJobsResponse: _TypeAlias = ResumeJobsResponse  # noqa: Y015
 
 @_typing.final
 class CancelJobRequest(_message.Message):
+    """All are cancelled in one commit, so none starts in the slot that another leaves."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    ALL_FIELD_NUMBER: _builtins.int
     job: _builtins.str
+    all: _builtins.bool
+    """Every unfinished job."""
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Any of these that has ended is left as it is."""
+
     def __init__(
         self,
         *,
         job: _builtins.str = ...,
+        jobs: _abc.Iterable[_builtins.str] | None = ...,
+        all: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "job", b"job", "jobs", b"jobs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -772,16 +1403,24 @@ class CancelJobResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     JOB_FIELD_NUMBER: _builtins.int
+    JOB_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def job(self) -> Global___Job: ...
+    def job(self) -> Global___Job:
+        """The request's `job`."""
+
+    @_builtins.property
+    def job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of all that were named, or with `all` cancelled."""
+
     def __init__(
         self,
         *,
         job: Global___Job | None = ...,
+        job_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "job_ids", b"job_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -836,9 +1475,12 @@ class MergeJobRequest(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    FORCE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """8 to 50 letters, digits and dashes."""
     job: _builtins.str
+    force: _builtins.bool
+    """Merge a job that has stopped, whatever its status, and run no check."""
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
     def __init__(
@@ -847,10 +1489,11 @@ class MergeJobRequest(_message.Message):
         request_id: _builtins.str = ...,
         job: _builtins.str = ...,
         environment: _common_pb2.Environment | None = ...,
+        force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "job", b"job", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "force", b"force", "job", b"job", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -938,7 +1581,7 @@ class CleanJobsResponse(_message.Message):
     def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def kept(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """By name, why each was kept."""
+        """By `handle`, why each was kept."""
 
     def __init__(
         self,

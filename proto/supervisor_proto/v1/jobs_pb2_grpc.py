@@ -121,9 +121,9 @@ class JobServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ResumeJobs(self, request, context):
-        """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, after
-        its current attempt. A retry with the same `request_id` changes nothing more.
-        WRONG_STATUS: it was merged or cleaned, or is running and was given nothing. BUSY: it is being merged.
+        """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, budgets
+        and `allow`, after its current attempt. A retry with the same `request_id` changes nothing more.
+        WRONG_STATUS: it was merged or cleaned, or is running and was given none of those. BUSY: it is being merged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -131,7 +131,7 @@ class JobServiceServicer:
 
     def CancelJob(self, request, context):
         """Recorded before anything is signalled. Returns once the work so far is committed. Calling it again is harmless.
-        WRONG_STATUS: it had already ended in another way.
+        WRONG_STATUS: `job` had already ended in another way.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -147,8 +147,8 @@ class JobServiceServicer:
     def MergeJob(self, request, context):
         """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
         happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
-        `request_id` does not run the check again.
-        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict.
+        `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
+        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -48,21 +48,21 @@ class JobServiceStub:
     WatchJobs: _grpc.UnaryStreamMultiCallable[_jobs_pb2.WatchJobsRequest, _jobs_pb2.WatchJobsResponse]
     """Read-only. Sends each job as it stands and again as statuses change, and ends once all are `settled`."""
     ResumeJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ResumeJobsRequest, _jobs_pb2.ResumeJobsResponse]
-    """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, after
-    its current attempt. A retry with the same `request_id` changes nothing more.
-    WRONG_STATUS: it was merged or cleaned, or is running and was given nothing. BUSY: it is being merged.
+    """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, budgets
+    and `allow`, after its current attempt. A retry with the same `request_id` changes nothing more.
+    WRONG_STATUS: it was merged or cleaned, or is running and was given none of those. BUSY: it is being merged.
     """
     CancelJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]
     """Recorded before anything is signalled. Returns once the work so far is committed. Calling it again is harmless.
-    WRONG_STATUS: it had already ended in another way.
+    WRONG_STATUS: `job` had already ended in another way.
     """
     DiffJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.DiffJobRequest, _jobs_pb2.DiffJobResponse]
     """Read-only."""
     MergeJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.MergeJobRequest, _jobs_pb2.MergeJobResponse]
     """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
     happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
-    `request_id` does not run the check again.
-    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict.
+    `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
+    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
     """
     CleanJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
@@ -87,21 +87,21 @@ class JobServiceAsyncStub(JobServiceStub):
     WatchJobs: _aio.UnaryStreamMultiCallable[_jobs_pb2.WatchJobsRequest, _jobs_pb2.WatchJobsResponse]  # type: ignore[assignment]
     """Read-only. Sends each job as it stands and again as statuses change, and ends once all are `settled`."""
     ResumeJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.ResumeJobsRequest, _jobs_pb2.ResumeJobsResponse]  # type: ignore[assignment]
-    """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, after
-    its current attempt. A retry with the same `request_id` changes nothing more.
-    WRONG_STATUS: it was merged or cleaned, or is running and was given nothing. BUSY: it is being merged.
+    """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, budgets
+    and `allow`, after its current attempt. A retry with the same `request_id` changes nothing more.
+    WRONG_STATUS: it was merged or cleaned, or is running and was given none of those. BUSY: it is being merged.
     """
     CancelJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]  # type: ignore[assignment]
     """Recorded before anything is signalled. Returns once the work so far is committed. Calling it again is harmless.
-    WRONG_STATUS: it had already ended in another way.
+    WRONG_STATUS: `job` had already ended in another way.
     """
     DiffJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.DiffJobRequest, _jobs_pb2.DiffJobResponse]  # type: ignore[assignment]
     """Read-only."""
     MergeJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.MergeJobRequest, _jobs_pb2.MergeJobResponse]  # type: ignore[assignment]
     """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
     happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
-    `request_id` does not run the check again.
-    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict.
+    `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
+    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
     """
     CleanJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]  # type: ignore[assignment]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
@@ -153,9 +153,9 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _jobs_pb2.ResumeJobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_jobs_pb2.ResumeJobsResponse, _abc.Awaitable[_jobs_pb2.ResumeJobsResponse]]:
-        """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, after
-        its current attempt. A retry with the same `request_id` changes nothing more.
-        WRONG_STATUS: it was merged or cleaned, or is running and was given nothing. BUSY: it is being merged.
+        """Sets jobs going again, with a fresh allowance of attempts and time. A running job is only given the reply, budgets
+        and `allow`, after its current attempt. A retry with the same `request_id` changes nothing more.
+        WRONG_STATUS: it was merged or cleaned, or is running and was given none of those. BUSY: it is being merged.
         """
 
     @_abc_1.abstractmethod
@@ -165,7 +165,7 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_jobs_pb2.CancelJobResponse, _abc.Awaitable[_jobs_pb2.CancelJobResponse]]:
         """Recorded before anything is signalled. Returns once the work so far is committed. Calling it again is harmless.
-        WRONG_STATUS: it had already ended in another way.
+        WRONG_STATUS: `job` had already ended in another way.
         """
 
     @_abc_1.abstractmethod
@@ -184,8 +184,8 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_jobs_pb2.MergeJobResponse, _abc.Awaitable[_jobs_pb2.MergeJobResponse]]:
         """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
         happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
-        `request_id` does not run the check again.
-        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict.
+        `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
+        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
         """
 
     @_abc_1.abstractmethod

@@ -141,6 +141,7 @@ class RunTurnRequest(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     AFTER_CURSOR_FIELD_NUMBER: _builtins.int
     CONTINUES_FIELD_NUMBER: _builtins.int
+    POSTSCRIPT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Made by the client, and random: 8 to 64 letters, digits and dashes. Left empty, the call cannot be retried."""
     session: _builtins.str
@@ -149,6 +150,8 @@ class RunTurnRequest(_message.Message):
     """For a retry: the last cursor seen."""
     continues: _builtins.str
     """For a nudge: an attempt of the turn that it carries on. The prompt is then the supervisor's words."""
+    postscript: _builtins.str
+    """The supervisor's words, which the agent is given after the prompt and which the log keeps apart from it."""
     @_builtins.property
     def worker(self) -> _common_pb2.Worker:
         """Laid over the session's latest worker."""
@@ -168,10 +171,11 @@ class RunTurnRequest(_message.Message):
         environment: _common_pb2.Environment | None = ...,
         after_cursor: _builtins.int = ...,
         continues: _builtins.str = ...,
+        postscript: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_cursor", b"after_cursor", "attempt_id", b"attempt_id", "continues", b"continues", "environment", b"environment", "options", b"options", "prompt", b"prompt", "session", b"session", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_cursor", b"after_cursor", "attempt_id", b"attempt_id", "continues", b"continues", "environment", b"environment", "options", b"options", "postscript", b"postscript", "prompt", b"prompt", "session", b"session", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

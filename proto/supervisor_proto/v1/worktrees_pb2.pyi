@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import git_pb2 as _git_pb2
 from supervisor_proto.v1 import tool_host_pb2 as _tool_host_pb2
 import builtins as _builtins
@@ -18,7 +19,36 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
+if sys.version_info >= (3, 13):
+    from warnings import deprecated as _deprecated
+else:
+    from typing_extensions import deprecated as _deprecated
+
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Actor:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ActorEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Actor.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ACTOR_UNSPECIFIED: _Actor.ValueType  # 0
+    """The agent, or a person by hand. Their work is committed."""
+    ACTOR_SET_UP: _Actor.ValueType  # 1
+    """The set-up, or the check before any work. Nothing that it changes is committed."""
+    ACTOR_CHECK: _Actor.ValueType  # 2
+    """Its changes to tracked files are committed, as a formatter's should be. Its new files are not."""
+
+class Actor(_Actor, metaclass=_ActorEnumTypeWrapper):
+    """Who is at work in a worktree. What changes meanwhile is put down to them."""
+
+ACTOR_UNSPECIFIED: Actor.ValueType  # 0
+"""The agent, or a person by hand. Their work is committed."""
+ACTOR_SET_UP: Actor.ValueType  # 1
+"""The set-up, or the check before any work. Nothing that it changes is committed."""
+ACTOR_CHECK: Actor.ValueType  # 2
+"""Its changes to tracked files are committed, as a formatter's should be. Its new files are not."""
+Global___Actor: _TypeAlias = Actor  # noqa: Y015
 
 @_typing.final
 class Place(_message.Message):
@@ -33,6 +63,7 @@ class Place(_message.Message):
     TARGET_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     SCRATCH_FIELD_NUMBER: _builtins.int
+    LAST_COMMIT_FIELD_NUMBER: _builtins.int
     repository: _builtins.str
     """The top of the user's checkout. Empty outside Git, where a job can only be in place."""
     worktree: _builtins.str
@@ -46,7 +77,9 @@ class Place(_message.Message):
     base: _builtins.str
     """What its changes are measured from: a commit, or in place a tree."""
     scratch: _builtins.str
-    """A private folder for the job's own index."""
+    """A private folder for the tool host's notes about the worktree."""
+    last_commit: _builtins.str
+    """The last commit on record, from which a deleted branch can be brought back."""
     def __init__(
         self,
         *,
@@ -57,10 +90,11 @@ class Place(_message.Message):
         target: _builtins.str = ...,
         base: _builtins.str = ...,
         scratch: _builtins.str = ...,
+        last_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "repository", b"repository", "root", b"root", "scratch", b"scratch", "target", b"target", "worktree", b"worktree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch", b"branch", "last_commit", b"last_commit", "repository", b"repository", "root", b"root", "scratch", b"scratch", "target", b"target", "worktree", b"worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -82,12 +116,17 @@ class Changes(_message.Message):
     PROTECTED_FIELD_NUMBER: _builtins.int
     UNRESOLVED_FIELD_NUMBER: _builtins.int
     STRAYS_FIELD_NUMBER: _builtins.int
+    HALF_DONE_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    REMARKS_FIELD_NUMBER: _builtins.int
     tree: _builtins.str
     commit: _builtins.str
     """Empty in place."""
     file_count: _builtins.int
     insertions: _builtins.int
     deletions: _builtins.int
+    half_done: _builtins.str
+    """A Git operation that was begun and not finished, such as "rebase". While there is one, nothing is committed."""
     @_builtins.property
     def files(self) -> _containers.RepeatedCompositeFieldContainer[_git_pb2.FileChange]: ...
     @_builtins.property
@@ -96,13 +135,21 @@ class Changes(_message.Message):
     def protected(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def unresolved(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Files that still hold the markers of a conflict with the target."""
+        """Files that hold a conflict or its markers. While there are any, nothing is committed."""
 
     @_builtins.property
     def strays(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The agent's work that no commit holds: ignored paths, repositories inside this one, and copied files that it
-        edited. A folder ends in "/".
+        """The agent's work that no commit holds: ignored paths, repositories inside this one, links that would work only on
+        this machine, and edits to what was copied in, installed or generated. A folder ends in "/".
         """
+
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Tracked files that the set-up or Git's own settings changed. Those changes are left out."""
+
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What else a person should know before merging, each a sentence."""
 
     def __init__(
         self,
@@ -117,14 +164,102 @@ class Changes(_message.Message):
         protected: _abc.Iterable[_builtins.str] | None = ...,
         unresolved: _abc.Iterable[_builtins.str] | None = ...,
         strays: _abc.Iterable[_builtins.str] | None = ...,
+        half_done: _builtins.str = ...,
+        withheld: _abc.Iterable[_builtins.str] | None = ...,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "deletions", b"deletions", "file_count", b"file_count", "files", b"files", "insertions", b"insertions", "protected", b"protected", "strays", b"strays", "tests", b"tests", "tree", b"tree", "unresolved", b"unresolved"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "deletions", b"deletions", "file_count", b"file_count", "files", b"files", "half_done", b"half_done", "insertions", b"insertions", "protected", b"protected", "remarks", b"remarks", "strays", b"strays", "tests", b"tests", "tree", b"tree", "unresolved", b"unresolved", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Changes: _TypeAlias = Changes  # noqa: Y015
+
+@_typing.final
+class BeginStepRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    ACTOR_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    ON_STAGED_MERGE_FIELD_NUMBER: _builtins.int
+    actor: Global___Actor.ValueType
+    command: _builtins.str
+    """The set-up or the check."""
+    on_staged_merge: _builtins.bool
+    """It is to run on what StageMerge has put in the worktree."""
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def place(self) -> Global___Place: ...
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+        place: Global___Place | None = ...,
+        actor: Global___Actor.ValueType = ...,
+        command: _builtins.str = ...,
+        on_staged_merge: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "command", b"command", "on_staged_merge", b"on_staged_merge", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BeginStepRequest: _TypeAlias = BeginStepRequest  # noqa: Y015
+
+@_typing.final
+class BeginStepResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.bytes = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    UNSET_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    command: _builtins.str
+    """With each path into the user's checkout turned into the same path in the worktree."""
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
+        """To lay over the job's environment."""
+
+    @_builtins.property
+    def unset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        variables: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
+        unset: _abc.Iterable[_builtins.str] | None = ...,
+        command: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "unset", b"unset", "variables", b"variables"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BeginStepResponse: _TypeAlias = BeginStepResponse  # noqa: Y015
 
 @_typing.final
 class LocatePlaceRequest(_message.Message):
@@ -135,11 +270,13 @@ class LocatePlaceRequest(_message.Message):
     IN_PLACE_FIELD_NUMBER: _builtins.int
     WORKTREES_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
+    CHECK_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """Empty for HEAD."""
     in_place: _builtins.bool
     worktrees: _builtins.str
     """Where worktrees go."""
+    check: _builtins.str
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -154,10 +291,11 @@ class LocatePlaceRequest(_message.Message):
         in_place: _builtins.bool = ...,
         worktrees: _builtins.str = ...,
         protect: _abc.Iterable[_builtins.str] | None = ...,
+        check: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "in_place", b"in_place", "protect", b"protect", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "check", b"check", "in_place", b"in_place", "protect", b"protect", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -171,6 +309,7 @@ class LocatePlaceResponse(_message.Message):
     PREFIX_FIELD_NUMBER: _builtins.int
     DIRTY_FIELD_NUMBER: _builtins.int
     UNMATCHED_FIELD_NUMBER: _builtins.int
+    CHECK_WARNINGS_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
     """Of the root, below the top of the repository."""
     dirty: _builtins.bool
@@ -183,6 +322,10 @@ class LocatePlaceResponse(_message.Message):
     def unmatched(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The patterns that match no tracked file, as a mistyped one does."""
 
+    @_builtins.property
+    def check_warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ways in which the check could exit 0 though its tests fail, each a sentence."""
+
     def __init__(
         self,
         *,
@@ -190,10 +333,11 @@ class LocatePlaceResponse(_message.Message):
         prefix: _builtins.str = ...,
         dirty: _builtins.bool = ...,
         unmatched: _abc.Iterable[_builtins.str] | None = ...,
+        check_warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dirty", b"dirty", "place", b"place", "prefix", b"prefix", "unmatched", b"unmatched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_warnings", b"check_warnings", "dirty", b"dirty", "place", b"place", "prefix", b"prefix", "unmatched", b"unmatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -271,8 +415,16 @@ class CommitWorkRequest(_message.Message):
     AFTER_OWN_COMMAND_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    after_own_command: _builtins.bool
-    """What is new was made by a set-up or a check. It is no part of the work, and is never committed."""
+    @_builtins.property
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def after_own_command(self) -> _builtins.bool:
+        """Ignored. BeginStep says who was at work."""
+
+    @after_own_command.setter
+    @_deprecated("""This field has been marked as deprecated using proto field options.""")
+    def after_own_command(self, value: _builtins.bool) -> None:
+        """Ignored. BeginStep says who was at work."""
+
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -303,16 +455,24 @@ class CommitWorkResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CHANGES_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    FREE_BYTES_FIELD_NUMBER: _builtins.int
+    base: _builtins.str
+    """The job's base from now on. It moves when the agent merges or rebases."""
+    free_bytes: _builtins.int
+    """On the disk of the worktree or of temporary files, whichever has less."""
     @_builtins.property
     def changes(self) -> Global___Changes: ...
     def __init__(
         self,
         *,
         changes: Global___Changes | None = ...,
+        base: _builtins.str = ...,
+        free_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "changes", b"changes", "free_bytes", b"free_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -450,19 +610,25 @@ class StageMergeResponse(_message.Message):
     TARGET_COMMIT_FIELD_NUMBER: _builtins.int
     MERGED_COMMIT_FIELD_NUMBER: _builtins.int
     MERGED_TREE_FIELD_NUMBER: _builtins.int
+    CONFLICTS_FIELD_NUMBER: _builtins.int
     target_commit: _builtins.str
     merged_commit: _builtins.str
     merged_tree: _builtins.str
+    @_builtins.property
+    def conflicts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The two conflict in these files, and nothing was staged."""
+
     def __init__(
         self,
         *,
         target_commit: _builtins.str = ...,
         merged_commit: _builtins.str = ...,
         merged_tree: _builtins.str = ...,
+        conflicts: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["merged_commit", b"merged_commit", "merged_tree", b"merged_tree", "target_commit", b"target_commit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "merged_commit", b"merged_commit", "merged_tree", b"merged_tree", "target_commit", b"target_commit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

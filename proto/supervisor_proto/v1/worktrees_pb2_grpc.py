@@ -28,7 +28,7 @@ if _version_not_supported:
 class WorktreeServiceStub:
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     def __init__(self, channel):
@@ -46,6 +46,11 @@ class WorktreeServiceStub:
                 '/supervisor_proto.v1.WorktreeService/PreparePlace',
                 request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceResponse.FromString,
+                _registered_method=True)
+        self.BeginStep = channel.unary_unary(
+                '/supervisor_proto.v1.WorktreeService/BeginStep',
+                request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepResponse.FromString,
                 _registered_method=True)
         self.CommitWork = channel.unary_unary(
                 '/supervisor_proto.v1.WorktreeService/CommitWork',
@@ -82,7 +87,7 @@ class WorktreeServiceStub:
 class WorktreeServiceServicer:
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     def LocatePlace(self, request, context):
@@ -99,8 +104,15 @@ class WorktreeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BeginStep(self, request, context):
+        """Notes who is about to work in the worktree, and says what they need in order to use its code and not the user's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def CommitWork(self, request, context):
-        """Commits the files as they are to the job's branch. In place it only notes their tree.
+        """Commits the agent's work to the job's branch, unless it is half done. In place it only notes its tree.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -154,6 +166,11 @@ def add_WorktreeServiceServicer_to_server(servicer, server):
                     request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceResponse.SerializeToString,
             ),
+            'BeginStep': grpc.unary_unary_rpc_method_handler(
+                    servicer.BeginStep,
+                    request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepResponse.SerializeToString,
+            ),
             'CommitWork': grpc.unary_unary_rpc_method_handler(
                     servicer.CommitWork,
                     request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.CommitWorkRequest.FromString,
@@ -195,7 +212,7 @@ def add_WorktreeServiceServicer_to_server(servicer, server):
 class WorktreeService:
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     @staticmethod
@@ -242,6 +259,33 @@ class WorktreeService:
             '/supervisor_proto.v1.WorktreeService/PreparePlace',
             supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_worktrees__pb2.PreparePlaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BeginStep(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.WorktreeService/BeginStep',
+            supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_worktrees__pb2.BeginStepResponse.FromString,
             options,
             channel_credentials,
             insecure,

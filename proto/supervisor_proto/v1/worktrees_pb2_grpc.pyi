@@ -29,7 +29,7 @@ GRPC_VERSION: str
 class WorktreeServiceStub:
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     @_typing.overload
@@ -40,8 +40,10 @@ class WorktreeServiceStub:
     """Read-only. Finds the repository that holds a root, and the commit to start from. BAD_ROOT. INVALID_ARGUMENT."""
     PreparePlace: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.PreparePlaceRequest, _worktrees_pb2.PreparePlaceResponse]
     """Makes the worktree and its branch, and copies the ignored files that were asked for."""
+    BeginStep: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.BeginStepRequest, _worktrees_pb2.BeginStepResponse]
+    """Notes who is about to work in the worktree, and says what they need in order to use its code and not the user's."""
     CommitWork: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.CommitWorkRequest, _worktrees_pb2.CommitWorkResponse]
-    """Commits the files as they are to the job's branch. In place it only notes their tree."""
+    """Commits the agent's work to the job's branch, unless it is half done. In place it only notes its tree."""
     DiffWork: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.DiffWorkRequest, _worktrees_pb2.DiffWorkResponse]
     """Read-only. The patch from the base to the files as they are now."""
     BringInTarget: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.BringInTargetRequest, _worktrees_pb2.BringInTargetResponse]
@@ -57,7 +59,7 @@ class WorktreeServiceStub:
 class WorktreeServiceAsyncStub(WorktreeServiceStub):
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -65,8 +67,10 @@ class WorktreeServiceAsyncStub(WorktreeServiceStub):
     """Read-only. Finds the repository that holds a root, and the commit to start from. BAD_ROOT. INVALID_ARGUMENT."""
     PreparePlace: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.PreparePlaceRequest, _worktrees_pb2.PreparePlaceResponse]  # type: ignore[assignment]
     """Makes the worktree and its branch, and copies the ignored files that were asked for."""
+    BeginStep: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.BeginStepRequest, _worktrees_pb2.BeginStepResponse]  # type: ignore[assignment]
+    """Notes who is about to work in the worktree, and says what they need in order to use its code and not the user's."""
     CommitWork: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.CommitWorkRequest, _worktrees_pb2.CommitWorkResponse]  # type: ignore[assignment]
-    """Commits the files as they are to the job's branch. In place it only notes their tree."""
+    """Commits the agent's work to the job's branch, unless it is half done. In place it only notes its tree."""
     DiffWork: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.DiffWorkRequest, _worktrees_pb2.DiffWorkResponse]  # type: ignore[assignment]
     """Read-only. The patch from the base to the files as they are now."""
     BringInTarget: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.BringInTargetRequest, _worktrees_pb2.BringInTargetResponse]  # type: ignore[assignment]
@@ -81,7 +85,7 @@ class WorktreeServiceAsyncStub(WorktreeServiceStub):
 class WorktreeServiceServicer(metaclass=_abc_1.ABCMeta):
     """A job's Git work, served by the tool host. The kernel records each step before it calls. No call runs a hook, and
     only LandMerge touches the user's checkout. Each can be sent again after a crash, and then does nothing twice.
-    WRONG_STATUS: Git refused, or the repository is not in the state that the call needs.
+    WRONG_STATUS: the work is not in the state that the call needs. GIT_FAILED. STORAGE: the disk is full.
     """
 
     @_abc_1.abstractmethod
@@ -101,12 +105,20 @@ class WorktreeServiceServicer(metaclass=_abc_1.ABCMeta):
         """Makes the worktree and its branch, and copies the ignored files that were asked for."""
 
     @_abc_1.abstractmethod
+    def BeginStep(
+        self,
+        request: _worktrees_pb2.BeginStepRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worktrees_pb2.BeginStepResponse, _abc.Awaitable[_worktrees_pb2.BeginStepResponse]]:
+        """Notes who is about to work in the worktree, and says what they need in order to use its code and not the user's."""
+
+    @_abc_1.abstractmethod
     def CommitWork(
         self,
         request: _worktrees_pb2.CommitWorkRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_worktrees_pb2.CommitWorkResponse, _abc.Awaitable[_worktrees_pb2.CommitWorkResponse]]:
-        """Commits the files as they are to the job's branch. In place it only notes their tree."""
+        """Commits the agent's work to the job's branch, unless it is half done. In place it only notes its tree."""
 
     @_abc_1.abstractmethod
     def DiffWork(

@@ -34,10 +34,12 @@ COMMITS = {
     "delegation.store": {"create": 1},
     "lanes.store": {"admit": 3, "end": 3, "mark_reported": 1, "acknowledge": 1},
     "stops.store": {"update": 1, "record": 1},
-    "jobs.ledger": {
-        "submit": 1,
+    "jobs.requests": {"submit": 1},
+    "jobs.steps": {
         "move_queue": 3,
-        "note": 6,
+        "note_step": 4,
+        "record_prepared": 1,
+        "record_command": 3,
         "begin_attempt": 2,
         "collect": 2,
         "record_work": 2,
@@ -59,6 +61,7 @@ POINTS = {
     "before_rename": 1,
     "after_rename": 1,
     "before_merge": 1,
+    "after_fast_forward": 1,
     "after_merge": 1,
 }
 VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "shim", "worker", "client"]

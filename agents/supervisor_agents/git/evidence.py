@@ -3,34 +3,22 @@
 import hashlib
 import os
 import stat
-import subprocess
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
+from supervisor_agents.git.runner import Git
 from supervisor_agents.tools.confinement import ToolError, open_regular
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import attempt_variables
+from supervisor_proto.runtime.errors import GitFailed, StorageError
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.git_pb2 import ChangeKind, Commit, FileChange, GitBaseline, GitEvidence
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
-_INERT_CONFIG = {
-    "core.fsmonitor": "false",
-    "core.hooksPath": os.devnull,
-    "core.untrackedCache": "false",
-    "log.showSignature": "false",
-}
 _INERT_VARIABLES = {
-    "GIT_OPTIONAL_LOCKS": "0",  # Or `status` would refresh the index.
     "GIT_NO_LAZY_FETCH": "1",  # A partial clone would otherwise run its remote's helpers.
     "GIT_ALLOW_PROTOCOL": "none",
     "GIT_NO_REPLACE_OBJECTS": "1",
-    "LC_ALL": "C",
 }
-
-
-class _GitError(Exception):
-    pass
 
 
 def capture_baseline(workspace: Workspace) -> GitBaseline:
@@ -40,7 +28,7 @@ def capture_baseline(workspace: Workspace) -> GitBaseline:
     try:
         repository = _Repository(workspace)
         head, dirty = repository.head, sorted(repository.dirty_paths())
-    except _GitError as error:
+    except (GitFailed, StorageError) as error:
         return GitBaseline(in_repository=True, error=str(error))
     kept = dirty[: limits.GIT_PATHS]
     fingerprints = {quote(path): repository.fingerprint(path) for path in kept}
@@ -60,7 +48,7 @@ def compare_with_baseline(workspace: Workspace, baseline: GitBaseline) -> GitEvi
             commits = repository.commits(baseline.head, evidence.head_after)
             evidence.commits.extend(commits[: limits.GIT_COMMITS])
             evidence.truncated |= len(commits) > limits.GIT_COMMITS
-    except _GitError as error:
+    except (GitFailed, StorageError) as error:
         evidence.error = str(error)
         return evidence
 
@@ -93,19 +81,12 @@ class _Repository:
         self.root = Path(workspace.root)
         self._private = list(workspace.private_paths)
         self._hash_budget = limits.GIT_HASHED_BYTES
-        # The client may itself be running inside a Git hook, with GIT_DIR or GIT_INDEX_FILE set.
-        inherited = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root).items()
-        self._variables = {name: value for name, value in inherited if not name.startswith("GIT_")} | _INERT_VARIABLES
-        self._config = dict(_INERT_CONFIG)
-        # `status` runs a file's clean filter to see whether it has changed.
-        for key in self._git("config", "-z", "--name-only", "--get-regexp", r"^filter\.", may_find_nothing=True).split(
-            b"\0"
-        ):
-            if driver := os.fsdecode(key).rpartition(".")[0]:
-                self._config |= {f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"}
+        self._git = _without_filters(Git(workspace, self.root, {}, _INERT_VARIABLES, limits.GIT_SECONDS))
         # A line each, and none for HEAD before the first commit. The prefix is empty or ends with a slash.
-        found = self._git("rev-parse", "--show-prefix", "--quiet", "--verify", "HEAD", may_find_nothing=True)
-        folders, slash, head = found.rpartition(b"/")
+        done = self._git.run("rev-parse", "--show-prefix", "--quiet", "--verify", "HEAD")
+        if done.returncode not in (0, 1):
+            raise self._git.failure(done)
+        folders, slash, head = done.stdout.rpartition(b"/")
         self._prefix, self.head = folders + slash, head.decode().strip()
 
     def dirty_paths(self) -> dict[bytes, bool]:
@@ -113,20 +94,16 @@ class _Repository:
         # A submodule is judged by its commit alone: looking inside would use its own configuration.
         flags = ("--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
         in_head: dict[bytes, bool] = {}
-        for record in self._git("status", *flags, "--", ".").split(b"\0")[:-1]:
+        for record in self._git.output("status", *flags, "--", ".").split(b"\0")[:-1]:
             path = record[3:].removeprefix(self._prefix).rstrip(b"/")
             in_head[path] = in_head.get(path) or not (record.startswith(b"?") or b"A" in record[:2])
         return self._without_our_own(in_head)
 
     def committed_paths(self, before: str, after: str) -> dict[bytes, bool]:
         """Each path that differs between two commits, and whether the first has it."""
-        empty = (
-            ""
-            if before and after
-            else self._git("hash-object", "-t", "tree", "--no-filters", "--stdin").decode().strip()
-        )
+        empty = "" if before and after else self._git.empty_tree()
         flags = ("-r", "-z", "--name-status", "--no-renames", "--no-ext-diff", "--no-textconv", "--relative")
-        fields = self._git("diff-tree", *flags, before or empty, after or empty).split(b"\0")
+        fields = self._git.output("diff-tree", *flags, before or empty, after or empty).split(b"\0")
         return self._without_our_own(
             {path: status != b"A" for status, path in zip(fields[::2], fields[1::2], strict=False)}
         )
@@ -135,7 +112,7 @@ class _Repository:
         if not after:
             return []
         span = f"{before}..{after}" if before else after
-        listed = self._git("rev-list", f"--max-count={limits.GIT_COMMITS + 1}", "--format=oneline", span, "--")
+        listed = self._git.output("rev-list", f"--max-count={limits.GIT_COMMITS + 1}", "--format=oneline", span, "--")
         lines = (line.partition(" ") for line in listed.decode(errors="backslashreplace").split("\n")[:-1])
         return [Commit(id=commit, subject=one_line(subject, 200)) for commit, _, subject in lines]
 
@@ -166,24 +143,10 @@ class _Repository:
         ours = tuple(path.removeprefix(root) + b"/" for path in self._private if path.startswith(root))
         return {path: value for path, value in paths.items() if not (path + b"/").startswith(ours)}
 
-    def _git(self, *args: str, may_find_nothing: bool = False) -> bytes:
-        # In variables and not with -c, since a filter's name may hold "=".
-        config = {"GIT_CONFIG_COUNT": str(len(self._config))}
-        for index, (key, value) in enumerate(self._config.items()):
-            config |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
-        try:
-            done = subprocess.run(
-                ["git", *args],
-                cwd=self.root,
-                env=self._variables | config,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=limits.GIT_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise _GitError(f"`git {args[0]}` took more than {limits.GIT_SECONDS} s.") from None
-        except OSError as error:
-            raise _GitError(one_line(f"Could not run git: {error.filename}: {error.strerror}.", 300)) from None
-        if done.returncode and not (may_find_nothing and done.returncode == 1):
-            raise _GitError(f"`git {args[0]}` failed: {one_line(done.stderr.decode(errors='replace'), 300)}")
-        return done.stdout
+
+def _without_filters(git: Git) -> Git:
+    """`status` runs a file's clean filter to see whether it has changed."""
+    keys = git.answer("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")
+    for driver in {key.rpartition(".")[0] for key in keys if key}:
+        git = git.with_config({f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"})
+    return git

@@ -1,0 +1,174 @@
+"""The one way that the supervisor runs Git. It runs no hook, and obeys no variable that names another repository."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.environment import attempt_variables, umask_of
+from supervisor_proto.runtime.errors import GitFailed, StorageError
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+
+# Set when the client was started by a Git hook or alias. They would turn any command on the user's own checkout.
+REPOSITORY_VARIABLES = {
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
+    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_REFLOG_ACTION", "GIT_CONFIG"),
+}
+# These change what Git prints, or what a path means.
+_OTHER_DROPPED = re.compile(r"GIT_(TRACE.*|.*_PATHSPECS|EXTERNAL_DIFF|DIFF_OPTS|CONFIG_(COUNT|KEY_\d+|VALUE_\d+))")
+_VARIABLES = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_OPTIONAL_LOCKS": "0",  # Or `status` would rewrite the index.
+    "GIT_LITERAL_PATHSPECS": "1",
+    "LC_ALL": "C",
+}
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "core.untrackedCache": "false",
+    "core.splitIndex": "false",
+    "core.ignoreStat": "false",
+    "core.safecrlf": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "log.showSignature": "false",
+    "rerere.enabled": "false",
+    "submodule.recurse": "false",
+}
+_STAND_IN_IDENTITY = {"user.name": "Agent Supervisor", "user.email": "agent-supervisor@localhost"}
+_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|Out of diskspace|unable to write file")
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git in one folder. Paths are as `os.fsdecode` gives them, so any name survives the trip."""
+
+    workspace: Workspace
+    folder: Path
+    config: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    timeout_s: int = limits.WORKTREE_GIT_SECONDS
+
+    @classmethod
+    def of_checkout(cls, workspace: Workspace, top: str | Path) -> Self:
+        """Were the checkout to lose its .git, Git would otherwise go on to whatever repository is above it."""
+        return cls(workspace, Path(top), variables={"GIT_CEILING_DIRECTORIES": str(Path(top).parent)})
+
+    def with_config(self, config: Mapping[str, str]) -> Self:
+        return replace(self, config={**self.config, **config})
+
+    def with_variables(self, variables: Mapping[str, str]) -> Self:
+        return replace(self, variables={**self.variables, **variables})
+
+    def with_index(self, index: Path) -> Self:
+        return self.with_variables({"GIT_INDEX_FILE": str(index)})
+
+    def with_identity(self) -> Self:
+        """For making commits, where the user has never told Git who they are."""
+        return self if self.setting("user.email") else self.with_config(_STAND_IN_IDENTITY)
+
+    def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        try:
+            return subprocess.run(
+                ["git", *args],
+                cwd=self.folder,
+                env=self._environment(),
+                input=stdin,
+                capture_output=True,
+                timeout=self.timeout_s,
+                umask=umask_of(self.workspace.environment),
+            )
+        except subprocess.TimeoutExpired:
+            raise GitFailed(f"`git {args[0]}` took more than {self.timeout_s} s.") from None
+        except OSError as error:
+            raise GitFailed(one_line(f"Could not run git: {error.filename}: {error.strerror}.", 300)) from None
+
+    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+        done = self.run(*args, stdin=stdin)
+        if done.returncode:
+            raise self.failure(done)
+        return done.stdout
+
+    def failure(self, done: subprocess.CompletedProcess[bytes]) -> GitFailed | StorageError:
+        said = (done.stderr or done.stdout).decode(errors="replace")
+        if _DISK_FULL.search(said):
+            return disk_full(self.folder)
+        return GitFailed(f"`git {done.args[1]}` failed in {self.folder}: {one_line(said, 400)}")
+
+    def text(self, *args: str, stdin: bytes = b"") -> str:
+        return os.fsdecode(self.output(*args, stdin=stdin)).removesuffix("\n")
+
+    def lines(self, *args: str) -> list[str]:
+        return [line for line in self.text(*args).split("\n") if line]
+
+    def records(self, verb: str, *args: str) -> list[str]:
+        return os.fsdecode(self.output(verb, "-z", *args)).split("\0")[:-1]
+
+    def succeeds(self, *args: str) -> bool:
+        return not self.run(*args).returncode
+
+    def answer(self, *args: str) -> str:
+        """Empty where Git has none."""
+        done = self.run(*args)
+        return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def setting(self, key: str) -> str:
+        return self.answer("config", "--get", key)
+
+    def is_on(self, key: str) -> bool:
+        return self.answer("config", "--type=bool", "--get", key) == "true"
+
+    def commit_of(self, name: str) -> str:
+        """Empty if there is none."""
+        return self.answer("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    def tree_of(self, commit: str) -> str:
+        return self.text("rev-parse", f"{commit}^{{tree}}")
+
+    def empty_tree(self) -> str:
+        return self.text("hash-object", "-t", "tree", "--no-filters", "--stdin")
+
+    def holds(self, commit: str, ancestor: str) -> bool:
+        return commit == ancestor or self.succeeds("merge-base", "--is-ancestor", ancestor, commit)
+
+    def private_folder(self) -> Path:
+        """Where Git keeps this checkout's HEAD and index."""
+        return Path(self.text("rev-parse", "--absolute-git-dir"))
+
+    def _environment(self) -> dict[str, str]:
+        workspace = self.workspace
+        given = attempt_variables(workspace.environment, workspace.attempt_id, str(self.folder))
+        variables = {
+            name: value
+            for name, value in given.items()
+            if name not in REPOSITORY_VARIABLES and not _OTHER_DROPPED.fullmatch(name)
+        }
+        # In variables and not with -c, since a key may hold "=". The later of two settings wins.
+        settings = [*_settings_in(given), *_CONFIG.items(), *self.config.items()]
+        return variables | _VARIABLES | as_variables(settings) | dict(self.variables)
+
+
+def disk_full(folder: Path | str) -> StorageError:
+    return StorageError(f"The disk that holds {folder} is full.")
+
+
+def as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
+    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings):
+        variables[f"GIT_CONFIG_KEY_{number}"] = key
+        variables[f"GIT_CONFIG_VALUE_{number}"] = value
+    return variables
+
+
+def _settings_in(variables: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The user's own, such as safe.directory. One that held a secret has lost half of its pair, and is skipped."""
+    count = variables.get("GIT_CONFIG_COUNT", "")
+    numbers = range(min(int(count), len(variables))) if count.isdecimal() else []
+    names = [(f"GIT_CONFIG_KEY_{number}", f"GIT_CONFIG_VALUE_{number}") for number in numbers]
+    return [(variables[key], variables[value]) for key, value in names if key in variables and value in variables]

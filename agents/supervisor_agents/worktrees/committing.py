@@ -1,0 +1,108 @@
+"""The two ends of a step in a worktree: noting who is about to work, and committing what the agent did."""
+
+import os
+import shutil
+import time
+
+from supervisor_agents.git.runner import disk_full
+from supervisor_agents.worktrees import bases, stash, submodules, summary, surroundings
+from supervisor_agents.worktrees.snapshot import Snapshot, Survey, surveying
+from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime import limits
+from supervisor_proto.v1 import worktrees_pb2 as api
+
+# What Git keeps of a merge or a pick that waits for its commit.
+_PENDING_COMMIT = ("MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+# A file's time comes from a coarser clock than ours, which can be this far behind.
+_FILE_CLOCK_LAG_NS = 10_000_000
+
+
+def begin_step(worktree: Worktree, request: api.BeginStepRequest) -> api.BeginStepResponse:
+    _free_bytes(worktree)
+    notes = worktree.notes
+    notes.actor, notes.step_began_ns = request.actor, time.time_ns() - _FILE_CLOCK_LAG_NS
+    if worktree.is_in_place:
+        worktree.save_notes()
+        return api.BeginStepResponse(command=request.command)
+    notes.stash = stash.users_entries(worktree)
+    worktree.save_notes()
+    return surroundings.describe(worktree, request.command)
+
+
+def commit_work(worktree: Worktree, request: api.CommitWorkRequest) -> api.CommitWorkResponse:
+    response = api.CommitWorkResponse(base=worktree.place.base, free_bytes=_free_bytes(worktree))
+    if not worktree.notes.step_began_ns:
+        worktree.check_branch()
+    stash.restore_users_entries(worktree)
+    with surveying(worktree, request.message) as survey:
+        commit = commit_survey(worktree, survey)
+        response.changes.CopyFrom(summary.summarize(worktree, survey, request.protect))
+    if commit:
+        response.changes.commit, response.base = commit, survey.snapshot.base
+    return response
+
+
+def commit_survey(worktree: Worktree, survey: Survey) -> str:
+    """Ends the step. Returns the branch's commit, or nothing if the work is in place or is not finished."""
+    commit = ""
+    if survey.is_finished and not worktree.is_in_place:
+        for part in survey.snapshot.with_submodules():
+            _move_head(worktree, part)
+        _keep_submodule_commits(worktree, survey)
+        commit = survey.snapshot.as_commit()
+        worktree.notes.conflicts = []
+    notes = worktree.notes
+    notes.actor, notes.step_began_ns, notes.stash = api.ACTOR_UNSPECIFIED, 0, []
+    worktree.save_notes()
+    return commit
+
+
+def check_out_submodules(worktree: Worktree) -> None:
+    for problem in submodules.check_out(worktree.git, worktree.repository):
+        worktree.notes.remark(problem)
+    paired = submodules.paired(worktree.git, None)
+    worktree.notes.submodule_heads = {path: inner.commit_of("HEAD") for path, inner, _ in paired}
+
+
+def _move_head(worktree: Worktree, part: Snapshot) -> None:
+    git, commit, is_top = part.git, part.as_commit(), not part.prefix
+    # The agent may have left the job's branch, with work on it.
+    branch_tip = git.commit_of(worktree.branch_ref) if is_top else ""
+    left = [branch_tip] if branch_tip else []
+    bases.keep_abandoned_commits(worktree, git, left, head=part.head, tree=part.tree, base=part.base)
+    if is_top and (branch_tip != commit or git.answer("symbolic-ref", "--quiet", "HEAD") != worktree.branch_ref):
+        git.output("update-ref", worktree.branch_ref, commit)
+        git.output("symbolic-ref", "HEAD", worktree.branch_ref)
+    elif not is_top and commit != part.head:
+        git.output("update-ref", "HEAD", commit)
+    private = git.private_folder()
+    # Through the lock's name, as Git does. One that is there already was left by a process that we ended.
+    os.replace(shutil.copy2(part.index, private / "index.lock"), private / "index")
+    for name in _PENDING_COMMIT:
+        (private / name).unlink(missing_ok=True)
+
+
+def _keep_submodule_commits(worktree: Worktree, survey: Survey) -> None:
+    """The worktree's clone of a submodule goes with it, so new commits are copied to the user's at once."""
+    if not survey.snapshot.submodules:
+        return
+    for path, inner, users_inner in submodules.paired(worktree.git, worktree.repository):
+        head = inner.commit_of("HEAD")
+        if users_inner and not submodules.has_commit(users_inner, head):
+            submodules.copy_commit(inner, head, to=users_inner, branch=worktree.branch_ref)
+            if not submodules.is_published(inner, head):
+                worktree.notes.remark(
+                    f"It has commits in the submodule {path}, on that one's branch {worktree.place.branch}. "
+                    "Push them before you push the merge."
+                )
+    check_out_submodules(worktree)
+
+
+def _free_bytes(worktree: Worktree) -> int:
+    """Raises StorageError if there are as good as none."""
+    temporary = os.fsdecode(worktree.workspace.environment.variables.get("TMPDIR", b"/tmp"))
+    free = {folder: shutil.disk_usage(folder).free for folder in (worktree.folder, temporary) if os.path.isdir(folder)}
+    fullest = min(free, key=free.__getitem__)
+    if free[fullest] < limits.DISK_FULL_BYTES:
+        raise disk_full(fullest)
+    return free[fullest]

@@ -1,0 +1,127 @@
+"""Bringing a job's branch and its target together. The merge is made in the job's worktree, where its check can run."""
+
+from supervisor_agents.git.history import copy_commits, make_commit
+from supervisor_agents.git.trees import changes_between
+from supervisor_agents.worktrees import landing, staging, submodules
+from supervisor_agents.worktrees.committing import check_out_submodules, commit_survey
+from supervisor_agents.worktrees.snapshot import Survey, surveying
+from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime.errors import GitFailed, WrongStatus
+from supervisor_proto.runtime.words import some
+from supervisor_proto.v1 import worktrees_pb2 as api
+
+
+def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> api.BringInTargetResponse:
+    git, notes, target = worktree.git, worktree.notes, worktree.target_commit()
+    worktree.check_branch()
+    if merging := git.commit_of("MERGE_HEAD"):
+        conflicts = staging.unmerged(git)
+        base = git.answer("merge-base", target, merging) or worktree.place.base
+    else:
+        with surveying(worktree, "Changes made by hand\n") as survey:
+            _check_finished(worktree, survey)
+            commit_survey(worktree, survey)
+            incoming = staging.commit_to_merge(worktree, target)
+            obstacles = staging.in_the_way(worktree, survey, incoming)
+        if only_copies := [path for path in obstacles if path in notes.strays]:
+            raise WrongStatus(
+                f"{worktree.place.target} now has {some(only_copies)}, which would overwrite the agent's own. "
+                f"Move that out of the way in {worktree.folder}."
+            )
+        conflicts, base = staging.merge_around(worktree, incoming, obstacles), target
+        for path in obstacles:
+            notes.withheld.pop(path, None)
+            notes.generated.pop(path, None)
+    notes.conflicts = conflicts
+    check_out_submodules(worktree)
+    worktree.save_notes()
+    staging.discard_parked(worktree)
+    return api.BringInTargetResponse(base=base, conflicts=staging.named(conflicts))
+
+
+def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeResponse:
+    git, target = worktree.git, worktree.target_commit()
+    worktree.check_branch()
+    landing.ready_checkout(worktree)
+    tip = git.commit_of(worktree.branch_ref)
+    with surveying(worktree) as survey:
+        _check_ready_to_merge(worktree, survey, tip)
+        # Saved now, or an edit by hand would be put down to the check that follows.
+        worktree.save_notes()
+        incoming = staging.commit_to_merge(worktree, target)
+        obstacles = staging.in_the_way(worktree, survey, incoming)
+
+    staging.mark_staged(worktree)
+    git.output("update-ref", "--no-deref", "HEAD", tip)
+    merged = tip
+    if not git.holds(tip, target):
+        if conflicts := staging.merge_around(worktree, incoming, obstacles):
+            staging.unstage(worktree)
+            return api.StageMergeResponse(conflicts=staging.named(conflicts))
+        parents = [target, tip] if incoming == target else [target]
+        merged = make_commit(git, git.text("write-tree"), parents, request.message)
+        git.output("reset", "--quiet", merged, "--")
+        if problems := submodules.check_out(git, worktree.repository):
+            worktree.notes.remark(problems[0])
+
+    tree = git.tree_of(merged)
+    merged = target if tree == git.tree_of(target) else _signed_if_wanted(worktree, merged, target)
+    return api.StageMergeResponse(target_commit=target, merged_commit=merged, merged_tree=tree)
+
+
+def land(worktree: Worktree, request: api.LandMergeRequest) -> api.LandMergeResponse:
+    staged = request.staged
+    if not staged.merged_commit:
+        return api.LandMergeResponse()
+    checkout = landing.ready_checkout(worktree)
+    now = worktree.target_commit()
+    if now == staged.merged_commit:
+        return api.LandMergeResponse()
+    if now != staged.target_commit:
+        raise WrongStatus(f"{worktree.place.target} moved while the check ran, and nothing was merged. Try again.")
+    if checkout:
+        landing.fast_forward(checkout, worktree.place.target, now, staged.merged_commit)
+        submodules.follow_merge(checkout, changes_between(checkout, now, staged.merged_commit))
+    else:
+        worktree.git.output("update-ref", worktree.target_ref, staged.merged_commit, now)
+    return api.LandMergeResponse()
+
+
+def _check_finished(worktree: Worktree, survey: Survey) -> None:
+    if survey.half_done:
+        raise WrongStatus(f"A `git {survey.half_done}` is half done. Finish or abort it in {worktree.folder}.")
+    if survey.unresolved:
+        raise WrongStatus(f"A conflict is unresolved in {some(survey.unresolved)}. Resolve it in {worktree.folder}.")
+
+
+def _check_ready_to_merge(worktree: Worktree, survey: Survey, tip: str) -> None:
+    git, snapshot = worktree.git, survey.snapshot
+    _check_finished(worktree, survey)
+    if snapshot.tree != git.tree_of(tip):
+        raise WrongStatus(
+            f"The job's worktree has changes that are not on its branch. Commit or undo them in {worktree.folder}."
+        )
+    for path, inner, users_inner in submodules.paired(git, worktree.repository):
+        head = inner.commit_of("HEAD")
+        if path in survey.moved_submodules() and submodules.is_only_here(head, inner, users_inner):
+            raise WrongStatus(
+                f"The submodule {path} is at commit {head[:8]}, which exists only in the job's worktree, so nothing "
+                f"was merged. Push it from {inner.folder}, then merge again."
+            )
+    has_deletions = any(not change.new.exists for change in snapshot.changes.values())
+    if worktree.notes.is_from_first_release and has_deletions and git.is_on("core.sparseCheckout"):
+        raise WrongStatus(
+            "Version 0.1.0 recorded the files outside a sparse checkout as deleted, so this job is not merged. "
+            f"Take what you need with `git checkout {worktree.place.branch} -- PATH`."
+        )
+
+
+def _signed_if_wanted(worktree: Worktree, merged: str, target: str) -> str:
+    """Commits are signed now and not overnight, when nobody is there to unlock a key."""
+    repository = worktree.repository
+    if not repository.is_on("commit.gpgSign"):
+        return merged
+    try:
+        return copy_commits(repository, merged, [target, "--remotes"], sign=True)
+    except GitFailed as error:
+        raise GitFailed(f"commit.gpgSign is on, and signing failed, so nothing was merged. {error}") from None

@@ -1,0 +1,103 @@
+"""Removing a job's worktree and branch, once nothing in them is the only copy."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+from supervisor_agents.git.history import has_landed
+from supervisor_agents.git.runner import Git
+from supervisor_agents.worktrees import staging, submodules
+from supervisor_agents.worktrees.snapshot import Survey, surveying
+from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime.errors import GitFailed, WrongStatus
+from supervisor_proto.runtime.words import some
+from supervisor_proto.v1 import worktrees_pb2 as api
+
+
+def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePlaceResponse:
+    if not (worktree.is_in_place or request.discard):
+        _check_nothing_is_lost(worktree)
+        # If only some of it can be removed, what is missing afterwards is not a change of anyone's.
+        worktree.notes.is_being_removed = True
+        with suppress(OSError):  # Cleaning is how room is made on a full disk.
+            worktree.save_notes()
+    remove_all(worktree)
+    return api.RemovePlaceResponse()
+
+
+def remove_all(worktree: Worktree) -> None:
+    if not worktree.is_in_place:
+        repository = None
+        with suppress(GitFailed):
+            repository = worktree.repository
+        remove_folder(worktree.folder)
+        if repository:
+            # Not `worktree prune`, which would also forget a worktree of the user's on a disk that is not mounted.
+            repository.run("worktree", "remove", "--force", "--force", str(worktree.folder))
+            if repository.commit_of(worktree.branch_ref):
+                repository.output("branch", "-D", worktree.place.branch)
+    remove_folder(worktree.scratch)
+
+
+def remove_folder(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if not folder.exists():
+        return
+    # Go's module cache, for one, is left read-only.
+    with suppress(OSError):
+        folder.chmod(stat.S_IRWXU)
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+    try:
+        shutil.rmtree(folder)
+    except OSError as error:
+        raise WrongStatus(
+            f"{folder} could not be wholly removed: {os.fsdecode(error.filename or '')}: {error.strerror}. "
+            "Remove it by hand, then clean again."
+        ) from None
+
+
+def _check_nothing_is_lost(worktree: Worktree) -> None:
+    repository, place = worktree.repository, worktree.place
+    tips = [repository.commit_of(worktree.branch_ref) or repository.commit_of(place.last_commit)]
+    if worktree.folder.exists() and not worktree.notes.is_being_removed:
+        worktree.check_is_there()
+        staging.unstage(worktree)
+        tips.append(worktree.git.commit_of("HEAD"))
+        with surveying(worktree) as survey:
+            _check_files(worktree, survey, tips[-1] or tips[0] or place.base)
+            _check_submodules(worktree, survey)
+    for tip in filter(None, dict.fromkeys(tips)):
+        if not _is_merged(worktree, repository, tip):
+            raise WrongStatus(f"Its work is not merged into {place.target or 'a branch'}.")
+
+
+def _check_files(worktree: Worktree, survey: Survey, head: str) -> None:
+    if not survey.is_finished or survey.snapshot.tree != worktree.git.tree_of(head):
+        raise WrongStatus("Its worktree has changes that are not committed.")
+    if edited := [path for path in survey.strays if path in worktree.notes.copies]:
+        raise WrongStatus(f"It has edits to {some(edited)}, copied in and never committed.")
+    if survey.strays:
+        raise WrongStatus(f"The agent made or edited {some(survey.strays)}, which no commit holds.")
+
+
+def _check_submodules(worktree: Worktree, survey: Survey) -> None:
+    for path, inner, users_inner in submodules.paired(worktree.git, worktree.repository):
+        tips = inner.lines("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash")
+        if path in survey.moved_submodules():
+            tips.append(inner.commit_of("HEAD"))
+        for commit in tips:
+            if submodules.is_only_here(commit, inner, users_inner):
+                raise WrongStatus(f"Its submodule {path} has commit {commit[:8]}, which exists nowhere else.")
+
+
+def _is_merged(worktree: Worktree, repository: Git, tip: str) -> bool:
+    """Into the target, or into what it follows on a remote. With no target, into what the user has checked out."""
+    target = worktree.place.target
+    branches = [repository.commit_of(worktree.target_ref) or "HEAD", repository.commit_of(f"{target}@{{upstream}}")]
+    return any(has_landed(repository, tip, worktree.place.base, branch) for branch in branches if branch)

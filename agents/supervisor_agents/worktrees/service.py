@@ -1,0 +1,95 @@
+"""The WorktreeService."""
+
+import asyncio
+import errno
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+from supervisor_agents.git.runner import disk_full
+from supervisor_agents.worktrees import committing, merging, places, removal, staging, summary
+from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime.errors import GitFailed
+from supervisor_proto.runtime.serving import Context
+from supervisor_proto.v1 import worktrees_pb2 as api
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceServicer
+
+
+class _AboutAPlace(Protocol):
+    @property
+    def workspace(self) -> Workspace: ...
+    @property
+    def place(self) -> api.Place: ...
+
+
+R = TypeVar("R", bound=_AboutAPlace)
+T = TypeVar("T")
+
+
+class Worktrees(WorktreeServiceServicer):
+    def __init__(self) -> None:
+        # Git's own locks fail instead of waiting, so work on one repository takes turns.
+        self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    async def LocatePlace(self, request: api.LocatePlaceRequest, context: Context) -> api.LocatePlaceResponse:
+        return await asyncio.to_thread(places.locate, request)
+
+    async def PreparePlace(self, request: api.PreparePlaceRequest, context: Context) -> api.PreparePlaceResponse:
+        if not request.place.repository:
+            return api.PreparePlaceResponse()
+        return await self._change(places.prepare, request, must_exist=False)
+
+    async def BeginStep(self, request: api.BeginStepRequest, context: Context) -> api.BeginStepResponse:
+        if not request.place.repository:
+            return api.BeginStepResponse(command=request.command)
+        return await self._change(committing.begin_step, request, keep_staged=request.on_staged_merge)
+
+    async def CommitWork(self, request: api.CommitWorkRequest, context: Context) -> api.CommitWorkResponse:
+        if not request.place.repository:
+            return api.CommitWorkResponse()
+        return await self._change(committing.commit_work, request)
+
+    async def DiffWork(self, request: api.DiffWorkRequest, context: Context) -> api.DiffWorkResponse:
+        worktree = Worktree(request.workspace, request.place)
+        with _plain_errors(worktree):
+            return api.DiffWorkResponse(patch=await asyncio.to_thread(summary.patch, worktree, request))
+
+    async def BringInTarget(self, request: api.BringInTargetRequest, context: Context) -> api.BringInTargetResponse:
+        return await self._change(merging.bring_in_target, request)
+
+    async def StageMerge(self, request: api.StageMergeRequest, context: Context) -> api.StageMergeResponse:
+        return await self._change(merging.stage, request)
+
+    async def LandMerge(self, request: api.LandMergeRequest, context: Context) -> api.LandMergeResponse:
+        return await self._change(merging.land, request)
+
+    async def RemovePlace(self, request: api.RemovePlaceRequest, context: Context) -> api.RemovePlaceResponse:
+        return await self._change(removal.remove, request, must_exist=False)
+
+    async def _change(
+        self, change: Callable[[Worktree, R], T], request: R, *, must_exist: bool = True, keep_staged: bool = False
+    ) -> T:
+        worktree, lock = Worktree(request.workspace, request.place), self._locks[request.place.repository]
+
+        def in_turn() -> T:
+            with lock, _plain_errors(worktree):
+                if must_exist:
+                    worktree.check_is_there()
+                if must_exist and not keep_staged:
+                    staging.unstage(worktree)
+                return change(worktree, request)
+
+        return await asyncio.to_thread(in_turn)
+
+
+@contextmanager
+def _plain_errors(worktree: Worktree) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(error.filename or worktree.folder) from None
+        raise GitFailed(f"Cannot use {error.filename}: {error.strerror}.") from None

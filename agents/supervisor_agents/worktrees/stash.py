@@ -1,0 +1,46 @@
+"""Git has one stash for all worktrees, so an agent's `git stash pop` can take the user's. That cannot be prevented."""
+
+import re
+
+from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime.text import one_line
+
+_BRANCH_IN_MESSAGE = re.compile(r"(?:WIP on|On) ([^:]+):")
+
+
+def users_entries(worktree: Worktree) -> list[list[str]]:
+    """Newest first: each one's commit and message. Other jobs' agents may be using the stash too."""
+    jobs_folder = f"{worktree.folder.parent}/"
+    entries = _entries(worktree)
+    if not entries:
+        return []
+    branches = worktree.git.lines("for-each-ref", "--format=%(refname:lstrip=2) %(worktreepath)", "refs/heads")
+    of_jobs = {name for name, _, folder in (line.partition(" ") for line in branches) if folder.startswith(jobs_folder)}
+    return [entry for entry in entries if _branch_of(entry[1]) not in of_jobs]
+
+
+def restore_users_entries(worktree: Worktree) -> None:
+    if not worktree.notes.stash:
+        return
+    present = {commit for commit, _ in _entries(worktree)}
+    for commit, message in reversed(worktree.notes.stash):
+        if commit not in present:
+            worktree.git.with_identity().output("stash", "store", f"--message={message}", commit)
+            worktree.notes.remark(
+                f"Your stash {one_line(message, 60)!r} was taken while the job worked, and has been put back. "
+                "If the agent applied it, the diff has those changes too."
+            )
+
+
+def agents_entries(worktree: Worktree) -> list[str]:
+    return [commit for commit, message in _entries(worktree) if _branch_of(message) == worktree.place.branch]
+
+
+def _entries(worktree: Worktree) -> list[list[str]]:
+    listed = worktree.git.answer("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
+    return [line.split(" ", 1) for line in listed.split("\n") if line]
+
+
+def _branch_of(message: str) -> str:
+    found = _BRANCH_IN_MESSAGE.match(message)
+    return found[1] if found else ""

@@ -1,0 +1,116 @@
+"""A worktree's submodules. Each is a clone of its own, which goes when the worktree does."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from supervisor_agents.git.runner import Git
+from supervisor_agents.git.trees import Change
+from supervisor_proto.runtime.errors import GitFailed, StorageError
+from supervisor_proto.runtime.text import one_line
+
+
+def declared(git: Git) -> dict[str, str]:
+    """The name of each submodule, by its path."""
+    if not (git.folder / ".gitmodules").is_file():
+        return {}
+    listed = git.answer("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    settings = (record.partition("\n") for record in listed.split("\0") if record)
+    return {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in settings}
+
+
+def checked_out_at(git: Git, path: str) -> Git | None:
+    folder = git.folder / path
+    return Git.of_checkout(git.workspace, folder) if (folder / ".git").exists() else None
+
+
+def users_copy(users_git: Git | None, path: str, name: str) -> Git | None:
+    """The user's clone of a submodule. Git keeps it after `submodule deinit` too."""
+    if not users_git:
+        return None
+    if checked_out := checked_out_at(users_git, path):
+        return checked_out
+    shared = users_git.folder / users_git.text("rev-parse", "--git-common-dir")
+    kept = shared / "modules" / name
+    is_there = ".." not in Path(name).parts and (kept / "objects").is_dir()
+    return Git(users_git.workspace, kept, variables={"GIT_DIR": ".", "GIT_WORK_TREE": "."}) if is_there else None
+
+
+def paired(git: Git, users_git: Git | None, prefix: str = "") -> Iterator[tuple[str, Git, Git | None]]:
+    """Each submodule that is checked out, at any depth: its path, its clone, and the user's clone if there is one."""
+    for path, name in declared(git).items():
+        if inner := checked_out_at(git, path):
+            users_inner = users_copy(users_git, path, name)
+            yield prefix + path, inner, users_inner
+            yield from paired(inner, users_inner, f"{prefix}{path}/")
+
+
+def check_out(git: Git, users_git: Git | None, prefix: str = "") -> list[str]:
+    """Bring every submodule to the commit that the index names. Returns a sentence for each that could not be."""
+    problems = []
+    for path, name in declared(git).items():
+        wanted = git.answer("rev-parse", "--verify", "--quiet", f":0:{path}")
+        source = users_copy(users_git, path, name)
+        # With no folder, it is outside a sparse checkout.
+        if not wanted or not (git.folder / path).is_dir() or (not source and _is_turned_off(git, name)):
+            continue
+        try:
+            inner = _check_out_one(git, path, name, wanted, source)
+        except GitFailed as error:
+            problems.append(f"The submodule {prefix}{path} could not be checked out. {one_line(str(error), 300)}")
+        else:
+            problems += check_out(inner, source, f"{prefix}{path}/")
+    return problems
+
+
+def has_commit(git: Git | None, commit: str) -> bool:
+    """On a branch, a tag or HEAD, where Git will keep it."""
+    return bool(git and git.commit_of(commit) and not git.text("rev-list", "-1", commit, "--not", "--all", "--"))
+
+
+def is_published(git: Git, commit: str) -> bool:
+    return not git.text("rev-list", "-1", commit, "--not", "--remotes", "--")
+
+
+def is_only_here(commit: str, git: Git, users_git: Git | None) -> bool:
+    return not is_published(git, commit) and not has_commit(users_git, commit)
+
+
+def copy_commit(git: Git, commit: str, *, to: Git, branch: str) -> None:
+    to.with_config({"protocol.file.allow": "always"}).output(
+        "fetch", "--no-tags", "--no-recurse-submodules", "--update-shallow", str(git.folder), f"+{commit}:{branch}"
+    )
+
+
+def follow_merge(users_git: Git, changes: dict[str, Change]) -> None:
+    """Move the user's submodules with their pointers, as `submodule update` would. One that they moved stays put."""
+    for path, (old, new) in changes.items():
+        inner = checked_out_at(users_git, path) if old.is_submodule and new.is_submodule else None
+        if inner and inner.commit_of("HEAD") == old.object_id:
+            try:
+                inner.with_config({"submodule.recurse": "true"}).output("checkout", "--detach", new.object_id, "--")
+            except (GitFailed, StorageError):
+                continue  # The merge has landed all the same, and `git status` shows what is left to do.
+
+
+def _is_turned_off(git: Git, name: str) -> bool:
+    key = f"submodule.{name}.update"
+    return (git.setting(key) or git.answer("config", "--file", ".gitmodules", "--get", key)) == "none"
+
+
+def _check_out_one(git: Git, path: str, name: str, wanted: str, source: Git | None) -> Git:
+    inner = checked_out_at(git, path)
+    if inner and inner.commit_of("HEAD") == wanted:
+        return inner
+    # Not `--init`, which would write to the configuration that the user's checkout shares.
+    updating = git.with_config({f"submodule.{name}.active": "true"})
+    if source and source.commit_of(wanted):
+        if inner and not inner.commit_of(wanted):
+            copy_commit(source, wanted, to=inner, branch="")
+        local = {f"submodule.{name}.url": str(source.private_folder()), "protocol.file.allow": "always"}
+        updating = updating.with_config(local)
+    updating.output("submodule", "update", "--checkout", "--no-recommend-shallow", "--", path)
+    cloned = Git.of_checkout(git.workspace, git.folder / path)
+    # So that a push from here goes where the user's would, and not into the user's clone.
+    if not inner and source and (url := source.setting("remote.origin.url")):
+        cloned.output("config", "remote.origin.url", url)
+    return cloned

@@ -1,0 +1,235 @@
+"""The transactions that do what a person asked of jobs: queue them, cancel them, set them going, and merge them."""
+
+import itertools
+import shlex
+from collections.abc import Sequence
+
+from supervisor_kernel.db.transaction import Tx
+from supervisor_kernel.jobs import holds, queue, steps, store, wording
+from supervisor_kernel.jobs.transitions import Move
+from supervisor_kernel.sessions import ledger as attempts
+from supervisor_kernel.sessions import store as sessions
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
+from supervisor_proto.runtime.job_status import CANCELLED, ENDED, MERGED, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.common_pb2 import Authority
+from supervisor_proto.v1.jobs_pb2 import (
+    CancelJobRequest,
+    Job,
+    JobEngine,
+    JobSpec,
+    JobStatus,
+    Landing,
+    Need,
+    Obstacle,
+    ResumeJobsRequest,
+    Round,
+    SpecChange,
+)
+from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Session
+
+
+def submit(tx: Tx, request_id: str, drafts: Sequence[tuple[Job, Session]]) -> list[Job]:
+    if known := store.of_request(tx, request_id):
+        return known
+    unfinished = store.unfinished(tx)
+    if len(unfinished) + len(drafts) > limits.UNFINISHED_JOBS:
+        raise LimitExceeded(
+            f"That would make more than {limits.UNFINISHED_JOBS:,} unfinished jobs, which is the limit."
+        )
+    names, indexes = {job.name for job in unfinished}, {job.index for job in unfinished}
+    free = (index for index in itertools.count() if index not in indexes)
+    for job, session in drafts:
+        if job.name in names:
+            raise InvalidArgument(f"There is an unfinished job named {job.name}. Cancel it, or choose another name.")
+        job.index = next(free)
+        store.move(job, Move(QUEUED, "It was queued."))
+        sessions.create_session(tx, session)
+        store.insert(tx, job, request_id)
+    jobs = [job for job, _ in drafts]
+    # These jobs may have another account's key.
+    _probe_now(tx, jobs, only=Obstacle.OBSTACLE_USAGE_LIMIT)
+    return jobs
+
+
+def is_at_work(job: Job) -> bool:
+    return job.status == RUNNING or job.need == Need.NEED_APPROVAL
+
+
+def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:
+    chosen = store.unfinished(tx) if request.all else [store.get(tx, name) for name in request.jobs]
+    if request.job or not (request.all or request.jobs):
+        named = store.get(tx, request.job)
+        if named.status in ENDED - {CANCELLED}:
+            raise WrongStatus(f"Job {named.name} is already {word(JobStatus, named.status)}. Nothing was changed.")
+        chosen.insert(0, named)
+    for each in chosen:
+        with store.changing(tx, each.job_id) as job:
+            job.scheduling.cancelled_by = ""
+            if is_at_work(job):
+                job.wishes.cancel = True
+                stop_attempt(tx, job.session, "The job was cancelled.")
+            elif job.status not in ENDED:
+                store.move(job, Move(CANCELLED, "A person cancelled it."))
+    return list(dict.fromkeys(job.job_id for job in chosen))
+
+
+def stop_attempt(tx: Tx, session: str, reason: str) -> None:
+    if attempt_id := sessions.get_session(tx, session).last_attempt_id:
+        attempts.stop(tx, attempt_id, reason)
+
+
+def resume(tx: Tx, request: ResumeJobsRequest, engines: Sequence[JobEngine], being_merged: set[str]) -> list[Job]:
+    """The jobs that are now to have the request's environment. `engines`, if any, replace the one job's."""
+    unfinished = store.unfinished(tx)
+    stopped = [job for job in unfinished if job.need in (Need.NEED_RESUME, *queue.ACCOUNT_NEEDS)]
+    chosen = [store.get(tx, request.job)] if request.job else [job for job in stopped if job.job_id not in being_merged]
+    if not tx.first_time(request.request_id, "resume", request.job):
+        return chosen
+    logins = {queue.login_key(job) for job in chosen if job.need in queue.ACCOUNT_NEEDS}
+    held = [job for job in unfinished if job.status == QUEUED and queue.login_key(job) in logins]
+    resumed = []
+    for each in chosen:
+        with store.changing(tx, each.job_id) as job:
+            _check_can_resume(job, request)
+            _take_additions(tx, job, request, engines)
+            if not is_at_work(job):
+                _set_going(tx, job, request, unfinished)
+        resumed.append(job)
+    _probe_now(tx, resumed)
+    return [*resumed, *held]
+
+
+def record_merge(tx: Tx, job_id: str, landing: Landing, reason: str) -> None:
+    with store.changing(tx, job_id) as job:
+        store.move(job, Move(MERGED, reason))
+        job.landing.CopyFrom(landing)
+    steps.requeue_those_cancelled_by(tx, job)
+
+
+def record_cleaned(tx: Tx, job_id: str) -> None:
+    with store.changing(tx, job_id) as job:
+        job.is_cleaned = True
+
+
+def amended(spec: JobSpec, change: SpecChange) -> JobSpec:
+    new = JobSpec()
+    new.CopyFrom(spec)
+    for name in ("check", "setup", "check_timeout_ms"):
+        if change.HasField(name):
+            setattr(new, name, getattr(change, name))
+    if change.HasField("protect"):
+        new.protect[:] = change.protect.patterns
+    if change.HasField("fallbacks"):
+        del new.fallbacks[:]
+        new.fallbacks.extend(change.fallbacks.fallbacks)
+    if change.HasField("settings"):
+        new.settings.CopyFrom(change.settings)
+        new.settings.root = spec.settings.root
+        new.settings.authority = change.settings.authority or spec.settings.authority
+        new.budgets.allowance.ClearField("prices")
+        if change.HasField("prices"):
+            new.budgets.allowance.prices.CopyFrom(change.prices)
+    new.options.MergeFrom(change.options)
+    return new
+
+
+def _check_can_resume(job: Job, request: ResumeJobsRequest) -> None:
+    if job.status == MERGED or job.is_cleaned:
+        raise WrongStatus(
+            f"Job {job.name} was {'cleaned' if job.is_cleaned else 'merged'}. Start a new one with `run`."
+        )
+    if request.rebase and (is_at_work(job) or not (job.is_prepared and job.place.branch)):
+        raise WrongStatus(f"Job {job.name} is at work, or has no branch. Only one that has stopped can be rebased.")
+    if is_at_work(job) and request.change.ListFields():
+        raise WrongStatus(f"Job {job.name} is at work, so its settings cannot change. Cancel it first: its work stays.")
+    if is_at_work(job) and not (request.reply or request.allow or request.budgets.ListFields()):
+        raise WrongStatus(f"Job {job.name} is at work already.")
+
+
+def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Sequence[JobEngine]) -> None:
+    before = _settings_in_words(job)
+    job.spec.CopyFrom(amended(job.spec, request.change))
+    job.spec.options.allow.extend(rule for rule in request.allow if rule not in job.spec.options.allow)
+    job.spec.budgets.MergeFrom(request.budgets)
+    if engines:
+        del job.engines[:]
+        job.engines.extend(engines)
+        job.current_engine, job.progress.session_is_stale = 0, True
+    elif request.budgets.allowance.HasField("prices"):
+        job.engines[0].prices.CopyFrom(request.budgets.allowance.prices)
+    if request.reply:
+        job.wishes.replies.append(request.reply)
+    store.save_with_allowance(tx, job, sessions.get_session(tx, job.session))
+
+    after = _settings_in_words(job)
+    changed = [setting for setting in after if after[setting] != before[setting]]
+    for setting in changed:
+        job.amendments.add(setting=setting, before=before[setting], after=after[setting], at_ms=tx.now_ms)
+    job.progress.needs_brief |= bool({"check", "protect", "authority", "allow"}.intersection(changed))
+    if "setup" in changed:
+        job.ClearField("setup")
+    if "check" in changed:
+        job.ClearField("check")
+    # It would say nothing of the new check, or of one that can now run.
+    if "check" in changed or ("setup" in changed and not job.changes.file_count):
+        job.ClearField("check_before")
+    if {"check", "setup", "protect", "check-timeout"}.intersection(changed):
+        _look_at_the_work_again(job)
+
+
+def _look_at_the_work_again(job: Job) -> None:
+    """Finished work may hold up under the new settings, with no further attempt."""
+    progress = job.progress
+    if progress.HasField("round"):
+        progress.round.committed, progress.round.checks = False, 0
+    elif job.status in SUCCEEDED or progress.agent_had_finished:
+        del progress.to_say[:]
+        progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
+
+
+def _set_going(tx: Tx, job: Job, request: ResumeJobsRequest, unfinished: Sequence[Job]) -> None:
+    progress, scheduling = job.progress, job.scheduling
+    if job.status in ENDED:
+        if any(other.name == job.name for other in unfinished):
+            raise WrongStatus(f"A later job has the name {job.name}, and is unfinished. Let it end first.")
+        taken = {other.index for other in unfinished}
+        job.index = next(index for index in itertools.chain([job.index], itertools.count()) if index not in taken)
+    if request.rebase and job.status not in SUCCEEDED and not progress.to_say:
+        progress.to_say.append(wording.CARRY_ON)
+    store.move(job, Move(QUEUED, "A person set it going again."))
+    job.wishes.rebase |= request.rebase
+    scheduling.environment_ms, scheduling.cancelled_by = tx.now_ms, ""
+    scheduling.setbacks = scheduling.due_ms = scheduling.not_before_ms = 0
+    progress.attempts_before, progress.unchanged_in_a_row = job.attempts, 0
+    progress.fault = progress.turn_id = ""
+    progress.was_told_of_protected = False
+    if progress.HasField("round"):
+        progress.round.resumed = True
+    if not passed(job.setup):
+        job.ClearField("setup")
+    holds.allow_every_engine(job)
+
+
+def _probe_now(tx: Tx, jobs: Sequence[Job], only: Obstacle.ValueType = Obstacle.OBSTACLE_UNSPECIFIED) -> None:
+    keys = {key for job in jobs for key in holds.keys_of(job)}
+    for hold in store.holds(tx).values():
+        if hold.key in keys and only in (Obstacle.OBSTACLE_UNSPECIFIED, hold.obstacle):
+            hold.retry_at_ms = tx.now_ms
+            store.save_hold(tx, hold)
+
+
+def _settings_in_words(job: Job) -> dict[str, str]:
+    """By the name of each one's flag."""
+    spec, first = job.spec, job.engines[0]
+    return {
+        "check": spec.check,
+        "setup": spec.setup,
+        "check-timeout": f"{(spec.check_timeout_ms or limits.JOB_CHECK_MS) / 1000:g}s",
+        "protect": shlex.join(spec.protect),
+        "authority": word(Authority, spec.settings.authority),
+        "allow": shlex.join(spec.options.allow),
+        "engine": " at ".join(filter(None, [wording.name_of(first), first.engine.base_url])),
+        "fallback": ", ".join(map(wording.name_of, job.engines[1:])),
+    }

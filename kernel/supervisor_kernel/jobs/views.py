@@ -1,0 +1,41 @@
+"""A job as clients are shown it: its record, with what follows from it."""
+
+from supervisor_kernel.db.transaction import Reader
+from supervisor_kernel.jobs import first_release, store
+from supervisor_proto.runtime.job_status import FAILED, OVER_BUDGET, UNVERIFIED, VERIFIED
+from supervisor_proto.runtime.usage import excess
+from supervisor_proto.v1.actions_pb2 import Action, Verb
+from supervisor_proto.v1.jobs_pb2 import Job, Need
+
+
+def shown(db: Reader, job: Job) -> Job:
+    store.with_usage(db, job)
+    job.handle = store.handle_of(db, job)
+    job.next.CopyFrom(next_action(job, job.handle))
+    return first_release.with_flat_fields(job)
+
+
+def next_action(job: Job, handle: str) -> Action:
+    if job.need in (Need.NEED_RESUME, Need.NEED_LOGIN, Need.NEED_CREDIT):
+        return Action(verb=Verb.VERB_RESUME_STOPPED_JOBS)
+    if job.need == Need.NEED_APPROVAL:
+        return Action(verb=Verb.VERB_LIST_APPROVALS)
+    if job.need == Need.NEED_ANSWER:
+        return Action(verb=Verb.VERB_REPLY_TO_JOB, targets=[handle])
+    if job.is_cleaned:
+        return Action()
+    if job.status == OVER_BUDGET:
+        return Action(verb=Verb.VERB_RESUME_JOB, targets=[handle], arguments=_budget_to_raise(job))
+    if job.need == Need.NEED_LOOK or job.status == FAILED:
+        return Action(verb=Verb.VERB_RESUME_JOB, targets=[handle])
+    if job.status in (VERIFIED, UNVERIFIED) and job.changes.file_count:
+        can_merge = job.place.branch and job.status == VERIFIED
+        return Action(verb=Verb.VERB_MERGE_JOB if can_merge else Verb.VERB_READ_JOB_DIFF, targets=[handle])
+    return Action()
+
+
+def _budget_to_raise(job: Job) -> dict[str, str]:
+    allowance = job.spec.budgets.allowance
+    if 0 < allowance.max_tokens < job.usage.input_tokens + job.usage.output_tokens:
+        return {"max-tokens": ""}
+    return {"max-cost": ""} if excess(job.usage, allowance) else {}

@@ -1,0 +1,139 @@
+"""A job's Git work on a real repository, driven directly: no kernel, no model, and the agent is a shell script."""
+
+import asyncio
+import os
+import subprocess
+from pathlib import Path
+
+from supervisor_agents.worktrees.service import Worktrees
+from supervisor_proto.v1 import worktrees_pb2 as api
+from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+
+GIT_CONFIG = """
+[user]
+name = Test
+email = test@example.invalid
+[init]
+defaultBranch = main
+[protocol "file"]
+allow = always
+[advice]
+detachedHead = false
+"""
+LINES = "".join(f"line {number}\n" for number in range(1, 13))
+
+
+class Project:
+    """The user's side: a repository in `root`, with a.txt and b.txt committed."""
+
+    def __init__(self, folder):
+        self.folder, self.root = folder, folder / "project"
+        self.root.mkdir(parents=True)
+        (folder / "home").mkdir()
+        (folder / "home" / ".gitconfig").write_text(GIT_CONFIG)
+        self.env = {"HOME": str(folder / "home"), "PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_EDITOR": "true"}
+        self._jobs = 0
+        self.sh(f"git init -q; printf '{LINES}' | tee a.txt > b.txt; git add -A; git commit -qm Start")
+
+    def sh(self, script, cwd=None, env=None, check=True):
+        done = subprocess.run(
+            ["bash", "-ec", script],
+            cwd=cwd or self.root,
+            env=env or self.env,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+        )
+        assert not check or done.returncode == 0, f"{script}\n{done.stdout!r}\n{done.stderr!r}"
+        return os.fsdecode(done.stdout).strip()
+
+    def commit(self, script):
+        self.sh(f"{script}\ngit add -A; git commit -qm 'The user works'")
+
+    def add_submodule(self, path="lib", inner=""):
+        origin = self.folder / f"{path.replace('/', '-')}-origin"
+        self.sh(f"git init -q {origin}; cd {origin}; echo v1 > lib.txt; {inner or ':'}; git add -A; git commit -qm Lib")
+        self.commit(f"git submodule -q add {origin} {path}; git submodule -q update --init --recursive")
+        return origin
+
+    def job(self, **options):
+        self._jobs += 1
+        return Job(self, f"j{self._jobs}", **options)
+
+
+class Job:
+    def __init__(self, project, name, copy=(), after=(), protect=(), in_place=False):
+        self.project, self._protect, self._service = project, protect, Worktrees()
+        worktrees = project.folder / "worktrees"
+        located = self._call("LocatePlace", api.LocatePlaceRequest(worktrees=str(worktrees), in_place=in_place))
+        self.folder = project.root if in_place else worktrees / name
+        self.place = located.place
+        self.place.worktree = self.place.root = str(self.folder)
+        self.place.scratch, self.place.branch = (
+            str(project.folder / "scratch" / name),
+            "" if in_place else f"job/{name}",
+        )
+        self.branch = self.place.branch
+        request = api.PreparePlaceRequest(place=self.place, copy=copy, after=[job.changes.commit for job in after])
+        prepared = self._call("PreparePlace", request)
+        self.place.base, self.place.last_commit, self.changes = prepared.base, prepared.changes.commit, prepared.changes
+
+    @property
+    def changed(self):
+        return [each.path for each in self.changes.files]
+
+    @property
+    def remarks(self):
+        return " ".join(self.changes.remarks)
+
+    def sh(self, script, **options):
+        return self.project.sh(script, cwd=self.folder, **options)
+
+    def step(self, actor, script, check=True):
+        begun = self._call("BeginStep", api.BeginStepRequest(place=self.place, actor=actor, command=script))
+        env = {name: value for name, value in self.project.env.items() if name not in begun.unset}
+        output = self.sh(begun.command, env=env | {k: os.fsdecode(v) for k, v in begun.variables.items()}, check=check)
+        self.commit()
+        return output
+
+    def agent(self, script, **options):
+        return self.step(api.ACTOR_UNSPECIFIED, script, **options)
+
+    def set_up(self, script):
+        return self.step(api.ACTOR_SET_UP, script)
+
+    def check(self, script):
+        return self.step(api.ACTOR_CHECK, script)
+
+    def commit(self):
+        work = self._call(
+            "CommitWork", api.CommitWorkRequest(place=self.place, message="Work\n", protect=self._protect)
+        )
+        self.changes, self.place.base = work.changes, work.base
+        self.place.last_commit = work.changes.commit or self.place.last_commit
+
+    def diff(self):
+        return self._call("DiffWork", api.DiffWorkRequest(place=self.place, tree=self.changes.tree)).patch.decode()
+
+    def rebase(self):
+        brought = self._call("BringInTarget", api.BringInTargetRequest(place=self.place))
+        self.place.base = brought.base
+        return list(brought.conflicts)
+
+    def stage(self):
+        return self._call("StageMerge", api.StageMergeRequest(place=self.place, message="Merge\n"))
+
+    def merge(self):
+        """The paths that conflict."""
+        staged = self.stage()
+        self._call("LandMerge", api.LandMergeRequest(place=self.place, staged=staged))
+        return list(staged.conflicts)
+
+    def clean(self, discard=False):
+        self._call("RemovePlace", api.RemovePlaceRequest(place=self.place, discard=discard))
+        assert not Path(self.place.scratch).exists()
+
+    def _call(self, method, request):
+        environment = Environment(variables={name: os.fsencode(value) for name, value in self.project.env.items()})
+        request.workspace.CopyFrom(Workspace(root=str(self.project.root), environment=environment, attempt_id="test"))
+        return asyncio.run(getattr(self._service, method)(request, None))

@@ -1,0 +1,98 @@
+"""The check tests the worktree's code, and fails when it should."""
+
+import subprocess
+import sys
+
+import pytest
+
+from supervisor_agents.shell.checks import stopping_at_first_failure, ways_to_hide_a_failure
+
+# What each kind of editable install leaves in site-packages. `make night` has pip make a real one.
+FINDER = """
+import sys, importlib.util
+MAPPING = {{"pkg": "{root}/src/pkg"}}
+class Finder:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py") if name in MAPPING else None
+sys.meta_path.append(Finder)
+"""
+INSTALLS = {
+    "path": {"pkg.pth": "{root}/src\n"},
+    "finder": {"pkg.pth": "import __editable___pkg_finder\n", "__editable___pkg_finder.py": FINDER},
+}
+
+
+@pytest.mark.parametrize("install", INSTALLS)
+def test_an_editable_install_of_the_users_checkout_is_not_what_is_imported(project, install):
+    project.commit(
+        "mkdir -p src/pkg; echo 'print(\"old\")' > src/pkg/__init__.py; touch pyproject.toml; echo .venv > .gitignore"
+    )
+    venv = project.root / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (packages,) = venv.glob("lib/*/site-packages")
+    for name, text in (INSTALLS[install] | {"dependency.py": ""}).items():
+        (packages / name).write_text(text.format(root=project.root))
+    project.sh(f"printf '#!{venv}/bin/python\\nimport dependency, pkg\\n' > .venv/bin/tool; chmod +x .venv/bin/tool")
+    project.env |= {"PATH": f"{venv}/bin:{project.env['PATH']}", "VIRTUAL_ENV": str(venv)}
+    job = project.job()
+
+    job.agent("sed -i s/old/new/ src/pkg/__init__.py")
+
+    ways = f"python -c 'import pkg'; tool; {venv}/bin/tool; PYTHONPATH=tests tool; python -I -c 'import pkg'"
+    assert job.check(ways).split() == ["new"] * 5 and project.sh("tool") == "old"
+    # What a job installs goes into a virtualenv of its own.
+    assert not job.check("python -c 'import sysconfig; print(sysconfig.get_path(\"purelib\"))'").startswith(str(venv))
+
+
+def test_paths_into_the_users_checkout_lead_to_the_worktree(project):
+    project.commit("mkdir bin; echo 'echo old' > bin/tool; chmod +x bin/tool")
+    project.sh("echo private > untracked")
+    project.env |= {"PATH": f"{project.root}/bin:{project.env['PATH']}", "TOP": str(project.root)}
+    job = project.job()
+    job.agent("sed -i s/old/new/ bin/tool")
+    project.env["GIT_DIR"] = str(project.root / ".git")
+
+    printed = job.check(
+        f"tool; $TOP/bin/tool; cat {project.root}/untracked; cd {project.root} && git branch --show-current"
+    )
+
+    assert printed.split() == ["new", "new", "private", job.branch]
+
+
+@pytest.mark.parametrize(
+    ("check", "exit_code"),
+    [
+        ("false\ntrue", 1),
+        ("cd . && (exit 3)  # Why.\n\n# More.\ntrue\n", 3),
+        ("cat <<EOF\nfalse\nEOF\nexit 4\ntrue", 4),
+        ("false \\\n || true\ntrue", 0),
+        ("false ||\n true\nif false\nthen false\nfi\ntrue", 0),
+        ("false\ntest $? = 1", 0),
+        ("set +e\nfalse\ntrue", 0),
+        ("false &\nwait\necho 'a\nb'", 0),
+        ("false; true", 0),
+    ],
+)
+def test_a_check_fails_at_its_first_line_that_does(check, exit_code):
+    assert subprocess.run(["bash", "-c", stopping_at_first_failure(check)], capture_output=True).returncode == exit_code
+
+
+@pytest.mark.parametrize(
+    ("check", "warning"),
+    [
+        ("pytest | tail -20", "| tail"),
+        ("cd app && npm test 2>&1 | tee log", "| tee"),
+        ("pytest || true", "|| true"),
+        ("pytest; ruff check", "if `pytest` fails"),
+        ("set -o pipefail; pytest | tail", ""),
+        ("cd app; pytest && ruff check", ""),
+        ("make | grep -q ok", ""),
+        ('test "$(ls | wc -l)" = 2', ""),
+        ("echo 'a | tail'", ""),
+    ],
+)
+def test_a_check_that_hides_a_failure_gets_a_warning(check, warning):
+    found = ways_to_hide_a_failure(check)
+
+    assert len(found) == bool(warning) and all(warning in each for each in found)
