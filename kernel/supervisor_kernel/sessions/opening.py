@@ -61,16 +61,14 @@ async def open_session(db: Database, callouts: Callouts, request: OpenSessionReq
 async def new_session(
     callouts: Callouts, request: OpenSessionRequest, environment: Environment, options: TurnOptions | None = None
 ) -> tuple[Session, DescribeEngineResponse]:
-    """Not yet stored. With the `options` of its turns, the engine also gives its warnings."""
+    """Not yet stored. `options` are those of its turns, which the engine's warnings depend on."""
     settings = rules.with_defaults(request.settings, request.defaults)
     if settings.authority not in Authority.values():
         raise InvalidArgument(f"There is no authority numbered {settings.authority}.", field="authority")
     check_holds_no_secret(settings, Secrets(environment, settings.worker.api_key_env))
     workspace, described = await asyncio.gather(
         callouts.describe_workspace(settings.root),
-        callouts.describe_engine(
-            settings.engine, settings.worker, environment, settings.root if options else "", options
-        ),
+        callouts.describe_engine(settings.engine, settings.worker, environment, settings.root, options),
     )
     tools = [*workspace.tools, delegation_rules.tool_spec(background=request.background_delegation)]
     manifest = Manifest(
