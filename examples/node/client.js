@@ -1,5 +1,6 @@
 // Creates a session, streams one turn, and asks you about each approval.
-// Usage: node client.js BASE_URL MODEL PROMPT
+// With a CHECK, the agent is sent back until that command passes.
+// Usage: node client.js BASE_URL MODEL PROMPT [CHECK]
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { createInterface } from "node:readline";
@@ -7,9 +8,9 @@ import { promisify } from "node:util";
 import grpc from "@grpc/grpc-js";
 import protoLoader from "@grpc/proto-loader";
 
-const [baseUrl, model, prompt] = process.argv.slice(2);
+const [baseUrl, model, prompt, check] = process.argv.slice(2);
 if (!prompt) {
-  console.error("Usage: node client.js BASE_URL MODEL PROMPT");
+  console.error("Usage: node client.js BASE_URL MODEL PROMPT [CHECK]");
   process.exit(2);
 }
 
@@ -21,6 +22,7 @@ const api = grpc.loadPackageDefinition(definitions).supervisor_proto.v1;
 const { address } = cli("kernel", "start");
 const sessions = new api.SessionService(address, grpc.credentials.createInsecure());
 const approvals = new api.ApprovalService(address, grpc.credentials.createInsecure());
+const stops = new api.StopService(address, grpc.credentials.createInsecure());
 const call = (service, method, request) => promisify(service[method]).call(service, request);
 
 // An agent's text is untrusted, so control characters are kept from the terminal.
@@ -38,10 +40,13 @@ try {
     settings: { root: process.cwd(), engine: { baseUrl, model }, authority: "AUTHORITY_ASK" },
     environment,
   });
+  if (check) await call(stops, "UpdateWatch", { requestId: randomUUID(), session: session.name, goal: { check } });
   const turn = sessions.RunTurn({ attemptId: randomUUID(), session: session.name, prompt, environment });
-  for await (const { entries } of turn) {
-    for (const { text, approval, attempt } of entries) {
+  for await (const { entries = [], verdict } of turn) {
+    if (verdict) process.exitCode = verdict.judgement.goalMet ? 0 : 1;
+    for (const { text, notice, approval, attempt } of entries) {
       if (text) show(text);
+      if (notice) show(`${notice}\n`);
       if (approval?.status === "APPROVAL_STATUS_PENDING") {
         show(`\n${approval.summary}\nAllow once? [y/N] `);
         const allow = (await answers.next()).value === "y";

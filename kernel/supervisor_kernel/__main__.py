@@ -3,8 +3,8 @@
 import gc
 from collections.abc import Callable
 
-from supervisor_proto.runtime.daemon import run_daemon
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.rpc.daemon import run_daemon
+from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
@@ -12,8 +12,8 @@ def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
     import asyncio
 
     from supervisor_kernel.kernel import Kernel
-    from supervisor_proto.runtime import tracing
-    from supervisor_proto.runtime.serving import configure_logging
+    from supervisor_proto.runtime.rpc import tracing
+    from supervisor_proto.runtime.server.serving import configure_logging
 
     async def main() -> None:
         await Kernel(paths).serve(on_ready)

@@ -7,35 +7,40 @@ import signal
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 
-from supervisor_kernel.callouts import Callouts
+from supervisor_kernel.attempts.recovery import recover
+from supervisor_kernel.attempts.runner import Attempts
+from supervisor_kernel.attempts.service import SessionService
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.delegation.service import DelegationService
 from supervisor_kernel.effects.service import ApprovalService, EffectService
 from supervisor_kernel.events import store as events
 from supervisor_kernel.events.service import EventService
+from supervisor_kernel.hosts.local import LocalHost
+from supervisor_kernel.hosts.services import Services
 from supervisor_kernel.inbox.service import InboxService
+from supervisor_kernel.jobs.landing import Landing
+from supervisor_kernel.jobs.runner import Runner
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.service import JobService
 from supervisor_kernel.lanes.exits import Exits
 from supervisor_kernel.lanes.service import LaneService
 from supervisor_kernel.lanes.watching import Watching
 from supervisor_kernel.observed.service import AgentService
-from supervisor_kernel.parts import Parts
 from supervisor_kernel.retention import configured_keep_ms, prune_for_ever
-from supervisor_kernel.sessions.attempts import Attempts
-from supervisor_kernel.sessions.recovery import recover
-from supervisor_kernel.sessions.service import SessionService
+from supervisor_kernel.stops.goal_loop import GoalLoop
 from supervisor_kernel.stops.judging import Judging
 from supervisor_kernel.stops.service import StopService
-from supervisor_proto.runtime import board, tracing
-from supervisor_proto.runtime.activity import Activity, configured_idle_ms
-from supervisor_proto.runtime.channels import VERSION_HEADER
 from supervisor_proto.runtime.errors import Busy, Unavailable, VersionMismatch
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.serving import Context, start_server
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.channels import VERSION_HEADER
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.server.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime.server.serving import Context, start_server
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1 import kernel_pb2 as api
 from supervisor_proto.v1.events_pb2 import Event
@@ -55,35 +60,40 @@ class Kernel(KernelServiceServicer):
         self._activity = Activity(configured_idle_ms())
         self._retention, self._keep_ms = board.kernel_retention(), configured_keep_ms()
         self._db = Database(paths.database)
-        self._callouts = Callouts(paths)
-        self._attempts = Attempts(self._db, self._callouts, self._activity)
+        self._services = Services(paths)
+        self._host = LocalHost(paths, self._services)
+        self._attempts = Attempts(self._db, self._host, self._activity)
 
     async def serve(self, on_ready: Callable[[], None]) -> None:
         db = self._db
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._activity.leaving.set)
-        parts = Parts(self._paths, db, self._callouts, self._attempts, self._activity)
-        exits, watching, agents, inbox = Exits(parts), Watching(parts), AgentService(parts), InboxService(parts)
-        judging = Judging(parts)
-        scheduler = Scheduler(parts, judging)
+        paths, host, attempts, activity = self._paths, self._host, self._attempts, self._activity
+        observer = self._services.named("observer", "supervisor_agents.observer")
+        exits = Exits(db, paths, activity)
+        watching = Watching(db, observer)
+        agents = AgentService(db, paths, observer)
+        inbox = InboxService(db, activity, paths.database)
+        judging = Judging(db, host, attempts, self._services.named("judge", "supervisor_agents.judge"))
+        scheduler = Scheduler(db, activity, partial(Runner, db, host, attempts, judging))
         background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
         with self._activity.holding("start"):
             await db.write(Tx.forget_old_requests)
             await self._announce("started")
-            await recover(db, self._callouts)
+            await recover(db, host, self._services)
             await exits.resume()
             await scheduler.start()
             servicers: list[object] = [
                 self,
-                SessionService(db, self._callouts, self._attempts),
-                EffectService(db, self._attempts),
+                SessionService(db, host, attempts, GoalLoop(db, attempts, judging).run_turn),
+                EffectService(db, attempts.retry_effect),
                 ApprovalService(db),
                 DelegationService(db),
                 EventService(db),
-                LaneService(parts, exits, watching),
+                LaneService(db, paths, exits, watching),
                 agents,
                 StopService(db, judging),
-                JobService(parts, scheduler),
+                JobService(db, host, scheduler, Landing(db, host, attempts, scheduler)),
                 inbox,
             ]
             server = await start_server(self._paths.address("kernel"), servicers, self._admit)
@@ -107,11 +117,11 @@ class Kernel(KernelServiceServicer):
         await self._announce("stopped")
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
-        await self._callouts.close()
+        await asyncio.gather(host.close(), self._services.stop())
         await db.close()
 
     async def GetStatus(self, request: api.GetStatusRequest, context: Context) -> api.GetStatusResponse:
-        services = self._callouts.services.values()
+        services = self._services.by_name.values()
         return api.GetStatusResponse(
             pid=os.getpid(),
             address=self._paths.address("kernel"),

@@ -2,12 +2,12 @@
 
 import asyncio
 
+from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.jobs import store as jobs
-from supervisor_kernel.sessions import ledger
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.words import duration_variable
@@ -56,13 +56,13 @@ def _drop_job(tx: Tx, job_id: str) -> None:
     is_needed = any(job_id in other.spec.after for other in jobs.since(tx, job.created_ms) if not other.is_cleaned)
     if not is_needed and _is_settled(tx, job.session):
         tx.execute("DELETE FROM jobs WHERE job_id = ?", job_id)
-        ledger.erase(tx, job.session)
+        lifecycle.erase(tx, job.session)
 
 
 def _drop_session(tx: Tx, name: str, before_ms: int) -> None:
     session = sessions.find_session(tx, name)
     if session and not session.job_id and session.updated_ms < before_ms and _is_settled(tx, name):
-        ledger.erase(tx, name)
+        lifecycle.erase(tx, name)
 
 
 def _is_settled(tx: Tx, session: str) -> bool:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from paper_trader import PROCESS_NAME
-from supervisor_proto.runtime import daemon, tracing
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.rpc import daemon, tracing
+from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
@@ -12,7 +12,7 @@ def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
     import asyncio
 
     from paper_trader.server import Server
-    from supervisor_proto.runtime.serving import configure_logging
+    from supervisor_proto.runtime.server.serving import configure_logging
 
     configure_logging(PROCESS_NAME)
     tracing.start(PROCESS_NAME)

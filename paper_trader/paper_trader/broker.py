@@ -5,9 +5,9 @@ import uuid
 from pathlib import Path
 
 from paper_trader.v1.trader_pb2 import Order, Receipt, Side
-from supervisor_proto.runtime import state_file
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import IdReused
+from supervisor_proto.runtime.server import state_file
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.words import word
 
 

@@ -9,8 +9,8 @@ import grpc
 from paper_trader import PROCESS_NAME
 from paper_trader.v1 import trader_pb2 as api
 from paper_trader.v1.trader_pb2_grpc import TraderServiceStub
-from supervisor_proto.runtime.connection import Connection
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.rpc.connection import Connection
+from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def locate(state: str | os.PathLike[str] | None) -> StatePaths:

@@ -12,11 +12,11 @@ from paper_trader import PROCESS_NAME
 from paper_trader.broker import Broker
 from paper_trader.service import TraderService
 from paper_trader.store import OrderStore
-from supervisor_proto.runtime.activity import Activity, configured_idle_ms
-from supervisor_proto.runtime.channels import VERSION_HEADER
 from supervisor_proto.runtime.errors import StorageError, Unavailable, VersionMismatch
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.serving import start_server
+from supervisor_proto.runtime.rpc.channels import VERSION_HEADER
+from supervisor_proto.runtime.server.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime.server.serving import start_server
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.version import __version__
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from paper_trader.source import check_source
 from paper_trader.store import OrderStore
 from paper_trader.v1 import trader_pb2 as api
 from paper_trader.v1.trader_pb2_grpc import TraderServiceServicer
-from supervisor_proto.runtime import tracing
-from supervisor_proto.runtime.channels import batched
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.channels import batched
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.words import word
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from paper_trader import risk, rules
 from paper_trader.v1.trader_pb2 import SIDE_BUY, Claim, Exposure, Order, OrderStatus, Receipt, SourceCheck
-from supervisor_proto.runtime import state_file
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import AmbiguousId, IdReused, InvalidArgument, LimitExceeded, NotFound
+from supervisor_proto.runtime.server import state_file
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
 
 _PAGE_ORDERS = 200

@@ -21,7 +21,7 @@ from supervisor_agents.tools.arguments import (
 )
 from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.records_pb2 import Effect
 

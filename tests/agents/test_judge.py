@@ -9,10 +9,10 @@ import pytest
 
 from supervisor_agents.scripted.script import Reply
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.channels import CHANNEL_OPTIONS
 from supervisor_proto.runtime.errors import InvalidArgument, from_rpc_error
-from supervisor_proto.runtime.judge_settings import JUDGING, NUDGE_MARK, judge_settings
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.rpc.channels import CHANNEL_OPTIONS
+from supervisor_proto.runtime.settings.judge_settings import JUDGING, NUDGE_MARK, judge_settings
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import judge_pb2 as api
 from supervisor_proto.v1.common_pb2 import Environment

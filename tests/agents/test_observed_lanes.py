@@ -10,8 +10,8 @@ import pytest
 
 from supervisor_agents.observer.service import Observer
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.identity import identify
-from supervisor_proto.runtime.observer_settings import observer_settings
+from supervisor_proto.runtime.settings.observer_settings import observer_settings
+from supervisor_proto.runtime.system.identity import identify
 from supervisor_proto.v1.observer_pb2 import ActivitySource, ObserveLanesRequest, WatchedLane
 from tests.support.transcripts import (
     append,

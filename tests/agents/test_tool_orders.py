@@ -7,8 +7,8 @@ import threading
 from supervisor_agents.tools import reading
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.service_process import ServedAttempts
-from supervisor_proto.runtime.tasks import Outbox
+from supervisor_proto.runtime.rpc.tasks import Outbox
+from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2 import ToolOrder, UseToolsRequest, Workspace
 from tests.support.world import PATIENCE_S, calling, tool_results

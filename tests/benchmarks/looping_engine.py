@@ -1,7 +1,7 @@
 """Our engine service with no model, as the peers have none: it reads a file as often as the prompt says."""
 
 from supervisor_agents.engines import service
-from supervisor_proto.runtime.service_process import run_service
+from supervisor_proto.runtime.server.service_process import run_service
 from supervisor_proto.v1.common_pb2 import AgentIdentity, ToolCall
 
 

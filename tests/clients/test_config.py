@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from supervisor_clients.cli.engine_flags import choice_from
 from supervisor_clients.cli.main import cli
-from supervisor_proto.runtime.command_line import run
+from supervisor_clients.settings.engine_flags import choice_from
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.terminal.command_line import run
 from supervisor_proto.v1.common_pb2 import AUTHORITY_ASK, AUTHORITY_EDIT, AUTHORITY_FULL
 
 CONFIG = """\

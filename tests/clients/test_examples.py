@@ -41,6 +41,16 @@ def test_the_node_example_creates_a_session_streams_and_answers_approvals(warm):
     assert "denied" in tool_results(warm.model.requests[-1])[-1]
 
 
+def test_the_node_example_gets_a_goals_nudges_from_the_kernel(warm):
+    warm.model.play("Done.", calling("write_file", path="made", content=""), "Now it is made.")
+    argv = ["node", REPOSITORY / "examples/node/client.js", warm.model.base_url, "scripted", "Make it.", "cat made"]
+
+    output = Command(warm, argv, stdin="y\n").finish().stdout
+
+    assert output.index("Done.") < output.index("Sent back, 1 of") < output.index("Now it is made.")
+    assert "No such file" in warm.model.requests[1].text
+
+
 def test_the_bridge_example_creates_a_session(warm):
     frames = Command(warm, ["sh", "-c", example(warm, "bridge.md", "sh")]).finish().stdout.splitlines()
 

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from supervisor_agents.scripted.script import Reply
-from supervisor_proto.runtime import crash_points
+from supervisor_proto.runtime.system import crash_points
 from tests.support import real_agents
 from tests.support.world import calling, eventually
 
@@ -194,7 +194,7 @@ def test_a_crash_never_means_yes(world):
 
 @pytest.mark.parametrize(
     ("point", "exit_code", "requests", "messages"),
-    [("after:sessions.ledger.accept_turn", 4, 0, 0), ("after:sessions.ledger.finish", 0, 1, 2)],
+    [("after:attempts.lifecycle.accept_turn", 4, 0, 0), ("after:attempts.lifecycle.finish", 0, 1, 2)],
 )
 def test_a_client_that_sends_its_turn_again_after_a_crash_runs_nothing(world, point, exit_code, requests, messages):
     world.model.play(Reply(text="Once.", repeat=True))

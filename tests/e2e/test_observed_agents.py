@@ -7,7 +7,7 @@ import pytest
 from supervisor_agents.harnesses.programs import HARNESSES
 from supervisor_agents.harnesses.turns import turns
 from supervisor_agents.scripted.script import Reply
-from supervisor_proto.runtime.observer_settings import observer_settings
+from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from tests.support import real_agents
 from tests.support.fleet import kill
 from tests.support.terminal import Terminal

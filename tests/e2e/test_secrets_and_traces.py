@@ -69,7 +69,7 @@ def test_without_otel_variables_a_command_does_not_load_the_sdk(warm):
 
     imports = subprocess.run(command, env=warm.env, cwd=warm.root, capture_output=True, text=True, check=True).stderr
 
-    assert "supervisor_proto.runtime.tracing" in imports
+    assert "supervisor_proto.runtime.rpc.tracing" in imports
     assert "opentelemetry" not in imports
 
 

@@ -10,9 +10,9 @@ from contextlib import closing
 import psutil
 import pytest
 
-from supervisor_proto.runtime.agent_tree import forest_json, walk
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
-from supervisor_proto.runtime.observer_settings import observer_settings
+from supervisor_proto.runtime.records.agent_tree import forest_json, walk
+from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.v1.agents_pb2 import ListAgentsRequest, ListAgentsResponse, ReportAgentRequest
 from supervisor_proto.v1.agents_pb2_grpc import AgentServiceStub
 from supervisor_proto.v1.observer_pb2 import AgentNode, AgentReport, AgentStatus

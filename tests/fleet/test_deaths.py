@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.system.paths import StatePaths
 from tests.support.fleet import GATED, kill
 from tests.support.world import eventually, is_running
 

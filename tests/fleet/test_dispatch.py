@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from supervisor_clients.cli.tail import _read_file
-from supervisor_proto.runtime import identity
+from supervisor_clients.commands.fleet.tail import _read_file
 from supervisor_proto.runtime.errors import Busy, NotFound
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest, Lane
 from tests.support.fleet import GATED, kill
 from tests.support.terminal import Terminal

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from supervisor_kernel.lanes import rules
-from supervisor_proto.runtime import board
+from supervisor_proto.runtime.records import board
 from supervisor_proto.v1.lanes_pb2 import Lane, SilenceBudgets
 from supervisor_proto.v1.observer_pb2 import ACTIVITY_SOURCE_TRANSCRIPT, AgentDoing, LaneObservation
 from tests.support.fleet import kill

@@ -4,8 +4,8 @@ import threading
 import traceback
 
 from supervisor_agents.scripted.script import Reply
-from supervisor_clients.cli.wait import _wait
-from supervisor_clients.cli.watched_files import WatchedFiles
+from supervisor_clients.commands.fleet.wait import _wait
+from supervisor_clients.commands.fleet.watched_files import WatchedFiles
 from supervisor_proto.v1.lanes_pb2 import WaitRequest
 from tests.support.fleet import GATED, kill
 from tests.support.terminal import Terminal

@@ -5,7 +5,7 @@ import os
 import sqlite3
 from contextlib import closing
 
-from supervisor_clients.cli.doctor import logout
+from supervisor_clients.commands.upkeep.doctor import logout
 from tests.support import real_agents
 from tests.support.fleet import Fleet
 from tests.support.jobs import FIX

@@ -2,11 +2,12 @@
 
 import pytest
 
+from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.db import schema
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects.rules import COMMAND, Decision, Verdict
-from supervisor_kernel.sessions import ledger, store
+from supervisor_kernel.sessions import store
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.v1.common_pb2 import TurnOptions
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
@@ -20,7 +21,7 @@ def tx(tmp_path):
     tx = Tx(connection, 1, 1, 1)
     store.create_session(tx, Session(name="s"))
     options = TurnOptions(lease_ms=1000, approval_timeout_ms=1000)
-    ledger.accept_turn(tx, Attempt(attempt_id="attempt-1", session="s", options=options), "go", GitBaseline())
+    lifecycle.accept_turn(tx, Attempt(attempt_id="attempt-1", session="s", options=options), "go", GitBaseline())
     yield tx
     connection.close()
 

@@ -17,6 +17,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.db import schema
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.delegation import store as delegations
@@ -24,7 +25,7 @@ from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.effects.rules import Decision, Verdict
-from supervisor_kernel.sessions import ledger, rules, store
+from supervisor_kernel.sessions import rules, store
 from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.v1 import common_pb2 as common
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
@@ -93,7 +94,7 @@ class StoreMachine(RuleBasedStateMachine):
     def accept(self, turn):
         options = common.TurnOptions(lease_ms=LEASE_MS, approval_timeout_ms=APPROVAL_MS)
         attempt = Attempt(attempt_id=turn.id, session=turn.session, options=options)
-        return self.write(ledger.accept_turn, attempt, f"prompt of {turn.id}", GitBaseline())
+        return self.write(lifecycle.accept_turn, attempt, f"prompt of {turn.id}", GitBaseline())
 
     def draft(self, turn, kind=common.TOOL_KIND_COMMAND):
         effect_id = next(self.ids)
@@ -110,7 +111,7 @@ class StoreMachine(RuleBasedStateMachine):
         turn.in_flight.add(effect.effect_id)
 
     def finish(self, turn, ending):
-        attempt = self.write(ledger.finish, turn.id, ending, GitEvidence(), {})
+        attempt = self.write(lifecycle.finish, turn.id, ending, GitEvidence(), {})
         if not turn.running:
             return
         in_time = self.now < turn.expires_ms
@@ -246,7 +247,7 @@ class StoreMachine(RuleBasedStateMachine):
     @rule(back=recent)
     def interrupt(self, back):
         turn = pick(self.turns, back)
-        self.write(ledger.stop, turn.id, "Interrupted.")
+        self.write(lifecycle.stop, turn.id, "Interrupted.")
         turn.stopped = True
 
     @precondition(lambda self: self.turns)

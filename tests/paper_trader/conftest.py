@@ -5,7 +5,7 @@ import pytest
 
 from paper_trader import PROCESS_NAME
 from paper_trader.client import Trader
-from supervisor_proto.runtime import daemon
+from supervisor_proto.runtime.rpc import daemon
 from tests.support.world import eventually
 
 EXAMPLE = {

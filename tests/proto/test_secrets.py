@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.common_pb2 import Environment
 
 KEY = "sk-sk-sk-0123456789"

@@ -1,6 +1,9 @@
 import signal
 
 from supervisor_agents.scripted.script import Reply
+from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.sessions_pb2 import RunTurnRequest
+from supervisor_proto.v1.stops_pb2 import ReportStopRequest
 from tests.support.stops import DONE, PUNT, REQUEST, model_verdict
 from tests.support.terminal import Terminal
 from tests.support.world import calling, eventually
@@ -93,3 +96,22 @@ def test_slash_goal_in_the_repl(warm):
     repl.type("Prove it.\r")
 
     assert "Sent back, 1 of 16" in repl.wait_for("Let go. The check `cat proof.txt` passed.")
+
+
+def test_a_client_that_reports_stops_itself_or_retries_repeats_nothing(warm):
+    warm.model.play("Hello.", "Done.", calling("write_file", path="made", content=""), "Now it is made.")
+    warm.chat("--authority", "edit")
+    warm.run("goal", "--session", warm.session, "--check", "cat made")
+    environment = Environment(variables={name: value.encode() for name, value in warm.env.items()})
+    request = RunTurnRequest(attempt_id=warm.session, session=warm.session, prompt="Make it.", environment=environment)
+
+    def ended_attempts():
+        entries = [entry for response in warm.client.sessions.RunTurn(request) for entry in response.entries]
+        return [entry.attempt for entry in entries if entry.attempt.ended_ms]
+
+    first, last = ended_attempts()
+
+    # As the Python client of 0.1.0 did after each attempt.
+    (reported,) = warm.client.report_stop(ReportStopRequest(attempt_id=last.attempt_id, environment=environment))
+    assert last.awaits_verdict and reported.verdict.judgement.goal_met and not reported.verdict.nudged
+    assert ended_attempts() == [first, last] and len(warm.model.requests) == 4

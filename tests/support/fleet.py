@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import psutil
 
-from supervisor_proto.runtime.board_json import lane_json
-from supervisor_proto.runtime.processes import is_alive
+from supervisor_proto.runtime.records.board_json import lane_json
+from supervisor_proto.runtime.system.processes import is_alive
 from tests.support.world import eventually
 
 # Ends with the code that is written to the file `go`.

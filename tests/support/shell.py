@@ -7,7 +7,7 @@ import subprocess
 from supervisor_agents.shell.judging import judge
 from supervisor_agents.tools.confinement import Confinement
 from supervisor_kernel.effects.rules import Verdict, decide_command
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import TurnOptions
 from supervisor_proto.v1.tool_host_pb2 import CommandQuestion
 

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from jsonschema import Draft202012Validator
 from playwright.sync_api import sync_playwright
 
-from supervisor_proto.runtime.identity import identify
+from supervisor_proto.runtime.system.identity import identify
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest, Lane
 from tests.support.ports import free_port
 from tests.support.world import PATIENCE_S, eventually

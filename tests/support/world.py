@@ -15,7 +15,7 @@ import psutil
 
 from supervisor_agents.scripted.script import Call, Reply
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.processes import is_alive
+from supervisor_proto.runtime.system.processes import is_alive
 
 BIN = Path(sys.executable).parent
 KEY = "sk-scripted-0123456789abcdef"

@@ -6,7 +6,7 @@ from jsonschema import Draft202012Validator
 
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.server import build_app
-from supervisor_proto.runtime.activity import Activity
+from supervisor_proto.runtime.server.activity import Activity
 from tests.support.fleet import GATED, kill
 from tests.support.web import OPENAPI, Server
 from tests.support.world import PATIENCE_S, calling, eventually, is_running

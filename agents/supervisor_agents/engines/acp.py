@@ -12,9 +12,9 @@ from supervisor_agents.engines.handover import prompt_text
 from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
-from supervisor_proto.runtime import tracing
+from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, Usage
 

@@ -12,9 +12,9 @@ import psutil
 from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
 from supervisor_agents.frames import Frame, parse_frame
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import attempt_variables, umask_of
-from supervisor_proto.runtime.processes import end_tagged
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
+from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from supervisor_agents.engines.addresses import without_login
 from supervisor_agents.engines.presets import PRESETS, preset_for
 from supervisor_agents.engines.surroundings import Surroundings
-from supervisor_proto.runtime.environment import variables_of
 from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.v1.common_pb2 import EngineSpec, Tier, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse

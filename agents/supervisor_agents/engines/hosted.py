@@ -8,7 +8,8 @@ from supervisor_agents.engines.chat_stream import ChatReply
 from supervisor_agents.engines.model_client import ModelClient
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, dig, parse_frame, to_text
-from supervisor_proto.runtime import limits, tracing
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_TOOL, AgentIdentity, FailureKind, Manifest, Message
 

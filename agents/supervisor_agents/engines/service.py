@@ -11,9 +11,9 @@ from supervisor_agents.engines.choice import describe
 from supervisor_agents.engines.presets import preset_for
 from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.service_process import ServedAttempts
-from supervisor_proto.runtime.serving import Context
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1 import engine_pb2 as api
 from supervisor_proto.v1.common_pb2 import FAILURE_KIND_UNREACHABLE, Binding, Message

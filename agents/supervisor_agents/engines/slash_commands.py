@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from supervisor_agents.engines.turn import Turn
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 
 _INVOCATION = re.compile(r"\s*/(\w[\w:./-]*)(?:\s+(.*))?", re.DOTALL)
 _INLINE_SHELL = re.compile(r"(?<![\w`])!`([^`]+)`")

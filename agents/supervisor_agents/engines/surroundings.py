@@ -12,7 +12,7 @@ from typing import NamedTuple
 from supervisor_agents.harnesses.files import stamp_of
 from supervisor_agents.tools.confinement import Confinement, repository_of
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import variables_of
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1.common_pb2 import Environment, TurnOptions
 
 # For a command whose folder the agent did not tell. It is outside every repository, so nothing is taken for granted.

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from supervisor_agents.engines.surroundings import Surroundings
 from supervisor_agents.frames import Frame, frames_at, text_at
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import variables_of
-from supervisor_proto.runtime.tasks import Outbox
+from supervisor_proto.runtime.rpc.tasks import Outbox
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.runtime.text import clip
 from supervisor_proto.runtime.words import format_duration
 from supervisor_proto.v1.common_pb2 import (

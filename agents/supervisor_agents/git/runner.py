@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Self
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.errors import GitFailed, StorageError
+from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 

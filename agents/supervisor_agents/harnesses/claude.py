@@ -21,7 +21,7 @@ from supervisor_agents.harnesses.harness import (
     likeliest,
     option_value,
 )
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
 

@@ -24,7 +24,7 @@ from supervisor_agents.harnesses.harness import (
     first_prompt,
     likeliest,
 )
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 

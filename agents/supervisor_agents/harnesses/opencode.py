@@ -16,7 +16,7 @@ from supervisor_agents.frames import Frame, count_at, dig, parse_frame, text_at
 from supervisor_agents.harnesses.entries import Conversation, Entry, Kind, time_ms
 from supervisor_agents.harnesses.files import Stamp, Tail, stamp_of
 from supervisor_agents.harnesses.harness import Candidate, Harness, History, Launch, Session, likeliest, option_value
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
 

@@ -10,10 +10,10 @@ from supervisor_agents.judge.for_client import run_for_client, tell
 from supervisor_agents.judge.judging import judge
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.redaction import make_storable, secrets_in
-from supervisor_proto.runtime.environment import own_environment
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.judge_settings import judge_settings
-from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.settings.judge_settings import judge_settings
+from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStage, JudgeStopRequest, StopCategory
 

@@ -10,9 +10,9 @@ from supervisor_agents.judge.patterns import Patterns
 from supervisor_agents.judge.question import question_about, read_answer
 from supervisor_agents.judge.rubric import load_rubric
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
-from supervisor_proto.runtime.secrets import Secrets
-from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import format_duration, word
 from supervisor_proto.v1.judge_pb2 import CheckOutcome, Judgement, JudgeStage, JudgeStopRequest, StopCategory

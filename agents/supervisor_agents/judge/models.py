@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from supervisor_proto.runtime.environment import variables_of
-from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import JudgeSettings
 
@@ -36,6 +36,10 @@ class Model:
     name: str
     # Raises ModelFailed. The caller sets the time limit.
     ask: Callable[[Question], Awaitable[str]]
+
+
+def runtime_of(program: str) -> str:
+    return next((runtime for runtime, each in _PROGRAMS.items() if each == program), "")
 
 
 def choose_model(settings: JudgeSettings, environment: Environment, runtime: str, attempts: ServedAttempts) -> Model:

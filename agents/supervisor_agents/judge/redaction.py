@@ -4,7 +4,7 @@ import os
 import re
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import AgentStop
 

@@ -12,10 +12,10 @@ from supervisor_agents.engines.turn import TurnFailed
 from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import attempt_variables
-from supervisor_proto.runtime.judge_settings import JUDGING
-from supervisor_proto.runtime.processes import end_tagged
-from supervisor_proto.runtime.service_process import ServedAttempts
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.settings.judge_settings import JUDGING
+from supervisor_proto.runtime.system.environment import attempt_variables
+from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import Environment
 

@@ -3,12 +3,14 @@
 import asyncio
 
 from supervisor_agents.judge.judging import judge
-from supervisor_agents.judge.models import NoModel, choose_model
+from supervisor_agents.judge.models import NoModel, choose_model, runtime_of
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.rubric import load_rubric
 from supervisor_agents.judge.stops import read_stop
-from supervisor_proto.runtime.service_process import ServedAttempts
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.settings.judge_settings import judge_settings
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1 import judge_pb2 as api
 from supervisor_proto.v1.judge_pb2_grpc import JudgeServiceServicer
 
@@ -16,6 +18,17 @@ from supervisor_proto.v1.judge_pb2_grpc import JudgeServiceServicer
 class Judge(JudgeServiceServicer):
     def __init__(self, attempts: ServedAttempts) -> None:
         self._attempts = attempts
+
+    async def ResolveSettings(
+        self, request: api.ResolveSettingsRequest, context: Context
+    ) -> api.ResolveSettingsResponse:
+        manifest, worker = request.session.manifest, request.session.worker
+        settings = judge_settings(manifest.root, variables_of(request.environment))
+        # With no judge configured, the session's own model is asked.
+        if manifest.engine.base_url and not settings.base_url:
+            settings.base_url, settings.api_key_env = manifest.engine.base_url, worker.api_key_env
+            settings.model = settings.model or manifest.engine.model
+        return api.ResolveSettingsResponse(settings=settings, runtime=runtime_of(worker.agent or manifest.engine.kind))
 
     async def ReadStop(self, request: api.ReadStopRequest, context: Context) -> api.ReadStopResponse:
         return await asyncio.to_thread(read_stop, request)

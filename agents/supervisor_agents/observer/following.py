@@ -9,7 +9,7 @@ from supervisor_agents.harnesses.harness import Harness, Launch, Session
 from supervisor_agents.harnesses.programs import Program
 from supervisor_agents.observer.channels import Channel
 from supervisor_agents.observer.table import Process, ProcessTable
-from supervisor_proto.runtime import identity
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 
 # A process can move on to another session, as after /clear.

@@ -9,7 +9,7 @@ from supervisor_agents.harnesses.harness import Session
 from supervisor_agents.observer.channels import Channel
 from supervisor_agents.observer.following import Agents
 from supervisor_agents.observer.table import Process, ProcessTable
-from supervisor_proto.runtime import identity
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.observer_pb2 import ActivitySource, AgentDoing, LaneObservation, WatchedLane
 
 

@@ -11,7 +11,7 @@ from supervisor_agents.observer.lanes import Lanes
 from supervisor_agents.observer.reports import check_report
 from supervisor_agents.observer.table import ProcessTable
 from supervisor_agents.observer.tree import Tree
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import observer_pb2 as api
 from supervisor_proto.v1.observer_pb2_grpc import ObserverServiceServicer
 

@@ -11,7 +11,7 @@ import psutil
 
 from supervisor_agents.harnesses.harness import Harness
 from supervisor_agents.harnesses.programs import Program, recognise
-from supervisor_proto.runtime import identity
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 
 # A process that runs another program usually does so early, so it is read again ever more rarely.

@@ -8,7 +8,7 @@ from supervisor_agents.harnesses.entries import label
 from supervisor_agents.observer.following import Agent, Agents
 from supervisor_agents.observer.table import Process, ProcessTable
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.agent_tree import WRAPPER_KIND, process_id
+from supervisor_proto.runtime.records.agent_tree import WRAPPER_KIND, process_id
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1.observer_pb2 import AgentNode, AgentStatus, ObserveTreeRequest, WrappedLane
 

@@ -9,7 +9,7 @@ from io import BufferedReader
 from pathlib import Path
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import variables_of
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1.common_pb2 import Environment
 
 _CREDENTIAL_NAMES = """

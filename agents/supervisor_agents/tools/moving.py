@@ -7,7 +7,7 @@ from pathlib import Path
 from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import DeleteFile, MoveFile
 from supervisor_agents.tools.confinement import Confinement, ToolError
-from supervisor_proto.runtime.crash_points import crash_point
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import count
 from supervisor_proto.v1.records_pb2 import Effect, WritePlan

@@ -26,10 +26,11 @@ from supervisor_agents.tools.arguments import (
 )
 from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_agents.tools.terminal import run_command
-from supervisor_proto.runtime import limits, tracing
-from supervisor_proto.runtime.environment import attempt_variables, umask_of
-from supervisor_proto.runtime.service_process import ServedAttempts
-from supervisor_proto.runtime.tasks import Outbox, Tasks
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
 from supervisor_proto.runtime.text import clip, one_line, storable
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2 import (

@@ -10,9 +10,9 @@ from supervisor_agents.tools import arguments, writing
 from supervisor_agents.tools.confinement import Confinement, ToolError
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime.errors import BadRoot
-from supervisor_proto.runtime.service_process import ServedAttempts
-from supervisor_proto.runtime.serving import Context
-from supervisor_proto.runtime.tasks import Outbox, Tasks
+from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
+from supervisor_proto.runtime.server.service_process import ServedAttempts
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.v1 import tool_host_pb2 as api
 from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceServicer

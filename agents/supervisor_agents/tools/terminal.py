@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from supervisor_agents.shell.checks import stopping_at_first_failure
 from supervisor_agents.tools.arguments import OwnCommand, Terminal
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import attempt_variables, umask_of
-from supervisor_proto.runtime.processes import end_tagged
+from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
+from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.v1.tool_host_pb2 import ToolResult, Workspace
 
 _EFFECT_TAG = "AGENT_SUPERVISOR_EFFECT"

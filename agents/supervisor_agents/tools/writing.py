@@ -13,8 +13,8 @@ from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import EditFile, WriteFile
 from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.secrets import REDACTION_MARK
+from supervisor_proto.runtime.system.crash_points import crash_point
+from supervisor_proto.runtime.system.secrets import REDACTION_MARK
 from supervisor_proto.runtime.text import visible
 from supervisor_proto.v1.records_pb2 import Effect, WritePlan
 

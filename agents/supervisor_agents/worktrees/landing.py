@@ -14,8 +14,8 @@ from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import Entry, changes_between, holding_these_bytes
 from supervisor_agents.worktrees.staging import merge
 from supervisor_agents.worktrees.worktree import Worktree
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import SupervisorError, WrongStatus, error_for
+from supervisor_proto.runtime.system.crash_points import crash_point
 
 
 def ready_checkout(worktree: Worktree) -> Git | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from supervisor_agents.git.trees import Change, Entry
-from supervisor_proto.runtime.files import replace_file
+from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.v1.worktrees_pb2 import ACTOR_UNSPECIFIED, Actor
 
 _FILE = "notes.json"

@@ -12,7 +12,7 @@ from supervisor_agents.git.runner import disk_full
 from supervisor_agents.worktrees import committing, merging, places, removal, staging, summary
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceServicer

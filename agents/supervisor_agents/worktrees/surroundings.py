@@ -8,8 +8,8 @@ from pathlib import Path
 
 from supervisor_agents.git.runner import REPOSITORY_VARIABLES
 from supervisor_agents.worktrees.worktree import Worktree
-from supervisor_proto.runtime.environment import variables_of
-from supervisor_proto.runtime.files import replace_file
+from supervisor_proto.runtime.system.environment import variables_of
+from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.v1.worktrees_pb2 import BeginStepResponse
 
 # These say where the user or the supervisor is, and not where the code is.

@@ -1,39 +1,50 @@
 """`agent-supervisor`. A command's module is loaded only when it is run, which keeps every start quick."""
 
 import importlib
+from typing import TYPE_CHECKING, ClassVar
 
 import click
 
-from supervisor_clients.cli.next_steps import on_state_file
-from supervisor_clients.cli.options import has_terminal, state_option
-from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.settings.options import SuggestingGroup, has_terminal, state_option
 from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.terminal.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.version import __version__
 
-# Each is `command` in the module of the same name.
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
+
+# By the section of the help page: the folder in `commands/`, and the modules there. Each has a `command`.
 SECTIONS = {
-    "Run an agent": ["chat", "repl", "tui", "demo"],
-    "Leave it overnight": ["run", "job", "inbox", "report"],
-    "Decide": ["approval", "effect", "delegation"],
-    "Read the record": ["session", "events"],
-    "Watch the fleet": ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"],
-    "Send back early stops": ["goal", "retry", "judge", "train", "hook"],
-    "Build on it": ["gateway", "protos", "contract"],
-    "Maintain": ["doctor", "kernel", "config", "install", "uninstall", "completion"],
+    "Run an agent": ("turns", ["chat", "repl", "tui", "demo"]),
+    "Leave it overnight": ("jobs", ["run", "job", "inbox", "report"]),
+    "Decide, and read the record": ("record", ["approval", "effect", "delegation", "session", "events"]),
+    "Watch the fleet": ("fleet", ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"]),
+    "Send back early stops": ("stops", ["goal", "retry", "judge", "train", "hook"]),
+    "Build on it": ("building", ["gateway", "protos", "contract"]),
+    "Maintain": ("upkeep", ["doctor", "kernel", "config", "install", "uninstall", "completion"]),
 }
+_FOLDERS = {name: folder for folder, names in SECTIONS.values() for name in names}
 
 
-class Commands(click.Group):
-    sections = SECTIONS
+def _load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"supervisor_clients.commands.{_FOLDERS[name]}.{name}").command
+    return command
+
+
+class Commands(SuggestingGroup):
+    sections: ClassVar = {title: names for title, (_, names) in SECTIONS.items()}
+
+    def suggest(self, context: click.Context, parameter: click.Parameter, typed: str) -> list["CompletionItem"]:
+        from supervisor_clients.settings.suggestions import suggest
+
+        return suggest(context, parameter, typed)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in self.sections.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(f"{__package__}.{cmd_name}").command
-        return command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def invoke(self, ctx: click.Context) -> object:
         try:
@@ -65,7 +76,7 @@ def cli(context: click.Context) -> None:
         return
     if not has_terminal():
         raise click.exceptions.NoArgsIsHelpError(context)
-    repl = importlib.import_module(f"{__package__}.repl").command
+    repl = _load("repl")
     with repl.make_context("repl", [], parent=context) as inner:
         repl.invoke(inner)
 

@@ -14,8 +14,8 @@ from supervisor_clients.contracts import engine_rules as rules
 from supervisor_clients.contracts.engine_probe import NOTES, Plan, Probe
 from supervisor_clients.contracts.findings import Finding, judged
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.channels import CHANNEL_OPTIONS
 from supervisor_proto.runtime.errors import from_rpc_error
+from supervisor_proto.runtime.rpc.channels import CHANNEL_OPTIONS
 from supervisor_proto.v1 import common_pb2 as common
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse, Start
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub

@@ -9,8 +9,8 @@ import grpc
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import from_rpc_error
-from supervisor_proto.runtime.processes import end_tagged
-from supervisor_proto.runtime.tasks import Outbox
+from supervisor_proto.runtime.rpc.tasks import Outbox
+from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.runtime.words import format_duration
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER, Message
 from supervisor_proto.v1.engine_pb2 import Answer, History, RunRequest, RunResponse, Start

@@ -19,7 +19,7 @@ from supervisor_clients.contracts.findings import Finding, diff_of, judged
 from supervisor_clients.contracts.pins import Files
 from supervisor_proto.runtime.client import Client, Turn
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import format_duration
 from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, Environment

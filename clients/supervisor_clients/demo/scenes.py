@@ -4,9 +4,9 @@ import os
 import signal
 from typing import Any
 
-from supervisor_clients.cli.output import say
 from supervisor_clients.demo.stage import Stage
-from supervisor_proto.runtime import exit_codes
+from supervisor_clients.display.output import say
+from supervisor_proto.runtime.terminal import exit_codes
 
 _RELEASE = "echo released >> releases.log; sleep 30"
 _SCRIPT: list[dict[str, Any]] = [

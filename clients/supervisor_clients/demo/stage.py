@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import click
 
-from supervisor_clients.cli.output import say
+from supervisor_clients.display.output import say
 from supervisor_proto.runtime.client import Client
 
 _PATIENCE_S = 30

@@ -10,11 +10,11 @@ from contextlib import suppress
 from typing import NoReturn
 
 from supervisor_clients.dispatch import shim
-from supervisor_proto.runtime import identity
-from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.environment import ATTEMPT_TAG, OUTLIVES_ATTEMPT
 from supervisor_proto.runtime.errors import SupervisorError, error_for
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.crash_points import crash_point
+from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, OUTLIVES_ATTEMPT
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.text import visible
 from supervisor_proto.v1.errors_pb2 import ErrorReason
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest

@@ -13,14 +13,16 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.cli.options import TEXT, chosen_state, state_option
-from supervisor_clients.cli.output import print_json, say
 from supervisor_clients.dispatch.launch import detached, run_lane
-from supervisor_proto.runtime import board, identity, limits
-from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, run_and_exit
+from supervisor_clients.display.output import print_json, say
+from supervisor_clients.settings.options import TEXT, chosen_state, state_option
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, ServiceLost, StorageError, Unavailable
-from supervisor_proto.runtime.observer_settings import observer_settings
-from supervisor_proto.runtime.paths import StatePaths, check_fleet_name
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.settings.observer_settings import observer_settings
+from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.paths import StatePaths, check_fleet_name
+from supervisor_proto.runtime.terminal.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest, Lane

@@ -87,7 +87,7 @@ def _pass_on(worker: int, number: int) -> None:
     family = [worker]
     # The product may have been moved or removed since this lane began.
     with suppress(ImportError):
-        from supervisor_proto.runtime import identity
+        from supervisor_proto.runtime.system import identity
 
         family = identity.family(worker)
     for pid in family:

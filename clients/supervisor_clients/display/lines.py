@@ -7,7 +7,7 @@ from prompt_toolkit.utils import get_cwidth
 from rich.console import Console
 from rich.text import Text
 
-from supervisor_clients.cli.output import colour_of, diff_colours
+from supervisor_clients.display.output import colour_of, diff_colours
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import visible
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.files import replace_file
+from supervisor_proto.runtime.system.files import replace_file
 
 Json = dict[str, Any]
 

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from supervisor_proto.runtime.files import replace_file
-from supervisor_proto.runtime.judge_settings import project_folder
+from supervisor_proto.runtime.settings.judge_settings import project_folder
+from supervisor_proto.runtime.system.files import replace_file
 
 
 def note_session(directory: str, session: str) -> None:

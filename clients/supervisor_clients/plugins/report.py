@@ -9,9 +9,9 @@ from typing import Any
 import psutil
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.agent_tree import process_id
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.web_address import WebAddress
+from supervisor_proto.runtime.records.agent_tree import process_id
+from supervisor_proto.runtime.settings.web_address import WebAddress
 from supervisor_proto.runtime.words import duration_variable
 
 _EVENTS = {"SessionStart": "start", "SessionEnd": "end", "SubagentStart": "start", "SubagentStop": "end"}

@@ -5,11 +5,11 @@ import plistlib
 import sys
 from pathlib import Path
 
-from supervisor_clients.cli.web_server import server_variables
 from supervisor_clients.plugins.installing import Changes, our_command
+from supervisor_clients.settings.server_variables import server_variables
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.judge_settings import user_folder
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.settings.judge_settings import user_folder
+from supervisor_proto.runtime.system.paths import StatePaths
 
 NAME = "agent-supervisor"
 

@@ -13,11 +13,10 @@ from prompt_toolkit.layout import AnyContainer, CompletionsMenu, FormattedTextCo
 from prompt_toolkit.output import create_output
 from prompt_toolkit.output.vt100 import Vt100_Output
 
-from supervisor_clients.cli.engine_flags import EngineChoice
-from supervisor_clients.cli.narration import describe_always
-from supervisor_clients.cli.next_steps import on_state_file
 from supervisor_clients.display.editor import Editor
 from supervisor_clients.display.lines import joined
+from supervisor_clients.display.narration import describe_always
+from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.repl.completer import ReplCompleter
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_clients.repl.history import History
@@ -25,6 +24,7 @@ from supervisor_clients.repl.mailbox import Mailbox
 from supervisor_clients.repl.scrollback import Scrollback
 from supervisor_clients.repl.slash import SlashCommands, is_command
 from supervisor_clients.repl.toolbar import toolbar
+from supervisor_clients.settings.engine_flags import EngineChoice
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.v1.records_pb2 import Approval

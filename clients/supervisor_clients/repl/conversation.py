@@ -4,13 +4,13 @@ import uuid
 from contextlib import suppress
 from functools import partial
 
-from supervisor_clients.cli.engine_flags import EngineChoice
-from supervisor_clients.cli.output import colour_of
+from supervisor_clients.display.output import colour_of
 from supervisor_clients.repl.mailbox import Mailbox
 from supervisor_clients.repl.scrollback import Scrollback
-from supervisor_proto.runtime import tracing
+from supervisor_clients.settings.engine_flags import EngineChoice
 from supervisor_proto.runtime.client import Client, Turn
 from supervisor_proto.runtime.errors import Busy, SupervisorError
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.records_pb2 import (

@@ -6,9 +6,9 @@ from contextlib import suppress
 from prompt_toolkit.history import FileHistory
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.environment import own_environment
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.system.paths import StatePaths
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import storable
 
 

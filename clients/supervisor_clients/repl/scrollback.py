@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from supervisor_clients.cli.narration import Narrator, describe_always, describe_git, describe_usage, gist
-from supervisor_clients.cli.output import colour_of, short
 from supervisor_clients.display.lines import NARROWEST, Line, prompt_lines, style_of, summary_lines, wrapped
 from supervisor_clients.display.markdown import MarkdownStream, markdown_lines
+from supervisor_clients.display.narration import Narrator, describe_always, describe_git, describe_usage, gist
+from supervisor_clients.display.output import colour_of, short
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word

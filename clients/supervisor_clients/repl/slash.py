@@ -3,17 +3,18 @@
 import re
 import shlex
 from collections.abc import Iterator
+from typing import cast
 
 import click
 from click.shell_completion import CompletionItem, ShellComplete
 
-from supervisor_clients.cli.main import cli
-from supervisor_clients.cli.options import TEXT
-from supervisor_clients.cli.output import complain, say
-from supervisor_clients.cli.toml_file import nearest
+from supervisor_clients.display.output import complain, say
 from supervisor_clients.repl.conversation import Conversation
+from supervisor_clients.settings.options import TEXT, SuggestingGroup
+from supervisor_clients.settings.suggestions import suggest
+from supervisor_clients.settings.toml_file import nearest
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.command_line import run
+from supervisor_proto.runtime.terminal.command_line import run
 
 _PROGRAM = "agent-supervisor"
 # Each would take over the terminal or the process.
@@ -35,13 +36,20 @@ def is_command(text: str) -> bool:
     return bool(re.match(r"/[\w-]*(\s|$)", text))
 
 
+class _OwnCommands(SuggestingGroup):
+    def suggest(self, context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+        return suggest(context, parameter, typed)
+
+
 class SlashCommands:
     def __init__(self, client: Client, conversation: Conversation) -> None:
         self._client, self._conversation = client, conversation
-        self._context = click.Context(cli)
+        # The program that the REPL was started from.
+        self._cli = cast(click.Group, click.get_current_context().find_root().command)
+        self._context = click.Context(self._cli)
         self._state = ["--state", str(client.paths.database)]
         new, resume = (click.Argument(["session"], type=TEXT, required=required) for required in (False, True))
-        self._own = click.Group(
+        self._own = _OwnCommands(
             params=[click.Option(["--state"], callback=lambda ctx, _, path: ctx.meta.update(state=path))],
             commands=[
                 click.Command("new", callback=self._new, params=[new], help="Start a new session."),
@@ -61,7 +69,7 @@ class SlashCommands:
         if name in self._own.commands:
             run(self._own.commands[name], f"/{name}", args)
         elif name in self._names():
-            run(cli, _PROGRAM, [*self._state, *self._with_session([name, *args])])
+            run(self._cli, _PROGRAM, [*self._state, *self._with_session([name, *args])])
         elif name in _LEFT_OUT:
             complain(f"/{name} needs a terminal of its own. Run `{_PROGRAM} {name}` in a shell.")
         else:
@@ -70,23 +78,28 @@ class SlashCommands:
 
     def described(self, start: str = "") -> Iterator[tuple[str, str]]:
         for name in self._names():
-            command = name.startswith(start) and (self._own.commands.get(name) or cli.get_command(self._context, name))
+            command = name.startswith(start) and (
+                self._own.commands.get(name) or self._cli.get_command(self._context, name)
+            )
             if command and not command.hidden:
                 yield f"/{name}", command.get_short_help_str(80)
 
     def completions(self, words: list[str], typed: str) -> list[CompletionItem]:
         """What a shell would offer after these words."""
-        group = self._own if words[0] in self._own.commands else cli
+        group = self._own if words[0] in self._own.commands else self._cli
         if words[0] not in self._names():
             return []
         return ShellComplete(group, {}, _PROGRAM, "").get_completions([*self._state, *words], typed)
 
     def _names(self) -> list[str]:
-        return [*self._own.commands, *(name for name in cli.list_commands(self._context) if name not in _LEFT_OUT)]
+        return [
+            *self._own.commands,
+            *(name for name in self._cli.list_commands(self._context) if name not in _LEFT_OUT),
+        ]
 
     def _with_session(self, words: list[str]) -> list[str]:
         """The session goes ahead of what was typed, so a typed --session wins."""
-        session, command, depth = self._conversation.session.name, cli.get_command(self._context, words[0]), 1
+        session, command, depth = self._conversation.session.name, self._cli.get_command(self._context, words[0]), 1
         while isinstance(command, click.Group) and depth < len(words):
             command, depth = command.get_command(self._context, words[depth]), depth + 1
         path, rest = words[:depth], words[depth:]

@@ -1,7 +1,7 @@
 """The facts under the REPL's prompt."""
 
-from supervisor_clients.cli.narration import describe_usage
 from supervisor_clients.display.lines import Line, flowed
+from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Tier

@@ -2,12 +2,12 @@
 
 import shlex
 
-from supervisor_clients.cli.narration import describe_usage
-from supervisor_clients.cli.next_steps import on_state_file
-from supervisor_clients.cli.shapes import Json
-from supervisor_proto.runtime.actions import command_for
-from supervisor_proto.runtime.job_status import changed_nothing, describe_failure, failed_before, passed
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_clients.display.narration import describe_usage
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.shapes import Json
+from supervisor_proto.runtime.records.actions import command_for
+from supervisor_proto.runtime.records.job_status import changed_nothing, describe_failure, failed_before, passed
+from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import count, format_age, some, word
 from supervisor_proto.v1.git_pb2 import ChangeKind

@@ -7,8 +7,8 @@ from string import Template
 
 import click
 
-from supervisor_clients.cli.next_steps import on_state_file
-from supervisor_clients.cli.output import say
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import say
 from supervisor_clients.reports.outline import Entry, Outline, Section
 from supervisor_proto.runtime.text import one_line
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from supervisor_clients.cli.narration import describe_usage
+from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.reports import facts
-from supervisor_proto.runtime import job_status as status
+from supervisor_proto.runtime.records import job_status as status
+from supervisor_proto.runtime.records.usage import add_usage
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.runtime.words import count, word
 from supervisor_proto.v1.actions_pb2 import VERB_MERGE_JOB
 from supervisor_proto.v1.common_pb2 import Usage

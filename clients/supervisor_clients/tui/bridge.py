@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import IO, Any
 
-from supervisor_clients.cli.shapes import Json
+from supervisor_clients.display.shapes import Json
 from supervisor_proto.runtime.text import one_line
 
 _EXIT_TIMEOUT_S = 10

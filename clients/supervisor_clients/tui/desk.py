@@ -1,7 +1,7 @@
 """What the TUI shows, and the bridge calls that change it. All of it can be read again from the bridge."""
 
-from supervisor_clients.cli.output import short
-from supervisor_clients.cli.shapes import Json
+from supervisor_clients.display.output import short
+from supervisor_clients.display.shapes import Json
 from supervisor_clients.tui.bridge import Bridge
 from supervisor_clients.tui.transcript import Transcript
 from supervisor_proto.runtime.text import one_line

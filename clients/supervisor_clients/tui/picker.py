@@ -4,8 +4,8 @@ from prompt_toolkit.data_structures import Point
 from prompt_toolkit.layout import UIContent, UIControl
 from rich.cells import cell_len, set_cell_size
 
-from supervisor_clients.cli.shapes import Json
 from supervisor_clients.display.lines import Line, status_style
+from supervisor_clients.display.shapes import Json
 from supervisor_clients.tui.desk import Desk
 from supervisor_proto.runtime.text import one_line
 

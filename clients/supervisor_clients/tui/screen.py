@@ -14,10 +14,10 @@ from prompt_toolkit.keys import Keys
 from prompt_toolkit.layout import ConditionalContainer, FormattedTextControl, HSplit, Layout, Window
 from prompt_toolkit.widgets import Frame
 
-from supervisor_clients.cli.narration import describe_usage
-from supervisor_clients.cli.shapes import Json
 from supervisor_clients.display.editor import Editor
 from supervisor_clients.display.lines import Line, flowed, joined, wrapped
+from supervisor_clients.display.narration import describe_usage
+from supervisor_clients.display.shapes import Json
 from supervisor_clients.tui.bridge import Bridge, Refused, started_bridge
 from supervisor_clients.tui.desk import Desk
 from supervisor_clients.tui.pager import Block, Pager

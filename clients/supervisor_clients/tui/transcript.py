@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
-from supervisor_clients.cli.narration import gist
-from supervisor_clients.cli.next_steps import on_state_file
-from supervisor_clients.cli.output import short
-from supervisor_clients.cli.shapes import Json
 from supervisor_clients.display.lines import NARROWEST, prompt_lines, status_style, summary_lines, wrapped
 from supervisor_clients.display.markdown import MarkdownStream, markdown_lines
+from supervisor_clients.display.narration import gist
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import short
+from supervisor_clients.display.shapes import Json
 from supervisor_clients.tui.pager import Block
 from supervisor_proto.runtime.text import one_line
 

@@ -9,8 +9,8 @@ from google.protobuf.json_format import ParseDict
 
 from supervisor_gateway.stdio.bridge import Bridge, Launch
 from supervisor_gateway.stdio.wire import Wire
-from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import TurnOptions
 from supervisor_proto.v1.sessions_pb2 import SessionSettings

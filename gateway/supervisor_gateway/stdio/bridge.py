@@ -11,7 +11,6 @@ from supervisor_gateway.stdio.errors import Code, RpcError
 from supervisor_gateway.stdio.params import Params
 from supervisor_gateway.stdio.relay import Relay
 from supervisor_gateway.stdio.wire import Json, Methods, Wire
-from supervisor_proto.runtime import tracing
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import (
     BadRoot,
@@ -21,7 +20,8 @@ from supervisor_proto.runtime.errors import (
     SupervisorError,
     WrongStatus,
 )
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import TurnOptions

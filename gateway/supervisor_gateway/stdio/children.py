@@ -8,7 +8,7 @@ from supervisor_gateway.stdio.params import Params
 from supervisor_gateway.stdio.wire import Json, Wire
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound, SupervisorError, WrongStatus
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.v1.delegation_pb2 import CancelDelegationRequest, GetDelegationRequest
 from supervisor_proto.v1.records_pb2 import Delegation
 

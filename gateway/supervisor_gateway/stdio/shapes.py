@@ -1,7 +1,7 @@
 """Records as the bridge's JSON. Front ends rely on these keys."""
 
 from supervisor_gateway.stdio.wire import Json
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority, Claim, Message, Role, Tier, ToolCall

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from supervisor_gateway.web.server import serve
-from supervisor_proto.runtime import tracing
-from supervisor_proto.runtime.daemon import run_daemon
 from supervisor_proto.runtime.errors import ServiceLost, SupervisorError
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.web_address import WebAddress
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.daemon import run_daemon
+from supervisor_proto.runtime.settings.web_address import WebAddress
+from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def main() -> None:

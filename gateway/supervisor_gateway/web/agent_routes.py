@@ -7,9 +7,9 @@ from aiohttp import web
 from google.protobuf.json_format import ParseDict, ParseError
 
 from supervisor_gateway.web.replies import get_json
-from supervisor_proto.runtime.agent_tree import forest_json, forest_request
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
+from supervisor_proto.runtime.records.agent_tree import forest_json, forest_request
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.agents_pb2 import ListAgentsResponse, ReportAgentRequest
 from supervisor_proto.v1.agents_pb2_grpc import AgentServiceStub

@@ -8,9 +8,17 @@ from aiohttp import web
 from supervisor_gateway.web import query
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.replies import get_json
-from supervisor_proto.runtime import board, limits
-from supervisor_proto.runtime.board_json import Json, advice_json, event_json, lane_json, status_json, transition_json
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.records.board_json import (
+    Json,
+    advice_json,
+    event_json,
+    lane_json,
+    status_json,
+    transition_json,
+)
 from supervisor_proto.v1 import lanes_pb2 as api
 
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.web_address import STATE_HEADER, state_mark
-from supervisor_proto.runtime.web_token import own_token, spend_ticket
+from supervisor_proto.runtime.settings.web_address import STATE_HEADER, state_mark
+from supervisor_proto.runtime.settings.web_token import own_token, spend_ticket
+from supervisor_proto.runtime.system.paths import StatePaths
 
 _HEADERS = {
     # Even if an agent's text became markup, it could neither run nor send anything away.

@@ -10,11 +10,11 @@ from aiohttp.typedefs import Handler, Middleware
 
 from supervisor_gateway.web import assets
 from supervisor_gateway.web.agent_routes import AgentRoutes
-from supervisor_proto.runtime import board
-from supervisor_proto.runtime.activity import Activity
-from supervisor_proto.runtime.board_json import Json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError, VersionMismatch
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.records.board_json import Json
+from supervisor_proto.runtime.server.activity import Activity
 from supervisor_proto.runtime.version import __version__
 
 _PATH = "/v1/health"

@@ -9,8 +9,8 @@ from aiohttp import web
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Feed
-from supervisor_proto.runtime.connection import Stream
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.rpc.connection import Stream
 from supervisor_proto.runtime.text import one_line
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from supervisor_gateway.web import query
 from supervisor_gateway.web.guards import Token
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.replies import get_json
-from supervisor_proto.runtime.board_json import Json
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.connection import Stream
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.board_json import Json
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.rpc.connection import Stream
 from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
 from supervisor_proto.v1.sessions_pb2 import ReadLogRequest, ReadLogResponse
 

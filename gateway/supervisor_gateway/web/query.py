@@ -6,7 +6,7 @@ from aiohttp import web
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.paths import check_fleet_name
+from supervisor_proto.runtime.system.paths import check_fleet_name
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import parse_duration_ms
 

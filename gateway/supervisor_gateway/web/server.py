@@ -20,12 +20,13 @@ from supervisor_gateway.web.health import Health
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.private_routes import PrivateRoutes
 from supervisor_gateway.web.replies import errors_as_json
-from supervisor_proto.runtime import board, limits
-from supervisor_proto.runtime.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.paths import StatePaths
-from supervisor_proto.runtime.web_address import WebAddress
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.server.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime.settings.web_address import WebAddress
+from supervisor_proto.runtime.system.paths import StatePaths
 
 log = logging.getLogger(__name__)
 

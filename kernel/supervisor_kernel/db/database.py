@@ -21,8 +21,8 @@ import apsw
 
 from supervisor_kernel.db import schema
 from supervisor_kernel.db.transaction import Reader, Tx
-from supervisor_proto.runtime import crash_points
 from supervisor_proto.runtime.errors import StorageError, Unavailable
+from supervisor_proto.runtime.system import crash_points
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import apsw
 
-from supervisor_proto.runtime import state_file
+from supervisor_proto.runtime.server import state_file
 
 open_reader = state_file.open_reader
 

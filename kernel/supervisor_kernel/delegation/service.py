@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.delegation import store
 from supervisor_kernel.sessions import store as sessions
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import delegation_pb2 as api
 from supervisor_proto.v1.delegation_pb2_grpc import DelegationServiceServicer
 

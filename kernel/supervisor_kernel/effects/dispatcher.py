@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Collection
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.effects import approvals, rules, store
 from supervisor_kernel.effects.rules import Decision, Verdict
-from supervisor_kernel.effects.tool_stream import AttemptTools
-from supervisor_proto.runtime import tracing
-from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_kernel.hosts.tool_stream import AttemptTools
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import PERMISSION_POLICY_DENY, Authority, Manifest, ToolCall

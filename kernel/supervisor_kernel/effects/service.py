@@ -1,17 +1,17 @@
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects import approvals, store
 from supervisor_kernel.sessions import store as sessions
-from supervisor_kernel.sessions.attempts import Attempts
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import effects_pb2 as api
 from supervisor_proto.v1.effects_pb2_grpc import ApprovalServiceServicer, EffectServiceServicer
+from supervisor_proto.v1.records_pb2 import Effect
 
 
 class EffectService(EffectServiceServicer):
-    def __init__(self, db: Database, attempts: Attempts) -> None:
-        self._db, self._attempts = db, attempts
+    def __init__(self, db: Database, retry: Callable[[api.RetryEffectRequest], Awaitable[Effect]]) -> None:
+        self._db, self._retry = db, retry
 
     async def ListEffects(
         self, request: api.ListEffectsRequest, context: Context
@@ -32,8 +32,7 @@ class EffectService(EffectServiceServicer):
         return api.ResolveEffectResponse(effect=effect)
 
     async def RetryEffect(self, request: api.RetryEffectRequest, context: Context) -> api.RetryEffectResponse:
-        _, effect = await self._attempts.effect_of(self._attempts.start_retry(request))
-        return api.RetryEffectResponse(effect=effect)
+        return api.RetryEffectResponse(effect=await self._retry(request))
 
 
 class ApprovalService(ApprovalServiceServicer):

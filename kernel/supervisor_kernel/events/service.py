@@ -3,7 +3,7 @@ from functools import partial
 
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.events import store
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1.events_pb2 import ReadEventsRequest, ReadEventsResponse
 from supervisor_proto.v1.events_pb2_grpc import EventServiceServicer
 

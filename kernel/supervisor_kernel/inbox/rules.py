@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Sequence
 
-from supervisor_proto.runtime import board, job_status
-from supervisor_proto.runtime.actions import command_for
-from supervisor_proto.runtime.json_form import parse_arguments
+from supervisor_proto.runtime.records import board, job_status
+from supervisor_proto.runtime.records.actions import command_for
+from supervisor_proto.runtime.records.json_form import parse_arguments
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import count, some, word
 from supervisor_proto.v1.actions_pb2 import Action, Verb

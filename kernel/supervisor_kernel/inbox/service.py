@@ -6,15 +6,15 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from supervisor_kernel.db.database import now_ms
+from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.events import store as events
 from supervisor_kernel.inbox import rules, store
 from supervisor_kernel.jobs.holds import DISK_KEY
-from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.json_form import to_json
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.server.activity import Activity
+from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import inbox_pb2 as api
 from supervisor_proto.v1.inbox_pb2_grpc import InboxServiceServicer
 from supervisor_proto.v1.jobs_pb2 import OBSTACLE_FULL_DISK, Hold
@@ -26,8 +26,8 @@ _BETWEEN_LOOKS_S = 0.5
 
 
 class InboxService(InboxServiceServicer):
-    def __init__(self, parts: Parts) -> None:
-        self._db, self._activity, self._state = parts.db, parts.activity, parts.paths.database
+    def __init__(self, db: Database, activity: Activity, state_file: Path) -> None:
+        self._db, self._activity, self._state = db, activity, state_file
 
     async def ListInbox(self, request: api.ListInboxRequest, context: Context) -> api.ListInboxResponse:
         items = store.items(self._db.read, now_ms())

@@ -14,8 +14,8 @@ from supervisor_kernel.jobs import store as jobs
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.stops import store as stops
-from supervisor_proto.runtime import board
 from supervisor_proto.runtime.errors import AmbiguousId, NotFound
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.inbox_pb2 import InboxItem

@@ -2,15 +2,16 @@
 
 import re
 
+from supervisor_kernel.attempts.runner import OwnCommand
+from supervisor_kernel.db.database import Database
+from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import holds
 from supervisor_kernel.jobs.holds import Setback
-from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import store as sessions
-from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import StorageError, WrongStatus
-from supervisor_proto.runtime.job_status import passed, title
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.records.job_status import passed, title
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
@@ -32,8 +33,8 @@ _NO_NETWORK = re.compile(
 class JobWorktree:
     """A job's calls to the tool host, in one person's environment. Each takes the job as it now stands."""
 
-    def __init__(self, parts: Parts, job: Job, given: Environment) -> None:
-        self._parts, self.call = parts, parts.callouts.worktrees
+    def __init__(self, db: Database, host: Host, job: Job, given: Environment) -> None:
+        self._db, self.call = db, host.worktrees
         self.environment = Environment()
         self.environment.CopyFrom(given)
         self.environment.variables["AGENT_SUPERVISOR_JOB"] = job.name.encode()
@@ -41,9 +42,7 @@ class JobWorktree:
         key_names = [engine.worker.api_key_env for engine in job.engines]
         self.secrets = Secrets(self.environment, *key_names)
         self._key_names = key_names
-        self.workspace: Workspace = parts.callouts.workspace(
-            job.place.root, job.job_id, self.secrets.scrubbed_environment()
-        )
+        self.workspace: Workspace = host.workspace(job.place.root, job.job_id, self.secrets.scrubbed_environment())
 
     async def begin(
         self, job: Job, actor: api.Actor.ValueType, command: str, *, on_staged_merge: bool = False
@@ -56,7 +55,7 @@ class JobWorktree:
         environment.CopyFrom(self.environment)
         environment.variables.update(begun.variables)
         # A session knows only the key of the engine that it is on, and would take another's for an ordinary variable.
-        in_use = sessions.get_session(self._parts.db.read, job.session).worker.api_key_env
+        in_use = sessions.get_session(self._db.read, job.session).worker.api_key_env
         for name in [*begun.unset, *(name for name in self._key_names if name != in_use)]:
             environment.variables.pop(name, None)
         return begun.command, environment

@@ -3,7 +3,7 @@
 from functools import reduce
 from typing import Any
 
-from supervisor_proto.runtime.job_status import CANCELLED
+from supervisor_proto.runtime.records.job_status import CANCELLED
 from supervisor_proto.v1.jobs_pb2 import Job, JobEngine
 
 # Where each flat field now is.

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.job_status import passed
+from supervisor_proto.runtime.records.job_status import passed
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, Obstacle
 
 DISK_KEY = "disk"

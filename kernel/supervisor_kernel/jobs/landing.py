@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from supervisor_kernel.attempts.runner import Attempts
+from supervisor_kernel.db.database import Database
+from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import requests, steps, store
 from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command
 from supervisor_kernel.jobs.scheduler import Scheduler
-from supervisor_kernel.parts import Parts
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, WrongStatus
-from supervisor_proto.runtime.job_status import (
+from supervisor_proto.runtime.records.job_status import (
     ENDED,
     MERGED,
     NEEDS_YOU,
@@ -21,6 +22,7 @@ from supervisor_proto.runtime.job_status import (
     passed,
     title,
 )
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import some, word
 from supervisor_proto.v1 import jobs_pb2 as api
@@ -29,8 +31,8 @@ from supervisor_proto.v1.common_pb2 import Environment
 
 
 class Landing:
-    def __init__(self, parts: Parts, scheduler: Scheduler) -> None:
-        self._parts, self._db, self._scheduler = parts, parts.db, scheduler
+    def __init__(self, db: Database, host: Host, attempts: Attempts, scheduler: Scheduler) -> None:
+        self._db, self._host, self._attempts, self._scheduler = db, host, attempts, scheduler
         # Each merge is checked against the target as the one before it left it.
         self._one_at_a_time: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._in_hand: set[str] = set()
@@ -47,7 +49,7 @@ class Landing:
             raise WrongStatus(f"Job {job.name} works outside Git, so it has no diff.")
         if not job.is_prepared:
             return b""
-        worktree = JobWorktree(self._parts, job, environment)
+        worktree = JobWorktree(self._db, self._host, job, environment)
         request = git.DiffWorkRequest(workspace=worktree.workspace, place=job.place, tree=job.changes.tree)
         # The user's own checkout moves on once a job has ended in it.
         request.as_recorded = not job.place.branch and job.status in ENDED
@@ -60,7 +62,7 @@ class Landing:
             if job.status == MERGED:
                 return api.MergeJobResponse(job=job)
             self._check_can_merge(job, force=request.force)
-            worktree = JobWorktree(self._parts, job, environment)
+            worktree = JobWorktree(self._db, self._host, job, environment)
             with self._holding(job):
                 if request.force:
                     # A crash or a cancel can have left work that is not committed.
@@ -93,7 +95,7 @@ class Landing:
         return answer
 
     async def _remove(self, job: api.Job, environment: Environment, *, discard: bool) -> None:
-        worktree = JobWorktree(self._parts, job, environment)
+        worktree = JobWorktree(self._db, self._host, job, environment)
         removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
         removal.discard = discard or not job.is_prepared
         with self._holding(job):
@@ -157,7 +159,7 @@ class Landing:
         # What the target has gained may need installing.
         needs_set_up = job.spec.setup and staged.merged_tree != job.changes.tree
         commands = {"setup": job.spec.setup, "check": job.spec.check} if needs_set_up else {"check": job.spec.check}
-        attempts = self._parts.attempts
+        attempts = self._attempts
         for tool, given in commands.items():
             text, environment = await worktree.begin(job, git.ACTOR_SET_UP, given, on_staged_merge=True)
             # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.

@@ -7,7 +7,7 @@ from supervisor_kernel.jobs import holds as hold_rules
 from supervisor_kernel.jobs import wording
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.job_status import CANCELLED, ENDED, PAUSED, QUEUED, RUNNING, SUCCEEDED
+from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, PAUSED, QUEUED, RUNNING, SUCCEEDED
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Need
 

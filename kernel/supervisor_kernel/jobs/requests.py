@@ -4,14 +4,14 @@ import itertools
 import shlex
 from collections.abc import Sequence
 
+from supervisor_kernel.attempts import lifecycle as attempts
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.jobs import holds, queue, steps, store, wording
 from supervisor_kernel.jobs.transitions import Move
-from supervisor_kernel.sessions import ledger as attempts
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
-from supervisor_proto.runtime.job_status import CANCELLED, ENDED, MERGED, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, MERGED, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import (

@@ -9,7 +9,7 @@ from supervisor_kernel.jobs.holds import Holds
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions.rules import TURNED_AWAY
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.job_status import (
+from supervisor_proto.runtime.records.job_status import (
     CANCELLED,
     FAILED,
     NEEDS_YOU,
@@ -22,8 +22,8 @@ from supervisor_proto.runtime.job_status import (
     failed_before,
     passed,
 )
+from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.usage import excess
 from supervisor_proto.runtime.words import count, format_duration, some
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, Need

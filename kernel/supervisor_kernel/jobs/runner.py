@@ -5,22 +5,23 @@ import logging
 import uuid
 from contextlib import suppress
 
-from supervisor_kernel.db.database import now_ms
+from supervisor_kernel.attempts.runner import Attempts
+from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import store as effects
+from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import holds, requests, rules, steps, store, wording
 from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command, setback_in
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Decision, Step
 from supervisor_kernel.jobs.submitting import session_for
-from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import log as session_log
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import TURNED_AWAY
 from supervisor_kernel.stops.judging import Judging
-from supervisor_proto.runtime.crash_points import crash_point
 from supervisor_proto.runtime.errors import StorageError, SupervisorError
-from supervisor_proto.runtime.job_status import passed
+from supervisor_proto.runtime.records.job_status import passed
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
@@ -39,9 +40,12 @@ _STEPS_THAT_NEED_ROOM = {*_ANNOUNCED_STEPS, Step.COMMIT}
 
 
 class Runner:
-    def __init__(self, parts: Parts, judging: Judging, job_id: str, environment: Environment) -> None:
-        self._parts, self._db, self._judging, self._job_id = parts, parts.db, judging, job_id
-        self._worktree = JobWorktree(parts, self._job(), environment)
+    def __init__(
+        self, db: Database, host: Host, attempts: Attempts, judging: Judging, job_id: str, environment: Environment
+    ) -> None:
+        self._db, self._host, self._attempts, self._judging = db, host, attempts, judging
+        self._job_id = job_id
+        self._worktree = JobWorktree(db, host, self._job(), environment)
         # While the job was stopped, a person may have been at work in its worktree.
         self._may_have_edits = self._job().is_prepared
 
@@ -71,7 +75,7 @@ class Runner:
             await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
         except Exception as error:
             log.exception("job %s failed at %s", self._job_id, step.name)
-            fault = f"Internal error ({type(error).__name__}). See {self._parts.paths.log}."
+            fault = f"Internal error ({type(error).__name__}). See {self._host.folders.log}."
             await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
 
     async def _do(self, step: Step, job: Job) -> None:
@@ -99,7 +103,7 @@ class Runner:
                 self._may_have_edits = False
             case Step.CHANGE_ENGINE:
                 position = holds.usable_engine(job, store.holds(self._db.read)) or 0
-                fresh = await session_for(self._parts, job, job.engines[position], self._worktree.environment)
+                fresh = await session_for(self._host, job, job.engines[position], self._worktree.environment)
                 await record(steps.change_engine, self._job_id, position, fresh)
             case Step.ATTEMPT:
                 await self._attempt(job)
@@ -135,7 +139,7 @@ class Runner:
         if job.progress.needs_brief:
             request.postscript = wording.brief(job, check, request.options)
         try:
-            await self._parts.attempts.start_turn(request, by_owner=True)
+            await self._attempts.start_turn(request, by_owner=True)
         except SupervisorError:
             await self._db.write_when_possible(steps.collect, self._job_id)
             raise
@@ -146,7 +150,7 @@ class Runner:
         actor = git.ACTOR_CHECK if step is Step.CHECK else git.ACTOR_SET_UP
         text, environment = await self._worktree.begin(job, actor, given)
         command = own_command(job, tool, text, uuid.uuid4().hex)
-        await self._parts.attempts.start_own_command(command, environment)
+        await self._attempts.start_own_command(command, environment)
         attempt = await self._wait_for(command.attempt_id)
         work = await self._worktree.commit(job, f"changes made by the {tool}")
         run = command_run(attempt, next(effects.of_attempt(self._db.read, attempt.attempt_id)), job.changes.tree)

@@ -3,16 +3,15 @@
 import asyncio
 import logging
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from supervisor_kernel.db.database import now_ms
+from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.jobs import queue, steps, store
 from supervisor_kernel.jobs.runner import CLOCK_CHECK_S, Runner
-from supervisor_kernel.parts import Parts
-from supervisor_kernel.stops.judging import Judging
-from supervisor_proto.runtime import identity
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.server.activity import Activity
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Job, Need
 
@@ -23,8 +22,9 @@ _NEEDS_THAT_KEEP_KEYS = (Need.NEED_UNSPECIFIED, Need.NEED_APPROVAL, Need.NEED_OT
 
 
 class Scheduler:
-    def __init__(self, parts: Parts, judging: Judging) -> None:
-        self._parts, self._db, self._judging = parts, parts.db, judging
+    def __init__(self, db: Database, activity: Activity, make_runner: Callable[[str, Environment], Runner]) -> None:
+        """`make_runner` is given a job's id and its environment."""
+        self._db, self._activity, self._make_runner = db, activity, make_runner
         self._tasks = Tasks(lambda error: log.error("a job's task failed", exc_info=error))
         self._environments: dict[str, Environment] = {}
         # Held while a job is given its environment, so that the queue never sees one without.
@@ -55,7 +55,7 @@ class Scheduler:
                 live = await self._start_jobs()
 
                 if bool(live) and not is_holding:
-                    held.enter_context(self._parts.activity.holding("job"))
+                    held.enter_context(self._activity.holding("job"))
                 elif not live:
                     await held.aclose()
                 is_holding = bool(live)
@@ -83,7 +83,7 @@ class Scheduler:
                 job.job_id: known.get(job.job_id) or known[job.scheduling.cancelled_by] for job in live
             }
             for job_id in started:
-                self._tasks.start(Runner(self._parts, self._judging, job_id, self._environments[job_id]).run())
+                self._tasks.start(self._make_runner(job_id, self._environments[job_id]).run())
         return live
 
 

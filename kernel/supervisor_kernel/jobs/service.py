@@ -3,34 +3,35 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
+from supervisor_kernel.attempts.opening import given_or_own
+from supervisor_kernel.db.database import Database
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects.rules import check_allow_rules
+from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import requests, store, views
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.submitting import Submission, check_change
-from supervisor_kernel.parts import Parts
-from supervisor_kernel.sessions.opening import given_or_own
 from supervisor_kernel.sessions.rules import check_attempt_id
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.channels import batched
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
-from supervisor_proto.runtime.secrets import Secrets
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.rpc.channels import batched
+from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2_grpc import JobServiceServicer
 
 
 class JobService(JobServiceServicer):
-    def __init__(self, parts: Parts, scheduler: Scheduler) -> None:
-        self._parts, self._db, self._scheduler, self._landing = parts, parts.db, scheduler, Landing(parts, scheduler)
+    def __init__(self, db: Database, host: Host, scheduler: Scheduler, landing: Landing) -> None:
+        self._db, self._host, self._scheduler, self._landing = db, host, scheduler, landing
 
     async def SubmitJobs(self, request: api.SubmitJobsRequest, context: Context) -> api.SubmitJobsResponse:
         request_id, environment = request.request_id or uuid.uuid4().hex, given_or_own(request.environment)
         if known := store.of_request(self._db.read, request_id):
             return api.SubmitJobsResponse(jobs=map(self._shown, known))
-        drafts = await Submission(self._parts, environment).drafts(request.specs)
+        drafts = await Submission(self._db, self._host, environment).drafts(request.specs)
         jobs = await self._give(lambda: self._db.write(requests.submit, request_id, drafts), environment)
         return api.SubmitJobsResponse(jobs=map(self._shown, jobs))
 
@@ -68,7 +69,7 @@ class JobService(JobServiceServicer):
             self._landing.check_free(job)
             secrets = Secrets(environment, *(engine.worker.api_key_env for engine in job.engines))
             request.reply = secrets.redact(request.reply)
-            changed = await check_change(self._parts, job, request, environment)
+            changed = await check_change(self._host, job, request, environment)
             self._landing.check_free(job)
         elif request.change.ListFields():
             raise InvalidArgument("A change of settings is for one job. Name it.", field="change")

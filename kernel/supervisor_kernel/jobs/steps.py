@@ -12,7 +12,7 @@ from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import TURNED_AWAY, turn_of
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.job_status import CANCELLED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Refusal, Round, Shift

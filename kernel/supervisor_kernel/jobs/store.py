@@ -11,8 +11,8 @@ from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.lanes.rules import Finding
 from supervisor_kernel.sessions import log, spending
 from supervisor_kernel.sessions import store as sessions
-from supervisor_proto.runtime import board, job_status
 from supervisor_proto.runtime.errors import NotFound
+from supervisor_proto.runtime.records import board, job_status
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.events_pb2 import Event

@@ -5,31 +5,31 @@ import re
 import uuid
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import PurePath
 
+from supervisor_kernel.attempts.opening import new_session
+from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects.rules import check_allow_rules
+from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import requests, store
-from supervisor_kernel.parts import Parts
 from supervisor_kernel.sessions import rules as session_rules
-from supervisor_kernel.sessions.opening import new_session
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, NotFound, SupervisorError, error_for
-from supervisor_proto.runtime.job_status import title
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.records.job_status import title
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import AUTHORITY_EDIT, Environment
 from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
 from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, Job, JobEngine, JobSpec, ResumeJobsRequest
 from supervisor_proto.v1.records_pb2 import Session
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
-from supervisor_proto.v1.worktrees_pb2 import LocatePlaceRequest, LocatePlaceResponse, Place
+from supervisor_proto.v1.worktrees_pb2 import LocatePlaceRequest, LocatePlaceResponse
 
 _NAME_CHARS = 60
 
 
 class Submission:
-    def __init__(self, parts: Parts, environment: Environment) -> None:
-        self._parts, self._environment = parts, environment
+    def __init__(self, db: Database, host: Host, environment: Environment) -> None:
+        self._db, self._host, self._environment = db, host, environment
         self._located: dict[tuple[object, ...], LocatePlaceResponse] = {}
 
     async def drafts(self, specs: Sequence[JobSpec]) -> list[tuple[Job, Session]]:
@@ -65,7 +65,7 @@ class Submission:
         # A name may be used again another night, and a branch may not.
         label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name
         job.session = f"job-{label}"
-        session, warnings = await _describe_engines(self._parts, job, self._environment)
+        session, warnings = await _describe_engines(self._host, job, self._environment)
         await self._place(job, session.manifest.root, label, secrets)
         job.warnings.extend(warnings)
         session.manifest.root, session.job_id = job.place.root, job.job_id
@@ -77,22 +77,17 @@ class Submission:
         return session
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
-        spec, paths = job.spec, self._parts.paths
+        spec = job.spec
         if (key := (root, spec.base, spec.in_place, spec.check, *spec.protect)) not in self._located:
-            workspace = self._parts.callouts.workspace(root, job.job_id, secrets.scrubbed_environment())
+            workspace = self._host.workspace(root, job.job_id, secrets.scrubbed_environment())
             request = LocatePlaceRequest(
                 workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect, check=spec.check
             )
-            request.worktrees = str(paths.database.with_name("worktrees"))
-            self._located[key] = await self._parts.callouts.worktrees(lambda git: git.LocatePlace(request))
+            request.worktrees = self._host.folders.worktrees
+            self._located[key] = await self._host.worktrees(lambda git: git.LocatePlace(request))
         found = self._located[key]
-        job.place.CopyFrom(found.place)
-        if spec.in_place:
-            job.place.MergeFrom(Place(worktree=found.place.repository or root, root=root))
-        else:
-            job.place.worktree, job.place.branch = str(PurePath(found.place.worktree, label)), f"job/{label}"
-            job.place.root = str(PurePath(job.place.worktree, found.prefix))
-        job.place.scratch = str(paths.folder / "jobs" / job.job_id)
+        in_place_at = root if spec.in_place else ""
+        job.place.CopyFrom(self._host.place_for(found, label=label, job_id=job.job_id, in_place_at=in_place_at))
         if spec.protect and not found.place.repository:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
         job.warnings.extend(_warnings(found))
@@ -101,7 +96,7 @@ class Submission:
 
     def _predecessor(self, job: Job, name: str, submitted: dict[str, Job]) -> Job:
         try:
-            earlier = submitted.get(name) or store.get(self._parts.db.read, name)
+            earlier = submitted.get(name) or store.get(self._db.read, name)
         except NotFound:
             raise NotFound(
                 f"Job {job.name} comes after {one_line(name)!r}, and there is no such job.", field="after"
@@ -113,7 +108,7 @@ class Submission:
         return earlier
 
 
-async def check_change(parts: Parts, job: Job, request: ResumeJobsRequest, environment: Environment) -> Job:
+async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environment: Environment) -> Job:
     """Refuse what `run` would have refused. The result has `warnings`, and `engines` if the request changes them."""
     change, draft = request.change, Job(session=job.session, spec=requests.amended(job.spec, request.change))
     draft.spec.budgets.MergeFrom(request.budgets)
@@ -121,15 +116,15 @@ async def check_change(parts: Parts, job: Job, request: ResumeJobsRequest, envir
     if change.ListFields():
         _check_spec(draft.spec, secrets)
     if change.protect.patterns or change.check:
-        workspace = parts.callouts.workspace(job.spec.settings.root, job.job_id, secrets.scrubbed_environment())
+        workspace = host.workspace(job.spec.settings.root, job.job_id, secrets.scrubbed_environment())
         locating = LocatePlaceRequest(workspace=workspace, in_place=True, check=change.check)
         locating.protect.extend(change.protect.patterns)
-        draft.warnings.extend(_warnings(await parts.callouts.worktrees(lambda git: git.LocatePlace(locating))))
+        draft.warnings.extend(_warnings(await host.worktrees(lambda git: git.LocatePlace(locating))))
     if change.HasField("settings") or change.HasField("fallbacks"):
-        _, warnings = await _describe_engines(parts, draft, environment)
+        _, warnings = await _describe_engines(host, draft, environment)
         draft.warnings.extend(warnings)
     elif request.budgets.allowance.max_tokens or request.budgets.allowance.max_cost_microusd:
-        await _describe_engines(parts, draft, environment)
+        await _describe_engines(host, draft, environment)
         del draft.engines[:]
     return draft
 
@@ -139,15 +134,15 @@ def _warnings(found: LocatePlaceResponse) -> list[str]:
     return [*(mistyped.format(one_line(each)) for each in found.unmatched), *found.check_warnings]
 
 
-async def session_for(parts: Parts, job: Job, engine: JobEngine, environment: Environment) -> Session:
+async def session_for(host: Host, job: Job, engine: JobEngine, environment: Environment) -> Session:
     """The job's session as it would be made for that engine. It is not stored."""
     settings = _on_engine(job.spec, Fallback(engine=engine.engine, worker=engine.worker))
     settings.root = job.place.root
-    session, _ = await new_session(parts.callouts, OpenSessionRequest(name=job.session, settings=settings), environment)
+    session, _ = await new_session(host, OpenSessionRequest(name=job.session, settings=settings), environment)
     return session
 
 
-async def _describe_engines(parts: Parts, job: Job, environment: Environment) -> tuple[Session, list[str]]:
+async def _describe_engines(host: Host, job: Job, environment: Environment) -> tuple[Session, list[str]]:
     """Fills in `job.engines`. Returns a session for the first, and what any of them warns of."""
     spec, allowance = job.spec, job.spec.budgets.allowance
     own = Fallback(engine=spec.settings.engine, worker=spec.settings.worker)
@@ -157,7 +152,7 @@ async def _describe_engines(parts: Parts, job: Job, environment: Environment) ->
     warnings: list[str] = []
     for choice in [own, *spec.fallbacks]:
         opening = OpenSessionRequest(name=job.session, settings=_on_engine(spec, choice))
-        session, described = await new_session(parts.callouts, opening, environment, spec.options)
+        session, described = await new_session(host, opening, environment, spec.options)
         _check_measurable(spec.budgets, described, has_prices=choice.HasField("prices"))
         engine = job.engines.add(engine=described.engine, worker=described.worker, agent=described.agent_name)
         engine.resume_command = described.resume_command

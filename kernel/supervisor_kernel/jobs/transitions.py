@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from supervisor_proto.runtime.errors import WrongStatus
-from supervisor_proto.runtime.job_status import (
+from supervisor_proto.runtime.records.job_status import (
     CANCELLED,
     FAILED,
     MERGED,

@@ -2,8 +2,8 @@
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.jobs import first_release, store
-from supervisor_proto.runtime.job_status import FAILED, OVER_BUDGET, UNVERIFIED, VERIFIED
-from supervisor_proto.runtime.usage import excess
+from supervisor_proto.runtime.records.job_status import FAILED, OVER_BUDGET, UNVERIFIED, VERIFIED
+from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.jobs_pb2 import Job, Need
 

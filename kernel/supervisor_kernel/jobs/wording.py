@@ -3,8 +3,14 @@
 from collections.abc import Sequence
 
 from supervisor_kernel.effects.rules import describe_allowed
-from supervisor_proto.runtime.job_status import caveats, changed_nothing, describe_failure, failed_before, passed
-from supervisor_proto.runtime.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.records.job_status import (
+    caveats,
+    changed_nothing,
+    describe_failure,
+    failed_before,
+    passed,
+)
+from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import count, format_age, some
 from supervisor_proto.v1.common_pb2 import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from supervisor_proto.runtime import board
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.lanes_pb2 import Advice, Lane, LaneState, Severity, Transition, WaitMode, WaitRequest
 

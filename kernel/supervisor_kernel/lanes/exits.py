@@ -5,10 +5,13 @@ import logging
 import os
 from contextlib import suppress
 
+from supervisor_kernel.db.database import Database
 from supervisor_kernel.lanes import store
-from supervisor_kernel.parts import Parts
-from supervisor_proto.runtime import board, identity
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.server.activity import Activity
+from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 from supervisor_proto.v1.lanes_pb2 import Lane
 
@@ -22,16 +25,16 @@ _RECORD_BYTES = 4096
 class Exits:
     """Only the wrapper is watched while it lives: it records the worker's exit before it leaves."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, db: Database, paths: StatePaths, activity: Activity) -> None:
+        self._db, self._paths, self._activity = db, paths, activity
         self._tasks = Tasks(lambda error: log.error("watching a lane failed", exc_info=error))
         self._watched: set[str] = set()
         self._recording: set[asyncio.Task[None]] = set()
 
     async def resume(self) -> None:
         """Record what happened while no kernel was running, and watch what is still alive."""
-        self._parts.paths.spool.mkdir(exist_ok=True)
-        lanes = store.live(self._parts.db.read)
+        self._paths.spool.mkdir(exist_ok=True)
+        lanes = store.live(self._db.read)
         await asyncio.gather(*(self._look_again(lane) for lane in lanes))
 
     def watch(self, lane: Lane) -> None:
@@ -55,7 +58,7 @@ class Exits:
         return self.watch(lane)
 
     async def _see_to_the_end(self, lane: Lane) -> None:
-        with self._parts.activity.holding("lane"):
+        with self._activity.holding("lane"):
             await _ended(lane.wrapper)
             try:
                 async with asyncio.timeout(_ORPHAN_GRACE_S):
@@ -71,10 +74,10 @@ class Exits:
             self._watched.discard(lane.run_id)
 
     async def _record_orphan(self, lane: Lane) -> None:
-        await self._parts.db.write_when_possible(store.reassess, lane.run_id, Lane(orphaned=True), 0)
+        await self._db.write_when_possible(store.reassess, lane.run_id, Lane(orphaned=True), 0)
 
     async def _record_end(self, lane: Lane) -> None:
-        path = self._parts.paths.exit_record(lane.run_id)
+        path = self._paths.exit_record(lane.run_id)
         try:
             with path.open("rb") as file:
                 record = file.read(_RECORD_BYTES)
@@ -82,7 +85,7 @@ class Exits:
             record = None
         except OSError:
             record = b""
-        ended = await self._parts.db.write_when_possible(store.end, lane.run_id, record)
+        ended = await self._db.write_when_possible(store.end, lane.run_id, record)
         # Waiters hear of it first.
         await asyncio.sleep(0)
         # A record that could not be read is kept for a person to look at.

@@ -5,8 +5,9 @@ import signal
 from collections.abc import Collection
 from typing import NamedTuple
 
-from supervisor_proto.runtime import board, limits
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Fenced, WrongStatus
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.words import format_duration, word
 from supervisor_proto.v1.lanes_pb2 import Lane, LaneState, ReapConfirmation, SilenceBudgets
 from supervisor_proto.v1.observer_pb2 import ActivitySource

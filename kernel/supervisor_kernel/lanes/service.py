@@ -7,11 +7,10 @@ from supervisor_kernel.lanes import rules, store, turn_lanes
 from supervisor_kernel.lanes.exits import Exits
 from supervisor_kernel.lanes.waiting import Waiter
 from supervisor_kernel.lanes.watching import Watching
-from supervisor_kernel.parts import Parts
-from supervisor_proto.runtime import board
 from supervisor_proto.runtime.errors import Busy, InvalidArgument
-from supervisor_proto.runtime.paths import check_fleet_name
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.system.paths import StatePaths, check_fleet_name
 from supervisor_proto.v1 import lanes_pb2 as api
 from supervisor_proto.v1.lanes_pb2_grpc import LaneServiceServicer
 
@@ -20,9 +19,9 @@ _GIVEN_BY_THE_WRAPPER = range(1, 20)
 
 
 class LaneService(LaneServiceServicer):
-    def __init__(self, parts: Parts, exits: Exits, watching: Watching) -> None:
-        self._db: Database = parts.db
-        self._paths, self._exits, self._watching = parts.paths, exits, watching
+    def __init__(self, db: Database, paths: StatePaths, exits: Exits, watching: Watching) -> None:
+        self._db = db
+        self._paths, self._exits, self._watching = paths, exits, watching
         self._retention = board.kernel_retention()
 
     async def AdmitLane(self, request: api.AdmitLaneRequest, context: Context) -> api.AdmitLaneResponse:

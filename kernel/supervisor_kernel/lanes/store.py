@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.events import store as events
 from supervisor_kernel.lanes import rules
-from supervisor_proto.runtime import board, limits
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Busy, IdReused, LimitExceeded, NotFound, WrongStatus
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import numbers_by_word, word
 from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL

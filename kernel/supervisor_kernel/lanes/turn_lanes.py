@@ -4,7 +4,7 @@ from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.lanes import store
 from supervisor_kernel.lanes.rules import Finding
 from supervisor_kernel.sessions import store as sessions
-from supervisor_proto.runtime import board
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.lanes_pb2 import LANE_KIND_CHILD, LANE_KIND_TURN, Lane
 from supervisor_proto.v1.records_pb2 import Attempt, AttemptStatus, Effect, LogEntry

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.lanes import advice, store
-from supervisor_proto.runtime import board, limits
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.records import board
 from supervisor_proto.v1.lanes_pb2 import Advice, Lane, Transition, WaitMode, WaitRequest
 
 

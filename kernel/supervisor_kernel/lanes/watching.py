@@ -4,9 +4,9 @@ import asyncio
 import logging
 from dataclasses import dataclass
 
-from supervisor_kernel.db.database import awake_ms
+from supervisor_kernel.db.database import Database, awake_ms
+from supervisor_kernel.hosts.services import Service
 from supervisor_kernel.lanes import rules, store
-from supervisor_kernel.parts import Parts
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.v1.lanes_pb2 import Lane, SilenceBudgets
 from supervisor_proto.v1.observer_pb2 import LaneObservation, ObserveLanesRequest
@@ -30,9 +30,9 @@ class _Look:
 class Watching:
     """Looks are kept in memory. One is written only when it changes a lane's state, or finds its files."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._db = parts.db
-        self._observer = parts.callouts.service("observer", "supervisor_agents.observer")
+    def __init__(self, db: Database, observer: Service) -> None:
+        self._db = db
+        self._observer = observer
         self._looks: dict[str, _Look] = {}
         self._looked_awake_ms = 0
 

@@ -1,7 +1,7 @@
 """How an agent's end is known, and what it is called."""
 
-from supervisor_proto.runtime import board
-from supervisor_proto.runtime.agent_tree import WRAPPER_KIND, process_id
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.records.agent_tree import WRAPPER_KIND, process_id
 from supervisor_proto.v1.lanes_pb2 import Lane
 from supervisor_proto.v1.observer_pb2 import AgentNode, AgentStatus, EndedSource
 

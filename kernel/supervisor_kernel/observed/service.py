@@ -3,14 +3,15 @@
 import asyncio
 import logging
 
-from supervisor_kernel.db.database import awake_ms, now_ms
+from supervisor_kernel.db.database import Database, awake_ms, now_ms
+from supervisor_kernel.hosts.services import Service
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.observed import store
-from supervisor_kernel.observed.ledger_file import LedgerFile
-from supervisor_kernel.parts import Parts
+from supervisor_kernel.observed.history_file import HistoryFile
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1 import agents_pb2 as api
 from supervisor_proto.v1.agents_pb2_grpc import AgentServiceServicer
 from supervisor_proto.v1.observer_pb2 import CheckReportRequest, ObserverSettings, ObserveTreeRequest, WrappedLane
@@ -24,10 +25,10 @@ _PAUSE_PER_LANE_S = 0.5
 
 
 class AgentService(AgentServiceServicer):
-    def __init__(self, parts: Parts) -> None:
-        self._db = parts.db
-        self._observer = parts.callouts.service("observer", "supervisor_agents.observer")
-        self._file = LedgerFile(parts.db, parts.paths.database.with_name("agents.jsonl"))
+    def __init__(self, db: Database, paths: StatePaths, observer: Service) -> None:
+        self._db = db
+        self._observer = observer
+        self._file = HistoryFile(db, paths.database.with_name("agents.jsonl"))
         # Held from asking the observer until its answer is recorded, or an older answer could end a newer agent.
         self._turn = asyncio.Lock()
         self._settings: ObserverSettings | None = None

@@ -6,8 +6,9 @@ from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.events import store as events
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.observed import rules
-from supervisor_proto.runtime import board, limits
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import LimitExceeded
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 from supervisor_proto.v1.events_pb2 import Event

@@ -7,7 +7,7 @@ from supervisor_kernel.events import store as events
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1.common_pb2 import Claim
 from supervisor_proto.v1.events_pb2 import Event
-from supervisor_proto.v1.records_pb2 import Effect, LogEntry
+from supervisor_proto.v1.records_pb2 import Attempt, Effect, LogEntry
 
 
 def topic(session: str) -> str:
@@ -18,6 +18,10 @@ def append(tx: Tx, session: str, attempt_id: str, entry: LogEntry) -> None:
     entry.at_ms, entry.attempt_id = tx.now_ms, attempt_id
     tx.execute("INSERT INTO log_entries VALUES (NULL, ?, ?, ?)", session, attempt_id, entry.SerializeToString())
     tx.topics.add(topic(session))
+
+
+def add_notice(tx: Tx, attempt: Attempt, text: str) -> None:
+    append(tx, attempt.session, attempt.attempt_id, LogEntry(notice=text))
 
 
 def announce(tx: Tx, session: str, event: Event) -> None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from supervisor_kernel.db.transaction import Reader
-from supervisor_proto.runtime.usage import add_usage
+from supervisor_proto.runtime.records.usage import add_usage
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.records_pb2 import Attempt, Prices, Session
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.sessions import log, rules
 from supervisor_proto.runtime.errors import Fenced, NotFound
+from supervisor_proto.runtime.records.usage import add_usage
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.usage import add_usage
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Message
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.git_pb2 import GitBaseline

@@ -5,15 +5,21 @@ import hashlib
 from collections.abc import AsyncGenerator
 from weakref import WeakValueDictionary
 
-from supervisor_kernel.parts import Parts
+from supervisor_kernel.attempts.opening import given_or_own
+from supervisor_kernel.attempts.runner import Attempts, OwnCommand
+from supervisor_kernel.db.database import Database
+from supervisor_kernel.goals import store as watches
+from supervisor_kernel.goals.rules import active_goal
+from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.hosts.services import Service
 from supervisor_kernel.sessions import store as sessions
-from supervisor_kernel.sessions.attempts import OwnCommand
 from supervisor_kernel.stops import own_stops, rules, store
-from supervisor_proto.runtime import limits, tracing
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Fenced, InvalidArgument, SupervisorError
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.v1 import judge_pb2 as judge
 from supervisor_proto.v1 import stops_pb2 as api
-from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, Manifest
+from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, Environment, Manifest
 from supervisor_proto.v1.judge_pb2_grpc import JudgeServiceStub
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Session
 
@@ -21,22 +27,31 @@ _TIMEOUT_S = limits.JUDGE_TIMEOUT_MS_MAX / 1000 + 30
 
 
 class Judging:
-    def __init__(self, parts: Parts) -> None:
-        self._db, self._attempts, self._callouts = parts.db, parts.attempts, parts.callouts
-        self._judge = parts.callouts.service("judge", "supervisor_agents.judge")
+    def __init__(self, db: Database, host: Host, attempts: Attempts, judge: Service) -> None:
+        self._db, self._host, self._attempts, self._judge = db, host, attempts, judge
         self._one_at_a_time: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def report(self, request: api.ReportStopRequest) -> AsyncGenerator[api.ReportStopResponse, None]:
-        if known := store.find_verdict(self._db.read, request.request_id):
+        known = store.find_verdict(self._db.read, request.request_id)
+        # A client of 0.1.0 reports a stop itself, though RunTurn has now judged it.
+        known = known or store.find_verdict(self._db.read, id_after(request.attempt_id))
+        if known:
             yield api.ReportStopResponse(verdict=known)
             return
+        request.environment.MergeFrom(given_or_own(request.environment))
+        if request.attempt_id and not request.HasField("settings"):
+            session = sessions.get_session(
+                self._db.read, sessions.get_attempt(self._db.read, request.attempt_id).session
+            )
+            resolved = await self.settings_for(session, request.environment)
+            request.MergeFrom(api.ReportStopRequest(settings=resolved.settings, runtime=resolved.runtime))
         read = await self._read(request)
         stop = read.stop
         async with self._one_at_a_time.setdefault(stop.session_id, asyncio.Lock()):
-            watch = store.get(self._db.read, stop.session_id)
+            watch = watches.get(self._db.read, stop.session_id)
             if watch.mode == api.WATCH_MODE_OFF:
                 return
-            goal, question = rules.active_goal(watch), _question(request, stop, watch)
+            goal, question = active_goal(watch), _question(request, stop, watch)
             draft = api.Verdict(verdict_id=request.request_id, session=stop.session_id, stop=stop, goal=goal)
             question.guards_only = bool(goal.check)
             judgement = await self._ask(question)
@@ -52,6 +67,12 @@ class Judging:
         """What the judge makes of a stop, with nothing recorded and no nudge spent."""
         stop = (await self._read(request)).stop
         return await self._ask(_question(request, stop, api.Watch()))
+
+    async def settings_for(self, session: Session, environment: Environment) -> judge.ResolveSettingsResponse:
+        request = judge.ResolveSettingsRequest(session=session, environment=environment)
+        return await self._judge.call(
+            lambda channel: JudgeServiceStub(channel).ResolveSettings(request, timeout=_TIMEOUT_S)
+        )
 
     async def describe(self, request: judge.DescribeJudgeRequest) -> judge.DescribeJudgeResponse:
         return await self._judge.call(
@@ -111,11 +132,16 @@ class Judging:
 
     async def _session_for_checks(self, request: api.ReportStopRequest, stop: judge.AgentStop) -> str:
         """A runtime's session is not one of ours, so its checks are journaled in one made for them."""
-        root = (await self._callouts.describe_workspace(request.directory or stop.directory)).root
+        root = (await self._host.describe_workspace(request.directory or stop.directory)).root
         name = "checks-" + hashlib.sha256(f"{stop.session_id}\0{root}".encode()).hexdigest()[:12]
         manifest = Manifest(root=root, authority=AUTHORITY_READ_ONLY)
         await self._db.write(sessions.create_session, Session(name=name, manifest=manifest, ephemeral=True))
         return name
+
+
+def id_after(earlier_id: str) -> str:
+    """The id of the verdict on an attempt, or of the nudge that follows a verdict."""
+    return hashlib.sha256(earlier_id.encode()).hexdigest()[:32]
 
 
 def _question(request: api.ReportStopRequest, stop: judge.AgentStop, watch: api.Watch) -> judge.JudgeStopRequest:
@@ -124,7 +150,7 @@ def _question(request: api.ReportStopRequest, stop: judge.AgentStop, watch: api.
         stop=stop,
         settings=request.settings,
         environment=request.environment,
-        goal=rules.active_goal(watch).condition,
+        goal=active_goal(watch).condition,
         nudge_number=len(nudged) + 1,
         budget=watch.budget,
         nudged=nudged,

@@ -3,13 +3,15 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from supervisor_kernel.db.database import Database, now_ms
-from supervisor_kernel.sessions.opening import given_or_own
+from supervisor_kernel.goals import rules
+from supervisor_kernel.goals import store as watches
+from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import check_attempt_id
-from supervisor_kernel.stops import rules, store
+from supervisor_kernel.stops import store
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.secrets import Secrets
-from supervisor_proto.runtime.serving import Context
+from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1 import stops_pb2 as api
 from supervisor_proto.v1.judge_pb2 import DescribeJudgeRequest
 from supervisor_proto.v1.stops_pb2_grpc import StopServiceServicer
@@ -26,7 +28,6 @@ class StopService(StopServiceServicer):
     ) -> AsyncIterator[api.ReportStopResponse]:
         request.request_id = request.request_id or uuid.uuid4().hex
         check_attempt_id(request.request_id)
-        request.environment.MergeFrom(given_or_own(request.environment))
         async with aclosing(self._judging.report(request)) as responses:
             async for response in responses:
                 yield response
@@ -35,13 +36,13 @@ class StopService(StopServiceServicer):
         return api.WithdrawNudgeResponse(verdict=await self._db.write(store.withdraw, request.verdict_id))
 
     async def GetWatch(self, request: api.GetWatchRequest, context: Context) -> api.GetWatchResponse:
-        return api.GetWatchResponse(watch=store.get(self._db.read, store.full_name(self._db.read, request.session)))
+        return api.GetWatchResponse(watch=watches.get(self._db.read, watches.full_name(self._db.read, request.session)))
 
     async def FindWatches(self, request: api.FindWatchesRequest, context: Context) -> api.FindWatchesResponse:
-        return api.FindWatchesResponse(watches=store.at_work_in(self._db.read, request.directory, now_ms() - _DAY_MS))
+        return api.FindWatchesResponse(watches=watches.at_work_in(self._db.read, request.directory, now_ms() - _DAY_MS))
 
     async def UpdateWatch(self, request: api.UpdateWatchRequest, context: Context) -> api.UpdateWatchResponse:
-        session, change = store.full_name(self._db.read, request.session), request.WhichOneof("change")
+        session, change = watches.full_name(self._db.read, request.session), request.WhichOneof("change")
         if not change or (not session and change != "mode"):
             raise InvalidArgument("Name a session, and a goal, budget or mode for it.")
         if change == "budget":
@@ -51,12 +52,12 @@ class StopService(StopServiceServicer):
             if Secrets(request.environment).occur_in(request.goal):
                 raise InvalidArgument("The goal holds the value of a secret variable, and goals are stored.")
             await self._check_can_be_judged(session, request)
-        return api.UpdateWatchResponse(watch=await self._db.write(store.update, session, request))
+        return api.UpdateWatchResponse(watch=await self._db.write(watches.update, session, request))
 
     async def ListVerdicts(
         self, request: api.ListVerdictsRequest, context: Context
     ) -> AsyncIterator[api.ListVerdictsResponse]:
-        session = store.full_name(self._db.read, request.session)
+        session = watches.full_name(self._db.read, request.session)
         for page in store.verdicts(self._db.read, session, request.last, only_wrong=request.only_wrong):
             yield api.ListVerdictsResponse(verdicts=page)
 
@@ -73,9 +74,14 @@ class StopService(StopServiceServicer):
     async def _check_can_be_judged(self, session: str, request: api.UpdateWatchRequest) -> None:
         if not request.goal.condition:
             return
-        runtime = request.runtime or store.get(self._db.read, session).runtime
+        runtime = request.runtime or watches.get(self._db.read, session).runtime
         asked = DescribeJudgeRequest(settings=request.settings, environment=request.environment, runtime=runtime)
-        if not (described := await self._judging.describe(asked)).model:
+        ours = sessions.find_session(self._db.read, session)
+        if ours and not request.HasField("settings"):
+            resolved = await self._judging.settings_for(ours, request.environment)
+            asked.MergeFrom(DescribeJudgeRequest(settings=resolved.settings, runtime=resolved.runtime))
+        described = await self._judging.describe(asked)
+        if not described.model:
             raise InvalidArgument(
                 f"A goal in words needs a model to judge it. {described.no_model_reason}\n"
                 "Or give only a command that must pass, with --check.",

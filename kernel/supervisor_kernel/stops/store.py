@@ -1,96 +1,36 @@
-"""Verdicts, and how each session's stops are treated."""
+"""The record of verdicts."""
 
 from collections.abc import Iterator
 
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.events import store as events
+from supervisor_kernel.goals import store as watches
+from supervisor_kernel.goals.rules import active_goal
 from supervisor_kernel.sessions import log
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.stops import rules
-from supervisor_proto.runtime.errors import AmbiguousId
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import stops_pb2 as api
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.judge_pb2 import Judgement, StopCategory
 from supervisor_proto.v1.records_pb2 import LogEntry
 
-_DEFAULT = ""
-# Only an id this long may be shortened. "s1" names a session that is yet to stop, and not the "s10" that has.
-_GENERATED_ID_CHARS = 20
-_CANDIDATES = 20
-
-
-def get(db: Reader, session: str) -> api.Watch:
-    """With its mode and budget as they take effect."""
-    watch = _stored(db, session)
-    watch.mode = watch.mode or _stored(db, _DEFAULT).mode or api.WATCH_MODE_ON
-    watch.budget = rules.budget(watch)
-    return watch
-
-
-def full_name(db: Reader, prefix: str) -> str:
-    if not prefix or _stored(db, prefix).updated_ms or sessions.find_session(db, prefix):
-        return prefix
-    sql = "SELECT session FROM watches WHERE session > ? AND session < ? AND length(session) >= ? LIMIT 2"
-    matches = [name for (name,) in db.rows(sql, prefix, prefix + "\U0010ffff", _GENERATED_ID_CHARS)]
-    if len(matches) > 1:
-        raise AmbiguousId(f"More than one session starts with {prefix!r}: {' and '.join(matches)}.")
-    return matches[0] if matches and len(prefix) < _GENERATED_ID_CHARS else prefix
-
-
-def has_goal(db: Reader, session: str) -> bool:
-    return bool(rules.active_goal(_stored(db, session)).status)
-
-
-def at_work_in(db: Reader, directory: str, since_ms: int) -> list[api.Watch]:
-    sql = (
-        "SELECT session FROM watches WHERE updated_ms > ?2 AND directory != '' "
-        "AND substr(?1 || '/', 1, length(directory) + 1) = directory || '/' ORDER BY updated_ms DESC LIMIT ?3"
-    )
-    return [get(db, session) for (session,) in db.rows(sql, directory, since_ms, _CANDIDATES)]
-
-
-def update(tx: Tx, session: str, request: api.UpdateWatchRequest) -> api.Watch:
-    if not tx.first_time(request.request_id, "watch", session):
-        return get(tx, session)
-    watch = _stored(tx, session)
-    watch.runtime = watch.runtime or request.runtime
-    change = str(request.WhichOneof("change"))
-    if change == "goal":
-        watch.ClearField("goal")
-        if request.goal.condition or request.goal.check:
-            watch.goal.CopyFrom(request.goal)
-            watch.goal.status, watch.goal.set_ms = api.GOAL_STATUS_ACTIVE, tx.now_ms
-        del watch.nudged[:]
-    elif change == "budget":
-        watch.chosen_budget = request.budget
-        if watch.goal.status == api.GOAL_STATUS_EXHAUSTED:
-            watch.goal.status = api.GOAL_STATUS_ACTIVE
-    else:
-        watch.mode = request.mode
-        for other in tx.load_all(api.Watch, "SELECT body FROM watches WHERE session != ''") if not session else []:
-            other.ClearField("mode")
-            tx.execute("UPDATE watches SET body = ? WHERE session = ?", other.SerializeToString(), other.session)
-    _save_watch(tx, watch)
-    events.append(tx, Event(kind="stop", subject=session, to_status=f"{change}_set"))
-    return get(tx, session)
-
 
 def record(tx: Tx, draft: api.Verdict, directory: str, attempt_id: str) -> api.Verdict:
     """`draft` has the id, session, stop, goal and judgement. `attempt_id` is set for a session of ours."""
     if known := find_verdict(tx, draft.verdict_id):
         return known
-    watch, own_mode = get(tx, draft.session), _stored(tx, draft.session).mode
+    watch, own_mode = watches.get(tx, draft.session), watches.stored(tx, draft.session).mode
     stopped = bool(attempt_id) and sessions.was_stopped(tx, sessions.get_attempt(tx, draft.stop.request_id))
     # A check can take minutes, in which a person may have cleared or replaced the goal.
-    is_stale = draft.goal != rules.active_goal(watch)
+    is_stale = draft.goal != active_goal(watch)
     judgement = Judgement(reason="The goal was changed while the stop was judged.") if is_stale else draft.judgement
     verdict = rules.decide(watch, draft.stop, judgement, stopped_by_person=stopped)
     verdict.verdict_id, verdict.check_effect_id, verdict.at_ms = draft.verdict_id, draft.check_effect_id, tx.now_ms
     # A job answers for its own stops.
     verdict.needs_person &= not (attempt_id and sessions.get_session(tx, draft.session).job_id)
     watch.mode, watch.directory, watch.last_verdict_id = own_mode, directory, verdict.verdict_id
-    _save_watch(tx, watch)
+    watches.save(tx, watch)
     tx.execute("UPDATE verdicts SET in_inbox = FALSE WHERE in_inbox AND session = ?", verdict.session)
     _save_verdict(tx, verdict)
     if attempt_id:
@@ -104,10 +44,10 @@ def withdraw(tx: Tx, verdict_id: str) -> api.Verdict:
         verdict.nudged, verdict.outcome, verdict.nudges = False, api.STOP_OUTCOME_UNDELIVERED, verdict.nudges - 1
         verdict.reason = f"The nudge did not reach the agent. {verdict.judgement.reason}"
         _save_verdict(tx, verdict)
-        if (watch := _stored(tx, verdict.session)).last_verdict_id == verdict.verdict_id and watch.nudged:
+        if (watch := watches.stored(tx, verdict.session)).last_verdict_id == verdict.verdict_id and watch.nudged:
             watch.nudged.pop()
             watch.last_reason = verdict.reason
-            _save_watch(tx, watch)
+            watches.save(tx, watch)
     return verdict
 
 
@@ -138,28 +78,13 @@ def summary(db: Reader, since_ms: int) -> api.GetJudgeStatusResponse:
     stops, nudged, needing_person, failures = map(int, db.rows(sql, since_ms)[0])
     last = "SELECT body FROM verdicts WHERE failed AND at_ms > ? ORDER BY at_ms DESC LIMIT 1"
     return api.GetJudgeStatusResponse(
-        default_mode=get(db, _DEFAULT).mode,
+        default_mode=watches.get(db, watches.DEFAULT).mode,
         stops=stops,
         nudged=nudged,
         needing_person=needing_person,
         failures=failures,
         last_failure=db.load(api.Verdict, last, since_ms),
     )
-
-
-def forget(tx: Tx, session: str) -> None:
-    tx.execute("DELETE FROM watches WHERE session = ?", session)
-    tx.execute("DELETE FROM verdicts WHERE session = ?", session)
-
-
-def _stored(db: Reader, session: str) -> api.Watch:
-    return db.load(api.Watch, "SELECT body FROM watches WHERE session = ?", session) or api.Watch(session=session)
-
-
-def _save_watch(tx: Tx, watch: api.Watch) -> None:
-    watch.updated_ms = tx.now_ms
-    row = (watch.session, watch.directory, tx.now_ms, watch.SerializeToString())
-    tx.execute("REPLACE INTO watches VALUES (?, ?, ?, ?)", *row)
 
 
 def _save_verdict(tx: Tx, verdict: api.Verdict, status: str = "") -> None:

@@ -9,8 +9,15 @@ from paper_trader import risk, rules
 from paper_trader.cli import options, output
 from paper_trader.client import locate
 from paper_trader.v1 import trader_pb2 as api
-from supervisor_proto.runtime import exit_codes
-from supervisor_proto.runtime.command_line import CONTEXT_SETTINGS, chosen_path, complain, print_json, run_and_exit, say
+from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.runtime.terminal.command_line import (
+    CONTEXT_SETTINGS,
+    chosen_path,
+    complain,
+    print_json,
+    run_and_exit,
+    say,
+)
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.runtime.words import numbers_by_word

@@ -6,8 +6,8 @@ from contextlib import closing
 import click
 
 from paper_trader.client import Trader
-from supervisor_proto.runtime import tracing
-from supervisor_proto.runtime.command_line import F, chosen_path, json_option, path_option
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.terminal.command_line import F, chosen_path, json_option, path_option
 from supervisor_proto.runtime.text import storable
 
 state_option = path_option(

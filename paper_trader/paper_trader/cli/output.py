@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from paper_trader import rules
 from paper_trader.cli.panes import PANES, STATUS_COLOURS, status_word, terms
 from paper_trader.v1.trader_pb2 import Order, SourceVerdict
-from supervisor_proto.runtime.command_line import print_json, say
-from supervisor_proto.runtime.json_form import to_json
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.terminal.command_line import print_json, say
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 

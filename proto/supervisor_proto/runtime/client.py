@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import grpc
 
-from supervisor_proto.runtime import board, daemon, limits
-from supervisor_proto.runtime.connection import Connection, Feed
-from supervisor_proto.runtime.environment import own_environment
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Busy, LimitExceeded, Unavailable, VersionMismatch
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.rpc import daemon
+from supervisor_proto.runtime.rpc.connection import Connection, Feed
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.turn import Turn
 from supervisor_proto.v1 import (

@@ -32,7 +32,7 @@ class ListAgentsRequest(_message.Message):
     """A sweep that is no older than this may be used again."""
     @_builtins.property
     def settings(self) -> _observer_pb2.ObserverSettings:
-        """From runtime/observer_settings.py. The kernel goes on sweeping with the latest that it was given."""
+        """From runtime/settings/observer_settings.py. The kernel goes on sweeping with the latest that it was given."""
 
     def __init__(
         self,

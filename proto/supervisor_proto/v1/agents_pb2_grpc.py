@@ -53,7 +53,7 @@ class AgentServiceServicer:
 
     def ListAgents(self, request, context):
         """The live agents, and those that ended lately. A sweep first brings the ledger up to date, so a retry is harmless.
-        Callers that arrive together share one sweep. runtime/agent_tree.py turns the answer into a forest.
+        Callers that arrive together share one sweep. runtime/records/agent_tree.py turns the answer into a forest.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

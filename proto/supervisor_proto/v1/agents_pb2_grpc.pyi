@@ -35,7 +35,7 @@ class AgentServiceStub:
     def __new__(cls, channel: _aio.Channel) -> AgentServiceAsyncStub: ...
     ListAgents: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]
     """The live agents, and those that ended lately. A sweep first brings the ledger up to date, so a retry is harmless.
-    Callers that arrive together share one sweep. runtime/agent_tree.py turns the answer into a forest.
+    Callers that arrive together share one sweep. runtime/records/agent_tree.py turns the answer into a forest.
     """
     ReportAgent: _grpc.UnaryUnaryMultiCallable[_agents_pb2.ReportAgentRequest, _agents_pb2.ReportAgentResponse]
     """Writes a start or an end to the ledger, and nothing else: it is no sign of activity. An OK reply means that the
@@ -50,7 +50,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListAgents: _aio.UnaryUnaryMultiCallable[_agents_pb2.ListAgentsRequest, _agents_pb2.ListAgentsResponse]  # type: ignore[assignment]
     """The live agents, and those that ended lately. A sweep first brings the ledger up to date, so a retry is harmless.
-    Callers that arrive together share one sweep. runtime/agent_tree.py turns the answer into a forest.
+    Callers that arrive together share one sweep. runtime/records/agent_tree.py turns the answer into a forest.
     """
     ReportAgent: _aio.UnaryUnaryMultiCallable[_agents_pb2.ReportAgentRequest, _agents_pb2.ReportAgentResponse]  # type: ignore[assignment]
     """Writes a start or an end to the ledger, and nothing else: it is no sign of activity. An OK reply means that the
@@ -68,7 +68,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agents_pb2.ListAgentsResponse, _abc.Awaitable[_agents_pb2.ListAgentsResponse]]:
         """The live agents, and those that ended lately. A sweep first brings the ledger up to date, so a retry is harmless.
-        Callers that arrive together share one sweep. runtime/agent_tree.py turns the answer into a forest.
+        Callers that arrive together share one sweep. runtime/records/agent_tree.py turns the answer into a forest.
         """
 
     @_abc_1.abstractmethod

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import common_pb2 as _common_pb2
+from supervisor_proto.v1 import records_pb2 as _records_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -75,7 +76,7 @@ Global___JudgeStage: _TypeAlias = JudgeStage  # noqa: Y015
 
 @_typing.final
 class JudgeSettings(_message.Message):
-    """Resolved by a client from its own environment: see runtime/judge_settings.py. Holds no key."""
+    """Resolved by a client from its own environment: see runtime/settings/judge_settings.py. Holds no key."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -247,6 +248,54 @@ class HookInput(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___HookInput: _TypeAlias = HookInput  # noqa: Y015
+
+@_typing.final
+class ResolveSettingsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SESSION_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def session(self) -> _records_pb2.Session: ...
+    @_builtins.property
+    def environment(self) -> _common_pb2.Environment: ...
+    def __init__(
+        self,
+        *,
+        session: _records_pb2.Session | None = ...,
+        environment: _common_pb2.Environment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveSettingsRequest: _TypeAlias = ResolveSettingsRequest  # noqa: Y015
+
+@_typing.final
+class ResolveSettingsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    RUNTIME_FIELD_NUMBER: _builtins.int
+    runtime: _builtins.str
+    """As in AgentStop."""
+    @_builtins.property
+    def settings(self) -> Global___JudgeSettings: ...
+    def __init__(
+        self,
+        *,
+        settings: Global___JudgeSettings | None = ...,
+        runtime: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runtime", b"runtime", "settings", b"settings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ResolveSettingsResponse: _TypeAlias = ResolveSettingsResponse  # noqa: Y015
 
 @_typing.final
 class ReadStopRequest(_message.Message):

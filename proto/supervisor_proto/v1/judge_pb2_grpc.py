@@ -36,6 +36,11 @@ class JudgeServiceStub:
         Args:
             channel: A grpc.Channel.
         """
+        self.ResolveSettings = channel.unary_unary(
+                '/supervisor_proto.v1.JudgeService/ResolveSettings',
+                request_serializer=supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsResponse.FromString,
+                _registered_method=True)
         self.ReadStop = channel.unary_unary(
                 '/supervisor_proto.v1.JudgeService/ReadStop',
                 request_serializer=supervisor__proto_dot_v1_dot_judge__pb2.ReadStopRequest.SerializeToString,
@@ -57,6 +62,13 @@ class JudgeServiceServicer:
     """Says whether an agent stopped too early. The kernel is the caller, and keeps the verdicts, goals and budgets.
     The judge keeps no durable state and writes no file.
     """
+
+    def ResolveSettings(self, request, context):
+        """Read-only. The settings for a session of ours, as the environment and the session's engine give them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
 
     def ReadStop(self, request, context):
         """Completes a stop: who stopped, on which request, and its fingerprint. Reads only the end of a transcript and calls
@@ -86,6 +98,11 @@ class JudgeServiceServicer:
 
 def add_JudgeServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
+            'ResolveSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResolveSettings,
+                    request_deserializer=supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsResponse.SerializeToString,
+            ),
             'ReadStop': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadStop,
                     request_deserializer=supervisor__proto_dot_v1_dot_judge__pb2.ReadStopRequest.FromString,
@@ -113,6 +130,33 @@ class JudgeService:
     """Says whether an agent stopped too early. The kernel is the caller, and keeps the verdicts, goals and budgets.
     The judge keeps no durable state and writes no file.
     """
+
+    @staticmethod
+    def ResolveSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.JudgeService/ResolveSettings',
+            supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_judge__pb2.ResolveSettingsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
 
     @staticmethod
     def ReadStop(request,

@@ -35,6 +35,8 @@ class JudgeServiceStub:
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> JudgeServiceAsyncStub: ...
+    ResolveSettings: _grpc.UnaryUnaryMultiCallable[_judge_pb2.ResolveSettingsRequest, _judge_pb2.ResolveSettingsResponse]
+    """Read-only. The settings for a session of ours, as the environment and the session's engine give them."""
     ReadStop: _grpc.UnaryUnaryMultiCallable[_judge_pb2.ReadStopRequest, _judge_pb2.ReadStopResponse]
     """Completes a stop: who stopped, on which request, and its fingerprint. Reads only the end of a transcript and calls
     no model, so a retry is harmless. A transcript that cannot be read leaves `request` empty and adds a warning.
@@ -55,6 +57,8 @@ class JudgeServiceAsyncStub(JudgeServiceStub):
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
+    ResolveSettings: _aio.UnaryUnaryMultiCallable[_judge_pb2.ResolveSettingsRequest, _judge_pb2.ResolveSettingsResponse]  # type: ignore[assignment]
+    """Read-only. The settings for a session of ours, as the environment and the session's engine give them."""
     ReadStop: _aio.UnaryUnaryMultiCallable[_judge_pb2.ReadStopRequest, _judge_pb2.ReadStopResponse]  # type: ignore[assignment]
     """Completes a stop: who stopped, on which request, and its fingerprint. Reads only the end of a transcript and calls
     no model, so a retry is harmless. A transcript that cannot be read leaves `request` empty and adds a warning.
@@ -72,6 +76,14 @@ class JudgeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Says whether an agent stopped too early. The kernel is the caller, and keeps the verdicts, goals and budgets.
     The judge keeps no durable state and writes no file.
     """
+
+    @_abc_1.abstractmethod
+    def ResolveSettings(
+        self,
+        request: _judge_pb2.ResolveSettingsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_judge_pb2.ResolveSettingsResponse, _abc.Awaitable[_judge_pb2.ResolveSettingsResponse]]:
+        """Read-only. The settings for a session of ours, as the environment and the session's engine give them."""
 
     @_abc_1.abstractmethod
     def ReadStop(

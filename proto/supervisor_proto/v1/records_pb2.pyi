@@ -353,7 +353,7 @@ class Attempt(_message.Message):
     is_own_command: _builtins.bool
     """It has no engine, and runs a check or a set-up for the supervisor. It completes whatever the exit code."""
     awaits_verdict: _builtins.bool
-    """It completed in a session with a goal, so its client should report the stop to StopService."""
+    """It completed in a session with a goal, so RunTurn goes on to judge the stop."""
     retry_at_ms: _builtins.int
     """With FAILURE_KIND_RATE_LIMITED: when the provider says that the limit resets. Zero if it does not say."""
     nothing_at_address: _builtins.bool

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
+from supervisor_proto.v1 import stops_pb2 as _stops_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -186,16 +187,22 @@ class RunTurnResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ENTRIES_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def entries(self) -> _containers.RepeatedCompositeFieldContainer[_records_pb2.LogEntry]: ...
+    @_builtins.property
+    def verdict(self) -> _stops_pb2.Verdict:
+        """On the attempt that has just ended, if the session has a goal."""
+
     def __init__(
         self,
         *,
         entries: _abc.Iterable[_records_pb2.LogEntry] | None = ...,
+        verdict: _stops_pb2.Verdict | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

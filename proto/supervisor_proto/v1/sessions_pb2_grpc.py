@@ -103,6 +103,7 @@ class SessionServiceServicer:
     def RunTurn(self, request, context):
         """Records an attempt, runs it, and streams its log entries. The first entry is the running attempt and the last is
         the ended one; a turn that fails is still an OK call.
+        In a session with a goal the stream goes on: the stop is judged, and each nudge is another attempt.
         The turn belongs to the call that started it: if that call goes away, the turn is interrupted.
         A retry with the same `attempt_id` never runs anything again. It streams the entries after `after_cursor`, so
         after a kernel crash it ends with the attempt as `outcome_unknown`.

@@ -283,7 +283,9 @@ class ReportStopRequest(_message.Message):
     @_builtins.property
     def hook(self) -> _judge_pb2.HookInput: ...
     @_builtins.property
-    def settings(self) -> _judge_pb2.JudgeSettings: ...
+    def settings(self) -> _judge_pb2.JudgeSettings:
+        """For a session of ours it may be left unset, and then follows from `environment`."""
+
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
     def __init__(
@@ -480,7 +482,7 @@ class UpdateWatchRequest(_message.Message):
 
     @_builtins.property
     def settings(self) -> _judge_pb2.JudgeSettings:
-        """These two tell whether a model could judge the goal."""
+        """These two tell whether a model could judge the goal. `settings` is as in ReportStopRequest."""
 
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...

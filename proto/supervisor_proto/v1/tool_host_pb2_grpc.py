@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class ToolHostServiceStub:
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state.
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
     """
 
     def __init__(self, channel):
@@ -63,7 +64,8 @@ class ToolHostServiceStub:
 
 
 class ToolHostServiceServicer:
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state.
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
     """
 
     def DescribeWorkspace(self, request, context):
@@ -143,7 +145,8 @@ def add_ToolHostServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ToolHostService:
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state.
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
     """
 
     @staticmethod

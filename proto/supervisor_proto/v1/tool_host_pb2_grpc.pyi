@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ToolHostServiceStub:
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state."""
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -54,7 +56,9 @@ class ToolHostServiceStub:
 
 @_typing.type_check_only
 class ToolHostServiceAsyncStub(ToolHostServiceStub):
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state."""
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     DescribeWorkspace: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.DescribeWorkspaceRequest, _tool_host_pb2.DescribeWorkspaceResponse]  # type: ignore[assignment]
@@ -77,7 +81,9 @@ class ToolHostServiceAsyncStub(ToolHostServiceStub):
     """Read-only in the same way."""
 
 class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
-    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps no durable state."""
+    """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    """
 
     @_abc_1.abstractmethod
     def DescribeWorkspace(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.paths import StatePaths
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import AUTHORITY_READ_ONLY, EngineSpec, Environment, Worker
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
 from tests.support import real_agents

@@ -6,8 +6,8 @@ from supervisor_kernel.__main__ import serve
 from supervisor_kernel.effects import rules, store
 from supervisor_kernel.effects.dispatcher import Dispatcher
 from supervisor_kernel.sessions import store as sessions
-from supervisor_proto.runtime.crash_points import crash_point
-from supervisor_proto.runtime.daemon import run_daemon
+from supervisor_proto.runtime.rpc.daemon import run_daemon
+from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.v1.tool_host_pb2 import ToolOrder
 
 run_properly = Dispatcher._run

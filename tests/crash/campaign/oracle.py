@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import psutil
 
-from supervisor_proto.runtime import board
-from supervisor_proto.runtime.processes import is_alive
+from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.system.processes import is_alive
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER
 from supervisor_proto.v1.jobs_pb2 import JOB_STATUS_MERGED, JOB_STATUS_VERIFIED, ListJobsRequest
 from supervisor_proto.v1.lanes_pb2 import BOARD_VIEW_ALL

@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from supervisor_agents.scripted.server import ScriptedModel
-from supervisor_proto.runtime import crash_points
 from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.system import crash_points
 from tests.crash.campaign import oracle
 from tests.crash.campaign.load import Load
 from tests.support.world import PATIENCE_S, World, eventually
@@ -22,7 +22,7 @@ from tests.support.world import PATIENCE_S, World, eventually
 # Every commit that the load makes, with how often a round may reach it.
 COMMITS = {
     "sessions.store": {"create_session": 4, "identify": 5, "renew_lease": 1, "release_lease": 5},
-    "sessions.ledger": {
+    "attempts.lifecycle": {
         "accept_turn": 5,
         "accept_own_command": 3,
         "record_output": 20,
@@ -33,7 +33,8 @@ COMMITS = {
     "effects.approvals": {"ask_about_effect": 2, "answer": 2},
     "delegation.store": {"create": 1},
     "lanes.store": {"admit": 3, "end": 3, "mark_reported": 1, "acknowledge": 1},
-    "stops.store": {"update": 1, "record": 1},
+    "goals.store": {"update": 1},
+    "stops.store": {"record": 1},
     "jobs.requests": {"submit": 1},
     "jobs.steps": {
         "move_queue": 3,

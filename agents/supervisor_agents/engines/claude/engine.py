@@ -17,10 +17,10 @@ from supervisor_agents.engines.retries import Retries
 from supervisor_agents.engines.slash_commands import invocation_in
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, list_at, microusd_at, text_at, to_text
-from supervisor_proto.runtime import tracing
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.usage import add_usage, usage_beyond
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, ToolKind, Usage
 
 

@@ -12,7 +12,7 @@ from supervisor_agents.engines.codex.preset import user_folder
 from supervisor_agents.engines.turn import Turn
 from supervisor_agents.frames import frames_at, parse_frame, text_at
 from supervisor_agents.shell import syntax
-from supervisor_proto.runtime.environment import attempt_variables
+from supervisor_proto.runtime.system.environment import attempt_variables
 from supervisor_proto.runtime.text import one_line
 
 _SHELLS = ("sh", "bash", "zsh", "dash")

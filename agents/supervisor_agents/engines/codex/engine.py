@@ -20,7 +20,8 @@ from supervisor_agents.engines.json_rpc import Peer, describe_error
 from supervisor_agents.engines.slash_commands import invocation_in
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, list_at, parse_frame, text_at, to_text
-from supervisor_proto.runtime import limits, tracing
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import (

@@ -22,8 +22,8 @@ from supervisor_agents.engines.surroundings import UNKNOWN_DIRECTORY
 from supervisor_agents.engines.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, parse_frame, table_at, text_at
 from supervisor_agents.harnesses.opencode import usage_of
-from supervisor_proto.runtime.observer_settings import observer_settings
-from supervisor_proto.runtime.tasks import Tasks
+from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import (
     TOOL_KIND_COMMAND,

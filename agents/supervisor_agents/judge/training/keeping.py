@@ -9,8 +9,8 @@ from supervisor_agents.judge.evaluation import Example
 from supervisor_agents.judge.passages import request_in_context
 from supervisor_agents.judge.training.mining import Pair
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.files import replace_file
-from supervisor_proto.runtime.judge_settings import PATTERNS_FILE
+from supervisor_proto.runtime.settings.judge_settings import PATTERNS_FILE
+from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.runtime.text import one_line
 
 

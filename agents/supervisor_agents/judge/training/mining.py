@@ -8,7 +8,7 @@ from supervisor_agents.harnesses.programs import HARNESSES
 from supervisor_agents.harnesses.turns import turns
 from supervisor_agents.judge.redaction import both_ends, make_storable
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.secrets import Secrets
+from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.judge_pb2 import AgentStop
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 

@@ -8,3 +8,9 @@ CREATE TABLE holds (
 CREATE TABLE have_worked (
     key TEXT PRIMARY KEY
 ) STRICT, WITHOUT ROWID;
+
+-- A verdict can be about a session that is not ours, so this cannot be a foreign key.
+CREATE TRIGGER forget_stops AFTER DELETE ON sessions BEGIN
+    DELETE FROM watches WHERE session = old.name;
+    DELETE FROM verdicts WHERE session = old.name;
+END;

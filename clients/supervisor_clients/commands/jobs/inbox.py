@@ -1,0 +1,80 @@
+"""agent-supervisor inbox"""
+
+import click
+
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import clock_time, colour_of, complain, print_json, say, short
+from supervisor_clients.settings.options import TEXT, connect, result_options
+from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.errors import AmbiguousId, NotFound
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest, SetNotifyCommandRequest
+
+
+@click.group("inbox", invoke_without_command=True, epilog="Example: agent-supervisor inbox")
+@result_options
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """List all that needs you, each with its next command."""
+    if context.invoked_subcommand:
+        return
+    items = read_inbox(connect())
+    if as_json:
+        print_json([{"id": item.item_id, **to_json(item)} for item in items])
+        return
+    if not items:
+        say("Nothing needs you.", err=True, dim=True)
+    for item in items:
+        say(f"{short(item.item_id)}  {clock_time(item.since_ms)}  ", nl=False, dim=True)
+        say(f"{item.title}: ", nl=False, bold=True)
+        say(item.status, fg=colour_of(item.status))
+        say(f"  {item.detail}")
+        say(f"  $ {item.next}", fg="cyan")
+
+
+@command.command()
+@click.argument("item_id", type=TEXT, metavar="ID...", nargs=-1, required=True)
+@result_options
+def ack(item_id: tuple[str, ...], as_json: bool) -> int:
+    """Take items out of the inbox. Nothing is answered, resolved or resumed."""
+    inbox, acknowledged, exit_code = connect().inbox, [], exit_codes.SUCCESS
+    for wanted in dict.fromkeys(item_id):
+        try:
+            item = _pasteable(inbox.AcknowledgeItem(AcknowledgeItemRequest(item_id=wanted)).item)
+        except (NotFound, AmbiguousId) as error:
+            if len(item_id) == 1:
+                raise
+            complain(on_state_file(str(error)))
+            exit_code = exit_codes.REFUSED
+            continue
+        acknowledged.append({"id": item.item_id, **to_json(item)})
+        if not as_json:
+            say(f"Acknowledged: {item.title or wanted}.")
+    if as_json:
+        print_json(acknowledged[0] if len(item_id) == 1 else acknowledged)
+    return exit_code
+
+
+@command.command(epilog="Example: agent-supervisor inbox notify 'jq -r .title | xargs -0 notify-send'")
+@click.argument("shell_command", type=TEXT, required=False, metavar="[COMMAND|off]")
+@result_options
+def notify(shell_command: str | None, as_json: bool) -> None:
+    """Set, or show, a command that gets each item as JSON on its standard input."""
+    inbox = connect().inbox
+    if shell_command is not None:
+        inbox.SetNotifyCommand(SetNotifyCommandRequest(command="" if shell_command.lower() == "off" else shell_command))
+    current = inbox.ListInbox(ListInboxRequest()).notify_command
+    if as_json:
+        print_json({"command": current or None})
+    else:
+        say(f"Each item goes to: {current}" if current else "No notify command is set.")
+
+
+def read_inbox(client: Client) -> list[InboxItem]:
+    return [_pasteable(item) for item in client.inbox.ListInbox(ListInboxRequest()).items]
+
+
+def _pasteable(item: InboxItem) -> InboxItem:
+    item.next = on_state_file(item.next)
+    return item

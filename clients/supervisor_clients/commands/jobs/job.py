@@ -1,0 +1,247 @@
+"""agent-supervisor job"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from supervisor_clients.commands.jobs import amending, merging, progress
+from supervisor_clients.commands.jobs.progress import get_job
+from supervisor_clients.commands.jobs.view import print_job, print_jobs
+from supervisor_clients.display.narration import Narrator
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import complain, diff_colours, print_json, say
+from supervisor_clients.reports.facts import job_json
+from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, result_options
+from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
+from supervisor_proto.runtime.records.job_status import FAILED, VERIFIED
+from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.v1 import jobs_pb2 as api
+from supervisor_proto.v1.actions_pb2 import VERB_RESUME_STOPPED_JOBS
+
+_job = click.argument("job", type=TEXT)
+_jobs = click.argument("job", type=TEXT, nargs=-1)
+
+
+@click.group("job", epilog="Example: agent-supervisor job merge fix-login")
+def command() -> None:
+    """Follow, answer, resume, merge and clean up jobs. JOB is a name or an id."""
+
+
+@command.command("list")
+@result_options
+def list_jobs(as_json: bool) -> None:
+    """List jobs, oldest first."""
+    print_jobs(
+        _all_jobs(connect()), as_json, if_empty=on_state_file("No jobs yet. Start one with `agent-supervisor run`.")
+    )
+
+
+@command.command()
+@_job
+@result_options
+def show(job: str, as_json: bool) -> None:
+    """Show what the agent says beside what the supervisor saw."""
+    print_job(get_job(connect(), job), as_json)
+
+
+@command.command()
+@_job
+@click.option("--follow", "-f", is_flag=True, help="Keep printing until it stops. With --json, one entry to a line.")
+@result_options
+def log(job: str, follow: bool, as_json: bool) -> None:
+    """Print all that was said and done."""
+    client, narrator = connect(), Narrator(live=False)
+    found = get_job(client, job)
+    if follow:
+        progress.follow(
+            client, found, narrator, (lambda entry: print_json(to_json(entry), one_line=True)) if as_json else None
+        )
+    elif as_json:
+        print_json([to_json(entry) for entry in client.read_log(found.session)])
+    else:
+        for entry in client.read_log(found.session):
+            narrator.tell(entry)
+    narrator.end_line()
+
+
+@command.command()
+@click.argument("job", nargs=-1, required=True, type=TEXT)
+@click.option("--timeout", type=DURATION, metavar="D", help="Exit 3 after this long.")
+@result_options
+def wait(job: tuple[str, ...], timeout: int | None, as_json: bool) -> int:
+    """Wait until each job has ended or needs you. Exit 0 if all succeeded."""
+    client = connect()
+    jobs = progress.watch(client, [get_job(client, each) for each in job], through_approvals=False, timeout_ms=timeout)
+    print_jobs(jobs, as_json)
+    return progress.exit_code(jobs)
+
+
+@command.command()
+@_job
+@result_options
+def diff(job: str, as_json: bool) -> None:
+    """Print its work as a patch."""
+    patch = connect().jobs.DiffJob(api.DiffJobRequest(job=job, environment=own_environment())).patch
+    if as_json:
+        print_json({"diff": patch.decode(errors="backslashreplace")})
+    elif not sys.stdout.isatty():
+        click.echo(patch, nl=False)  # Byte for byte, for `git apply`.
+    else:
+        for line, colour in diff_colours(patch.decode(errors="backslashreplace"))[:-1]:
+            say(line, fg=colour, bold=line.startswith("diff "))
+
+
+@command.command()
+@_job
+@click.argument("text", type=TEXT)
+@result_options
+def reply(job: str, text: str, as_json: bool) -> None:
+    """Answer its question, add a word while it runs, or reopen it."""
+    if not (text := read_prompt() if text == "-" else text).strip():
+        raise InvalidArgument("The reply is empty.")
+    _report_one(_set_going(connect(), api.ResumeJobsRequest(job=job, reply=text)), as_json)
+
+
+@command.command()
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every job that a crash, a login or no credit has stopped.")
+@click.option("--failed", is_flag=True, help="Every job that has failed.")
+@result_options
+def resume(job: tuple[str, ...], everything: bool, failed: bool, as_json: bool, **flags: Any) -> int:
+    """Set jobs going again, with this shell's keys and a fresh allowance of attempts and time.
+
+    Any setting that is given replaces the job's own, and the record says so. --allow adds to its own.
+    """
+    if bool(job) == (everything or failed):
+        raise click.UsageError("Name one or more jobs, or give --all or --failed.")
+    client = connect()
+    has_settings = any(value not in (None, ()) for value in flags.values())
+    if everything and not (failed or has_settings):
+        _report_queued(_set_going(client, api.ResumeJobsRequest()), as_json)
+        return exit_codes.SUCCESS
+    if len(job) == 1:
+        _report_one(_set_going(client, amending.request_for(get_job(client, job[0]), flags)), as_json)
+        return exit_codes.SUCCESS
+
+    def is_wanted(each: api.Job) -> bool:
+        is_stopped = each.next.verb == VERB_RESUME_STOPPED_JOBS
+        return (everything and is_stopped) or (failed and each.status == FAILED and not each.is_cleaned)
+
+    chosen = _named(client, job) or list(filter(is_wanted, _all_jobs(client)))
+    requests = [amending.request_for(each, flags) for each in chosen]
+    resumed: dict[str, api.Job] = {}
+    exit_code = exit_codes.SUCCESS
+    for each, request in zip(chosen, requests, strict=True):
+        try:
+            resumed |= {one.job_id: one for one in _set_going(client, request)}
+        except SupervisorError as error:
+            if not is_refusal(error):
+                raise
+            complain(on_state_file(f"{each.handle}: {error}"))
+            exit_code = exit_codes.FAILED
+    _report_queued(list(resumed.values()), as_json)
+    return exit_code
+
+
+resume.params += amending.FLAGS
+
+
+@command.command()
+@_job
+@result_options
+def rebase(job: str, as_json: bool) -> None:
+    """Bring its target into its branch and check again. The agent gets any conflict."""
+    _report_one(_set_going(connect(), api.ResumeJobsRequest(job=job, rebase=True)), as_json)
+
+
+@command.command()
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every unfinished job. None starts meanwhile.")
+@result_options
+def cancel(job: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """Stop jobs. Their work so far stays on their branches."""
+    if bool(job) == everything:
+        raise click.UsageError("Name one or more jobs, or give --all.")
+    client = connect()
+    if len(job) == 1:
+        return print_job(client.jobs.CancelJob(api.CancelJobRequest(job=job[0])).job, as_json)
+    job_ids = set(client.jobs.CancelJob(api.CancelJobRequest(jobs=job, all=everything)).job_ids)
+    cancelled = [each for each in _all_jobs(client) if each.job_id in job_ids]
+    return print_jobs(cancelled, as_json, if_empty="There is no unfinished job.")
+
+
+@command.command()
+@_jobs
+@click.option("--all", "everything", is_flag=True, help="Every verified job, in order. It goes on past a conflict.")
+@click.option("--force", is_flag=True, help="Land work that is not verified, with no check. The record says so.")
+@result_options
+def merge(job: tuple[str, ...], everything: bool, force: bool, as_json: bool) -> int:
+    """Merge jobs into their targets, each if its check passes on the merged tree."""
+    if bool(job) == everything:
+        raise click.UsageError("Name one or more jobs, or give --all.")
+    if force and everything:
+        raise click.UsageError("--force is for jobs that you name.")
+    client = connect()
+    if len(job) == 1:
+        return merging.merge_one(client, get_job(client, job[0]), force=force, as_json=as_json)
+    verified = (each for each in _all_jobs(client) if each.status == VERIFIED and each.place.branch)
+    chosen = _named(client, job) or [each for each in verified if not each.is_cleaned]
+    return merging.merge_each(client, merging.in_order(chosen), force=force, as_json=as_json)
+
+
+@command.command()
+@click.option("--discard", type=TEXT, multiple=True, metavar="JOB", help="Remove this one, though its work is lost.")
+@result_options
+def clean(discard: tuple[str, ...], as_json: bool) -> None:
+    """Remove the worktrees and branches of jobs whose work is merged."""
+    answer = connect().jobs.CleanJobs(api.CleanJobsRequest(discard=discard, environment=own_environment()))
+    if as_json:
+        return print_json(to_json(answer))
+    lines = [f"Removed {name}." for name in answer.removed]
+    lines += [f"Kept {name}. {why}" for name, why in sorted(answer.kept.items())]
+    lines += (
+        [on_state_file("`agent-supervisor job clean --discard JOB` removes one all the same.")] if answer.kept else []
+    )
+    return say("\n".join(lines) or "There was nothing to clean.")
+
+
+def _all_jobs(client: Client) -> list[api.Job]:
+    return [job for page in client.jobs.ListJobs(api.ListJobsRequest()) for job in page.jobs]
+
+
+def _named(client: Client, names: Sequence[str]) -> list[api.Job]:
+    """All are looked up first, so a mistyped name changes nothing."""
+    jobs = [get_job(client, name) for name in names]
+    return list({job.job_id: job for job in jobs}.values())
+
+
+def _set_going(client: Client, request: api.ResumeJobsRequest) -> Sequence[api.Job]:
+    request.environment.CopyFrom(own_environment())
+    answer = client.jobs.ResumeJobs(request)
+    for warning in answer.warnings:
+        say(warning, err=True, fg="yellow")
+    return answer.jobs
+
+
+def _report_one(jobs: Sequence[api.Job], as_json: bool) -> None:
+    """The first is the job that was named. Any others had been held for it."""
+    if as_json:
+        print_json(job_json(jobs[0]))
+    elif jobs[0].status != api.JOB_STATUS_QUEUED:
+        say(f"{jobs[0].handle} is at work, and will have that after its current attempt.")
+    else:
+        _report_queued(jobs, as_json)
+
+
+def _report_queued(jobs: Sequence[api.Job], as_json: bool) -> None:
+    if as_json:
+        print_json([job_json(job) for job in jobs])
+    elif jobs:
+        say(on_state_file(f"Queued again: {', '.join(job.handle for job in jobs)}. See `agent-supervisor job list`."))
+    else:
+        say("No job is waiting to be resumed.")

@@ -1,0 +1,96 @@
+"""`job merge`, for one job or a night's."""
+
+import graphlib
+from collections.abc import Sequence
+
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import complain, print_json, print_summary, say, short
+from supervisor_clients.reports.facts import job_json
+from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.errors import Busy, GitFailed, WrongStatus
+from supervisor_proto.runtime.records.job_status import MERGED, caveats, describe_failure
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.runtime.words import count
+from supervisor_proto.v1.jobs_pb2 import Job, MergeJobRequest, MergeJobResponse
+
+_LAST_LINES = 4
+
+
+def merge_one(client: Client, job: Job, *, force: bool, as_json: bool) -> int:
+    answer = _merge(client, job, force)
+    if as_json:
+        print_json(job_json(answer.job))
+    if answer.HasField("failed"):
+        print_summary("\n".join(answer.failed.output.splitlines()[-_LAST_LINES:]), err=True)
+        complain(on_state_file(_why_not(answer)))
+        return exit_codes.FAILED
+    if not as_json:
+        say(f"{job.handle}: {_outcome(answer.job)}")
+    return exit_codes.SUCCESS
+
+
+def merge_each(client: Client, jobs: Sequence[Job], *, force: bool, as_json: bool) -> int:
+    """In order. One that cannot be merged is reported, and the rest go on."""
+    results = []
+    left: dict[str, Job] = {}
+    for job in jobs:
+        after, why_not = job, ""
+        # Its branch holds that job's work too.
+        blocking = next((left[each] for each in job.spec.after if each in left), None)
+        if blocking:
+            why_not = f"It comes after {blocking.handle}, which was not merged."
+        else:
+            try:
+                answer = _merge(client, job, force)
+                after, why_not = answer.job, _why_not(answer) if answer.HasField("failed") else ""
+            except (WrongStatus, GitFailed, Busy) as refusal:
+                why_not = str(refusal)
+        if why_not:
+            left[job.job_id] = job
+        why_not = on_state_file(why_not.replace("\n", " "))
+        results.append(job_json(after) | {"not_merged": why_not or None})
+        say(f"{job.handle}: {why_not or _outcome(after)}", err=as_json, fg="red" if why_not else None)
+
+    if as_json:
+        print_json(results)
+    elif not jobs:
+        say("No verified job is waiting to be merged.")
+    else:
+        merged = sum(result["status"] == "merged" for result in results)
+        still_to_do = f" Not merged: {', '.join(job.handle for job in left.values())}." if left else ""
+        say(f"Merged {merged:,} of {count(len(jobs), 'job')}.{still_to_do}", bold=True)
+    return exit_codes.FAILED if left else exit_codes.SUCCESS
+
+
+def in_order(jobs: Sequence[Job]) -> list[Job]:
+    """As they were queued, except that none comes before a job that it is `after`."""
+    by_id = {job.job_id: job for job in jobs}
+    position = {job_id: number for number, job_id in enumerate(by_id)}
+    sorter = graphlib.TopologicalSorter({job.job_id: by_id.keys() & set(job.spec.after) for job in jobs})
+    sorter.prepare()
+    ordered: list[Job] = []
+    ready: list[str] = []
+    while sorter.is_active():
+        ready = sorted([*ready, *sorter.get_ready()], key=position.__getitem__)
+        ordered.append(by_id[ready[0]])
+        sorter.done(ready.pop(0))
+    return ordered
+
+
+def _merge(client: Client, job: Job, force: bool) -> MergeJobResponse:
+    return client.jobs.MergeJob(MergeJobRequest(job=job.job_id, force=force, environment=own_environment()))
+
+
+def _outcome(job: Job) -> str:
+    if job.status == MERGED:
+        return job.reason
+    return " ".join(["It changed nothing, so there is nothing to merge.", *caveats(job)])
+
+
+def _why_not(answer: MergeJobResponse) -> str:
+    return (
+        f"On the merged tree the check or set-up {describe_failure(answer.failed)}, and nothing was merged.\n"
+        f"`agent-supervisor effect show {short(answer.failed.effect_id)}` has its output, and "
+        f"`agent-supervisor job rebase {answer.job.handle}` hands it to the agent."
+    )

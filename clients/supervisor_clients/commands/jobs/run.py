@@ -1,0 +1,97 @@
+"""agent-supervisor run"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from supervisor_clients.commands.jobs import progress
+from supervisor_clients.commands.jobs.view import print_job, print_jobs
+from supervisor_clients.display.narration import Narrator
+from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import say
+from supervisor_clients.settings import job_flags
+from supervisor_clients.settings.options import TEXT, connect, read_prompt, result_options
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.v1.common_pb2 import Authority
+from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
+
+
+@click.command(
+    "run", epilog="Example: agent-supervisor run --agent claude --check 'npm test' \"Fix the failing test.\""
+)
+@click.argument("prompt", type=TEXT, required=False)
+@click.option("--file", "path", type=click.Path(path_type=Path), help="Queue every job of a jobs.toml.")
+@click.option("--detach", is_flag=True, help="Return once it is queued.")
+@result_options
+def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, **flags: Any) -> int:
+    """Run a task unattended, until its check passes.
+
+    The job has a Git worktree and a branch of its own, and outlives this terminal. With - as the PROMPT it is read from
+    standard input. The exit code is 0 only for verified and unverified.
+    """
+    if (prompt is None) == (path is None):
+        raise click.UsageError("Give either a PROMPT or --file.")
+    if path:
+        specs = job_flags.specs_in_file(path, flags)
+    else:
+        specs = [job_flags.spec_from(flags | {"prompt": read_prompt() if prompt == "-" else prompt})]
+    client = connect()
+    tracing.start("client")
+    with tracing.span("agent-supervisor run"):
+        jobs = list(client.jobs.SubmitJobs(SubmitJobsRequest(specs=specs, environment=own_environment())).jobs)
+    _announce(jobs)
+    try:
+        if not detach and (path or as_json):
+            jobs = progress.watch(client, jobs, through_approvals=True)
+        elif not detach:
+            jobs = [progress.follow(client, jobs[0], Narrator(live=True))]
+    except KeyboardInterrupt:
+        say(
+            on_state_file("\nIt goes on without this terminal. See `agent-supervisor job list`, or `job cancel`."),
+            err=True,
+        )
+        return exit_codes.INTERRUPTED
+
+    if detach and not as_json:
+        say("\n".join(job.name for job in jobs))
+        say(
+            on_state_file("Queued. See `agent-supervisor job list`, and in the morning `agent-supervisor report`."),
+            err=True,
+            dim=True,
+        )
+    elif path:
+        print_jobs(jobs, as_json)
+    else:
+        say(err=True)
+        print_job(jobs[0], as_json)
+    return exit_codes.SUCCESS if detach else progress.exit_code(jobs)
+
+
+command.params += job_flags.FLAGS
+
+
+def _announce(jobs: list[Job]) -> None:
+    names_by_powers: dict[str, list[str]] = {}
+    for job in jobs:
+        names_by_powers.setdefault(_powers(job.spec), []).append(job.name)
+    for powers, names in names_by_powers.items():
+        say(f"{names[0] if len(names) == 1 else f'{len(names)} jobs'}: {powers}", err=True)
+    for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
+        say(warning, err=True, fg="yellow")
+
+
+def _powers(spec: JobSpec) -> str:
+    where = "your checkout" if spec.in_place else "its own worktree"
+    authority = spec.settings.authority
+    if authority == Authority.AUTHORITY_READ_ONLY:
+        return f"The agent can only read {where}."
+    if authority == Authority.AUTHORITY_FULL:
+        return f"The agent can edit {where}, and run any command as you."
+    commands = [*(["the check"] if spec.check else []), *(f"`{rule} ...`" for rule in spec.options.allow)]
+    commands += [] if spec.ask else ["commands that only read"]
+    files = "edit" if authority == Authority.AUTHORITY_EDIT else "read"
+    rest = "waits for your approval" if spec.ask else "is refused"
+    return f"The agent can {files} {where}, and run {', '.join(commands) or 'no command'}. Anything else {rest}."

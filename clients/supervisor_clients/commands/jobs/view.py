@@ -1,0 +1,52 @@
+"""Printing jobs."""
+
+from collections.abc import Sequence
+
+from supervisor_clients.display.output import clock_time, print_fields, print_json, print_table, short
+from supervisor_clients.reports import facts
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import word
+from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
+
+
+def print_job(job: Job, as_json: bool) -> None:
+    if as_json:
+        return print_json(facts.job_json(job))
+    place = job.place
+    return print_fields(
+        [
+            ("job", f"{job.name} ({short(job.job_id)})" if job.spec.name else job.name),
+            ("status", word(JobStatus, job.status)),
+            ("why", job.reason),
+            ("until", clock_time(job.paused_until_ms)),
+            ("asked", one_line(job.spec.prompt, 300)),
+            ("agent says", one_line(job.claim, 600)),
+            ("set-up", facts.set_up_output(job)),
+            ("check", facts.check(job)),
+            ("diff", facts.diff_size(job)),
+            ("look at", "\n".join(facts.flags(job))),
+            ("worked by", "\n".join(facts.worked_by(job))),
+            ("spent", facts.spend(job)),
+            ("branch", "" if job.is_cleaned else place.branch),
+            ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
+            ("by hand", facts.resume_command(job)),
+            ("next", facts.next_step(job)),
+        ]
+    )
+
+
+def print_jobs(jobs: Sequence[Job], as_json: bool, *, if_empty: str = "") -> None:
+    if as_json:
+        return print_json([facts.job_json(job) for job in jobs])
+    rows = [
+        (
+            short(job.job_id),
+            job.spec.name or one_line(job.spec.prompt, 40),
+            word(JobStatus, job.status),
+            str(job.attempts),
+            facts.diff_size(job),
+            job.reason,
+        )
+        for job in jobs
+    ]
+    return print_table(["id", "name", "status", "tries", "diff", "why"], rows, if_empty=if_empty)

@@ -1,0 +1,168 @@
+"""The flags that choose an engine and its authority, for every command that runs turns."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from supervisor_clients.settings.config_file import Flags, load_config
+from supervisor_clients.settings.options import NAMES, POSITIVE_DURATION, TEXT
+from supervisor_proto.runtime.text import storable
+from supervisor_proto.runtime.words import numbers_by_word
+from supervisor_proto.v1.common_pb2 import Authority, EngineSpec, PermissionPolicy, TurnOptions, Worker
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
+
+_AUTHORITIES = numbers_by_word(Authority)
+_POLICIES = numbers_by_word(PermissionPolicy)
+_ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
+AGENTS = ("claude", "codex", "opencode", "qwen", "gemini")
+# These make sense only for the engine that they were written for.
+_OF_ONE_ENGINE = {
+    *("agent", "engine", "engine_address", "provider", "base_url", "api_key_env", "model", "reasoning"),
+    *("codex_command", "claude_command", "acp_command", "acp_arg", "acp_permissions"),
+}
+
+
+@dataclass(frozen=True)
+class EngineChoice:
+    # What was asked for, which a session that is resumed must agree with.
+    settings: SessionSettings
+    # What a new session gets besides.
+    defaults: SessionSettings
+    options: TurnOptions
+
+
+def _choice(*words: str) -> click.Choice[str]:
+    return click.Choice(words, case_sensitive=False)
+
+
+def flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option:
+    return click.Option([name], metavar=metavar, help=help, **{"type": TEXT, **more})
+
+
+# Each is also a key of the config file.
+SETTINGS = [
+    flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
+    flag("--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)),
+    flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
+    flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
+    flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
+    flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
+    flag("--reasoning", "LEVEL", "Reasoning effort. Default: the agent's own setting."),
+    flag("--codex-command", "PATH", "The codex program."),
+    flag("--claude-command", "PATH", "The claude program."),
+    flag("--acp-command", "PATH", "Any program that speaks ACP."),
+    flag("--acp-arg", "ARG", "An argument for it. Repeatable; write --acp-arg=--flag.", multiple=True),
+    flag("--acp-permissions", None, "Answer an external agent so, whatever the authority.", type=_choice(*_POLICIES)),
+    flag("--engine-address", "TARGET", "Someone else's Engine service, as a gRPC target."),
+    flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
+    flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
+    flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
+    click.Option(
+        ["--repo-settings/--no-repo-settings"],
+        default=None,
+        help="Also load the repository's agent settings that can run programs, such as hooks and MCP servers.",
+    ),
+    flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
+    flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
+    flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
+    flag(
+        "--idle-timeout", "D", "Fail a turn that produces nothing for this long. Default: 15m.", type=POSITIVE_DURATION
+    ),
+    flag("--lease", "D", "Give up on an engine with no heartbeat for this long. Default: 60s.", type=POSITIVE_DURATION),
+    flag("--max-model-calls", "N", "The most in one hosted turn. Default: 50.", type=click.IntRange(1, 100_000)),
+]
+FLAGS = [flag("--profile", "NAME", "A profile of the config file. Other flags beat it."), *SETTINGS]
+
+
+def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.Command]:
+    """Add the flags to a command, whose function gets them as one `choice`. Goes above `@click.command`."""
+
+    def decorate(command: click.Command) -> click.Command:
+        function = command.callback
+        assert function
+
+        @functools.wraps(function)
+        def with_choice(**values: Any) -> Any:
+            flags = {str(each.name): values.pop(str(each.name)) for each in FLAGS}
+            return function(choice=choice_from(flags, default_authority), **values)
+
+        command.params += FLAGS
+        command.callback = with_choice
+        return command
+
+    return decorate
+
+
+def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
+    """Flags beat the profile that they name, which beats the config file's defaults."""
+    config = load_config(SETTINGS)
+    asked = overlaid(config.profile(flags.get("profile")), flags)
+    whole = overlaid({"authority": default_authority} | config.defaults, asked)
+    options = TurnOptions(
+        allow=whole.get("allow"),
+        approval_timeout_ms=whole.get("approval_timeout", 0),
+        idle_timeout_ms=whole.get("idle_timeout", 0),
+        lease_ms=whole.get("lease", 0),
+        max_model_calls=whole.get("max_model_calls", 0),
+        repo_settings=whole.get("repo_settings", False),
+    )
+    return EngineChoice(_settings(asked), _settings(whole), options)
+
+
+def overlaid(under: Flags, over: Flags) -> Flags:
+    """`over` wins key by key. If it names another engine, what `under` says of its own engine is dropped."""
+    over = {name: value for name, value in over.items() if value not in (None, ())}
+    dropped: set[str] = set()
+    if _engine_of(under) and _engine_of(over) not in ("", _engine_of(under)):
+        dropped = _OF_ONE_ENGINE
+    elif _engine_of(under) == "hosted":
+        if over.get("provider") not in (None, under.get("provider", "custom")):
+            dropped = _OF_ONE_ENGINE
+        elif over.get("base_url") not in (None, under.get("base_url")):
+            # A key goes only to the server that it was written down for.
+            dropped = {"provider", "api_key_env"}
+    return {name: value for name, value in under.items() if name not in dropped} | over
+
+
+def _engine_of(flags: Flags) -> str:
+    named = [flags.get("engine_address"), flags.get("agent", "").lower(), flags.get("engine")]
+    implied = [kind for kind in _ENGINES_WITH_A_COMMAND if flags.get(f"{kind}_command")]
+    hosted = "hosted" if flags.get("provider") or flags.get("base_url") else ""
+    return next(filter(None, [*named, *implied]), hosted)
+
+
+def _settings(given: Flags) -> SessionSettings:
+    flags: dict[str, Any] = defaultdict(lambda: None, given)
+    commands = {kind: command for kind in _ENGINES_WITH_A_COMMAND if (command := flags[f"{kind}_command"])}
+    kinds = {*commands, *filter(None, [flags["engine"]])}
+    if len(kinds) > 1:
+        raise click.UsageError(f"These flags ask for more than one engine: {' and '.join(sorted(kinds))}.")
+    kind = "".join(kinds)
+    command = commands.get(kind, "")
+    engine = EngineSpec(kind=kind, provider=flags["provider"], base_url=flags["base_url"], model=flags["model"])
+    engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"]))
+    worker = Worker(
+        agent=(flags["agent"] or "").lower(),
+        command=_absolute(command) if os.sep in command else command,
+        args=flags["acp_arg"],
+        api_key_env=flags["api_key_env"],
+        permissions=_POLICIES.get(flags["acp_permissions"], 0),
+    )
+    return SessionSettings(
+        root=flags["root"] and _absolute(flags["root"]),
+        engine=engine,
+        worker=worker,
+        authority=_AUTHORITIES.get(flags["authority"], 0),
+        system_prompt=flags["system_prompt"],
+        tools=(flags["tools"] or "").replace(",", " ").split(),
+    )
+
+
+def _absolute(path: str) -> str:
+    # Links are kept: a launcher may go by the name that it was started under.
+    return storable(os.path.abspath(os.path.expanduser(path)))

@@ -1,0 +1,120 @@
+"""The flags of a job, which are also the keys of jobs.toml."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from supervisor_clients.settings import engine_flags
+from supervisor_clients.settings.config_file import Flags, load_config
+from supervisor_clients.settings.engine_flags import choice_from, flag, overlaid
+from supervisor_clients.settings.options import DOLLARS, POSITIVE_DURATION
+from supervisor_clients.settings.toml_file import Table, key_of, nearest, read_toml
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.settings.judge_settings import judge_settings
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, JobSpec
+from supervisor_proto.v1.records_pb2 import Prices
+from supervisor_proto.v1.sessions_pb2 import SessionSettings
+
+BUDGETS = [
+    flag("--max-attempts", "N", f"Default: {limits.JOB_ATTEMPTS}.", type=click.IntRange(1, 1000)),
+    flag("--max-tokens", "N", "Read and written, by it and its children.", type=click.IntRange(1, 2**53)),
+    flag("--max-cost", "USD", "As the engine reports it, or by the prices in the config file.", type=DOLLARS),
+    flag("--deadline", "D", "From when the job starts.", type=POSITIVE_DURATION),
+]
+# `job resume` can change these.
+AMENDABLE = [
+    flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified."),
+    flag("--check-timeout", "D", "For the set-up too. Default: 30m.", type=POSITIVE_DURATION),
+    flag("--protect", "GLOB", "A change to these paths blocks verified. Repeatable.", multiple=True),
+    flag("--setup", "CMD", "Run once in the new worktree, before any attempt."),
+    flag("--fallback", "AGENT|PROFILE", "Move to this when the engine is limited or down. Repeatable.", multiple=True),
+]
+OF_A_JOB = [
+    flag("--name", "N", "Default: the start of its id."),
+    *AMENDABLE,
+    flag("--copy", "GLOB", "Ignored files to copy into the worktree, such as .env. Repeatable.", multiple=True),
+    flag("--base", "REF", "Start from this commit, and not from HEAD."),
+    click.Option(["--in-place"], is_flag=True, default=None, help="Work in the checkout itself, and commit nothing."),
+    click.Option(["--ask"], is_flag=True, default=None, help="Wait for approvals instead of refusing."),
+    flag("--after", "JOB", "Start from that job's branch, if it succeeds. Repeatable.", multiple=True),
+    flag("--parallel", "N", "Start only while fewer jobs than this run. Default: 4.", type=click.IntRange(1, 1000)),
+    *BUDGETS,
+]
+# An approval in a job is refused at once, or waited for without a timeout.
+FLAGS = [*OF_A_JOB, *(each for each in engine_flags.FLAGS if each.name != "approval_timeout")]
+_KEYS = [flag("--prompt", None, ""), *FLAGS]
+
+
+def spec_from(given: Flags) -> JobSpec:
+    flags: dict[str, Any] = defaultdict(lambda: None, given)
+    of_engine = {str(each.name): flags[str(each.name)] for each in engine_flags.FLAGS}
+    choice = choice_from(of_engine | {"root": flags["root"] or "."}, "edit")
+    settings = choice.defaults
+    spec = JobSpec(settings=settings, options=choice.options, judge=judge_settings(settings.root))
+    for name in ("name", "prompt", "check", "setup", "base", "in_place", "ask", "parallel", "protect", "copy", "after"):
+        spec.MergeFrom(JobSpec(**{name: flags[name]}))
+    spec.check_timeout_ms = flags["check_timeout"] or 0
+    spec.budgets.CopyFrom(budgets_from(flags, settings))
+    spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))
+    return spec
+
+
+def fallbacks_from(names: Sequence[str], own_engine: Flags) -> list[Fallback]:
+    """A profile is laid over the job's own engine, so one that names only a model is enough."""
+    config = load_config(engine_flags.SETTINGS)
+    under = overlaid(config.profile(own_engine.get("profile")), own_engine | {"profile": None})
+    fallbacks = []
+    for name in filter(None, names):
+        if name not in config.profiles and name.lower() not in engine_flags.AGENTS:
+            hint = nearest(name, [*config.profiles, *engine_flags.AGENTS])
+            raise InvalidArgument(f"--fallback {one_line(name)!r} is neither a profile nor an agent. {hint}")
+        settings = choice_from(overlaid(under, config.profiles.get(name, {"agent": name})), "edit").defaults
+        fallbacks.append(Fallback(engine=settings.engine, worker=settings.worker, prices=prices_for(settings)))
+    return fallbacks
+
+
+def prices_for(settings: SessionSettings) -> Prices | None:
+    model = settings.engine.model or settings.worker.agent or settings.engine.kind
+    return load_config(engine_flags.SETTINGS).prices.get(model.lower())
+
+
+def budgets_from(flags: Flags, settings: SessionSettings) -> Budgets:
+    budgets = Budgets(max_attempts=flags["max_attempts"], deadline_ms=flags["deadline"])
+    if flags["max_cost"] == 0:
+        raise InvalidArgument("max-cost must be more than zero.")
+    if flags["max_tokens"] or flags["max_cost"]:
+        budgets.allowance.max_tokens = flags["max_tokens"] or 0
+        budgets.allowance.max_cost_microusd = max(round(flags["max_cost"] * 1e6), 1) if flags["max_cost"] else 0
+    if prices := prices_for(settings):
+        budgets.allowance.prices.CopyFrom(prices)
+    return budgets
+
+
+def specs_in_file(path: Path, typed: Flags) -> list[JobSpec]:
+    """A job's own keys beat the flags that were typed, which beat the file's defaults."""
+    file = read_toml(path)
+    if stray := next((key for key in file.values if key.lower().replace("_", "-") in map(key_of, _KEYS)), None):
+        raise file.error(f"{stray} belongs in a table. Put the line [defaults] or [[job]] above it.")
+    file = file.checked(("defaults", "job"))
+    entries = file.values.get("job")
+    if not entries or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise file.error("it has no jobs. Start each with the line [[job]], in double brackets.")
+    shared = overlaid(file.table("defaults").as_flags(_KEYS), typed)
+    specs = []
+    for number, entry in enumerate(entries, start=1):
+        table = Table(file.path, f"[[job]] number {number}", entry)
+        own = table.as_flags(_KEYS)
+        # An empty list clears a default, where an absent flag would leave it.
+        flags = overlaid(shared, own) | {key: value for key, value in own.items() if value == ()}
+        if not flags.get("prompt", "").strip():
+            raise table.error('it has no prompt. Add prompt = "...".')
+        try:
+            specs.append(spec_from(flags))
+        except (InvalidArgument, click.UsageError) as error:
+            raise table.error(str(error)) from None
+    return specs
