@@ -1,5 +1,6 @@
 """The check tests the worktree's code, and fails when it should."""
 
+import importlib.util
 import subprocess
 import sys
 
@@ -23,18 +24,24 @@ INSTALLS = {
 }
 
 
+def activate_virtualenv(project):
+    """Returns the user's new virtualenv, and its site-packages."""
+    venv = project.root / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    project.env |= {"PATH": f"{venv}/bin:{project.env['PATH']}", "VIRTUAL_ENV": str(venv)}
+    (packages,) = venv.glob("lib/*/site-packages")
+    return venv, packages
+
+
 @pytest.mark.parametrize("install", INSTALLS)
 def test_an_editable_install_of_the_users_checkout_is_not_what_is_imported(project, install):
     project.commit(
         "mkdir -p src/pkg; echo 'print(\"old\")' > src/pkg/__init__.py; touch pyproject.toml; echo .venv > .gitignore"
     )
-    venv = project.root / ".venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    (packages,) = venv.glob("lib/*/site-packages")
+    venv, packages = activate_virtualenv(project)
     for name, text in (INSTALLS[install] | {"dependency.py": ""}).items():
         (packages / name).write_text(text.format(root=project.root))
     project.sh(f"printf '#!{venv}/bin/python\\nimport dependency, pkg\\n' > .venv/bin/tool; chmod +x .venv/bin/tool")
-    project.env |= {"PATH": f"{venv}/bin:{project.env['PATH']}", "VIRTUAL_ENV": str(venv)}
     job = project.job()
 
     job.agent("sed -i s/old/new/ src/pkg/__init__.py")
@@ -43,6 +50,36 @@ def test_an_editable_install_of_the_users_checkout_is_not_what_is_imported(proje
     assert job.check(ways).split() == ["new"] * 5 and project.sh("tool") == "old"
     # What a job installs goes into a virtualenv of its own.
     assert not job.check("python -c 'import sysconfig; print(sysconfig.get_path(\"purelib\"))'").startswith(str(venv))
+
+
+def test_a_module_that_the_job_deleted_is_not_found_in_the_users_checkout(project):
+    project.commit("mkdir src; touch src/kept.py src/gone.py pyproject.toml; echo .venv > .gitignore")
+    venv, packages = activate_virtualenv(project)
+    (packages / "project.pth").write_text(f"{project.root}/src\n")
+    job = project.job()
+
+    job.agent("rm src/gone.py")
+
+    look = "-c 'import kept, importlib.util; print(importlib.util.find_spec(\"gone\"))'"
+    assert job.check(f"python {look}; python -I {look}; {venv}/bin/python {look}").split() == ["None"] * 3
+
+
+def test_the_users_packages_stay_out_of_pips_isolated_build(project):
+    """Or their old setuptools would build the project, in place of the one that it asks for."""
+    (project.root / "pyproject.toml").write_text(
+        '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    )
+    (project.root / "backend.py").write_text(
+        "import importlib.util\nraise SystemExit(f\"The build found {importlib.util.find_spec('old_tool')}.\")\n"
+    )
+    project.commit("echo .venv > .gitignore")
+    _, packages = activate_virtualenv(project)
+    (packages / "old_tool.py").touch()
+    (packages / "pip").symlink_to(importlib.util.find_spec("pip").submodule_search_locations[0])
+
+    printed = project.job().set_up("python -c 'import old_tool'; python -m pip install --no-index . 2>&1 || true")
+
+    assert "The build found None." in printed
 
 
 def test_paths_into_the_users_checkout_lead_to_the_worktree(project):

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 def redirect(checkout: str, worktree: str) -> None:
+    """Calling it again is harmless, and moves whatever has been added since."""
+
     def moved(path: str) -> str:
         real = os.path.join(os.path.realpath(path), "")
         is_installed = "site-packages" in real or real.startswith(os.path.join(os.path.realpath(sys.base_prefix), ""))

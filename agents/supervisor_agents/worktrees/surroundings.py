@@ -46,13 +46,13 @@ def _in_worktree(worktree: Worktree, text: str) -> str:
 def _for_python(worktree: Worktree, variables: dict[str, str]) -> dict[str, str]:
     """An editable install names the user's checkout from inside site-packages, where no variable reaches."""
     folder = worktree.scratch / "python"
+    redirect = (
+        f"import {_REDIRECT_MODULE} as ours; ours.redirect({worktree.place.repository!a}, {str(worktree.folder)!a})"
+    )
     if not (folder / "sitecustomize.py").exists():
         source = files(__package__).joinpath("python_redirect.py").read_text(encoding="utf-8")
-        arguments = ", ".join(map(ascii, (worktree.place.repository, str(worktree.folder))))
-        replace_file(folder / f"{_REDIRECT_MODULE}.py", f"{source}\n\nredirect({arguments})\n")
-        replace_file(
-            folder / "sitecustomize.py", f"import {_REDIRECT_MODULE} as ours\n\nours.run_next_sitecustomize()\n"
-        )
+        replace_file(folder / f"{_REDIRECT_MODULE}.py", source)
+        replace_file(folder / "sitecustomize.py", f"{redirect}\nours.run_next_sitecustomize()\n")
     changed = {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))}
 
     users_venv = _active_virtualenv(variables)
@@ -60,7 +60,8 @@ def _for_python(worktree: Worktree, variables: dict[str, str]) -> dict[str, str]
     if users_venv and any((top / name).exists() for top in tops for name in _PYTHON_PROJECT_FILES):
         venv = worktree.scratch / "venv"
         if not (venv / "pyvenv.cfg").exists():
-            _make_virtualenv_over(users_venv, venv, folder)
+            # `python -I` ignores PYTHONPATH, and with it our sitecustomize.
+            _make_virtualenv_over(users_venv, venv, at_start=f"sys.path.append({str(folder)!a}); {redirect}")
         changed["PATH"] = os.pathsep.join([str(venv / "bin"), variables["PATH"]])
         if "VIRTUAL_ENV" in variables:
             changed["VIRTUAL_ENV"] = str(venv)
@@ -73,7 +74,7 @@ def _active_virtualenv(variables: dict[str, str]) -> Path | None:
     return venv if venv and (venv / "pyvenv.cfg").is_file() else None
 
 
-def _make_virtualenv_over(users_venv: Path, venv: Path, redirect_folder: Path) -> None:
+def _make_virtualenv_over(users_venv: Path, venv: Path, at_start: str) -> None:
     """It has all of the user's packages, and takes the job's installs.
 
     In the user's own, `pip install -e .` would point their checkout, and every other job, at this job's code.
@@ -81,12 +82,12 @@ def _make_virtualenv_over(users_venv: Path, venv: Path, redirect_folder: Path) -
     shutil.rmtree(venv, ignore_errors=True)
     (venv / "bin").mkdir(parents=True)
     for packages in users_venv.glob("lib/*/site-packages"):
+        # Python runs this line twice, and pip runs it again to learn which paths to keep out of an isolated build.
+        # `known_paths` is the caller's own list of what it has added, so each of them sees the user's paths once.
+        add_packages = f"site.addsitedir({str(packages)!a}, locals().get('known_paths'))"
         # The name sorts last, so that what the job installs comes first.
-        replace_file(
-            venv / packages.relative_to(users_venv) / "~users-packages.pth",
-            f"import site, sys; site.addsitedir({str(packages)!a}); sys.path.append({str(redirect_folder)!a}); "
-            f"import {_REDIRECT_MODULE}\n",
-        )
+        path_file = venv / packages.relative_to(users_venv) / "~users-packages.pth"
+        replace_file(path_file, f"import site, sys; {add_packages}; {at_start}\n")
     for program in (users_venv / "bin").iterdir():
         _copy_program(program, venv / "bin" / program.name, os.fsencode(users_venv), os.fsencode(venv))
     shutil.copy(users_venv / "pyvenv.cfg", venv)
