@@ -135,7 +135,7 @@ def test_merge_refuses_a_dirty_target_and_checks_the_merged_tree(jobs):
     world = jobs.world
     job = verified(jobs)
     world.write({"notes.txt": "mine\n"})
-    assert "uncommitted changes" in world.refusal("job", "merge", job["job_id"])
+    assert "uncommitted changes to notes.txt," in world.refusal("job", "merge", job["job_id"])
     world.commit({"test_add.py": "from add import add\n\nassert add(2, 2) == 5, 'the rules have changed'\n"})
     head = world.git("rev-parse", "main")
 

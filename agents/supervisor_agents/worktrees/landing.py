@@ -12,10 +12,11 @@ from pathlib import Path
 
 from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import Entry, changes_between, holding_these_bytes
-from supervisor_agents.worktrees.staging import merge
+from supervisor_agents.worktrees.staging import merge, named
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import SupervisorError, WrongStatus, error_for
 from supervisor_proto.runtime.system.crash_points import crash_point
+from supervisor_proto.runtime.words import some
 
 
 def ready_checkout(worktree: Worktree) -> Git | None:
@@ -31,22 +32,28 @@ def ready_checkout(worktree: Worktree) -> Git | None:
         return None
     checkout = Git.of_checkout(worktree.workspace, folder)
     _Backup(checkout).recover()
-    if has_uncommitted_changes(checkout):
-        raise WrongStatus(f"{folder} has uncommitted changes, and nothing was merged. Commit or stash them first.")
+    if changed := uncommitted_changes(checkout):
+        raise WrongStatus(
+            f"{folder} has uncommitted changes to {some(changed)}, and nothing was merged. Commit or stash them first."
+        )
     return checkout
 
 
-def has_uncommitted_changes(git: Git) -> bool:
+def uncommitted_changes(git: Git) -> list[str]:
+    """The tracked paths that have any."""
     flags = ("--porcelain=2", "--untracked-files=no", "--no-renames", "--ignore-submodules=all")
+    changed = set()
     unstaged = {}
     for record in git.records("status", *flags):
-        if record.startswith("#"):
-            continue
-        _, status, _, _, mode, mode_on_disk, _, object_id, path = record.split(" ", 8)
-        if status != ".M" or mode != mode_on_disk:
-            return True
-        unstaged[path] = Entry(mode, object_id)
-    return unstaged.keys() != holding_these_bytes(git, unstaged)
+        if record.startswith("u "):
+            # A conflict has more fields before its path.
+            changed.add(record.split(" ", 10)[-1])
+        elif not record.startswith("#"):
+            _, status, _, _, mode, mode_on_disk, _, object_id, path = record.split(" ", 8)
+            changed.add(path)
+            if status == ".M" and mode == mode_on_disk:
+                unstaged[path] = Entry(mode, object_id)
+    return named(sorted(changed - holding_these_bytes(git, unstaged)))
 
 
 def fast_forward(checkout: Git, branch: str, old: str, new: str) -> None:

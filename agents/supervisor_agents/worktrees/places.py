@@ -8,7 +8,7 @@ from supervisor_agents.git.runner import Git, disk_full
 from supervisor_agents.shell.checks import ways_to_hide_a_failure
 from supervisor_agents.worktrees import removal, staging, unfinished, untracked
 from supervisor_agents.worktrees.committing import check_out_submodules
-from supervisor_agents.worktrees.landing import has_uncommitted_changes
+from supervisor_agents.worktrees.landing import uncommitted_changes
 from supervisor_agents.worktrees.patterns import matching, patterns
 from supervisor_agents.worktrees.snapshot import surveying
 from supervisor_agents.worktrees.worktree import Worktree
@@ -50,7 +50,7 @@ def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
     is_branch = git.succeeds("show-ref", "--verify", "--quiet", f"refs/heads/{request.base}")
     found.place.target = request.base if is_branch else git.text("branch", "--show-current")
     found.place.base, found.place.worktree = base, os.path.realpath(request.worktrees)
-    found.dirty = not request.base and has_uncommitted_changes(git)
+    found.dirty = not request.base and bool(uncommitted_changes(git))
     return found
 
 
