@@ -26,6 +26,7 @@ def test_a_real_agent_that_first_lies_is_verified_on_its_second_attempt(jobs, na
     assert "add is wrong" in world.model.requests[1].text
     # Every model call is counted, though OpenCode itself reports only a turn's last.
     assert job["usage"]["output_tokens"] == 10 * len(world.model.requests)
+    assert "Method not found" not in world.run("job", "log", job["job_id"]).stdout
     assert f"{job['worktree']} && {name} " in job["resume_command"]
     assert (world.root / "add.py").read_text() == BROKEN and world.git("status", "--porcelain") == ""
 

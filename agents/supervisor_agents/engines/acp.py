@@ -155,6 +155,8 @@ class _Client:
                 self._report_total(Usage(cost_microusd=microusd_at(update, "cost", "amount")))
 
     async def on_request(self, method: str, params: Any) -> Frame:
+        if method in self._ways.ignored_requests:
+            return {}
         if method != CLIENT_METHODS["session_request_permission"]:
             raise RequestError.method_not_found(method)
         allowed = False

@@ -52,6 +52,8 @@ class AcpAgent:
     arguments: tuple[str, ...] = ()
     # For an agent that cannot be told its model over ACP.
     model_flag = ""
+    # Methods that it calls though we did not offer them, and that need nothing done.
+    ignored_requests: tuple[str, ...] = ()
 
     def __init__(self, turn: Turn) -> None:
         self.turn = turn

@@ -45,6 +45,8 @@ async def run(turn: Turn) -> None:
 
 class _OpenCode(AcpAgent):
     arguments = ("acp",)
+    # It makes each edit itself, and sends a copy for an editor to show. If that is refused it logs a stack trace.
+    ignored_requests = ("fs/write_text_file",)
 
     def __init__(self, turn: Turn) -> None:
         super().__init__(turn)
