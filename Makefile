@@ -4,7 +4,7 @@ ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 3
 
-.PHONY: run test lint pytest crash bench installs release-fixture format stubs lock
+.PHONY: run test lint pytest night crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -25,6 +25,10 @@ lint: .venv/installed-dev
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git node ps rg strace chromium
 	scripts/isolated $(BIN)/pytest $(TESTS)
+
+night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetched
+	@scripts/require git node npm rg
+	scripts/isolated $(BIN)/python -m tests.night
 
 crash: .venv/installed-dev tests/real_agents/node_modules/installed
 	@scripts/require git node
@@ -75,6 +79,11 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .bench/venv
 	$(BIN)/uv pip install --quiet --python .bench/venv --compile-bytecode --requirements $<
 	npm install --prefix .bench --no-save --no-audit --no-fund pm2@7.0.4
+	@touch $@
+
+.night/fetched: $(wildcard tests/night/pins/*) | $(BIN)/uv
+	@scripts/require node npm
+	$(BIN)/python -m tests.night.packages
 	@touch $@
 
 # Not `npm ci`, which refuses a lock file that lacks the agents' binaries for other platforms.
