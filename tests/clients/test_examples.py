@@ -1,5 +1,6 @@
 """The manual's examples, run as they are written. Only the model's address and the session's name are changed."""
 
+import importlib
 import json
 import re
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import click
 
 from supervisor_clients.cli.main import cli
+from supervisor_proto.runtime.client import Client, Turn
 from tests.support.world import Command, calling, tool_results
 
 REPOSITORY = Path(__file__).parents[2]
@@ -21,7 +23,7 @@ def example(world, page, language):
 
 def test_the_python_example_runs_a_turn_in_ten_lines(warm):
     warm.model.play(calling("read_file", path="notes.txt"), "It greets you.")
-    code = example(warm, "grpc.md", "python")
+    code = example(warm, "python.md", "python")
 
     output = Command(warm, [sys.executable, "-c", code]).finish().stdout
 
@@ -89,3 +91,12 @@ def test_bash_completes_commands_flags_and_sessions(warm):
     """
     offers = Command(warm, ["bash", "-c", script, warm.session[:-1]]).finish().stdout
     assert offers.split() == ["gateway", "--authority", warm.session]
+
+
+def test_the_python_page_lists_all_that_is_public_and_each_name_imports():
+    page = (REPOSITORY / "docs" / "python.md").read_text()
+    for module, names in re.findall(r"^\| `(supervisor_proto\.runtime\.\w+)` \| (.*) \|$", page, re.MULTILINE):
+        assert all(hasattr(importlib.import_module(module), name) for name in re.findall(r"`(\w+)`", names))
+
+    public = [name for kind in (Client, Turn) for name in vars(kind) if not name.startswith("_")]
+    assert [name for name in public if not re.search(rf"`{name}[`(]", page) and name != "close"] == []
