@@ -116,14 +116,19 @@ def test_next_step(parts, expected):
         ([READY, WORKED], [], ["disk"], "paused"),
         ([READY, WORKED, "wishes {cancel: true}"], [], ["disk"], "cancelled"),
         ([*DONE, failure("OUT_OF_CREDIT")], [0], [], "needs_you credit"),
-        ([*DONE, failure("OUT_OF_CREDIT"), FALLBACK], [0], [], "running"),
+        (
+            [*DONE, failure("OUT_OF_CREDIT"), FALLBACK, "progress {round {engine_was_ruled_out: true}}"],
+            [0],
+            [],
+            "running",
+        ),
         ([*DONE, failure("UNREACHABLE"), "progress {round {nothing_at_address: true}}"], [0], [], "failed"),
     ],
 )
 def test_next_step_when_something_is_down(parts, ruled_out, held_keys, expected):
     job = job_of(*parts)
     for position in ruled_out:
-        job.engines[position].is_ruled_out = True
+        job.engines[position].ruled_out_because = "No credit."
 
     assert in_words(next_step(job, held(*held_keys), NOW)) == expected
 

@@ -93,7 +93,7 @@ class Job:
         begun = self._call("BeginStep", api.BeginStepRequest(place=self.place, actor=actor, command=script))
         env = {name: value for name, value in self.project.env.items() if name not in begun.unset}
         output = self.sh(begun.command, env=env | {k: os.fsdecode(v) for k, v in begun.variables.items()}, check=check)
-        self.commit()
+        self.commit(after_own_command=True)
         return output
 
     def agent(self, script, **options):
@@ -105,9 +105,12 @@ class Job:
     def check(self, script):
         return self.step(api.ACTOR_CHECK, script)
 
-    def commit(self):
+    def commit(self, after_own_command=False):
         work = self._call(
-            "CommitWork", api.CommitWorkRequest(place=self.place, message="Work\n", protect=self._protect)
+            "CommitWork",
+            api.CommitWorkRequest(
+                place=self.place, message="Work\n", protect=self._protect, after_own_command=after_own_command
+            ),
         )
         self.changes, self.place.base = work.changes, work.base
         self.place.last_commit = work.changes.commit or self.place.last_commit

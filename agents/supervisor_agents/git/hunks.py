@@ -19,6 +19,12 @@ class Hunk(NamedTuple):
     end: int
     lines: tuple[bytes, ...]
 
+    def line_by_line(self) -> list["Hunk"]:
+        """Where each line has simply been rewritten."""
+        if self.end - self.start != len(self.lines):
+            return [self]
+        return [Hunk(number, number + 1, (line,)) for number, line in enumerate(self.lines, self.start)]
+
     def overlaps(self, other: "Hunk") -> bool:
         same_place = (self.start, self.end) == (other.start, other.end)
         return same_place or (self.start < other.end and other.start < self.end)
@@ -46,6 +52,7 @@ def without_change(git: Git, blob: str, *, before: str, after: str) -> str:
     undoing, edits = hunks_between(git, after, before), hunks_between(git, after, blob)
     if undoing is None or edits is None:
         return blob
+    undoing = [line for hunk in undoing for line in hunk.line_by_line()]
     undoing = [hunk for hunk in undoing if not any(map(hunk.overlaps, edits))]
     lines = _lines_of(git, after)
     for hunk in sorted([*undoing, *edits], reverse=True):

@@ -13,28 +13,29 @@ _PASSIVE = {"tail", "head", "tee", "cat", "less", "more", "sort", "uniq", "cut",
 _ALWAYS_SUCCEED = {"true", ":", "echo", "printf"}
 # Before a semicolon, these prepare for the check and are no part of it.
 _PREPARING = {"cd", "export", "set", "source", ".", "rm", "mkdir", "touch", "cp", "unset", "sleep", *_ALWAYS_SUCCEED}
+# A line that looks at the exit code of the one before it.
+_READS_LAST_CODE = re.compile(r"^[^;&|\n]*\$\?", re.MULTILINE)
 _STOP_ON_FAILURE = '__code=$?; [ $__code = 0 ] || {{ echo "[line {line} failed]" >&2; exit $__code; }}; '
 
 
 def stopping_at_first_failure(script: str) -> str:
-    """`script`, made to exit at the first of its lines that fails.
+    """`script`, made to exit at the first of its lines that fails. A single line means what it always does.
 
-    Not `set -e`, which lets `cd app && pytest` fail unnoticed, and changes what a single line means.
+    `set -e` alone would let `cd app && pytest` fail unnoticed, so a test of the exit code is put between lines too.
     """
-    program = parse(script)
-    if program.has_error:
+    if "\n" not in script.replace("\\\n", "").strip():
         return script
-    text = script.encode()
-    pairs = list(itertools.pairwise(_statements(program)))
+    program, text = parse(script), script.encode()
+    pairs = [] if program.has_error else list(itertools.pairwise(_statements(program)))
     # From the end, so that what is put in moves nothing that is still to come.
     for first, second in reversed(pairs):
         between = text[first.end_byte : second.start_byte].replace(b"\\\n", b"")
         is_background = between.lstrip().startswith(b"&")
-        handles_it_itself = "$?" in text_of(second) or re.search(rb"\bset \+e", text[: first.end_byte])
+        handles_it_itself = _READS_LAST_CODE.match(text_of(second)) or re.search(rb"\bset \+e", text[: first.end_byte])
         if b"\n" in between and not is_background and not handles_it_itself:
             guard = _STOP_ON_FAILURE.format(line=first.start_point.row + 1).encode()
             text = text[: second.start_byte] + guard + text[second.start_byte :]
-    return text.decode()
+    return text.decode() if _READS_LAST_CODE.search(script) else f"set -e; {text.decode()}"
 
 
 def ways_to_hide_a_failure(check: str) -> list[str]:

@@ -1,16 +1,16 @@
 """Folders and files that tools make for themselves. They are nobody's work, whether or not Git ignores them."""
 
-import fnmatch
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-_CACHES = """
-    __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox *.egg-info .coverage .eslintcache
-    .parcel-cache .turbo .nyc_output .gradle .DS_Store
-"""
-_CACHE_NAME = re.compile("|".join(map(fnmatch.translate, _CACHES.split())))
+_SURELY_CACHES = {
+    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".coverage"),
+    *(".eslintcache", ".nyc_output", ".DS_Store"),
+}
+# These can hold work too. Where a repository ignores one, it is taken to be a cache.
+_LIKELY_CACHE = re.compile(r"\..*cache|.*\.egg-info|\.turbo|\.gradle")
 # An installer writes one of these last.
 _INSTALLERS_RECORDS = {
     *("RECORD", "pyvenv.cfg"),
@@ -18,8 +18,12 @@ _INSTALLERS_RECORDS = {
 }
 
 
+def is_surely_a_cache(name: str) -> bool:
+    return name in _SURELY_CACHES
+
+
 def has_cache_name(name: str) -> bool:
-    return bool(_CACHE_NAME.match(name))
+    return is_surely_a_cache(name) or bool(_LIKELY_CACHE.fullmatch(name))
 
 
 def is_tagged_cache(folder: Path) -> bool:

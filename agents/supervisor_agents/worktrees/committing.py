@@ -5,10 +5,13 @@ import shutil
 import time
 
 from supervisor_agents.git.runner import disk_full
+from supervisor_agents.git.trees import Change, null_separated
 from supervisor_agents.worktrees import bases, stash, submodules, summary, surroundings
 from supervisor_agents.worktrees.snapshot import Snapshot, Survey, surveying
+from supervisor_agents.worktrees.untracked import size_and_time
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.words import some
 from supervisor_proto.v1 import worktrees_pb2 as api
 
 # What Git keeps of a merge or a pick that waits for its commit.
@@ -34,8 +37,10 @@ def commit_work(worktree: Worktree, request: api.CommitWorkRequest) -> api.Commi
     if not worktree.notes.step_began_ns:
         worktree.check_branch()
     stash.restore_users_entries(worktree)
-    with surveying(worktree, request.message) as survey:
+    with surveying(worktree, request.message, command_has_ended=request.after_own_command) as survey:
+        withheld_before = len(worktree.notes.withheld)
         commit = commit_survey(worktree, survey)
+        response.set_up_is_stale = len(worktree.notes.withheld) < withheld_before
         response.changes.CopyFrom(summary.summarize(worktree, survey, request.protect))
     if commit:
         response.changes.commit, response.base = commit, survey.snapshot.base
@@ -48,9 +53,10 @@ def commit_survey(worktree: Worktree, survey: Survey) -> str:
     if survey.is_finished and not worktree.is_in_place:
         for part in survey.snapshot.with_submodules():
             _move_head(worktree, part)
+            _write_what_was_committed(worktree, part)
         _keep_submodule_commits(worktree, survey)
         commit = survey.snapshot.as_commit()
-        worktree.notes.conflicts = []
+        _remark_on_untouched_conflicts(worktree)
     notes = worktree.notes
     notes.actor, notes.step_began_ns, notes.stash = api.ACTOR_UNSPECIFIED, 0, []
     worktree.save_notes()
@@ -80,6 +86,28 @@ def _move_head(worktree: Worktree, part: Snapshot) -> None:
     os.replace(shutil.copy2(part.index, private / "index.lock"), private / "index")
     for name in _PENDING_COMMIT:
         (private / name).unlink(missing_ok=True)
+
+
+def _write_what_was_committed(worktree: Worktree, part: Snapshot) -> None:
+    """An edited file with the set-up's lines taken out has never been on disk. The check must see what will land."""
+    notes, spliced = worktree.notes, []
+    for path, (committed, on_disk) in part.last_seen.items():
+        if path in notes.withheld and on_disk != notes.withheld[path].new and on_disk.is_file:
+            del notes.withheld[path]
+            notes.last_seen[path] = Change(committed, committed)
+            spliced.append(path.removeprefix(part.prefix))
+    if spliced:
+        part.git.output("checkout-index", "--force", "--index", "-z", "--stdin", stdin=null_separated(spliced))
+
+
+def _remark_on_untouched_conflicts(worktree: Worktree) -> None:
+    """A binary file, or one that a side deleted, has no markers to show that nobody chose between the two."""
+    conflicts, worktree.notes.conflicts = worktree.notes.conflicts, {}
+    untouched = [path for path, stamp in conflicts.items() if stamp == size_and_time(worktree.folder / path)]
+    if untouched:
+        worktree.notes.remark(
+            f"The agent left the conflict in {some(untouched)} as Git had it, with one side's version."
+        )
 
 
 def _keep_submodule_commits(worktree: Worktree, survey: Survey) -> None:

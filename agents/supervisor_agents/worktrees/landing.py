@@ -28,6 +28,9 @@ def ready_checkout(worktree: Worktree) -> Git | None:
         if name.read_bytes().strip() == os.fsencode(worktree.target_ref):
             raise WrongStatus(f"{target} is being rebased, and nothing was merged. Finish or abort that first.")
     folder = repository.text("for-each-ref", "--format=%(worktreepath)", worktree.target_ref)
+    # With a separate Git folder, that is what the listing gives.
+    if repository.answer("symbolic-ref", "--quiet", "HEAD") == worktree.target_ref:
+        folder = str(repository.folder)
     if not folder:
         return None
     checkout = Git.of_checkout(worktree.workspace, folder)

@@ -5,6 +5,7 @@ from supervisor_agents.git.trees import changes_between
 from supervisor_agents.worktrees import landing, staging, submodules
 from supervisor_agents.worktrees.committing import check_out_submodules, commit_survey
 from supervisor_agents.worktrees.snapshot import Survey, surveying
+from supervisor_agents.worktrees.untracked import size_and_time
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed, WrongStatus
 from supervisor_proto.runtime.words import some
@@ -32,7 +33,7 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
         for path in obstacles:
             notes.withheld.pop(path, None)
             notes.generated.pop(path, None)
-    notes.conflicts = conflicts
+    notes.conflicts = {path: size_and_time(worktree.folder / path) for path in conflicts}
     check_out_submodules(worktree)
     worktree.save_notes()
     staging.discard_parked(worktree)
@@ -56,7 +57,7 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
     merged = tip
     if not git.holds(tip, target):
         if conflicts := staging.merge_around(worktree, incoming, obstacles):
-            staging.unstage(worktree)
+            staging.unstage(worktree, after_a_crash=False)
             return api.StageMergeResponse(conflicts=staging.named(conflicts))
         parents = [target, tip] if incoming == target else [target]
         merged = make_commit(git, git.text("write-tree"), parents, request.message)
@@ -64,6 +65,7 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
         if problems := submodules.check_out(git, worktree.repository):
             worktree.notes.remark(problems[0])
 
+    (worktree.scratch / "staged").write_text(merged)
     tree = git.tree_of(merged)
     merged = target if tree == git.tree_of(target) else _signed_if_wanted(worktree, merged, target)
     return api.StageMergeResponse(target_commit=target, merged_commit=merged, merged_tree=tree)
@@ -81,9 +83,9 @@ def land(worktree: Worktree, request: api.LandMergeRequest) -> api.LandMergeResp
         raise WrongStatus(f"{worktree.place.target} moved while the check ran, and nothing was merged. Try again.")
     if checkout:
         landing.fast_forward(checkout, worktree.place.target, now, staged.merged_commit)
-        submodules.follow_merge(checkout, changes_between(checkout, now, staged.merged_commit))
-    else:
-        worktree.git.output("update-ref", worktree.target_ref, staged.merged_commit, now)
+        remarks = submodules.follow_merge(checkout, changes_between(checkout, now, staged.merged_commit))
+        return api.LandMergeResponse(remarks=staging.named(remarks))
+    worktree.git.output("update-ref", worktree.target_ref, staged.merged_commit, now)
     return api.LandMergeResponse()
 
 

@@ -33,11 +33,12 @@ class Notes:
     copies: list[str] = field(default_factory=list)
     # The agent's files that no commit holds, with their fingerprints.
     strays: dict[str, str] = field(default_factory=dict)
-    # Installed packages' files that the agent edited.
+    # More that may be the only copy: installed files that the agent edited, and withheld ones that a person may have.
     patched: list[str] = field(default_factory=list)
 
     # Conflicts that we handed to the agent, which may have no means to tell Git that they are resolved.
-    conflicts: list[str] = field(default_factory=list)
+    # Each has the size and time that Git left the file with.
+    conflicts: dict[str, str] = field(default_factory=dict)
     # Commits that HEAD moved away from, and that have been dealt with.
     examined: list[str] = field(default_factory=list)
     # For a person, about things that happened once and cannot be seen again.

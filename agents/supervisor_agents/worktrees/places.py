@@ -70,7 +70,8 @@ def prepare(worktree: Worktree, request: api.PreparePlaceRequest) -> api.Prepare
 
 def _prepare_in_place(worktree: Worktree) -> api.PreparePlaceResponse:
     git, notes = worktree.git, worktree.notes
-    notes.half_done_before, notes.conflicts = unfinished.half_done_operation(git), staging.unmerged(git)
+    notes.half_done_before = unfinished.half_done_operation(git)
+    notes.conflicts = dict.fromkeys(staging.unmerged(git), "")
     worktree.place.base = git.commit_of("HEAD") or git.empty_tree()
     with surveying(worktree) as survey:
         tree = survey.snapshot.tree
@@ -106,6 +107,8 @@ def _copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:
     for path in filter(patterns(wanted).match_file, source.records("ls-files", "--others")):
         original, copy = source.folder / path, worktree.folder / path
         stays_inside = Path(os.path.realpath(copy.parent)).is_relative_to(worktree.folder)
+        if any(original.is_relative_to(os.fsdecode(each)) for each in worktree.workspace.private_paths):
+            continue
         if path.endswith("/") or os.path.lexists(copy) or not stays_inside:
             continue
         copy.parent.mkdir(parents=True, exist_ok=True)

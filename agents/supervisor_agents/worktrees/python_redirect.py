@@ -14,15 +14,23 @@ if TYPE_CHECKING:
 
 def redirect(checkout: str, worktree: str) -> None:
     """Calling it again is harmless, and moves whatever has been added since."""
+    all_worktrees = os.path.join(os.path.dirname(worktree), "")
 
     def moved(path: str) -> str:
         real = os.path.join(os.path.realpath(path), "")
+        # A strict editable install is a folder of links to the source's files.
+        if "__editable__." in real and os.path.isdir(real):
+            real = _source_of_links(real) or real
         is_installed = "site-packages" in real or real.startswith(os.path.join(os.path.realpath(sys.base_prefix), ""))
-        # The supervisor's state, with every worktree, may itself be inside the checkout.
         is_ours = real.startswith((os.path.join(worktree, ""), os.path.dirname(os.path.realpath(__file__))))
-        if not os.path.isabs(path) or is_installed or is_ours or not real.startswith(os.path.join(checkout, "")):
+        if not os.path.isabs(path) or is_installed or is_ours:
             return path
-        return os.path.normpath(worktree + real[len(checkout) :])
+        # Another job's set-up may have installed its own worktree, in a Python that jobs share.
+        if real.startswith(all_worktrees):
+            return os.path.normpath(os.path.join(worktree, real[len(all_worktrees) :].partition(os.sep)[2]))
+        if real.startswith(os.path.join(checkout, "")):
+            return os.path.normpath(worktree + real[len(checkout) :])
+        return path
 
     sys.path[:] = map(moved, sys.path)
     # Some editable installs add a finder with a table of paths, and leave sys.path alone.
@@ -45,6 +53,15 @@ def run_next_sitecustomize() -> None:
     except ImportError:
         sys.modules["sitecustomize"] = ours
     sys.path.append(here)
+
+
+def _source_of_links(folder: str) -> str:
+    for parent, _, names in os.walk(folder):
+        for link in (os.path.join(parent, name) for name in names):
+            inside, source = link[len(folder) :], os.path.realpath(link)
+            if os.path.islink(link) and source.endswith(inside):
+                return source[: -len(inside)]
+    return ""
 
 
 def _move_values(table: "dict[str, str]", moved: "Callable[[str], str]") -> None:

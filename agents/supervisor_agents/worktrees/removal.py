@@ -67,7 +67,7 @@ def _check_nothing_is_lost(worktree: Worktree) -> None:
     tips = [repository.commit_of(worktree.branch_ref) or repository.commit_of(place.last_commit)]
     if worktree.folder.exists() and not worktree.notes.is_being_removed:
         worktree.check_is_there()
-        staging.unstage(worktree)
+        staging.unstage(worktree, after_a_crash=True)
         tips.append(worktree.git.commit_of("HEAD"))
         with surveying(worktree) as survey:
             _check_files(worktree, survey, tips[-1] or tips[0] or place.base)

@@ -79,7 +79,7 @@ class Worktrees(WorktreeServiceServicer):
                 if must_exist:
                     worktree.check_is_there()
                 if must_exist and not keep_staged:
-                    staging.unstage(worktree)
+                    staging.unstage(worktree, after_a_crash=not isinstance(request, api.LandMergeRequest))
                 return change(worktree, request)
 
         return await asyncio.to_thread(in_turn)

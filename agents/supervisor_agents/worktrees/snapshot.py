@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from supervisor_agents.git.history import copy_commits, make_commit
@@ -93,7 +93,8 @@ class Snapshot:
                 continue
             about, _, path = record.partition("\t")
             mark, mode, object_id, stage = about.split()
-            if mode == "160000":
+            # In a conflict, the job's own side comes second.
+            if mode == "160000" and stage in ("0", "2"):
                 pointers[path] = object_id
             if stage != "0" and self.prefix + path not in self._worktree.notes.conflicts:
                 self.unresolved.append(self.prefix + path)
@@ -183,8 +184,12 @@ class Survey:
         self.untracked = untracked.Untracked()
         for part in [] if worktree.is_in_place else parts:
             part.add_untracked(self.untracked)
-        put_down = untracked.put_down_to_command if notes.actor else untracked.put_down_to_agent
-        put_down(worktree.folder, self.untracked, notes)
+        if notes.actor:
+            untracked.put_down_to_command(
+                worktree.folder, self.untracked, notes, may_be_a_persons=worktree.was_cut_short
+            )
+        else:
+            untracked.put_down_to_agent(worktree.folder, self.untracked, notes)
         self.strays = untracked.strays(worktree.folder, worktree.repository.folder, self.untracked, notes)
 
     def moved_submodules(self) -> set[str]:
@@ -199,9 +204,11 @@ class Survey:
 
 
 @contextmanager
-def surveying(worktree: Worktree, message: str = "Work in progress\n") -> Iterator[Survey]:
+def surveying(
+    worktree: Worktree, message: str = "Work in progress\n", *, command_has_ended: bool = False
+) -> Iterator[Survey]:
     """It updates the worktree's notes, which the caller may save. `message` is for any commit that is made."""
-    with suppress(FileExistsError):
-        worktree.scratch.mkdir(parents=True)
+    worktree.was_cut_short = bool(worktree.notes.actor) and not command_has_ended
+    worktree.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=worktree.scratch) as drafts:
         yield Survey(worktree, Snapshot(worktree, worktree.git, "", worktree.place.base, message, Path(drafts)))

@@ -31,7 +31,7 @@ def mark_staged(worktree: Worktree) -> None:
     (worktree.scratch / "staged").touch()
 
 
-def unstage(worktree: Worktree) -> None:
+def unstage(worktree: Worktree, *, after_a_crash: bool) -> None:
     """Put the worktree back on its branch, if a merge was staged in it."""
     if not is_staged(worktree):
         # With MERGE_HEAD, the merge that they were parked for has replaced them.
@@ -39,6 +39,8 @@ def unstage(worktree: Worktree) -> None:
             unpark(worktree)
         discard_parked(worktree)
         return
+    if after_a_crash:
+        _keep_edits(worktree)
     worktree.git.output("checkout", "--quiet", "--force", worktree.place.branch, "--")
     submodules.check_out(worktree.git, worktree.repository)
     unpark(worktree)
@@ -48,7 +50,7 @@ def unstage(worktree: Worktree) -> None:
             (worktree.folder / path).unlink(missing_ok=True)
     # Whatever else is new was left by the set-up or the check of the merge.
     notes.actor = ACTOR_SET_UP
-    with surveying(worktree):
+    with surveying(worktree, command_has_ended=not after_a_crash):
         notes.actor, notes.step_began_ns, notes.stash = ACTOR_UNSPECIFIED, 0, []
     worktree.save_notes()
     (worktree.scratch / "staged").unlink()
@@ -86,7 +88,9 @@ def merge_around(worktree: Worktree, incoming: str, obstacles: list[str]) -> lis
     git = worktree.git
     for path in obstacles:
         shutil.move(worktree.folder / path, _parking_place(worktree, path))
-    conflicts = merge(git, "--no-commit", "--no-ff", incoming)
+    conflicts = []
+    for path in merge(git, "--no-commit", "--no-ff", incoming):
+        conflicts += _merge_submodule(worktree, path, incoming)
     # A file that both sides changed alike is not written again.
     missing = [path for path in obstacles if path in worktree.notes.withheld and path not in conflicts]
     git.run("checkout-index", "--quiet", "-z", "--stdin", stdin=null_separated(missing))
@@ -124,6 +128,35 @@ def unpark(worktree: Worktree) -> None:
 
 def discard_parked(worktree: Worktree) -> None:
     shutil.rmtree(_parked(worktree), ignore_errors=True)
+
+
+def _merge_submodule(worktree: Worktree, path: str, incoming: str) -> list[str]:
+    """Git will not merge two moves of a submodule's pointer. Returns what still conflicts: for a file, the file."""
+    git = worktree.git
+    inner, theirs = submodules.checked_out_at(git, path), git.answer("rev-parse", "--verify", f"{incoming}:{path}")
+    users_inner = submodules.users_copy(worktree.repository, path, submodules.declared(git).get(path, path))
+    if not (inner and users_inner and theirs and users_inner.commit_of(theirs)):
+        return [path]
+    submodules.copy_commit(users_inner, theirs, to=inner, branch="")
+    inner.output("update-ref", "--no-deref", "HEAD", "HEAD")
+    if inside := merge(inner, "--ff", theirs):
+        if is_staged(worktree):
+            inner.output("merge", "--abort")
+        return [path, *(f"{path}/{each}" for each in inside)]
+    submodules.copy_commit(inner, inner.commit_of("HEAD"), to=users_inner, branch=worktree.branch_ref)
+    git.output("update-index", "--", path)
+    return []
+
+
+def _keep_edits(worktree: Worktree) -> None:
+    """Someone may have worked on in the worktree, not knowing that it was off its branch."""
+    git, staged = worktree.git, (worktree.scratch / "staged").read_text()
+    edited = set(git.records("diff", "--name-only", "--ignore-submodules", staged, "--")) if staged else set()
+    if edited - worktree.notes.withheld.keys():
+        commit = git.with_identity().text("stash", "create") or git.commit_of("HEAD")
+        branch = f"{worktree.place.branch}-kept-{commit[:8]}"
+        git.output("update-ref", f"refs/heads/{branch}", commit)
+        worktree.notes.remark(f"Changes made after a merge was cut short are on the branch {branch}.")
 
 
 def _is_inside_submodule(survey: Survey, path: str) -> bool:

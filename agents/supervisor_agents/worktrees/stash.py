@@ -2,9 +2,11 @@
 
 import re
 
+from supervisor_agents.git.trees import changes_between
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.text import one_line
 
+_PATHS_COMPARED = 100
 _BRANCH_IN_MESSAGE = re.compile(r"(?:WIP on|On) ([^:]+):")
 
 
@@ -24,7 +26,7 @@ def restore_users_entries(worktree: Worktree) -> None:
         return
     present = {commit for commit, _ in _entries(worktree)}
     for commit, message in reversed(worktree.notes.stash):
-        if commit not in present:
+        if commit not in present and not _is_in_users_checkout(worktree, commit):
             worktree.git.with_identity().output("stash", "store", f"--message={message}", commit)
             worktree.notes.remark(
                 f"Your stash {one_line(message, 60)!r} was taken while the job worked, and has been put back. "
@@ -34,6 +36,12 @@ def restore_users_entries(worktree: Worktree) -> None:
 
 def agents_entries(worktree: Worktree) -> list[str]:
     return [commit for commit, message in _entries(worktree) if _branch_of(message) == worktree.place.branch]
+
+
+def _is_in_users_checkout(worktree: Worktree, stashed: str) -> bool:
+    """Then it was the user who popped it."""
+    paths = list(changes_between(worktree.git, f"{stashed}^", stashed))[:_PATHS_COMPARED]
+    return bool(paths) and worktree.repository.succeeds("diff", "--quiet", stashed, "--", *paths)
 
 
 def _entries(worktree: Worktree) -> list[list[str]]:

@@ -1,5 +1,7 @@
 """A worktree's submodules. Each is a clone of its own, which goes when the worktree does."""
 
+import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -79,17 +81,34 @@ def copy_commit(git: Git, commit: str, *, to: Git, branch: str) -> None:
     to.with_config({"protocol.file.allow": "always"}).output(
         "fetch", "--no-tags", "--no-recurse-submodules", "--update-shallow", str(git.folder), f"+{commit}:{branch}"
     )
+    # Git LFS keeps its content beside the commits, where a fetch does not look.
+    large_files = git.private_folder() / "lfs" / "objects"
+    if large_files.is_dir():
+        shutil.copytree(
+            large_files, to.private_folder() / "lfs" / "objects", copy_function=_copy_if_new, dirs_exist_ok=True
+        )
 
 
-def follow_merge(users_git: Git, changes: dict[str, Change]) -> None:
-    """Move the user's submodules with their pointers, as `submodule update` would. One that they moved stays put."""
+def follow_merge(users_git: Git, changes: dict[str, Change]) -> list[str]:
+    """Move the user's submodules with their pointers, as `submodule update` would. One that they moved stays put.
+
+    Returns a sentence for each that could not be moved. The merge has landed all the same.
+    """
+    problems = []
     for path, (old, new) in changes.items():
         inner = checked_out_at(users_git, path) if old.is_submodule and new.is_submodule else None
         if inner and inner.commit_of("HEAD") == old.object_id:
             try:
                 inner.with_config({"submodule.recurse": "true"}).output("checkout", "--detach", new.object_id, "--")
-            except (GitFailed, StorageError):
-                continue  # The merge has landed all the same, and `git status` shows what is left to do.
+            except (GitFailed, StorageError) as error:
+                problems.append(f"Your submodule {path} was not updated. {one_line(str(error), 300)}")
+    return problems
+
+
+def _copy_if_new(source: str, destination: str) -> None:
+    if not os.path.exists(destination):
+        shutil.copy2(source, f"{destination}.part")
+        os.replace(f"{destination}.part", destination)
 
 
 def _is_turned_off(git: Git, name: str) -> bool:

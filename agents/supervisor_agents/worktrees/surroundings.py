@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 import shutil
+import zlib
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,58 +16,87 @@ from supervisor_proto.v1.worktrees_pb2 import BeginStepResponse
 
 # These say where the user or the supervisor is, and not where the code is.
 _NEVER_MOVED = re.compile(r"HOME|PWD|OLDPWD|XDG_\w+|GIT_CONFIG\w*|AGENT_S\w+|_")
-_PYTHON_PROJECT_FILES = ("pyproject.toml", "setup.py")
 _REDIRECT_MODULE = "_agent_supervisor_worktree"
 
 
 def describe(worktree: Worktree, command: str) -> BeginStepResponse:
     given = variables_of(worktree.workspace.environment)
-    variables = {
-        name: _in_worktree(worktree, value) for name, value in given.items() if not _NEVER_MOVED.fullmatch(name)
-    }
-    variables |= _for_python(worktree, variables)
+    moving = _Moving(worktree, given)
+    variables = {name: moving.in_text(value) for name, value in given.items() if not _NEVER_MOVED.fullmatch(name)}
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(moving.redirect_folder), variables.get("PYTHONPATH")]))
     return BeginStepResponse(
         variables={name: os.fsencode(value) for name, value in variables.items() if value != given.get(name)},
         unset=sorted(REPOSITORY_VARIABLES & given.keys()),
-        command=_in_worktree(worktree, command),
+        command=moving.in_text(command, is_command=True),
     )
 
 
-def _in_worktree(worktree: Worktree, text: str) -> str:
-    """Only paths that Git tracks are moved. The user's virtualenv, say, is in their checkout and nowhere else."""
+class _Moving:
+    """Turns the user's paths into the job's: their checkout into the worktree, and a virtualenv into one of its own."""
 
-    def moved(found: re.Match[str]) -> str:
-        inside = os.path.normpath(found[1].lstrip("/") or ".")
-        is_tracked = inside == "." or worktree.git.succeeds("cat-file", "-e", f"HEAD:{inside}")
-        return f"{worktree.folder}{found[1]}" if is_tracked else found[0]
+    def __init__(self, worktree: Worktree, variables: dict[str, str]) -> None:
+        self._worktree, self._home = worktree, variables.get("HOME", "")
+        self._checkout, self._active_venv = Path(worktree.place.repository), _active_virtualenv(variables)
+        self.redirect_folder = _install_redirect(worktree)
 
-    checkout = re.escape(worktree.place.repository)
-    return re.sub(rf"""(?<![\w./-]){checkout}((?:/[^\s:;&|<>()'"]*)?)(?![\w.-])""", moved, text)
+    def in_text(self, text: str, *, is_command: bool = False) -> str:
+        tops = [str(top) for top in (self._checkout, self._active_venv) if top]
+        spellings = {top: top for top in tops}
+        for top in tops if is_command and self._home else []:
+            if Path(top).is_relative_to(self._home):
+                spellings |= {home + top.removeprefix(self._home): top for home in ("~", "$HOME", "${HOME}")}
+
+        def replacement(found: re.Match[str]) -> str:
+            moved = self._moved(Path(os.path.normpath(spellings[found[1]] + found[2])))
+            if not moved:
+                return found[0]
+            ending = "/" if found[0].endswith("/") else ""
+            needs_quotes = is_command and not _is_in_quotes(text[: found.start()]) and "*" not in found[2]
+            return (shlex.quote(str(moved)) if needs_quotes else str(moved)) + ending
+
+        starts = "|".join(map(re.escape, spellings))
+        return re.sub(rf"""(?<![\w./-])({starts})((?:/[^\s:;&|<>()'"]*)?)(?![\w.-])""", replacement, text)
+
+    def _moved(self, path: Path) -> Path | None:
+        for folder in (path, *path.parents):
+            if (folder / "pyvenv.cfg").is_file():
+                return self._own_virtualenv(folder) / path.relative_to(folder)
+        if not path.is_relative_to(self._checkout):
+            return None
+        # What Git does not track, such as a folder of data, is in the user's checkout and nowhere else.
+        inside = path.relative_to(self._checkout)
+        is_tracked = path == self._checkout or self._worktree.git.succeeds("cat-file", "-e", f"HEAD:{inside}")
+        return self._worktree.folder / inside if is_tracked else None
+
+    def _own_virtualenv(self, users_venv: Path) -> Path:
+        venv = self._worktree.scratch / f"venv-{zlib.crc32(os.fsencode(users_venv)):08x}"
+        if not (venv / "pyvenv.cfg").exists():
+            # `python -I` ignores PYTHONPATH, and with it our sitecustomize.
+            at_start = f"sys.path.append({str(self.redirect_folder)!a}); {_call_to_redirect(self._worktree)}"
+            _make_virtualenv_over(users_venv, venv, at_start)
+        return venv
 
 
-def _for_python(worktree: Worktree, variables: dict[str, str]) -> dict[str, str]:
+def _is_in_quotes(command_so_far: str) -> bool:
+    try:
+        shlex.split(command_so_far)
+    except ValueError:
+        return True
+    return False
+
+
+def _install_redirect(worktree: Worktree) -> Path:
     """An editable install names the user's checkout from inside site-packages, where no variable reaches."""
     folder = worktree.scratch / "python"
-    redirect = (
-        f"import {_REDIRECT_MODULE} as ours; ours.redirect({worktree.place.repository!a}, {str(worktree.folder)!a})"
-    )
     if not (folder / "sitecustomize.py").exists():
         source = files(__package__).joinpath("python_redirect.py").read_text(encoding="utf-8")
         replace_file(folder / f"{_REDIRECT_MODULE}.py", source)
-        replace_file(folder / "sitecustomize.py", f"{redirect}\nours.run_next_sitecustomize()\n")
-    changed = {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), variables.get("PYTHONPATH")]))}
+        replace_file(folder / "sitecustomize.py", f"{_call_to_redirect(worktree)}\nours.run_next_sitecustomize()\n")
+    return folder
 
-    users_venv = _active_virtualenv(variables)
-    tops = (Path(worktree.place.root), worktree.folder)
-    if users_venv and any((top / name).exists() for top in tops for name in _PYTHON_PROJECT_FILES):
-        venv = worktree.scratch / "venv"
-        if not (venv / "pyvenv.cfg").exists():
-            # `python -I` ignores PYTHONPATH, and with it our sitecustomize.
-            _make_virtualenv_over(users_venv, venv, at_start=f"sys.path.append({str(folder)!a}); {redirect}")
-        changed["PATH"] = os.pathsep.join([str(venv / "bin"), variables["PATH"]])
-        if "VIRTUAL_ENV" in variables:
-            changed["VIRTUAL_ENV"] = str(venv)
-    return changed
+
+def _call_to_redirect(worktree: Worktree) -> str:
+    return f"import {_REDIRECT_MODULE} as ours; ours.redirect({worktree.place.repository!a}, {str(worktree.folder)!a})"
 
 
 def _active_virtualenv(variables: dict[str, str]) -> Path | None:

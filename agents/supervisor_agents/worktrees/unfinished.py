@@ -27,7 +27,7 @@ def with_conflict_markers(git: Git, base: str, tree: str, changes: dict[str, Cha
     """The files that have more markers than they had. A new test or document may be about conflicts."""
     if not changes:
         return []
-    suspects = git.records("diff-tree", *PLAIN_DIFF, "--name-only", "-G^(<{7}|>{7})", base, tree)
+    suspects = git.records("diff-tree", *PLAIN_DIFF, "--name-only", "--text", "-G^(<{7}|>{7})", base, tree)
     marked = []
     for path in suspects:
         old, new = changes[path]

@@ -32,7 +32,7 @@ class Untracked:
         is_folder = full.is_dir() and not full.is_symlink()
         if full.is_dir() and caches.holds_packages(full):
             self.package_folders += [path] if is_folder else []
-        elif caches.has_cache_name(full.name) or (full.name.startswith(".") and full.name.endswith("cache")):
+        elif caches.has_cache_name(full.name):
             return
         elif not is_folder:
             yield path
@@ -49,7 +49,7 @@ class Untracked:
                 yield from self._walk(top, f"{path}/{name}")
 
 
-def put_down_to_command(top: Path, found: Untracked, notes: Notes) -> None:
+def put_down_to_command(top: Path, found: Untracked, notes: Notes, *, may_be_a_persons: bool) -> None:
     """After the set-up or the check. What the agent made stays its own, unless it was the command's to begin with."""
     touched = [path for path in found.files if not _is_as_noted(top, path, notes)]
     for path, mark in _fingerprints(top, touched).items():
@@ -59,6 +59,8 @@ def put_down_to_command(top: Path, found: Untracked, notes: Notes) -> None:
         else:
             notes.generated[path] = mark
             notes.strays.pop(path, None)
+            if may_be_a_persons:
+                notes.strays[path] = mark
 
 
 def put_down_to_agent(top: Path, found: Untracked, notes: Notes) -> None:
@@ -90,7 +92,7 @@ def notes_from_lists(top: Path, lists: dict[str, set[str]]) -> Notes:
     found = Untracked()
     for path in lists["generated"] | lists["left-out"]:
         found.add(top, path)
-    notes = Notes(conflicts=sorted(lists["conflicts"]), is_from_first_release=True)
+    notes = Notes(conflicts=dict.fromkeys(lists["conflicts"], ""), is_from_first_release=True)
     notes.generated = _fingerprints(top, found.files)
     # Each is "size,time path". A copy has one for each state in which it held nobody's work.
     for stamp, _, path in (each.partition(" ") for each in sorted(lists["copies"])):
@@ -116,16 +118,16 @@ def _fingerprints(top: Path, paths: Iterable[str]) -> dict[str, str]:
     marks = {}
     for number, path in enumerate(paths):
         digest = _digest(top / path) if number < _MOST_FILES_HASHED else ""
-        marks[path] = f"{_size_and_time(top / path)} {digest}"
+        marks[path] = f"{size_and_time(top / path)} {digest}"
     return marks
 
 
 def _matches(path: Path, fingerprint: str) -> bool:
-    size_and_time, _, digest = fingerprint.rpartition(" ")
-    return size_and_time == _size_and_time(path) or bool(digest and digest == _digest(path))
+    stamp, _, digest = fingerprint.rpartition(" ")
+    return stamp == size_and_time(path) or bool(digest and digest == _digest(path))
 
 
-def _size_and_time(path: Path) -> str:
+def size_and_time(path: Path) -> str:
     try:
         found = path.lstat()
     except OSError:

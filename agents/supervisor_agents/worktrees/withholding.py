@@ -8,6 +8,7 @@ from supervisor_agents.git.hunks import without_change
 from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import Change, Entry, holding_these_bytes
 from supervisor_agents.worktrees import caches, submodules
+from supervisor_agents.worktrees.conventions import is_test
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.v1.worktrees_pb2 import ACTOR_SET_UP
 
@@ -26,14 +27,19 @@ class Withholding:
     def take_note(self, changes: dict[str, Change]) -> None:
         """Put down to Git's settings, or to the command that has just run, what is theirs."""
         notes = self._notes
+        persons = self._staged() if self._worktree.was_cut_short else set()
         for path, change in changes.items() if notes.actor else []:
             committed, on_disk = notes.last_seen.get(self._prefix + path, Change(change.old, change.old))
-            if change.new == on_disk:
+            if change.new == on_disk or path in persons:
                 continue
             if not committed.exists:
                 notes.generated.setdefault(self._prefix + path, "")
             elif notes.actor == ACTOR_SET_UP:
                 notes.withheld[self._prefix + path] = Change(committed, change.new)
+                if self._worktree.was_cut_short:
+                    notes.patched.append(self._prefix + path)
+
+        self._follow_renames(changes)
 
         # With new attributes, new line endings are the point of the change.
         if not any(os.path.basename(path) == ".gitattributes" for path in changes):
@@ -61,14 +67,28 @@ class Withholding:
             return True
         return f"{self._git.folder / new_path}/".startswith(self._private) or self._is_tools_folder(new_path)
 
+    def _follow_renames(self, changes: dict[str, Change]) -> None:
+        """A file that was moved takes the set-up's lines with it."""
+        withheld = self._notes.withheld
+        gone = [self._prefix + path for path, change in changes.items() if not change.new.exists]
+        by_content = {withheld[path].new: withheld[path] for path in gone if path in withheld}
+        for path, (old, new) in changes.items():
+            if not old.exists and new in by_content:
+                withheld[self._prefix + path] = by_content[new]
+
+    def _staged(self) -> set[str]:
+        """Or committed. A person does that, and a set-up does not."""
+        since = (not self._prefix and self._worktree.place.last_commit) or self._base
+        return set(self._git.records("diff-index", "--cached", "--name-only", since))
+
     def _find_if_tools_folder(self, path: str) -> bool:
         parent, name = os.path.split(path)
-        if caches.has_cache_name(name) or (parent and self._is_tools_folder(parent)):
+        if caches.is_surely_a_cache(name) or (parent and self._is_tools_folder(parent)):
             return True
         full = self._git.folder / path
         # Some repositories do commit such a folder: vendored packages, or a test's fixture.
-        is_one = caches.holds_packages(full) or caches.is_tagged_cache(full)
-        return is_one and not self._git.succeeds("cat-file", "-e", f"{self._base}:{path}")
+        is_one = caches.holds_packages(full) or caches.is_tagged_cache(full) or name.endswith(".egg-info")
+        return is_one and not is_test(f"{parent}/") and not self._git.succeeds("cat-file", "-e", f"{self._base}:{path}")
 
     def _works_only_here(self, path: str, entry: Entry) -> bool:
         if entry.is_submodule:

@@ -18,6 +18,8 @@ class Worktree:
         self.folder, self.scratch = Path(place.worktree), Path(place.scratch)
         self.git = Git.of_checkout(workspace, self.folder)
         self.is_in_place = not place.branch
+        # A crash ended the set-up or the check, so what has changed since it began may be a person's work.
+        self.was_cut_short = False
         self.branch_ref = f"refs/heads/{place.branch}"
         self.target_ref = f"refs/heads/{place.target}"
 

@@ -183,6 +183,7 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
         attempt.tier = session.tier = TIER_EXTERNAL
     if ending.status == ATTEMPT_STATUS_COMPLETED and not (attempt.retry_of or attempt.is_own_command):
         _join_conversation(tx, session, attempt, ending)
+        store.note_completion(tx, attempt.login_key)
         attempt.awaits_verdict = watches.has_goal(tx, session.name)
     store.save_session(tx, session)
     store.save_attempt(tx, attempt)

@@ -80,7 +80,7 @@ class Attempts:
         session = store.get_session(self._db.read, request.session)
         environment = given_or_own(request.environment)
         worker = rules.overlaid_worker(session.worker, request.worker)
-        secrets = Secrets(environment, worker.api_key_env)
+        secrets = Secrets(environment, worker.api_key_env, *session.key_variables)
         prompt = secrets.redact(request.prompt)
         if self._db.read.has_applied(attempt_id, session.name, prompt) or request.after_cursor:
             return self._on_record(attempt_id)
@@ -105,7 +105,7 @@ class Attempts:
             worker=described.worker,
             options=secrets.redact_message(rules.filled_options(request.options)),
             turn_id=self._turn_named(request.continues, session),
-            engine_key=rules.engine_key(described),
+            login_key=rules.login_key(described),
         )
         accepted = await self._db.write(
             lifecycle.accept_turn, attempt, prompt, baseline, secrets.redact(request.postscript)
@@ -129,7 +129,7 @@ class Attempts:
         if session.parent:
             raise WrongStatus(f"Effect {old.effect_id[:8]} belongs to a child, which is never run again.")
         environment = given_or_own(request.environment)
-        secrets = Secrets(environment, session.worker.api_key_env)
+        secrets = Secrets(environment, session.worker.api_key_env, *session.key_variables)
         provisions, baseline = await self._provide(session, attempt_id, environment, secrets)
         attempt = Attempt(attempt_id=attempt_id, session=session.name, tier=TIER_HOSTED, retry_of=old.effect_id)
         attempt.agent.name = "person"
@@ -141,7 +141,7 @@ class Attempts:
 
     async def start_own_command(self, command: OwnCommand, environment: Environment) -> Started:
         attempt_id, session = command.attempt_id, store.get_session(self._db.read, command.session)
-        secrets = Secrets(environment, session.worker.api_key_env)
+        secrets = Secrets(environment, session.worker.api_key_env, *session.key_variables)
         provisions, _ = await self._provide(session, attempt_id, environment, secrets, with_baseline=False)
         attempt = Attempt(attempt_id=attempt_id, session=session.name, tier=TIER_HOSTED, is_own_command=True)
         attempt.turn_id = self._turn_named(command.continues, session)

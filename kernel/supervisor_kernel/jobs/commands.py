@@ -1,47 +1,32 @@
 """Starting and reading a job's steps in its worktree."""
 
-import re
-
 from supervisor_kernel.attempts.runner import OwnCommand
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
-from supervisor_kernel.jobs import holds
-from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import StorageError, WrongStatus
-from supervisor_proto.runtime.records.job_status import passed, title
+from supervisor_proto.runtime.records.job_status import title
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Obstacle
+from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect
 from supervisor_proto.v1.tool_host_pb2 import Workspace
-
-_NO_ROOM = re.compile(r"^.*(No space left on device|ENOSPC|Disk quota exceeded).*$", re.IGNORECASE | re.MULTILINE)
-# An installer removes what it had written when the disk fills, so by then there is some room again.
-_LITTLE_ROOM_BYTES = 2048 * limits.MIB
-_NO_NETWORK = re.compile(
-    r"^.*(ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|ECONNRESET|ETIMEDOUT|name resolution|Could not resolve host"
-    r"|Network is unreachable|Connection (refused|reset|timed out)|dns error|dial tcp"
-    r"|Service Unavailable|Bad Gateway|Gateway Time).*$",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 class JobWorktree:
     """A job's calls to the tool host, in one person's environment. Each takes the job as it now stands."""
 
     def __init__(self, db: Database, host: Host, job: Job, given: Environment) -> None:
-        self._db, self.call = db, host.worktrees
+        self.call = host.worktrees
         self.environment = Environment()
         self.environment.CopyFrom(given)
         self.environment.variables["AGENT_SUPERVISOR_JOB"] = job.name.encode()
         self.environment.variables["AGENT_SUPERVISOR_JOB_INDEX"] = b"%d" % job.index
-        key_names = [engine.worker.api_key_env for engine in job.engines]
-        self.secrets = Secrets(self.environment, *key_names)
-        self._key_names = key_names
+        session = sessions.get_session(db.read, job.session)
+        self.secrets = Secrets(self.environment, session.worker.api_key_env, *session.key_variables)
         self.workspace: Workspace = host.workspace(job.place.root, job.job_id, self.secrets.scrubbed_environment())
 
     async def begin(
@@ -54,15 +39,14 @@ class JobWorktree:
         environment = Environment()
         environment.CopyFrom(self.environment)
         environment.variables.update(begun.variables)
-        # A session knows only the key of the engine that it is on, and would take another's for an ordinary variable.
-        in_use = sessions.get_session(self._db.read, job.session).worker.api_key_env
-        for name in [*begun.unset, *(name for name in self._key_names if name != in_use)]:
+        for name in begun.unset:
             environment.variables.pop(name, None)
         return begun.command, environment
 
-    async def commit(self, job: Job, subject: str) -> api.CommitWorkResponse:
+    async def commit(self, job: Job, subject: str, *, after_own_command: bool = False) -> api.CommitWorkResponse:
         request = api.CommitWorkRequest(workspace=self.workspace, place=job.place, protect=job.spec.protect)
         request.message = f"{title(job)}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
+        request.after_own_command = after_own_command
         return self.secrets.redact_message(await self.call(lambda stub: stub.CommitWork(request)))
 
 
@@ -78,17 +62,3 @@ def command_run(attempt: Attempt, effect: Effect, tree: str) -> CommandRun:
     exit_code = effect.exit_code if effect.HasField("exit_code") else None
     output = effect.result[-limits.CHECK_OUTPUT_CHARS :]
     return CommandRun(effect_id=effect.effect_id, exit_code=exit_code, output=output, tree=tree)
-
-
-def setback_in(job: Job, run: CommandRun, free_bytes: int, *, may_be_network: bool) -> Setback | None:
-    """Why a command failed, where that was the machine's fault and not the code's."""
-    if passed(run):
-        return None
-    no_room, no_network = _NO_ROOM.search(run.output), _NO_NETWORK.search(run.output)
-    if no_room and 0 < free_bytes < _LITTLE_ROOM_BYTES:
-        detail = f"The disk that holds {job.place.worktree} is full: {one_line(no_room[0], 200)}"
-        return Setback(holds.DISK_KEY, Obstacle.OBSTACLE_FULL_DISK, detail)
-    if no_network and may_be_network:
-        detail = f"The set-up said: {one_line(no_network[0], 200)}"
-        return Setback(holds.set_up_key(job), Obstacle.OBSTACLE_NO_NETWORK, detail)
-    return None

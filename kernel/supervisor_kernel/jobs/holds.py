@@ -13,6 +13,8 @@ from supervisor_proto.runtime.records.job_status import passed
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, Obstacle
 
 DISK_KEY = "disk"
+# For a setback that pauses only the job that met it.
+NO_KEY = ""
 
 # By key.
 Holds = Mapping[str, Hold]
@@ -67,12 +69,16 @@ def engines_in_order(job: Job) -> Iterator[int]:
     """The one that it is on, then those after it, then those before."""
     count = len(job.engines)
     positions = ((job.current_engine + step) % count for step in range(count))
-    return (position for position in positions if not job.engines[position].is_ruled_out)
+    return (position for position in positions if not job.engines[position].ruled_out_because)
+
+
+def has_engine_left(job: Job) -> bool:
+    return not all(engine.ruled_out_because for engine in job.engines)
 
 
 def allow_every_engine(job: Job) -> None:
     for engine in job.engines:
-        engine.is_ruled_out = False
+        engine.ruled_out_because = ""
 
 
 def usable_engine(job: Job, holds: Holds) -> int | None:

@@ -13,6 +13,7 @@ from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_comman
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, WrongStatus
 from supervisor_proto.runtime.records.job_status import (
+    CANCELLED,
     ENDED,
     MERGED,
     NEEDS_YOU,
@@ -86,6 +87,8 @@ class Landing:
             try:
                 if job.job_id in needed or job.status not in ENDED:
                     raise WrongStatus("A job that has not started yet comes after it.")
+                if not discarded and self._may_yet_run(job):
+                    raise WrongStatus("It will be queued again if the job that it comes after is mended.")
                 await self._remove(job, environment, discard=bool(discarded))
                 answer.removed.append(store.handle_of(db, job))
             except (WrongStatus, GitFailed, StorageError, Busy) as why:
@@ -93,6 +96,11 @@ class Landing:
                     raise
                 answer.kept[store.handle_of(db, job)] = str(why)
         return answer
+
+    def _may_yet_run(self, job: api.Job) -> bool:
+        if job.status != CANCELLED or not job.scheduling.cancelled_by:
+            return False
+        return not store.by_id(self._db.read, job.scheduling.cancelled_by).is_cleaned
 
     async def _remove(self, job: api.Job, environment: Environment, *, discard: bool) -> None:
         worktree = JobWorktree(self._db, self._host, job, environment)
@@ -111,6 +119,13 @@ class Landing:
             raise WrongStatus(f"Job {job.name} is {status}, so it is not merged. Wait for it, or cancel it.")
         if not job.is_prepared:
             raise WrongStatus(f"Job {job.name} never started, so it has nothing to merge.")
+        earlier = [store.by_id(self._db.read, each) for each in job.spec.after]
+        undone = next((each for each in earlier if each.status not in SUCCEEDED and not each.is_cleaned), None)
+        if undone and not force:
+            raise WrongStatus(
+                f"Job {job.name} holds the work of {undone.name}, which is {word(api.JobStatus, undone.status)}.\n"
+                f"Mend that first, or land both with `agent-supervisor job merge {handle} --force`."
+            )
         if job.status not in SUCCEEDED and not force:
             raise WrongStatus(
                 f"Job {job.name} is {status}, so it is not merged. Its work is on the branch {job.place.branch}.\n"
@@ -139,13 +154,14 @@ class Landing:
             crash_point("before_merge")
             landing.staged.CopyFrom(staged)
         finally:
-            await asyncio.shield(worktree.call(lambda stub: stub.LandMerge(landing)))
+            landed = await asyncio.shield(worktree.call(lambda stub: stub.LandMerge(landing)))
         crash_point("after_merge")
 
         record = api.Landing(commit=staged.merged_commit)
         if request.force:
             record.forced_from = job.status
         reason = _merged_reason(job, staged, is_checked=is_checked, is_forced=request.force)
+        reason = " ".join([reason, *landed.remarks])
         # Jobs that its failure cancelled may now be queued again, and will need an environment.
         async with self._scheduler.giving(environment) as given_to:
             await self._db.write_when_possible(requests.record_merge, job.job_id, record, reason)

@@ -71,12 +71,17 @@ def next_look_ms(unfinished: Sequence[Job], holds: Mapping[str, Hold], now_ms: i
 
 
 def login_holder(job: Job, others: Sequence[Job]) -> Job | None:
-    holders = (each for each in others if each.need in ACCOUNT_NEEDS and each.job_id != job.job_id)
-    return next((each for each in holders if login_key(each) == login_key(job)), None)
+    """The one of `others` that waits for a person to mend an account which `job` cannot do without."""
+    holders = [each for each in others if each.need in ACCOUNT_NEEDS and each.job_id != job.job_id]
+    locked = {login: holder for holder in reversed(holders) for login in _failed_logins(holder)}
+    holder = locked.get(job.engines[job.current_engine].login_key)
+    has_way_round = any(job.engines[each].login_key not in locked for each in hold_rules.engines_in_order(job))
+    return None if holder and holder.need == Need.NEED_CREDIT and has_way_round else holder
 
 
-def login_key(job: Job) -> str:
-    return job.engines[job.current_engine].login_key
+def _failed_logins(job: Job) -> set[str]:
+    ruled_out = {engine.login_key for engine in job.engines if engine.ruled_out_because}
+    return {job.engines[job.current_engine].login_key, *ruled_out}
 
 
 def held_by(holder: Job) -> Move:
@@ -126,8 +131,7 @@ def _behind_another(job: Job, known: Mapping[str, Job], locked_out: Sequence[Job
         return Move(QUEUED, f"It comes after {waited_for[0].name}.")
     # One that was given its environment since then may have a good key, and gets its own try.
     holder = login_holder(job, [each for each in locked_out if each.status_ms >= job.scheduling.environment_ms])
-    has_way_round = holder and holder.need == Need.NEED_CREDIT and len(list(hold_rules.engines_in_order(job))) > 1
-    return held_by(holder) if holder and not has_way_round else None
+    return held_by(holder) if holder else None
 
 
 def _next_probe(

@@ -46,6 +46,7 @@ def submit(tx: Tx, request_id: str, drafts: Sequence[tuple[Job, Session]]) -> li
         job.index = next(free)
         store.move(job, Move(QUEUED, "It was queued."))
         sessions.create_session(tx, session)
+        store.save_session_of(tx, job, session)
         store.insert(tx, job, request_id)
     jobs = [job for job, _ in drafts]
     # These jobs may have another account's key.
@@ -87,8 +88,8 @@ def resume(tx: Tx, request: ResumeJobsRequest, engines: Sequence[JobEngine], bei
     chosen = [store.get(tx, request.job)] if request.job else [job for job in stopped if job.job_id not in being_merged]
     if not tx.first_time(request.request_id, "resume", request.job):
         return chosen
-    logins = {queue.login_key(job) for job in chosen if job.need in queue.ACCOUNT_NEEDS}
-    held = [job for job in unfinished if job.status == QUEUED and queue.login_key(job) in logins]
+    holders = [job for job in chosen if job.need in queue.ACCOUNT_NEEDS]
+    held = [job for job in unfinished if job.status == QUEUED and queue.login_holder(job, holders)]
     resumed = []
     for each in chosen:
         with store.changing(tx, each.job_id) as job:
@@ -161,7 +162,7 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Seque
         job.engines[0].prices.CopyFrom(request.budgets.allowance.prices)
     if request.reply:
         job.wishes.replies.append(request.reply)
-    store.save_with_allowance(tx, job, sessions.get_session(tx, job.session))
+    store.save_session_of(tx, job, sessions.get_session(tx, job.session))
 
     after = _settings_in_words(job)
     changed = [setting for setting in after if after[setting] != before[setting]]
@@ -170,6 +171,7 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Seque
     job.progress.needs_brief |= bool({"check", "protect", "authority", "allow"}.intersection(changed))
     if "setup" in changed:
         job.ClearField("setup")
+        job.progress.set_up_is_stale = False
     if "check" in changed:
         job.ClearField("check")
     # It would say nothing of the new check, or of one that can now run.
@@ -184,6 +186,7 @@ def _look_at_the_work_again(job: Job) -> None:
     progress = job.progress
     if progress.HasField("round"):
         progress.round.committed, progress.round.checks = False, 0
+        progress.round.broke_set_up = False
     elif job.status in SUCCEEDED or progress.agent_had_finished:
         del progress.to_say[:]
         progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
@@ -202,14 +205,18 @@ def _set_going(tx: Tx, job: Job, request: ResumeJobsRequest, unfinished: Sequenc
     job.wishes.rebase |= request.rebase
     scheduling.environment_ms, scheduling.cancelled_by = tx.now_ms, ""
     scheduling.setbacks = scheduling.due_ms = scheduling.not_before_ms = 0
-    progress.attempts_before, progress.unchanged_in_a_row = job.attempts, 0
+    progress.attempts_before = job.attempts
+    progress.unchanged_in_a_row = progress.excused_failures = 0
     progress.fault = progress.turn_id = ""
     progress.was_told_of_protected = False
     if progress.HasField("round"):
         progress.round.resumed = True
-    if not passed(job.setup):
+    if not passed(job.setup) and not progress.set_up_is_stale:
         job.ClearField("setup")
     holds.allow_every_engine(job)
+    # An answer goes to the agent that asked. Otherwise the job's own engine gets its turn again.
+    if job.current_engine and not request.reply:
+        job.current_engine, progress.session_is_stale = 0, True
 
 
 def _probe_now(tx: Tx, jobs: Sequence[Job], only: Obstacle.ValueType = Obstacle.OBSTACLE_UNSPECIFIED) -> None:

@@ -112,11 +112,14 @@ def _within_budget(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     if progress.fault:
         status, need = (NEEDS_YOU, Need.NEED_LOOK) if job.is_prepared else (FAILED, Need.NEED_UNSPECIFIED)
         return Decision(Move(status, progress.fault, need, cause=f"fault {progress.fault}"), keeps_round=True)
+    if job.scheduling.not_before_ms > now_ms:
+        pause = Move(PAUSED, job.scheduling.pause_reason, paused_until_ms=job.scheduling.not_before_ms)
+        return Decision(pause, keeps_round=True)
     if not job.is_prepared:
         return Step.PREPARE
     if spec.setup and not job.HasField("setup"):
         return _set_up(job, holds, now_ms)
-    if spec.setup and not passed(job.setup):
+    if spec.setup and not passed(job.setup) and not progress.set_up_is_stale:
         cause = f"set-up {job.setup.exit_code} {spec.setup}"
         return Decision(Move(FAILED, wording.failed_set_up(job), cause=cause), keeps_round=True)
     # Once there is work, a new check can no longer be tried without it.
@@ -160,14 +163,15 @@ def _if_cut_short(job: Job) -> Decision | None:
             return Decision(Move(NEEDS_YOU, f"Its attempt was stopped. {done.error}", Need.NEED_LOOK))
         why = f"The outcome of its attempt is unknown. {done.error}"
         return Decision(Move(NEEDS_YOU, why, Need.NEED_RESUME, cause=f"lost {done.error}"))
+    if done.engine_was_ruled_out:
+        return Decision(Move(RUNNING, job.reason))
     if done.failure == FailureKind.FAILURE_KIND_AUTHENTICATION:
         why = f"The login failed, so jobs on this engine are held. {done.error}"
         return Decision(Move(NEEDS_YOU, why, Need.NEED_LOGIN))
-    has_engine_left = any(True for _ in hold_rules.engines_in_order(job))
-    if done.failure == FailureKind.FAILURE_KIND_OUT_OF_CREDIT and not has_engine_left:
+    if done.failure == FailureKind.FAILURE_KIND_OUT_OF_CREDIT:
         why = f"The account is out of credit, so jobs on this engine are held. {done.error}"
         return Decision(Move(NEEDS_YOU, why, Need.NEED_CREDIT))
-    if done.nothing_at_address and not has_engine_left:
+    if done.nothing_at_address:
         return Decision(Move(FAILED, done.error, cause=f"address {job.engines[job.current_engine].key}"))
     if done.failure in TURNED_AWAY:
         # The round closes. Whether the job then waits or moves to another engine is the next step.
@@ -179,6 +183,8 @@ def _after_work(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     spec, done, changes = job.spec, job.progress.round, job.changes
     if _is_half_done(job):
         return _send_back(job, wording.half_done(changes), wording.finish_git_work(job))
+    if done.broke_set_up:
+        return _send_back(job, wording.failed_set_up(job), wording.mend_set_up(job), Objection.FAILED_CHECK)
     if spec.setup and job.progress.set_up_is_stale:
         return _set_up(job, holds, now_ms)
     if spec.check and (not done.checks or (passed(job.check) and job.check.tree != changes.tree)):

@@ -10,8 +10,8 @@ from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
-from supervisor_kernel.jobs import holds, requests, rules, steps, store, wording
-from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command, setback_in
+from supervisor_kernel.jobs import excuses, holds, requests, rules, steps, store, wording
+from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Decision, Step
 from supervisor_kernel.jobs.submitting import session_for
@@ -152,13 +152,15 @@ class Runner:
         command = own_command(job, tool, text, uuid.uuid4().hex)
         await self._attempts.start_own_command(command, environment)
         attempt = await self._wait_for(command.attempt_id)
-        work = await self._worktree.commit(job, f"changes made by the {tool}")
+        work = await self._worktree.commit(job, f"changes made by the {tool}", after_own_command=True)
         run = command_run(attempt, next(effects.of_attempt(self._db.read, attempt.attempt_id)), job.changes.tree)
 
-        has_passed_before = step is Step.SET_UP and sessions.has_worked(self._db.read, holds.set_up_key(job))
-        if setback := setback_in(job, run, work.free_bytes, may_be_network=has_passed_before):
-            await self._db.write_when_possible(steps.record_changes, self._job_id, work)
-            await self._db.write_when_possible(steps.record_setback, self._job_id, setback)
+        setback = excuses.for_check(job, run, work.free_bytes)
+        if step is Step.SET_UP:
+            has_passed = sessions.has_worked(self._db.read, holds.set_up_key(job))
+            setback = excuses.for_set_up(job, run, work.free_bytes, has_passed_before=has_passed)
+        if setback:
+            await self._db.write_when_possible(steps.record_excused_command, self._job_id, work, setback)
         else:
             await self._db.write_when_possible(steps.record_command, self._job_id, step, run, work)
 

@@ -12,7 +12,7 @@ from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import TURNED_AWAY, turn_of
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Refusal, Round, Shift
@@ -33,6 +33,7 @@ _OBSTACLES = {
 }
 # A job that is first to meet an outage this often in a row starts to wait longer than the others.
 _SETBACKS_FORGIVEN = 2
+_LATELY_MS = 5 * 60_000
 
 
 def move_queue(tx: Tx) -> list[str]:
@@ -54,6 +55,9 @@ def move_queue(tx: Tx) -> list[str]:
             if job_id in plan.cancelled_by:
                 job.scheduling.cancelled_by = plan.cancelled_by[job_id]
             if job.status == RUNNING:
+                # It was held for an account that is no longer waited for.
+                if not holds.has_engine_left(job):
+                    holds.allow_every_engine(job)
                 job.started_ms = job.started_ms or tx.now_ms
                 if job.spec.budgets.deadline_ms and not job.scheduling.due_ms:
                     job.scheduling.due_ms = tx.now_ms + job.spec.budgets.deadline_ms
@@ -77,10 +81,6 @@ def _apply(tx: Tx, job: Job, decision: Decision) -> None:
     holder = queue.login_holder(job, store.unfinished(tx)) if move.need in queue.ACCOUNT_NEEDS else None
     if holder:
         move, job.scheduling.environment_ms = queue.held_by(holder), 0
-        holds.allow_every_engine(job)
-    elif move.status == RUNNING and job.scheduling.not_before_ms > tx.now_ms:
-        why = f"Its engine keeps failing on this job, so it waits before it tries again. {progress.round.error}"
-        move = Move(PAUSED, why, paused_until_ms=job.scheduling.not_before_ms)
     store.move(job, move)
     job.wishes.cancel = False
     if decision.say:
@@ -137,6 +137,18 @@ def record_setback(tx: Tx, job_id: str, setback: Setback) -> None:
             done.disk_was_full = True
 
 
+def record_excused_command(tx: Tx, job_id: str, work: CommitWorkResponse, setback: Setback) -> None:
+    """The command is run again after a pause."""
+    with store.changing(tx, job_id) as job:
+        _take_changes(job, work)
+        job.progress.excused_failures += 1
+        if setback.key == holds.NO_KEY:
+            why = f"A lost network has paused it, and it will go on by itself. {setback.detail}"
+            _pause(tx, job, job.progress.excused_failures, why)
+        else:
+            _place_hold(tx, job, setback)
+
+
 def record_prepared(tx: Tx, job_id: str, prepared: PreparePlaceResponse) -> None:
     with store.changing(tx, job_id) as job:
         job.is_prepared = True
@@ -147,9 +159,13 @@ def record_prepared(tx: Tx, job_id: str, prepared: PreparePlaceResponse) -> None
 def record_command(tx: Tx, job_id: str, step: rules.Step, run: CommandRun, work: CommitWorkResponse) -> None:
     with store.changing(tx, job_id) as job:
         _take_changes(job, work)
+        job.progress.excused_failures = 0
         if step is rules.Step.SET_UP:
             job.setup.CopyFrom(run)
-            job.progress.set_up_is_stale = False
+            if passed(run):
+                job.progress.set_up_is_stale = False
+            elif job.progress.set_up_is_stale and job.progress.HasField("round"):
+                job.progress.round.broke_set_up = True
             store.lift_hold(tx, holds.set_up_key(job))
             if passed(run):
                 sessions.note_has_worked(tx, holds.set_up_key(job))
@@ -169,7 +185,9 @@ def record_work(tx: Tx, job_id: str, work: CommitWorkResponse) -> None:
     with store.changing(tx, job_id) as job:
         done = job.progress.round
         has_ended = done.attempt_id and done.status in (ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_FAILED)
-        had_its_chance = has_ended and done.failure not in TURNED_AWAY and not done.disk_was_full
+        had_its_chance = has_ended and not (
+            done.failure in TURNED_AWAY or done.disk_was_full or done.engine_was_ruled_out
+        )
         if work.changes.tree != job.changes.tree:
             job.progress.unchanged_in_a_row = job.scheduling.setbacks = job.scheduling.not_before_ms = 0
         # Outside Git there is no tree, and no telling.
@@ -212,12 +230,12 @@ def change_engine(tx: Tx, job_id: str, position: int, fresh: Session) -> None:
         job.agent, job.resume_command = new.agent, new.resume_command
         if position != job.current_engine:
             hold = store.holds(tx).get(old.key)
-            because = hold.detail if hold else "It has no credit, or nothing answers at its address."
+            because = hold.detail if hold else old.ruled_out_because
             shift = job.shifts[-1] if job.shifts and job.shifts[-1].engine_key == old.key else _new_shift(job)
             shift.handed_over_because = because
             store.move(job, Move(RUNNING, f"It moves from {wording.name_of(old)} to {wording.name_of(new)}. {because}"))
         job.current_engine, job.progress.session_is_stale = position, False
-        store.save_with_allowance(tx, job, session)
+        store.save_session_of(tx, job, session)
 
 
 def begin_attempt(tx: Tx, job_id: str, attempt_id: str) -> Job:
@@ -247,7 +265,7 @@ def collect(tx: Tx, job_id: str) -> None:
         done.failure = FailureKind.FAILURE_KIND_UNREACHABLE if attempt.nothing_at_address else attempt.failure
         done.retry_at_ms = attempt.retry_at_ms
         done.questions.extend(attempt.questions)
-        if done.failure in TURNED_AWAY:
+        if done.failure in TURNED_AWAY or _is_broken_fallback(job, attempt):
             job.attempts -= 1
             _note_turned_away(tx, job, attempt)
         elif (hold := store.holds(tx).get(job.engines[job.current_engine].key)) and hold.probe_job_id == job_id:
@@ -257,7 +275,7 @@ def collect(tx: Tx, job_id: str) -> None:
             job.claim, progress.turn_id = attempt.text[-limits.JOB_CLAIM_CHARS :], turn_of(attempt)
             del progress.to_say[:]
             progress.needs_brief, job.scheduling.setbacks = False, 0
-        if attempt.was_answered or done.failure not in TURNED_AWAY:
+        if attempt.was_answered or not (done.failure in TURNED_AWAY or done.engine_was_ruled_out):
             _credit(job, attempt)
         for refusal in _refusals(tx, attempt):
             if refusal not in job.refusals and len(job.refusals) < limits.JOB_REFUSALS:
@@ -284,6 +302,7 @@ def mark_jobs_interrupted(tx: Tx) -> None:
 def _take_changes(job: Job, work: CommitWorkResponse) -> None:
     job.changes.CopyFrom(work.changes)
     job.place.base = work.base
+    job.progress.set_up_is_stale |= work.set_up_is_stale and passed(job.setup)
     job.place.last_commit = work.changes.commit or job.place.last_commit
 
 
@@ -293,18 +312,40 @@ def _note_turned_away(tx: Tx, job: Job, attempt: Attempt) -> None:
         _place_hold(tx, job, Setback(holds.DISK_KEY, Obstacle.OBSTACLE_FULL_DISK, done.error))
         return
     if done.failure != FailureKind.FAILURE_KIND_UNREACHABLE:
-        sessions.note_has_worked(tx, attempt.engine_key)
-    done.nothing_at_address = attempt.nothing_at_address and not sessions.has_worked(tx, attempt.engine_key)
+        sessions.note_has_worked(tx, attempt.login_key)
+    done.nothing_at_address = attempt.nothing_at_address and not sessions.has_worked(tx, attempt.login_key)
     if done.nothing_at_address or done.failure not in _OBSTACLES:
-        # Waiting would not mend it.
         store.lift_hold(tx, engine.key)
-        engine.is_ruled_out = done.failure != FailureKind.FAILURE_KIND_AUTHENTICATION
+        # A person has to mend the job's own login, whatever fallbacks there are.
+        if job.current_engine or done.failure != FailureKind.FAILURE_KIND_AUTHENTICATION:
+            engine.ruled_out_because = done.error or "Its attempt failed."
+            done.engine_was_ruled_out = holds.has_engine_left(job)
         return
-    if engine.key not in store.holds(tx) and not done.retry_at_ms:
-        job.scheduling.setbacks += 1
-        if job.scheduling.setbacks > _SETBACKS_FORGIVEN:
-            job.scheduling.not_before_ms = tx.now_ms + holds.wait_ms(job.scheduling.setbacks)
-    _place_hold(tx, job, Setback(engine.key, _OBSTACLES[done.failure], done.error, done.retry_at_ms))
+    # An overloaded provider may ask for an hour, and be back in a minute.
+    stated_ms = done.retry_at_ms if done.failure == FailureKind.FAILURE_KIND_RATE_LIMITED else 0
+    if engine.key not in store.holds(tx) and not stated_ms:
+        _count_setback(tx, job, attempt)
+    _place_hold(tx, job, Setback(engine.key, _OBSTACLES[done.failure], done.error, stated_ms))
+
+
+def _is_broken_fallback(job: Job, attempt: Attempt) -> bool:
+    """Such as one with a mistyped model. It must not fail a job that has only to wait for its own engine."""
+    has_failed = attempt.status == ATTEMPT_STATUS_FAILED and not attempt.was_answered
+    return has_failed and job.current_engine > 0 and not job.engines[0].ruled_out_because
+
+
+def _count_setback(tx: Tx, job: Job, attempt: Attempt) -> None:
+    works_for_others = tx.now_ms - sessions.last_completion_ms(tx, attempt.login_key) < _LATELY_MS
+    # Short of the limit, for as long as the engine fails every job alike.
+    most = limits.JOB_SETBACKS if works_for_others else limits.JOB_SETBACKS - 1
+    job.scheduling.setbacks = min(job.scheduling.setbacks + 1, most)
+    if job.scheduling.setbacks > _SETBACKS_FORGIVEN and len(job.engines) == 1:
+        why = f"Its engine keeps failing, so it waits before it tries again. {job.progress.round.error}"
+        _pause(tx, job, job.scheduling.setbacks, why)
+
+
+def _pause(tx: Tx, job: Job, failures: int, why: str) -> None:
+    job.scheduling.not_before_ms, job.scheduling.pause_reason = tx.now_ms + holds.wait_ms(failures), why
 
 
 def _place_hold(tx: Tx, job: Job, setback: Setback) -> None:

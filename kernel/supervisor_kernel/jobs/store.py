@@ -104,13 +104,15 @@ def lift_hold(tx: Tx, key: str) -> None:
         tx.topics.add(QUEUE_TOPIC)
 
 
-def save_with_allowance(tx: Tx, job: Job, session: Session) -> None:
-    """The job's session enforces its budget, at the prices of the engine that it is on."""
+def save_session_of(tx: Tx, job: Job, session: Session) -> None:
+    """The job's session enforces its budget, at the prices of the engine that it is on, and hides its keys."""
     session.allowance.CopyFrom(job.spec.budgets.allowance)
     session.allowance.ClearField("prices")
     engine = job.engines[job.current_engine]
     if engine.HasField("prices"):
         session.allowance.prices.CopyFrom(engine.prices)
+    names = {engine.worker.api_key_env for engine in job.engines}
+    session.key_variables[:] = sorted({*session.key_variables, *names} - {""})
     sessions.save_session(tx, session)
 
 

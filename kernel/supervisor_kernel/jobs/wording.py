@@ -68,6 +68,13 @@ def failed_check(job: Job) -> str:
     )
 
 
+def mend_set_up(job: Job) -> str:
+    quoted = "\n".join(f"> {line}" for line in job.setup.output.splitlines())
+    return (
+        f"{NUDGE_MARK} On your work, the set-up `{job.spec.setup}` {describe_failure(job.setup)}. Its output:\n{quoted}"
+    )
+
+
 def failed_attempt(job: Job) -> str:
     error = one_line(job.progress.round.error, 300)
     return f"{NUDGE_MARK} Your last attempt did not finish: {error} Go on from the files as they are."

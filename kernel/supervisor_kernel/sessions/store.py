@@ -172,7 +172,7 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
     if not attempt.was_answered and rules.is_an_answer(entry):
         attempt.was_answered = True
         save_attempt(tx, attempt)
-        note_has_worked(tx, attempt.engine_key)
+        note_has_worked(tx, attempt.login_key)
     if entry.HasField("usage"):
         session = get_session(tx, attempt.session)
         add_usage(attempt.usage, entry.usage)
@@ -184,7 +184,15 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
 
 def note_has_worked(tx: Tx, key: str) -> None:
     """Of an engine or a set-up. When one that has worked before cannot connect, it is down and not mistyped."""
-    tx.execute("INSERT OR IGNORE INTO have_worked VALUES (?)", key)
+    tx.execute("INSERT OR IGNORE INTO have_worked VALUES (?, 0)", key)
+
+
+def note_completion(tx: Tx, login_key: str) -> None:
+    tx.execute("REPLACE INTO have_worked VALUES (?, ?)", login_key, tx.now_ms)
+
+
+def last_completion_ms(db: Reader, login_key: str) -> int:
+    return db.value("SELECT completed_ms FROM have_worked WHERE key = ?", login_key) or 0
 
 
 def has_worked(db: Reader, key: str) -> bool:

@@ -288,15 +288,15 @@ class JobEngine(_message.Message):
     RESUME_COMMAND_FIELD_NUMBER: _builtins.int
     LOGIN_KEY_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
-    IS_RULED_OUT_FIELD_NUMBER: _builtins.int
+    RULED_OUT_BECAUSE_FIELD_NUMBER: _builtins.int
     agent: _builtins.str
     resume_command: _builtins.str
     login_key: _builtins.str
-    """The same for engines that share a login."""
-    key: _builtins.str
     """As in Attempt."""
-    is_ruled_out: _builtins.bool
-    """It has no credit, or nothing is at its address. It is not tried again until a person resumes the job."""
+    key: _builtins.str
+    """The login and the model. One model can be overloaded or used up while another is not."""
+    ruled_out_because: _builtins.str
+    """Waiting would not mend it, so it is not tried again until a person resumes the job. This says why."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
@@ -313,11 +313,11 @@ class JobEngine(_message.Message):
         resume_command: _builtins.str = ...,
         login_key: _builtins.str = ...,
         key: _builtins.str = ...,
-        is_ruled_out: _builtins.bool = ...,
+        ruled_out_because: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "prices", b"prices", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "engine", b"engine", "is_ruled_out", b"is_ruled_out", "key", b"key", "login_key", b"login_key", "prices", b"prices", "resume_command", b"resume_command", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "engine", b"engine", "key", b"key", "login_key", b"login_key", "prices", b"prices", "resume_command", b"resume_command", "ruled_out_because", b"ruled_out_because", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -494,6 +494,8 @@ class Round(_message.Message):
     NOTHING_AT_ADDRESS_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
     DISK_WAS_FULL_FIELD_NUMBER: _builtins.int
+    BROKE_SET_UP_FIELD_NUMBER: _builtins.int
+    ENGINE_WAS_RULED_OUT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Empty for a rebase, in which no agent works."""
     status: _records_pb2.AttemptStatus.ValueType
@@ -509,6 +511,10 @@ class Round(_message.Message):
     """As in Attempt, and the address has never answered."""
     disk_was_full: _builtins.bool
     """The disk filled, so the attempt had no fair chance."""
+    broke_set_up: _builtins.bool
+    """The set-up was run again on the attempt's work, and failed."""
+    engine_was_ruled_out: _builtins.bool
+    """The attempt failed on a fallback, and the job has another engine to go to."""
     @_builtins.property
     def judgement(self) -> _judge_pb2.Judgement:
         """Its `feedback` is set only if the nudge is within the budget."""
@@ -530,10 +536,12 @@ class Round(_message.Message):
         nothing_at_address: _builtins.bool = ...,
         questions: _abc.Iterable[_common_pb2.Question] | None = ...,
         disk_was_full: _builtins.bool = ...,
+        broke_set_up: _builtins.bool = ...,
+        engine_was_ruled_out: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "error", b"error", "failure", b"failure", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -581,6 +589,7 @@ class Progress(_message.Message):
     UNCHANGED_IN_A_ROW_FIELD_NUMBER: _builtins.int
     ATTEMPTS_BEFORE_FIELD_NUMBER: _builtins.int
     FAULT_FIELD_NUMBER: _builtins.int
+    EXCUSED_FAILURES_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """The turn that `to_say` carries on. Empty if it holds a person's words."""
     needs_brief: _builtins.bool
@@ -589,7 +598,7 @@ class Progress(_message.Message):
     """`to_say` holds nothing but what the check or a protected path had against finished work."""
     was_told_of_protected: _builtins.bool
     set_up_is_stale: _builtins.bool
-    """The target has been brought in since the set-up ran."""
+    """It must run again before the check, as when the target has been brought in."""
     session_is_stale: _builtins.bool
     """The session has another engine or authority than the job now calls for."""
     unchanged_in_a_row: _builtins.int
@@ -597,6 +606,8 @@ class Progress(_message.Message):
     """`attempts` when it was last set going."""
     fault: _builtins.str
     """Why the last step could not be done."""
+    excused_failures: _builtins.int
+    """How often in a row a failed command was put down to the disk or the network."""
     @_builtins.property
     def round(self) -> Global___Round: ...
     @_builtins.property
@@ -617,10 +628,11 @@ class Progress(_message.Message):
         unchanged_in_a_row: _builtins.int = ...,
         attempts_before: _builtins.int = ...,
         fault: _builtins.str = ...,
+        excused_failures: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "attempts_before", b"attempts_before", "fault", b"fault", "needs_brief", b"needs_brief", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "attempts_before", b"attempts_before", "excused_failures", b"excused_failures", "fault", b"fault", "needs_brief", b"needs_brief", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -664,6 +676,7 @@ class Scheduling(_message.Message):
     DUE_MS_FIELD_NUMBER: _builtins.int
     SETBACKS_FIELD_NUMBER: _builtins.int
     NOT_BEFORE_MS_FIELD_NUMBER: _builtins.int
+    PAUSE_REASON_FIELD_NUMBER: _builtins.int
     CANCELLED_BY_FIELD_NUMBER: _builtins.int
     LANE_RUN_FIELD_NUMBER: _builtins.int
     environment_ms: _builtins.int
@@ -674,6 +687,7 @@ class Scheduling(_message.Message):
     """Outages in a row that this job was the first to meet, with no work done between them."""
     not_before_ms: _builtins.int
     """Its own pause, apart from any hold."""
+    pause_reason: _builtins.str
     cancelled_by: _builtins.str
     """The job whose failure cancelled this one. If that succeeds after all, this one is queued with its environment."""
     lane_run: _builtins.int
@@ -685,12 +699,13 @@ class Scheduling(_message.Message):
         due_ms: _builtins.int = ...,
         setbacks: _builtins.int = ...,
         not_before_ms: _builtins.int = ...,
+        pause_reason: _builtins.str = ...,
         cancelled_by: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_by", b"cancelled_by", "due_ms", b"due_ms", "environment_ms", b"environment_ms", "lane_run", b"lane_run", "not_before_ms", b"not_before_ms", "setbacks", b"setbacks"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancelled_by", b"cancelled_by", "due_ms", b"due_ms", "environment_ms", b"environment_ms", "lane_run", b"lane_run", "not_before_ms", b"not_before_ms", "pause_reason", b"pause_reason", "setbacks", b"setbacks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -156,6 +156,7 @@ class Session(_message.Message):
     STANDING_APPROVALS_FIELD_NUMBER: _builtins.int
     MESSAGES_OF_OTHER_ENGINES_FIELD_NUMBER: _builtins.int
     ENGINE_SINCE_MS_FIELD_NUMBER: _builtins.int
+    KEY_VARIABLES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     generation: _builtins.int
     """That of the latest attempt. Only an attempt of this generation may write."""
@@ -203,6 +204,10 @@ class Session(_message.Message):
     def standing_approvals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of its approvals that were answered with `always`."""
 
+    @_builtins.property
+    def key_variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The variables that hold the keys of all the engines that its job has had, whatever their names look like."""
+
     def __init__(
         self,
         *,
@@ -229,10 +234,11 @@ class Session(_message.Message):
         standing_approvals: _abc.Iterable[_builtins.str] | None = ...,
         messages_of_other_engines: _builtins.int = ...,
         engine_since_ms: _builtins.int = ...,
+        key_variables: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -326,7 +332,7 @@ class Attempt(_message.Message):
     RETRY_AT_MS_FIELD_NUMBER: _builtins.int
     NOTHING_AT_ADDRESS_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
-    ENGINE_KEY_FIELD_NUMBER: _builtins.int
+    LOGIN_KEY_FIELD_NUMBER: _builtins.int
     WAS_ANSWERED_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
@@ -358,8 +364,8 @@ class Attempt(_message.Message):
     """With FAILURE_KIND_RATE_LIMITED: when the provider says that the limit resets. Zero if it does not say."""
     nothing_at_address: _builtins.bool
     """As in the engine's `Failed` and `Completed`."""
-    engine_key: _builtins.str
-    """The same for attempts that call one model at one address with one login."""
+    login_key: _builtins.str
+    """The same for attempts that go to one address with one login."""
     was_answered: _builtins.bool
     """The model has begun to answer."""
     @_builtins.property
@@ -406,13 +412,13 @@ class Attempt(_message.Message):
         retry_at_ms: _builtins.int = ...,
         nothing_at_address: _builtins.bool = ...,
         questions: _abc.Iterable[_common_pb2.Question] | None = ...,
-        engine_key: _builtins.str = ...,
+        login_key: _builtins.str = ...,
         was_answered: _builtins.bool = ...,
         prices: Global___Prices | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "prices", b"prices", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "engine_key", b"engine_key", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "login_key", b"login_key", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

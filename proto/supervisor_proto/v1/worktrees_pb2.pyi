@@ -19,11 +19,6 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
-if sys.version_info >= (3, 13):
-    from warnings import deprecated as _deprecated
-else:
-    from typing_extensions import deprecated as _deprecated
-
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class _Actor:
@@ -415,16 +410,10 @@ class CommitWorkRequest(_message.Message):
     AFTER_OWN_COMMAND_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
     message: _builtins.str
-    @_builtins.property
-    @_deprecated("""This field has been marked as deprecated using proto field options.""")
-    def after_own_command(self) -> _builtins.bool:
-        """Ignored. BeginStep says who was at work."""
-
-    @after_own_command.setter
-    @_deprecated("""This field has been marked as deprecated using proto field options.""")
-    def after_own_command(self, value: _builtins.bool) -> None:
-        """Ignored. BeginStep says who was at work."""
-
+    after_own_command: _builtins.bool
+    """The set-up or the check that BeginStep announced has just ended. Otherwise a crash has cut it short, and a person
+    may have been at work since.
+    """
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -457,10 +446,13 @@ class CommitWorkResponse(_message.Message):
     CHANGES_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     FREE_BYTES_FIELD_NUMBER: _builtins.int
+    SET_UP_IS_STALE_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """The job's base from now on. It moves when the agent merges or rebases."""
     free_bytes: _builtins.int
     """On the disk of the worktree or of temporary files, whichever has less."""
+    set_up_is_stale: _builtins.bool
+    """The set-up's changes to a file were undone because the agent edited it too, so the set-up must run again."""
     @_builtins.property
     def changes(self) -> Global___Changes: ...
     def __init__(
@@ -469,10 +461,11 @@ class CommitWorkResponse(_message.Message):
         changes: Global___Changes | None = ...,
         base: _builtins.str = ...,
         free_bytes: _builtins.int = ...,
+        set_up_is_stale: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "changes", b"changes", "free_bytes", b"free_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "changes", b"changes", "free_bytes", b"free_bytes", "set_up_is_stale", b"set_up_is_stale"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -668,12 +661,19 @@ Global___LandMergeRequest: _TypeAlias = LandMergeRequest  # noqa: Y015
 class LandMergeResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    REMARKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def remarks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Changes."""
+
     def __init__(
         self,
+        *,
+        remarks: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["remarks", b"remarks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,6 +27,9 @@ def request_for(job: Job, flags: Flags) -> ResumeJobsRequest:
     typed = {str(each.name): flags[str(each.name)] for each in _OF_THE_ENGINE}
     typed = overlaid(load_config(engine_flags.SETTINGS).profile(typed.pop("profile")), typed)
     engine = overlaid(_flags_of(job.spec.settings), typed)
+    # A corrected address is for the same server, so unlike in the config file it keeps its key.
+    if "base_url" in typed and "provider" not in typed and job.spec.settings.worker.api_key_env:
+        engine.setdefault("api_key_env", job.spec.settings.worker.api_key_env)
     settings = job.spec.settings
     if typed.keys() - _OF_EACH_TURN:
         settings = choice_from(engine, "edit").settings

@@ -16,7 +16,7 @@ from supervisor_clients.reports.facts import job_json
 from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
-from supervisor_proto.runtime.records.job_status import FAILED, VERIFIED
+from supervisor_proto.runtime.records.job_status import FAILED, UNVERIFIED, VERIFIED
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
@@ -191,7 +191,11 @@ def merge(job: tuple[str, ...], everything: bool, force: bool, as_json: bool) ->
         return merging.merge_one(client, get_job(client, job[0]), force=force, as_json=as_json)
     verified = (each for each in _all_jobs(client) if each.status == VERIFIED and each.place.branch)
     chosen = _named(client, job) or [each for each in verified if not each.is_cleaned]
-    return merging.merge_each(client, merging.in_order(chosen), force=force, as_json=as_json)
+    # Their work would land with any job that comes after them.
+    unverified = [
+        each for each in _all_jobs(client) if everything and each.status == UNVERIFIED and not each.is_cleaned
+    ]
+    return merging.merge_each(client, merging.in_order(chosen), unverified, force=force, as_json=as_json)
 
 
 @command.command()

@@ -30,14 +30,14 @@ def merge_one(client: Client, job: Job, *, force: bool, as_json: bool) -> int:
     return exit_codes.SUCCESS
 
 
-def merge_each(client: Client, jobs: Sequence[Job], *, force: bool, as_json: bool) -> int:
+def merge_each(client: Client, jobs: Sequence[Job], left_out: Sequence[Job], *, force: bool, as_json: bool) -> int:
     """In order. One that cannot be merged is reported, and the rest go on."""
     results = []
     left: dict[str, Job] = {}
     for job in jobs:
         after, why_not = job, ""
         # Its branch holds that job's work too.
-        blocking = next((left[each] for each in job.spec.after if each in left), None)
+        blocking = next((each for each in [*left.values(), *left_out] if each.job_id in job.spec.after), None)
         if blocking:
             why_not = f"It comes after {blocking.handle}, which was not merged."
         else:

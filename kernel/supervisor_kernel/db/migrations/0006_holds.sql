@@ -4,9 +4,11 @@ CREATE TABLE holds (
     body BLOB NOT NULL
 ) STRICT;
 
--- The keys of engines that have answered, and of set-ups that have passed.
+-- The login keys of engines that have answered, and of set-ups that have passed.
 CREATE TABLE have_worked (
-    key TEXT PRIMARY KEY
+    key TEXT PRIMARY KEY,
+    -- When an attempt on that engine last completed. Zero if none has.
+    completed_ms INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 -- A verdict can be about a session that is not ours, so this cannot be a foreign key.
