@@ -119,6 +119,21 @@ def test_a_fallback_takes_over_and_the_record_says_who_did_what(jobs):
     assert job["name"] in world.run("report").stdout.splitlines()[-1]
 
 
+def test_a_broken_fallback_fails_no_job(own_jobs):
+    world = own_jobs.world
+    world.model.play(FIX, "Fixed.")
+    with ScriptedModel() as spare, spare.failing(Reply(status=404, error_code="model_not_found")):
+        world.configure(f'[profiles.spare]\nbase-url = "{spare.base_url}"\nmodel = "mistyped"\n')
+        with world.model.failing(OVERLOADED):
+            job = own_jobs.run("--fallback", "spare", "--max-attempts", "1", "--detach")
+            own_jobs.reaches(job, "paused")
+
+        done = own_jobs.settled(job)
+
+    assert (done["status"], done["attempts"], len(spare.requests)) == ("verified", 1, 1)
+    assert [each["status"] for each in done["timeline"]] == ["paused", "verified"]
+
+
 def test_a_set_up_that_has_passed_before_waits_for_the_network(jobs):
     world, offline = jobs.world, jobs.world.folder / "offline"
     setup = f"test ! -e {offline} || {{ echo 'npm error getaddrinfo EAI_AGAIN'; false; }}"

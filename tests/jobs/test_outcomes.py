@@ -154,7 +154,7 @@ def test_nobody_is_asked_and_the_report_gives_the_flag(jobs):
     refused, allowed, check, _ = tool_results(jobs.world.model.requests[4])
     assert "denied" in refused and "`echo`" in refused and CHECK in refused
     assert "allowed" in allowed and "add is wrong" in check
-    assert "run the check, `echo ...`, commands that only read. Anything else is refused." in started.stderr
+    assert "run the check, `echo ...` and commands that only read. Anything else is refused." in started.stderr
     job = jobs.world.json("job", "show", jobs.world.session)
     assert [each["flag"] for each in job["refused"]] == ["--allow 'npm install'", "--authority full"]
     assert "--allow 'npm install' would allow" in jobs.world.run("report").stdout

@@ -5,13 +5,13 @@ import itertools
 import pytest
 from google.protobuf.text_format import Merge
 
-from supervisor_kernel.jobs import first_release, holds, queue, transitions
+from supervisor_kernel.jobs import excuses, first_release, holds, queue, transitions
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Step, next_step
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import WrongStatus
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.jobs_pb2 import OBSTACLE_OUTAGE, Hold, Job, JobStatus, Need
+from supervisor_proto.v1.jobs_pb2 import OBSTACLE_OUTAGE, CommandRun, Hold, Job, JobStatus, Need, Obstacle
 
 NOW = 1_000_000
 # Each is part of a job's record, in protobuf's text format. Later parts are laid over earlier ones.
@@ -70,6 +70,7 @@ def in_words(outcome):
         ([*DONE, "wishes {cancel: true}"], "cancelled"),
         (DONE, "CHECK"),
         ([*DONE, 'spec {setup: "make"} setup {exit_code: 0} progress {set_up_is_stale: true}'], "SET_UP"),
+        ([*DONE, "progress {set_up_is_stale: true round {broke_set_up: true}}"], "running"),
         ([*DONE, PASSES], "verified"),
         ([*DONE, PASSES, "scheduling {due_ms: 5}"], "verified"),
         ([*DONE, PASSES, 'changes {tree: "reformatted"}'], "CHECK"),
@@ -217,3 +218,38 @@ def test_a_first_release_record_is_upgraded_and_its_clients_still_find_their_fie
     assert (job.progress.round.checks, job.wishes.replies, job.scheduling.due_ms, job.fault) == (2, ["b"], 7, "")
     shown = first_release.with_flat_fields(job)
     assert all(getattr(shown, field.name) == value for field, value in old.ListFields())
+
+
+NO_DNS, REFUSED, NO_ROOM = "getaddrinfo EAI_AGAIN", "Connection refused", "No space left on device"
+LITTLE, PLENTY = limits.MIB, 100_000 * limits.MIB
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "free_bytes", "part", "expected"),
+    [
+        ("new set-up", NO_DNS, PLENTY, "", "no_network"),
+        ("new set-up", NO_DNS, PLENTY, "progress {excused_failures: 4}", ""),
+        ("new set-up", REFUSED, PLENTY, "", ""),
+        ("old set-up", NO_DNS, PLENTY, "progress {excused_failures: 100}", "no_network"),
+        ("old set-up", REFUSED, PLENTY, "", "no_network"),
+        ("old set-up", REFUSED, PLENTY, "progress {excused_failures: 25}", ""),
+        ("old set-up", NO_ROOM, LITTLE, "", "full_disk"),
+        ("old set-up", "No such package", LITTLE, "", ""),
+        ("check", NO_DNS, PLENTY, "", "no_network"),
+        ("check", NO_DNS, PLENTY, f'check_before {{output: "{NO_DNS}"}}', ""),
+        ("check", REFUSED, PLENTY, "", ""),
+        ("check", NO_ROOM, LITTLE, "", "full_disk"),
+        ("check", NO_ROOM, PLENTY, "", ""),
+        ("check", NO_ROOM, LITTLE, "progress {excused_failures: 4}", ""),
+        ("check", NO_ROOM, LITTLE, f'check_before {{output: "{NO_ROOM}"}}', ""),
+    ],
+)
+def test_a_failure_is_put_down_to_the_machine_only_so_often(command, output, free_bytes, part, expected):
+    job, run = job_of(READY, part), CommandRun(exit_code=1, output=output)
+
+    if command == "check":
+        excuse = excuses.for_check(job, run, free_bytes)
+    else:
+        excuse = excuses.for_set_up(job, run, free_bytes, has_passed_before=command == "old set-up")
+
+    assert (word(Obstacle, excuse.obstacle) if excuse else "") == expected

@@ -95,7 +95,7 @@ def test_slash_goal_in_the_repl(warm):
     repl.wait_for("0 of 16")
     repl.type("Prove it.\r")
 
-    assert "Sent back, 1 of 16" in repl.wait_for("Let go. The check `cat proof.txt` passed.")
+    assert "Sent back, 1 of 16" in repl.wait_for("The agent may stop. The check `cat proof.txt` passed.")
 
 
 def test_a_client_that_reports_stops_itself_or_retries_repeats_nothing(warm):

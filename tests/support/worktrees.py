@@ -89,8 +89,11 @@ class Job:
     def sh(self, script, **options):
         return self.project.sh(script, cwd=self.folder, **options)
 
+    def begin(self, actor, script):
+        return self._call("BeginStep", api.BeginStepRequest(place=self.place, actor=actor, command=script))
+
     def step(self, actor, script, check=True):
-        begun = self._call("BeginStep", api.BeginStepRequest(place=self.place, actor=actor, command=script))
+        begun = self.begin(actor, script)
         env = {name: value for name, value in self.project.env.items() if name not in begun.unset}
         output = self.sh(begun.command, env=env | {k: os.fsdecode(v) for k, v in begun.variables.items()}, check=check)
         self.commit(after_own_command=True)

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from supervisor_proto.runtime.errors import GitFailed, StorageError, WrongStatus
+from supervisor_proto.v1.worktrees_pb2 import ACTOR_CHECK
 from tests.support.disks import fill, small_disk
 from tests.support.worktrees import Project
 
@@ -318,3 +319,50 @@ def test_a_repository_that_moved_is_named_with_the_way_back(project):
     project.sh(shlex.join(["git", *shlex.split(way_back(error))]))
     assert job.merge() == [] and project.sh("tail -1 a.txt") == "x"
     job.clean()
+
+
+def test_an_lfs_file_in_a_submodule_outlives_the_worktree(project):
+    project.sh("git lfs install --skip-repo")
+    project.add_submodule(inner="git lfs track '*.bin'; echo old > a.bin")
+    job = project.job()
+    job.agent("echo precious > lib/b.bin")
+
+    job.merge()
+    job.clean()
+
+    assert project.sh("cat lib/b.bin") == "precious"
+
+
+def test_two_jobs_in_one_submodule_both_land(project):
+    project.add_submodule()
+    first, second = project.job(), project.job()
+    first.agent("echo a > lib/a")
+    second.agent("echo b > lib/b")
+
+    assert first.merge() == second.merge() == []
+
+    assert project.sh("cat lib/a lib/b; git status --short").split() == ["a", "b"]
+
+
+def test_a_persons_commit_after_a_crash_in_the_check_is_not_taken_for_the_checks(project):
+    job = project.job()
+    job.agent("echo new > new.txt")
+    job.begin(ACTOR_CHECK, "true")
+    job.sh("echo precious > mine.py; git add mine.py; git commit -qm 'My own fix'")
+
+    job.commit()
+
+    assert job.changed == ["mine.py", "new.txt"]
+
+
+def test_edits_after_a_crash_in_a_merge_are_kept_and_named(project):
+    job = project.job()
+    job.agent("echo new > new.txt")
+    project.commit("echo theirs >> b.txt")
+    job.stage()
+    job.sh("echo precious >> new.txt")
+
+    job.commit()
+
+    kept = project.sh("git branch --list --format='%(refname:short)' '*-kept-*'")
+    assert kept in job.remarks and "precious" in project.sh(f"git show {kept}:new.txt")

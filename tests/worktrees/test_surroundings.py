@@ -97,6 +97,21 @@ def test_paths_into_the_users_checkout_lead_to_the_worktree(project):
     assert printed.split() == ["new", "new", "private", job.branch]
 
 
+def test_the_checkout_is_known_by_any_spelling_and_a_named_virtualenv_is_not_installed_into(project):
+    project.commit("echo .venv > .gitignore")
+    project.env["HOME"] = str(project.folder)
+    venv, _ = activate_virtualenv(project)
+    project.env["PATH"] = project.env["PATH"].partition(":")[2]
+    job = project.job()
+    job.agent("echo new > a.txt")
+
+    printed = job.check(
+        f"cat ~/project/a.txt \"$HOME/project/a.txt\"; {venv}/bin/python -c 'import sys; print(sys.prefix)'"
+    )
+
+    assert printed.split()[:2] == ["new", "new"] and printed.split()[2].startswith(job.place.scratch)
+
+
 @pytest.mark.parametrize(
     ("check", "exit_code"),
     [
@@ -109,6 +124,9 @@ def test_paths_into_the_users_checkout_lead_to_the_worktree(project):
         ("set +e\nfalse\ntrue", 0),
         ("false &\nwait\necho 'a\nb'", 0),
         ("false; true", 0),
+        ("(\nfalse\ntrue\n)", 1),
+        ("for x in 1 2; do\ntest $x = 2\ndone", 1),
+        ("false\nls || exit $?", 1),
     ],
 )
 def test_a_check_fails_at_its_first_line_that_does(check, exit_code):

@@ -122,7 +122,7 @@ def test_nothing_is_committed_that_makes_sense_only_here(project):
         f"""
         ln -s {project.root}/node_modules node_modules; mkdir {project.root}/node_modules
         ln -s $PWD/a.txt absolute; ln -s ../../elsewhere escaping; ln -s a.txt relative; ln -s /dev/null null
-        mkdir -p env/lib __pycache__ target; touch env/pyvenv.cfg env/lib/x.py __pycache__/a.pyc target/CACHEDIR.TAG
+        mkdir -p env/lib __pycache__ target; touch env/lib/x.py env/pyvenv.cfg __pycache__/a.pyc target/CACHEDIR.TAG
         git init -q inner; git -C inner commit -q --allow-empty -m Inner
         echo "path = $PWD" > settings.ini
         git add -A 2>/dev/null; git commit -qm All
@@ -196,3 +196,37 @@ def test_in_place_the_users_own_state_is_left_as_it_is(project):
     assert job.changed == ["a.txt"]
     project.sh("git checkout a.txt; rm made")
     assert project.sh("git status --porcelain; git rev-parse HEAD; git -C lib rev-parse HEAD") == before
+
+
+def test_the_check_sees_what_will_land_and_not_the_set_ups_lines(project):
+    job = project.job()
+    job.set_up("echo local >> a.txt; echo local >> b.txt")
+
+    job.agent("sed -i 1s/.*/mine/ a.txt; git mv b.txt moved.txt")
+
+    assert "local" not in job.diff() and "local" not in job.sh("cat a.txt")
+    assert (job.changes.insertions, job.changes.deletions) == (1, 1)
+
+
+def test_markers_are_found_in_a_file_that_git_does_not_diff(project):
+    project.commit("echo 'a.txt -diff' > .gitattributes")
+    job = project.job()
+    job.agent("sed -i 1s/.*/mine/ a.txt")
+    project.commit("sed -i 1s/.*/theirs/ a.txt")
+    job.rebase()
+
+    job.agent("true")
+
+    assert list(job.changes.unresolved) == ["a.txt"]
+
+
+def test_a_conflict_with_no_markers_that_the_agent_left_is_named(project):
+    project.commit(r"printf 'old\0' > logo.png")
+    job = project.job()
+    job.agent(r"printf 'mine\0' > logo.png")
+    project.commit(r"printf 'theirs\0' > logo.png")
+    job.rebase()
+
+    job.agent("true")
+
+    assert "left the conflict in logo.png" in job.remarks

@@ -16,6 +16,8 @@ from supervisor_proto.runtime.words import some
 from supervisor_proto.v1.git_pb2 import CHANGE_KIND_ADDED, CHANGE_KIND_DELETED, CHANGE_KIND_MODIFIED, FileChange
 from supervisor_proto.v1.worktrees_pb2 import Changes, DiffWorkRequest
 
+_AS_READ = (*PLAIN_DIFF, "--find-renames")
+
 
 def summarize(worktree: Worktree, survey: Survey, protect: Sequence[str]) -> Changes:
     snapshot, notes = survey.snapshot, worktree.notes
@@ -28,7 +30,7 @@ def summarize(worktree: Worktree, survey: Survey, protect: Sequence[str]) -> Cha
     changes.withheld.extend(_listed(notes.withheld))
     changes.protected.extend(_listed(_protected(worktree, survey, protect)))
     changes.remarks.extend(_listed([*notes.remarks, *_remarks(worktree, survey)]))
-    counted = worktree.git.records("diff-tree", *PLAIN_DIFF, "--numstat", snapshot.base, snapshot.tree) if files else []
+    counted = worktree.git.lines("diff-tree", *_AS_READ, "--numstat", snapshot.base, snapshot.tree) if files else []
     for line in counted:
         # A binary file has dashes for its counts.
         added, removed = (int(count) if count.isdigit() else 0 for count in line.split("\t")[:2])
@@ -44,7 +46,7 @@ def patch(worktree: Worktree, request: DiffWorkRequest) -> bytes:
         worktree.check_is_there()
         with surveying(worktree) as survey:
             base, tree = survey.snapshot.base, survey.snapshot.tree
-    text = repository.output("diff-tree", *PLAIN_DIFF, "--patch", base, tree)
+    text = repository.output("diff-tree", *_AS_READ, "--patch", base, tree)
     if len(text) > limits.DIFF_BYTES:
         raise LimitExceeded(f"The diff is over {limits.DIFF_BYTES // limits.MIB} MiB. Run `git diff {base} {tree}`.")
     return text

@@ -93,8 +93,10 @@ def describe_git(git: GitEvidence) -> list[str]:
 class Narrator:
     """Live, the agent's words alone go to stdout, so that they can be piped. Otherwise everything does, in full."""
 
-    def __init__(self, *, live: bool, show_text: bool = True) -> None:
+    def __init__(self, *, live: bool, show_text: bool = True, root: str = "") -> None:
         self._live, self._show_text = live, show_text
+        # Paths under it are shown relative to it.
+        self._root = root
         self._mid_line = ""
         self._last_claim = self._attempt_id = ""
 
@@ -137,6 +139,9 @@ class Narrator:
             say()
             self._mid_line = ""
 
+    def _relative(self, text: str) -> str:
+        return text.replace(f"{self._root}/", "") if self._root else text
+
     def _stream(self, kind: str, text: str) -> None:
         if kind != self._mid_line:
             self.end_line()
@@ -149,13 +154,13 @@ class Narrator:
         if status in ("planned", "awaiting_approval") or (status == "dispatched" and effect.kind == TOOL_KIND_READ):
             return
         shown = "running" if status == "dispatched" else status
-        why = one_line(effect.result.rpartition("\n")[2], 200) if status == "failed" else ""
+        why = one_line(effect.result.rpartition("\n")[2], 200).strip("[]") if status == "failed" else ""
         why = f"by {effect.resolved_by}" if effect.resolved_by else why
         self.line(f"* {describe_call(effect)}: {shown}{f' ({why})' if why else ''}", fg=colour_of(status))
 
     def _claim(self, claim: Claim) -> None:
-        about = gist(claim.arguments)
-        title = "" if about.endswith(claim.title) else one_line(claim.title)
+        about = gist(self._relative(claim.arguments))
+        title = "" if about.endswith(self._relative(claim.title)) else one_line(self._relative(claim.title))
         text = f"~ agent says: {' '.join(filter(None, [title, about]))}: {one_line(claim.status)}"
         if claim.status != "pending" and text != self._last_claim:
             self._last_claim = text
@@ -163,14 +168,14 @@ class Narrator:
 
     def _approval(self, approval: Approval) -> None:
         status = word(ApprovalStatus, approval.status)
+        what = f"{approval.tool} {one_line(self._relative(approval.summary), 80)}"
         if status == "pending":
             self.line(f"? approval {short(approval.approval_id)}: {approval.tool}", fg="yellow", bold=True)
             print_summary(approval.summary, err=self._live)
         elif approval.covered_by:
-            what = f"{approval.tool} {one_line(approval.summary, 80)}"
             self.line(f"? {what}: allowed always, by approval {short(approval.covered_by)}", fg=colour_of(status))
         elif approval.answered_by == "policy":
-            self.line(f"? {approval.tool} {one_line(approval.summary, 80)}: {status} by policy", fg=colour_of(status))
+            self.line(f"? {what}: {status} by policy", fg=colour_of(status))
         else:
             by = f" by {approval.answered_by}" if approval.answered_by else ""
             by += ", always for this session" if approval.always else ""

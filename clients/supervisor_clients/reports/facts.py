@@ -1,12 +1,21 @@
 """One job in words and as JSON. What the agent claimed is kept apart from what the supervisor saw."""
 
 import shlex
+import time
 
 from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.display.next_steps import on_state_file
+from supervisor_clients.display.output import clock_time
 from supervisor_clients.display.shapes import Json
 from supervisor_proto.runtime.records.actions import command_for
-from supervisor_proto.runtime.records.job_status import changed_nothing, describe_failure, failed_before, passed
+from supervisor_proto.runtime.records.job_status import (
+    RUNNING,
+    SUCCEEDED,
+    changed_nothing,
+    describe_failure,
+    failed_before,
+    passed,
+)
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import count, format_age, some, word
@@ -65,6 +74,8 @@ def job_json(job: Job) -> Json:
         "refused": [to_json(each) for each in job.refusals],
         "after": list(job.spec.after),
         "resume_command": resume_command(job) or None,
+        "timeline": [to_json(each) for each in job.timeline],
+        "running_ms": running_ms(job),
         "created_ms": job.created_ms,
         "paused_until_ms": job.paused_until_ms or None,
     }
@@ -122,8 +133,19 @@ def worked_by(job: Job) -> list[str]:
     return lines
 
 
+def on_the_way(job: Job) -> list[str]:
+    """Each time that it was sent back or stopped, before it came to where it is."""
+    earlier = [each for each in job.timeline if each.reason != job.reason and each.status not in SUCCEEDED]
+    return [f"{clock_time(each.at_ms)} {one_line(each.reason, 200)}" for each in earlier]
+
+
+def running_ms(job: Job) -> int:
+    since_last_change = time.time_ns() // 1_000_000 - job.updated_ms if job.status == RUNNING else 0
+    return job.running_ms + since_last_change
+
+
 def spend(job: Job) -> str:
-    took = format_age((job.status_ms if job.settled else job.updated_ms) - job.started_ms) if job.started_ms else ""
+    took = format_age(running_ms(job)) if job.started_ms else ""
     parts = [count(job.attempts, "attempt"), job.nudges and count(job.nudges, "nudge"), describe_usage(job.usage), took]
     return ", ".join(map(str, filter(None, parts)))
 

@@ -18,8 +18,16 @@ from supervisor_proto.v1.inbox_pb2 import InboxItem
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
 
 _NEEDS_YOU, _NOT_DONE, _DOUBTFUL = "Needs you", "Not done", "Finished, but look first"
-_PROVEN, _GOING, _CANCELLED = "Proven done", "Still going", "Cancelled"
-_TONES = {_NEEDS_YOU: "yellow", _NOT_DONE: "red", _DOUBTFUL: "yellow", _PROVEN: "green", _GOING: "cyan", _CANCELLED: ""}
+_PROVEN, _GOING, _LANDED, _CANCELLED = "Proven done", "Still going", "Landed", "Cancelled"
+_TONES = {
+    _NEEDS_YOU: "yellow",
+    _NOT_DONE: "red",
+    _DOUBTFUL: "yellow",
+    _PROVEN: "green",
+    _GOING: "cyan",
+    _LANDED: "",
+    _CANCELLED: "",
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,7 @@ def outline(jobs: Sequence[Job], inbox: Sequence[InboxItem], since_ms: int, now_
         spend=describe_usage(usage) + (" (not all priced)" if unpriced and usage.cost_microusd else ""),
         footnote=f"No price is known for some or all of the tokens of: {', '.join(unpriced)}." if unpriced else "",
         sections=[
-            Section(title, _TONES[title], listed, title in (_PROVEN, _GOING, _CANCELLED))
+            Section(title, _TONES[title], listed, title in (_PROVEN, _GOING, _LANDED, _CANCELLED))
             for title, listed in entries.items()
             if listed
         ],
@@ -89,10 +97,12 @@ def outline(jobs: Sequence[Job], inbox: Sequence[InboxItem], since_ms: int, now_
 
 
 def _section_of(job: Job) -> str:
+    if job.status == status.MERGED:
+        return _LANDED
     tampered = any(each.kind != CHANGE_KIND_ADDED for each in job.changes.tests)
     # A check that began to pass with no change is flaky, or rests on something that the branch lacks.
     is_hollow = job.changes.strays or job.changes.remarks or status.changed_nothing(job)
-    was_overruled = job.landing.forced_from or any(each.setting == "check" for each in job.amendments)
+    was_overruled = any(each.setting == "check" for each in job.amendments)
     is_proven = job.spec.check and status.failed_before(job) and not (tampered or is_hollow or was_overruled)
     if job.status in status.SUCCEEDED:
         return _PROVEN if is_proven else _DOUBTFUL

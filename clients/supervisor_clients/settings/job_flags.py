@@ -31,7 +31,7 @@ AMENDABLE = [
     flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified."),
     flag("--check-timeout", "D", "For the set-up too. Default: 30m.", type=POSITIVE_DURATION),
     flag("--protect", "GLOB", "A change to these paths blocks verified. Repeatable.", multiple=True),
-    flag("--setup", "CMD", "Run once in the new worktree, before any attempt."),
+    flag("--setup", "CMD", "Run in the new worktree before any attempt, and again before a merge's check."),
     flag("--fallback", "AGENT|PROFILE", "Move to this when the engine is limited or down. Repeatable.", multiple=True),
 ]
 OF_A_JOB = [

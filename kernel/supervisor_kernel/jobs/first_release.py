@@ -38,6 +38,8 @@ def upgraded(job: Job) -> Job:
     job.engines.append(engine)
     job.ClearField("engine_key")
     job.place.last_commit = job.changes.commit
+    if job.started_ms:
+        job.running_ms = job.status_ms - job.started_ms
     # The check is now added for each attempt, because it can be changed.
     del job.spec.options.allow_exactly[:]
     # That version recorded who cancelled a job in these words alone.

@@ -12,7 +12,7 @@ from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import TURNED_AWAY, turn_of
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Refusal, Round, Shift
@@ -24,7 +24,7 @@ _KERNEL_GONE = Move(
     NEEDS_YOU,
     "The kernel died or was stopped. Keys are held only in memory, so nothing goes on until it is resumed.",
     Need.NEED_RESUME,
-    cause="kernel",
+    cause=store.KERNEL_GONE,
 )
 _OBSTACLES = {
     FailureKind.FAILURE_KIND_RATE_LIMITED: Obstacle.OBSTACLE_USAGE_LIMIT,
@@ -81,6 +81,7 @@ def _apply(tx: Tx, job: Job, decision: Decision) -> None:
     holder = queue.login_holder(job, store.unfinished(tx)) if move.need in queue.ACCOUNT_NEEDS else None
     if holder:
         move, job.scheduling.environment_ms = queue.held_by(holder), 0
+    _add_to_timeline(tx, job, move)
     store.move(job, move)
     job.wishes.cancel = False
     if decision.say:
@@ -96,6 +97,18 @@ def _apply(tx: Tx, job: Job, decision: Decision) -> None:
         progress.agent_had_finished = is_about_evidence and progress.round.status == ATTEMPT_STATUS_COMPLETED
         job.questions.extend(progress.round.questions if move.need == Need.NEED_ANSWER else [])
         progress.ClearField("round")
+
+
+def _add_to_timeline(tx: Tx, job: Job, move: Move) -> None:
+    is_no_news = (move.status, move.reason) == (job.status, job.reason)
+    last = job.timeline[-1] if job.timeline else None
+    is_same_pause = last and last.status == move.status == PAUSED and last.attempts == job.attempts
+    if is_no_news or is_same_pause:
+        return
+    job.timeline.add(
+        at_ms=tx.now_ms, status=move.status, reason=move.reason, attempts=job.attempts, commit=job.changes.commit
+    )
+    del job.timeline[: -limits.JOB_MILESTONES]
 
 
 def requeue_those_cancelled_by(tx: Tx, succeeded: Job) -> None:

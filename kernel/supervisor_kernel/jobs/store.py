@@ -23,6 +23,8 @@ from supervisor_proto.v1.records_pb2 import JobProgress, LogEntry, Session
 TASK = "jobs"
 # Touched by a change of status or need.
 QUEUE_TOPIC = "job queue"
+# The cause of every job that a kernel's death has stopped.
+KERNEL_GONE = "kernel"
 
 _FOR_EVER = 2**63 - 1
 _LANE_STATES = {
@@ -32,6 +34,10 @@ _LANE_STATES = {
     job_status.PAUSED: board.QUIET,
     job_status.RUNNING: board.RUNNING,
     job_status.NEEDS_YOU: board.WAITING_INPUT,
+}
+_WAITS = {
+    job_status.QUEUED: "The job is queued, and has yet to have its turn.",
+    job_status.PAUSED: "The job is paused, and will go on by itself.",
 }
 
 
@@ -156,6 +162,9 @@ def _load(db: Reader, where: str, *args: Value) -> list[Job]:
 
 
 def _save(tx: Tx, before: Job, job: Job) -> None:
+    # Nobody knows how long a dead kernel had been gone.
+    if before.status == job_status.RUNNING and job.cause != KERNEL_GONE:
+        job.running_ms += tx.now_ms - before.updated_ms
     job.updated_ms = tx.now_ms
     job.settled = bool(job.need) or job.status in job_status.ENDED
     status = word(JobStatus, job.status)
@@ -189,7 +198,9 @@ def _show_on_board(tx: Tx, job: Job) -> None:
             return
         job.scheduling.lane_run, lane = job.scheduling.lane_run + 1, None
     lane = lane or Lane(task=TASK, lane=job.name, kind=LANE_KIND_JOB, run_id=f"{job.job_id}-{job.scheduling.lane_run}")
-    lane.session, lane.program, lane.tier = job.session, job.agent, sessions.get_session(tx, job.session).tier
+    lane.session, lane.program = job.session, job.engines[job.current_engine].agent
+    lane.tier = sessions.get_session(tx, job.session).tier
     # The job's own reason can quote the agent, and the board holds only metadata.
     exit_code = {board.DONE: 0, board.FAILED: 1}.get(state)
-    lanes.move(tx, lane, Finding(state, f"The job's status is {word(JobStatus, job.status)}.", exit_code))
+    reason = _WAITS.get(job.status, f"The job's status is {word(JobStatus, job.status)}.")
+    lanes.move(tx, lane, Finding(state, reason, exit_code))

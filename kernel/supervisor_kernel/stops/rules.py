@@ -22,9 +22,9 @@ def decide(watch: Watch, stop: AgentStop, judgement: Judgement, *, stopped_by_pe
     nudged, goal = nudged_so_far(watch, stop), active_goal(watch)
     verdict = Verdict(session=watch.session, stop=stop, judgement=judgement, budget=budget(watch), goal=goal)
     in_a_row = sum(each.tool_calls >= len(stop.tools_used) for each in nudged)
-    outcome, reason = StopOutcome.STOP_OUTCOME_LET_GO, f"Let go. {judgement.reason}"
+    outcome, reason = StopOutcome.STOP_OUTCOME_LET_GO, f"The agent may stop. {judgement.reason}"
     if stopped_by_person:
-        reason = "Let go. A person stopped the turn."
+        reason = "The agent may stop. A person stopped the turn."
     elif not judgement.nudge:
         verdict.needs_person = judgement.unfinished
     elif watch.mode != WATCH_MODE_ON:

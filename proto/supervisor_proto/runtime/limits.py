@@ -123,6 +123,7 @@ JOB_CLAIM_CHARS = 8000
 CHECK_OUTPUT_CHARS = 8000
 JOB_REFUSALS = 200
 JOB_FALLBACKS = 8
+JOB_MILESTONES = 100
 # The wait before an outage is probed doubles from the first figure to the second. Once the outage has lasted
 # LONG_OUTAGE_MS, the wait is the third, and the inbox tells of it.
 PROBE_FIRST_MS = 3000

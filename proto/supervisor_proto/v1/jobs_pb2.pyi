@@ -712,6 +712,42 @@ class Scheduling(_message.Message):
 Global___Scheduling: _TypeAlias = Scheduling  # noqa: Y015
 
 @_typing.final
+class Milestone(_message.Message):
+    """Something that was decided about a job: to send its agent back, to pause, or to stop."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AT_MS_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    ATTEMPTS_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    at_ms: _builtins.int
+    status: Global___JobStatus.ValueType
+    """Running means that the agent was sent back."""
+    reason: _builtins.str
+    attempts: _builtins.int
+    """How many attempts it had had."""
+    commit: _builtins.str
+    """Its branch at the time."""
+    def __init__(
+        self,
+        *,
+        at_ms: _builtins.int = ...,
+        status: Global___JobStatus.ValueType = ...,
+        reason: _builtins.str = ...,
+        attempts: _builtins.int = ...,
+        commit: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_ms", b"at_ms", "attempts", b"attempts", "commit", b"commit", "reason", b"reason", "status", b"status"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Milestone: _TypeAlias = Milestone  # noqa: Y015
+
+@_typing.final
 class Landing(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -776,6 +812,8 @@ class Job(_message.Message):
     SHIFTS_FIELD_NUMBER: _builtins.int
     AMENDMENTS_FIELD_NUMBER: _builtins.int
     LANDING_FIELD_NUMBER: _builtins.int
+    TIMELINE_FIELD_NUMBER: _builtins.int
+    RUNNING_MS_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     WISHES_FIELD_NUMBER: _builtins.int
     SCHEDULING_FIELD_NUMBER: _builtins.int
@@ -828,6 +866,8 @@ class Job(_message.Message):
     cause: _builtins.str
     """The same for jobs that one cause has stopped, which share an inbox item. Empty if the cause is its own."""
     current_engine: _builtins.int
+    running_ms: _builtins.int
+    """How long it had been running, in all, at `updated_ms`."""
     handle: _builtins.str
     """These three are not stored, and are worked out for each reply.
     What to call it in a command: its name, or the start of its id if another job has that name too.
@@ -943,6 +983,10 @@ class Job(_message.Message):
     @_builtins.property
     def landing(self) -> Global___Landing: ...
     @_builtins.property
+    def timeline(self) -> _containers.RepeatedCompositeFieldContainer[Global___Milestone]:
+        """Oldest first. Past the limit the oldest are dropped, and are still in its log."""
+
+    @_builtins.property
     def progress(self) -> Global___Progress: ...
     @_builtins.property
     def wishes(self) -> Global___Wishes: ...
@@ -1002,6 +1046,8 @@ class Job(_message.Message):
         shifts: _abc.Iterable[Global___Shift] | None = ...,
         amendments: _abc.Iterable[Global___Amendment] | None = ...,
         landing: Global___Landing | None = ...,
+        timeline: _abc.Iterable[Global___Milestone] | None = ...,
+        running_ms: _builtins.int = ...,
         progress: Global___Progress | None = ...,
         wishes: Global___Wishes | None = ...,
         scheduling: Global___Scheduling | None = ...,
@@ -1025,7 +1071,7 @@ class Job(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "check", b"check", "check_before", b"check_before", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "questions", b"questions", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "revision", b"revision", "round", b"round", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "questions", b"questions", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "revision", b"revision", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

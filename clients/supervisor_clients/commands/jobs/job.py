@@ -55,8 +55,9 @@ def show(job: str, as_json: bool) -> None:
 @result_options
 def log(job: str, follow: bool, as_json: bool) -> None:
     """Print all that was said and done."""
-    client, narrator = connect(), Narrator(live=False)
+    client = connect()
     found = get_job(client, job)
+    narrator = Narrator(live=False, root=found.place.root)
     if follow:
         progress.follow(
             client, found, narrator, (lambda entry: print_json(to_json(entry), one_line=True)) if as_json else None

@@ -15,6 +15,7 @@ from supervisor_clients.settings.options import TEXT, connect, read_prompt, resu
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.runtime.words import count, listed
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
 
@@ -47,7 +48,7 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
         if not detach and (path or as_json):
             jobs = progress.watch(client, jobs, through_approvals=True)
         elif not detach:
-            jobs = [progress.follow(client, jobs[0], Narrator(live=True))]
+            jobs = [progress.follow(client, jobs[0], Narrator(live=True, root=jobs[0].place.root))]
     except KeyboardInterrupt:
         say(
             on_state_file("\nIt goes on without this terminal. See `agent-supervisor job list`, or `job cancel`."),
@@ -56,9 +57,10 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
         return exit_codes.INTERRUPTED
 
     if detach and not as_json:
+        say(f"Queued {count(len(jobs), 'job')}:", err=True)
         say("\n".join(job.name for job in jobs))
         say(
-            on_state_file("Queued. See `agent-supervisor job list`, and in the morning `agent-supervisor report`."),
+            on_state_file("See `agent-supervisor job list`, and in the morning `agent-supervisor report`."),
             err=True,
             dim=True,
         )
@@ -94,4 +96,4 @@ def _powers(spec: JobSpec) -> str:
     commands += [] if spec.ask else ["commands that only read"]
     files = "edit" if authority == Authority.AUTHORITY_EDIT else "read"
     rest = "waits for your approval" if spec.ask else "is refused"
-    return f"The agent can {files} {where}, and run {', '.join(commands) or 'no command'}. Anything else {rest}."
+    return f"The agent can {files} {where}, and run {listed(commands) or 'no command'}. Anything else {rest}."

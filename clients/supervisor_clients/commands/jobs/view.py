@@ -26,6 +26,7 @@ def print_job(job: Job, as_json: bool) -> None:
             ("diff", facts.diff_size(job)),
             ("look at", "\n".join(facts.flags(job))),
             ("worked by", "\n".join(facts.worked_by(job))),
+            ("on the way", "\n".join(facts.on_the_way(job))),
             ("spent", facts.spend(job)),
             ("branch", "" if job.is_cleaned else place.branch),
             ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
