@@ -5,12 +5,12 @@ from fnmatch import fnmatchcase
 
 import pytest
 
-from supervisor_agents.engines import front_matter
-from supervisor_agents.engines.claude import library, settings
-from supervisor_agents.engines.gemini.titles import command_in_title
-from supervisor_agents.engines.opencode import commands, rules
-from supervisor_agents.engines.slash_commands import Invocation
-from supervisor_agents.engines.surroundings import Surroundings
+from supervisor_agents.drivers import front_matter
+from supervisor_agents.drivers.acp.titles import command_in_title
+from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.slash_commands import Invocation
+from supervisor_agents.vendors.claude import extensions, settings
+from supervisor_agents.vendors.opencode import commands, rules
 from supervisor_proto.v1.common_pb2 import Environment, TurnOptions
 from tests.support import real_agents
 from tests.support.turns import described
@@ -18,7 +18,7 @@ from tests.support.turns import described
 
 def surroundings(world, root=None, **options):
     environment = Environment(variables={"HOME": bytes(world.home)})
-    return Surroundings(environment, str(root or world.root), "", TurnOptions(**options))
+    return AgentContext(environment, str(root or world.root), "", TurnOptions(**options))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,7 @@ def test_a_copied_skill_has_hooks_only_with_the_flag_and_as_the_user_has_them(wa
     def keys_of(name, repo_settings):
         plugin = warm.folder / f"plugin-{name}-{repo_settings}"
         around = surroundings(warm, worktree, checkout=str(warm.root), repo_settings=repo_settings)
-        library.write_plugin(around, plugin, "")
+        extensions.write_plugin(around, plugin, "")
         return list(front_matter.split((plugin / "skills" / name / "SKILL.md").read_text())[0])
 
     assert keys_of("same", repo_settings=True) == ["description", "name", "hooks"]

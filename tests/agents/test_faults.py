@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from supervisor_agents.engines.addresses import without_login
-from supervisor_agents.engines.claude import errors as claude_errors
-from supervisor_agents.engines.codex import errors as codex_errors
-from supervisor_agents.engines.faults import Fault, fault_in
+from supervisor_agents.drivers.faults import Fault, fault_in
+from supervisor_agents.network.addresses import without_login
+from supervisor_agents.vendors.claude import errors as claude_errors
+from supervisor_agents.vendors.codex import errors as codex_errors
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import FailureKind
 from tests.support import real_agents

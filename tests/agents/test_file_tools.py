@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from supervisor_agents.diffs import unified_diff
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, repository_of
+from supervisor_agents.files.diffs import unified_diff
 from supervisor_agents.tools import moving, reading, writing
 from supervisor_agents.tools.arguments import (
     DeleteFile,
@@ -19,7 +20,6 @@ from supervisor_agents.tools.arguments import (
     SearchFiles,
     WriteFile,
 )
-from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import Environment
@@ -39,7 +39,7 @@ HIDDEN += [
 class Workspace:
     def __init__(self, root, top=""):
         self.root = root
-        self.confinement = Confinement(str(root), map(os.fsencode, StatePaths(root / "state.db").private), top=top)
+        self.confinement = AllowedPaths(str(root), map(os.fsencode, StatePaths(root / "state.db").private), top=top)
 
     def put(self, files):
         for name, content in files.items():

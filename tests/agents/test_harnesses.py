@@ -7,11 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from supervisor_agents.harnesses import claude, codex, files, grok, opencode
+from supervisor_agents.files import polling as files
 from supervisor_agents.harnesses.entries import Conversation
-from supervisor_agents.harnesses.harness import Candidate, Launch, LinesSession, likeliest
-from supervisor_agents.harnesses.programs import recognise
+from supervisor_agents.harnesses.harness import Candidate, LinesSession, RunningAgent, likeliest
 from supervisor_agents.harnesses.turns import last_turn, turns
+from supervisor_agents.observer.programs import recognise
+from supervisor_agents.vendors.claude import harness as claude
+from supervisor_agents.vendors.codex import harness as codex
+from supervisor_agents.vendors.grok import harness as grok
+from supervisor_agents.vendors.opencode import harness as opencode
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 from tests.support.transcripts import append, called, returned, rollout, rollout_message, said, typed
@@ -55,7 +59,8 @@ def test_two_agents_in_one_folder_get_their_own_sessions_or_none():
 
     def chosen(started_ms, rivals, *args):
         return likeliest(
-            sessions, Launch(ObserverSettings(), started_ms=started_ms, args=args, rivals_started_ms=lambda: rivals)
+            sessions,
+            RunningAgent(ObserverSettings(), started_ms=started_ms, args=args, rivals_started_ms=lambda: rivals),
         )
 
     assert chosen(10, [11], "run", "fix the parser") == "a"

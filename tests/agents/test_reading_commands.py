@@ -7,9 +7,9 @@ import shutil
 
 import pytest
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell.pipelines import pipelines_of
 from supervisor_agents.shell.words import expand_braces
-from supervisor_agents.tools.confinement import ToolError
 from supervisor_proto.runtime import limits
 from tests.support.shell import SECRET, Repository
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from supervisor_agents.harnesses.programs import HARNESSES
 from supervisor_agents.harnesses.turns import turns
 from supervisor_agents.scripted.script import Reply
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from tests.support import real_agents
 from tests.support.fleet import kill
@@ -49,7 +49,9 @@ def test_a_real_agent_is_found_once_and_its_silent_tool_is_work(fleet, name, arg
     world.model.release()
     lane.finish()
 
-    (history,) = [each for harness in HARNESSES for each in harness.histories(observer_settings(world.env), 0)]
+    (history,) = [
+        each for harness in registry.harnesses() for each in harness.histories(observer_settings(world.env), 0)
+    ]
     *_, (stop, _) = turns(history())
     assert (stop.request, stop.earlier_requests, stop.final_message) == ("go", [], "Done.")
     assert stop.tools_used == [call.calls[0].tool]

@@ -4,8 +4,8 @@ import os
 import shutil
 import subprocess
 
-from supervisor_agents.shell.judging import judge
-from supervisor_agents.tools.confinement import Confinement
+from supervisor_agents.files.allowed import AllowedPaths
+from supervisor_agents.shell.analysis import analyse
 from supervisor_kernel.effects.rules import Verdict, decide_command
 from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1.common_pb2 import TurnOptions
@@ -62,8 +62,8 @@ class Repository:
 
     def facts(self, command, *, directory="", root="", known=()):
         private = map(os.fsencode, StatePaths(self.top / "state.db").private)
-        confinement = Confinement(str(self.top / root), private, top=str(self.top))
-        return judge(CommandQuestion(command=command, directory=directory, known=known), confinement, self.variables)
+        confinement = AllowedPaths(str(self.top / root), private, top=str(self.top))
+        return analyse(CommandQuestion(command=command, directory=directory, known=known), confinement, self.variables)
 
     def decide(self, command, *, allow=(), check="", unattended=True, **where):
         options = TurnOptions(allow=allow, allow_exactly=filter(None, [check]), unattended=unattended)

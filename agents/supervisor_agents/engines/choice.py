@@ -6,9 +6,10 @@ import shutil
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from supervisor_agents.engines.addresses import without_login
-from supervisor_agents.engines.presets import PRESETS, preset_for
-from supervisor_agents.engines.surroundings import Surroundings
+from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.preset import Preset
+from supervisor_agents.network.addresses import without_login
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
 from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.runtime.text import one_line, storable
@@ -27,18 +28,20 @@ PROVIDERS = {
     "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "custom": Provider(),
 }
-TIERS = {
-    "hosted": Tier.TIER_HOSTED,
-    "codex": Tier.TIER_MANAGED,
-    "acp": Tier.TIER_EXTERNAL,
-    "claude": Tier.TIER_EXTERNAL,
-}
+PRESETS = registry.presets()
+# By the kind of engine.
+TIERS = {"hosted": Tier.TIER_HOSTED, "acp": Tier.TIER_EXTERNAL} | {each.kind: each.tier for each in PRESETS.values()}
 
 _SYSTEM_PROMPT = (
     "You are a coding agent working in a workspace through the tools that you are given. Paths are relative to its "
     "root. Look before you answer, finish what was asked, and say plainly what you did and what you could not do. "
     "Messages that start with [Supervisor] come from the program that runs you, not from the user."
 )
+
+
+def preset_for(agent: str, kind: str) -> Preset | None:
+    """None for the hosted engine, and for an ACP agent that is given by its path."""
+    return PRESETS.get(agent or kind)
 
 
 def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
@@ -69,9 +72,9 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
     else:
         _complete_agent(engine, worker, variables)
     preset = preset_for(worker.agent, engine.kind)
-    around = Surroundings(request.environment, request.root, engine.model, request.options)
+    context = AgentContext(request.environment, request.root, engine.model, request.options)
     if preset:
-        engine.reasoning = engine.reasoning or preset.reasoning(around)
+        engine.reasoning = engine.reasoning or preset.reasoning(context)
     return DescribeEngineResponse(
         engine=engine,
         worker=worker,
@@ -81,8 +84,8 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
         reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
         resume_command=preset.resume_command if preset else "",
-        endpoint=without_login(preset.endpoint(around)) if preset else engine.base_url,
-        warnings=map(storable, preset.warnings(around)) if preset else [],
+        endpoint=without_login(preset.endpoint(context)) if preset else engine.base_url,
+        warnings=map(storable, preset.warnings(context)) if preset else [],
     )
 
 

@@ -6,10 +6,10 @@ import logging
 import traceback
 from collections.abc import AsyncIterator
 
-from supervisor_agents.engines.addresses import refuses_connections
-from supervisor_agents.engines.choice import describe
-from supervisor_agents.engines.presets import preset_for
-from supervisor_agents.engines.turn import AgentLost, Turn, TurnFailed
+from supervisor_agents.drivers.turn import AgentLost, Turn, TurnFailed
+from supervisor_agents.engines.choice import describe, preset_for
+from supervisor_agents.network.addresses import refuses_connections
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.server.service_process import ServedAttempts
@@ -22,6 +22,8 @@ from supervisor_proto.v1.engine_pb2_grpc import EngineServiceServicer
 log = logging.getLogger(__name__)
 
 _HEARTBEATS_PER_LEASE = 4
+# The module whose `run` plays a turn, for each kind of engine that needs no preset.
+_GENERAL_ENGINES = {"hosted": "supervisor_agents.engines.hosted.engine", "acp": "supervisor_agents.drivers.acp.client"}
 
 
 class Engine(EngineServiceServicer):
@@ -68,16 +70,17 @@ class Engine(EngineServiceServicer):
 
 
 async def _run_engine(turn: Turn) -> Binding | None:
-    kind = turn.manifest.engine.kind
-    preset = preset_for(turn.start.worker.agent, kind)
+    agent, kind = turn.start.worker.agent, turn.manifest.engine.kind
+    preset = preset_for(agent, kind)
+    module = registry.module_name(agent or kind, "engine") if preset else _GENERAL_ENGINES[kind]
     # On first need, and off the event loop: the model and protocol libraries take a second each to load.
     with turn.waiting_on_purpose():
-        engine = await asyncio.to_thread(importlib.import_module, f"{__package__}.{preset.module if preset else kind}")
+        engine = await asyncio.to_thread(importlib.import_module, module)
     try:
         binding: Binding | None = await engine.run(turn)
     except TurnFailed as failure:
         if preset and failure.kind == FAILURE_KIND_UNREACHABLE and not failure.nothing_at_address:
-            failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.surroundings), turn.variables)
+            failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.context), turn.variables)
         raise
     turn.say_questions()
     turn.end_message()

@@ -6,8 +6,8 @@ import stat
 from pathlib import Path
 from urllib.parse import quote, unquote_to_bytes
 
+from supervisor_agents.files.allowed import ToolError, open_regular
 from supervisor_agents.git.runner import Git
-from supervisor_agents.tools.confinement import ToolError, open_regular
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import GitFailed, StorageError
 from supervisor_proto.runtime.text import one_line

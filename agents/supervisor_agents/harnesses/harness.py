@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from supervisor_agents.files.polling import Stamp, Tail, records, stamp_of
 from supervisor_agents.frames import Frame, parse_frame
 from supervisor_agents.harnesses.entries import Conversation, Entry, Kind
-from supervisor_agents.harnesses.files import Stamp, Tail, records, stamp_of
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, AgentNode, ObserverSettings
 
@@ -20,7 +20,7 @@ _OPENING_RECORDS = 50
 
 
 @dataclass(frozen=True)
-class Launch:
+class RunningAgent:
     """A running agent, as far as the process table tells."""
 
     settings: ObserverSettings
@@ -110,11 +110,11 @@ class Harness(ABC):
         return base_name(program) == self.name
 
     @abstractmethod
-    def locate(self, launch: Launch) -> str:
+    def locate(self, agent: RunningAgent) -> str:
         """The id of the session that a process has now. Empty if that cannot be told."""
 
     @abstractmethod
-    def open(self, session_id: str, launch: Launch) -> Session | None:
+    def open(self, session_id: str, agent: RunningAgent) -> Session | None:
         """None until it has a transcript."""
 
     @abstractmethod
@@ -136,17 +136,17 @@ class Candidate:
     first_prompt: str = field(repr=False)
 
 
-def likeliest(candidates: Sequence[Candidate], launch: Launch) -> str:
+def likeliest(candidates: Sequence[Candidate], agent: RunningAgent) -> str:
     """For a harness that does not record which process has which session. In doubt, none: a wrong one would mislead."""
-    rivals = launch.rivals_started_ms() if candidates else []
+    rivals = agent.rivals_started_ms() if candidates else []
     if len(candidates) + len(rivals) > 1:
-        given = _letters("".join(launch.args))
+        given = _letters("".join(agent.args))
         asked = [each for each in candidates if (words := _letters(each.first_prompt)) and words in given]
         if len(asked) == 1:
             return asked[0].session_id
     if rivals:
-        later = [start for start in rivals if start >= launch.started_ms]
-        own = [each for each in candidates if launch.started_ms <= each.created_ms < min(later, default=2**63)]
+        later = [start for start in rivals if start >= agent.started_ms]
+        own = [each for each in candidates if agent.started_ms <= each.created_ms < min(later, default=2**63)]
         return own[0].session_id if len(own) == 1 else ""
     return max(candidates, key=lambda each: each.updated_ms).session_id if candidates else ""
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from supervisor_agents.files.polling import blocks_from_the_end
 from supervisor_agents.frames import parse_frame
 from supervisor_agents.harnesses.entries import Entry, Kind
-from supervisor_agents.harnesses.files import blocks_from_the_end
 from supervisor_agents.harnesses.harness import Parser
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1.judge_pb2 import AgentStop

@@ -6,10 +6,10 @@ import os
 import sys
 
 from supervisor_agents.judge.evaluation import Score, numbered_lines, parse_row, read_examples
-from supervisor_agents.judge.for_client import run_for_client, tell
 from supervisor_agents.judge.judging import judge
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.redaction import make_storable, secrets_in
+from supervisor_agents.judge.subcommand import run_for_client, tell
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.settings.judge_settings import judge_settings

@@ -5,7 +5,7 @@ from typing import Any
 import httpx2
 import openai
 
-from supervisor_agents.engines.model_client import transport_for
+from supervisor_agents.engines.hosted.model_client import transport_for
 from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question
 from supervisor_proto.runtime import limits

@@ -7,10 +7,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from supervisor_agents.engines.codex import lockdown as codex_lockdown
-from supervisor_agents.engines.turn import TurnFailed
+from supervisor_agents.drivers.turn import TurnFailed
 from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
 from supervisor_agents.judge.models import ModelFailed, Question
+from supervisor_agents.vendors.codex import lockdown as codex_lockdown
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.settings.judge_settings import JUDGING

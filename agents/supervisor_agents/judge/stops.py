@@ -4,11 +4,12 @@ import hashlib
 
 from google.protobuf import json_format
 
+from supervisor_agents.files.polling import stamp_of
 from supervisor_agents.frames import Frame, frames_at, parse_frame, text_at
-from supervisor_agents.harnesses import claude, codex
-from supervisor_agents.harnesses.files import stamp_of
 from supervisor_agents.harnesses.turns import last_turn
 from supervisor_agents.judge.redaction import make_storable, secrets_in
+from supervisor_agents.vendors.claude import harness as claude
+from supervisor_agents.vendors.codex import harness as codex
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import Environment

@@ -4,10 +4,10 @@ import os
 import re
 from dataclasses import dataclass
 
+from supervisor_agents.files.polling import is_file_name, paths_in, read_small
 from supervisor_agents.frames import text_at
-from supervisor_agents.harnesses.files import is_file_name, paths_in, read_small
-from supervisor_agents.harnesses.harness import Launch, Session
-from supervisor_agents.harnesses.programs import HARNESSES
+from supervisor_agents.harnesses.harness import RunningAgent, Session
+from supervisor_agents.vendors import registry
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 
 
@@ -23,8 +23,10 @@ class Channel:
         return text_at(self._state(), "model")
 
     def open_session(self) -> Session | None:
-        key, launch = self.session_id(), Launch(self.settings)
-        return next(filter(None, (harness.open(key, launch) for harness in HARNESSES)), None) if key else None
+        key, running = self.session_id(), RunningAgent(self.settings)
+        return (
+            next(filter(None, (harness.open(key, running) for harness in registry.harnesses())), None) if key else None
+        )
 
     def logs(self) -> list[str]:
         """Named after the channel, perhaps with a date."""

@@ -4,10 +4,10 @@ import os
 import time
 from collections.abc import Sequence
 
-from supervisor_agents.harnesses.files import Stamp, stamp_of
+from supervisor_agents.files.polling import Stamp, stamp_of
 from supervisor_agents.harnesses.harness import Session
 from supervisor_agents.observer.channels import Channel
-from supervisor_agents.observer.following import Agents
+from supervisor_agents.observer.live_agents import Agents
 from supervisor_agents.observer.table import Process, ProcessTable
 from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.observer_pb2 import ActivitySource, AgentDoing, LaneObservation, WatchedLane

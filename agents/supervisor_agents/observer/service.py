@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from supervisor_agents.observer.following import Agents
 from supervisor_agents.observer.lanes import Lanes
+from supervisor_agents.observer.live_agents import Agents
 from supervisor_agents.observer.reports import check_report
 from supervisor_agents.observer.table import ProcessTable
 from supervisor_agents.observer.tree import Tree

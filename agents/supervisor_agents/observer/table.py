@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import psutil
 
 from supervisor_agents.harnesses.harness import Harness
-from supervisor_agents.harnesses.programs import Program, recognise
+from supervisor_agents.observer.programs import Program, recognise
 from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from supervisor_agents.harnesses.entries import label
-from supervisor_agents.observer.following import Agent, Agents
+from supervisor_agents.observer.live_agents import Agent, Agents
 from supervisor_agents.observer.table import Process, ProcessTable
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.agent_tree import WRAPPER_KIND, process_id

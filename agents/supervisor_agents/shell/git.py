@@ -11,13 +11,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from supervisor_agents.files.allowed import ToolError, is_credential
 from supervisor_agents.shell import git_options
 from supervisor_agents.shell.git_setup import GitSetup, read_setup
 from supervisor_agents.shell.globs import check_is_literal
 from supervisor_agents.shell.options import Parsed
-from supervisor_agents.shell.place import Place, failure_of
+from supervisor_agents.shell.scope import Scope, failure_of
 from supervisor_agents.shell.searches import holds_git_credential, is_harmless, patterns_and_paths
-from supervisor_agents.tools.confinement import ToolError, is_credential
 from supervisor_proto.runtime.text import one_line
 
 _HARMLESS_FIRST = ("--no-pager", "-P", "--no-optional-locks")
@@ -26,56 +26,56 @@ _SIGNATURE = re.compile(r"%[-+ ]?G|%\(\*?signature")
 _EXCLUSION = (":!", ":^", ":(exclude")
 
 
-def git(place: Place, arguments: Sequence[str]) -> None:
-    place, (verb, *rest) = _after_first_options(place, list(arguments))
+def git(scope: Scope, arguments: Sequence[str]) -> None:
+    scope, (verb, *rest) = _after_first_options(scope, list(arguments))
     check_is_literal(verb)
-    setup = read_setup(place)
+    setup = read_setup(scope)
     if any(map(_SIGNATURE.search, rest)):
         raise ToolError("To show a signature, Git runs another program.")
     if (verb, *rest) in git_options.WHOLE:
         return
     if verb in ("log", "show", "diff"):
-        _history(place, setup, verb, git_options.HISTORY.parse(f"git {verb}", rest))
+        _history(scope, setup, verb, git_options.HISTORY.parse(f"git {verb}", rest))
     elif verb == "grep":
-        _grep(place, setup, git_options.GREP.parse("git grep", rest))
+        _grep(scope, setup, git_options.GREP.parse("git grep", rest))
     elif verb in git_options.OF_NAMED_FILES:
         parsed = git_options.OF_NAMED_FILES[verb].parse(f"git {verb}", rest)
-        _check_operands(place, parsed.operands)
+        _check_operands(scope, parsed.operands)
         if verb == "blame":
             setup.check_runs_no_converter(parsed)
     elif verb in git_options.OF_NAMES:
         for operand in git_options.OF_NAMES[verb].parse(f"git {verb}", rest).operands:
-            place.check_name(operand)
+            scope.check_name(operand)
     elif verb in git_options.OF_REFS:
         parsed = git_options.OF_REFS[verb].parse(f"git {verb}", rest)
         if parsed.operands and not parsed.has(*git_options.LISTING):
             raise ToolError(f"Given a name, `git {verb}` creates it. Add --list to look for one.")
     elif (verb, *rest) == ("remote", "-v"):
-        if holds_git_credential(os.fsencode(place.run("git", "remote", "-v").stdout)):
+        if holds_git_credential(os.fsencode(scope.run("git", "remote", "-v").stdout)):
             raise ToolError("The address of a remote holds a credential.")
     else:
         raise ToolError(f"`git {one_line(verb)}` is not one of the commands that are known only to read.")
 
 
-def _after_first_options(place: Place, arguments: list[str]) -> tuple[Place, list[str]]:
+def _after_first_options(scope: Scope, arguments: list[str]) -> tuple[Scope, list[str]]:
     while arguments:
         if arguments[0] in _HARMLESS_FIRST:
             arguments = arguments[1:]
         elif arguments[0] == "-C" and len(arguments) > 1:
             check_is_literal(arguments[1])
-            place = replace(place, directory=str(place.check_content(arguments[1])))
+            scope = replace(scope, directory=str(scope.check_content(arguments[1])))
             arguments = arguments[2:]
         else:
-            return place, arguments
+            return scope, arguments
     raise ToolError("`git` is given no command.")
 
 
-def _history(place: Place, setup: GitSetup, verb: str, parsed: Parsed) -> None:
-    _check_operands(place, parsed.operands)
+def _history(scope: Scope, setup: GitSetup, verb: str, parsed: Parsed) -> None:
+    _check_operands(scope, parsed.operands)
     # As in -L 10,20:path, which covers only that file.
     if followed := [value.rpartition(":")[2] for value in parsed.values("-L")]:
         _check_names(setup, parsed.values("-L"))
-        _check_operands(place, followed)
+        _check_operands(scope, followed)
     asks_for_patch = bool(git_options.PATCH.chosen(parsed))
     has_patch_by_default = verb != "log" and not git_options.SUMMARY.chosen(parsed)
     if not (asks_for_patch or has_patch_by_default or followed):
@@ -91,12 +91,12 @@ def _history(place: Place, setup: GitSetup, verb: str, parsed: Parsed) -> None:
         revisions = commits
     if not followed:
         only_names = ["--name-status", "-z", "--no-ext-diff", "--no-textconv", "--no-color", "--format="]
-        _try(place, setup, [verb, *git_options.IN_TRIAL.chosen(parsed), *only_names, *revisions, *paths])
+        _try(scope, setup, [verb, *git_options.IN_TRIAL.chosen(parsed), *only_names, *revisions, *paths])
 
 
-def _grep(place: Place, setup: GitSetup, parsed: Parsed) -> None:
+def _grep(scope: Scope, setup: GitSetup, parsed: Parsed) -> None:
     patterns, operands = patterns_and_paths(parsed)
-    _check_operands(place, operands)
+    _check_operands(scope, operands)
     before_dashes = parsed.before_dashes
     if before_dashes is not None and not parsed.has("-e"):
         # A `--` before the pattern only ends the options.
@@ -104,7 +104,7 @@ def _grep(place: Place, setup: GitSetup, parsed: Parsed) -> None:
     revisions, paths = _around_dashes(operands, before_dashes)
     trial = ["grep", "-l", "-z", "--full-name", "--no-color", *git_options.GREP_CHOOSES.chosen(parsed)]
     trial += [argument for pattern in patterns for argument in ("-e", pattern)]
-    _try(place, setup, [*trial, *revisions, *paths])
+    _try(scope, setup, [*trial, *revisions, *paths])
 
 
 def _around_dashes(operands: list[str], before_dashes: int | None) -> tuple[list[str], list[str]]:
@@ -115,7 +115,7 @@ def _around_dashes(operands: list[str], before_dashes: int | None) -> tuple[list
     return before, after
 
 
-def _check_operands(place: Place, operands: Sequence[str]) -> None:
+def _check_operands(scope: Scope, operands: Sequence[str]) -> None:
     """Each is a revision, a path, or both, as in HEAD:path. Whichever it is, it must lead to no credential."""
     operands = [operand for operand in operands if not operand.startswith(_EXCLUSION)]
     revisions: list[str] = []
@@ -123,18 +123,18 @@ def _check_operands(place: Place, operands: Sequence[str]) -> None:
         if ":" in operand and (operand.startswith(":/") or re.search(r"\{[^}]*:", operand)):
             raise ToolError(f"{one_line(operand)} searches for a commit. Name it by its id.")
         for piece in [operand, *operand.split(":")]:
-            place.check_content(piece)
+            scope.check_content(piece)
         revisions += filter(None, re.split(r"\.\.\.?", operand.partition(":")[0]))
     if not revisions:
         return
     asked = "".join(f"{revision.lstrip('^').removesuffix('^!')}^{{}}\n" for revision in revisions)
-    kinds = place.run("git", "cat-file", "--batch-check=%(objecttype)", stdin=asked).stdout.splitlines()
+    kinds = scope.run("git", "cat-file", "--batch-check=%(objecttype)", stdin=asked).stdout.splitlines()
     if "blob" in kinds or "tree" in kinds:
         raise ToolError("It names a file or a folder by its object id, which hides what it is. Use COMMIT:PATH.")
 
 
-def _try(place: Place, setup: GitSetup, trial: list[str]) -> None:
-    tried = place.run("git", *trial)
+def _try(scope: Scope, setup: GitSetup, trial: list[str]) -> None:
+    tried = scope.run("git", *trial)
     if tried.returncode not in (0, 1):
         raise failure_of(tried)
     # The message of a tag comes before the names, and ends with a line break.

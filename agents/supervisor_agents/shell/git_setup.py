@@ -9,9 +9,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell.options import Parsed
-from supervisor_agents.shell.place import Place, failure_of
-from supervisor_agents.tools.confinement import ToolError
+from supervisor_agents.shell.scope import Scope, failure_of
 
 _REDIRECTING_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE")
 
@@ -30,11 +30,11 @@ class GitSetup:
             raise ToolError(f"Git is set to run another program to show files. Add {' and '.join(missing)}.")
 
 
-def read_setup(place: Place) -> GitSetup:
-    if name := next((name for name in _REDIRECTING_VARIABLES if name in place.variables), None):
+def read_setup(scope: Scope) -> GitSetup:
+    if name := next((name for name in _REDIRECTING_VARIABLES if name in scope.variables), None):
         raise ToolError(f"{name} is set, so Git may read another repository.")
-    top = _top(place)
-    listed = place.run("git", "config", "--list", "--show-origin", "-z")
+    top = _top(scope)
+    listed = scope.run("git", "config", "--list", "--show-origin", "-z")
     if listed.returncode:
         raise failure_of(listed)
     fields = listed.stdout.split("\0")
@@ -47,21 +47,21 @@ def read_setup(place: Place) -> GitSetup:
         obeyed.append(os.path.join(hooks, "post-index-change"))
     for name in obeyed:
         path = os.path.join(top, os.path.expanduser(name))
-        if os.path.isfile(path) and place.is_editable(path):
+        if os.path.isfile(path) and scope.is_editable(path):
             raise ToolError(f"Git is set to obey {name}, which is part of the repository.")
 
     has_command = any(re.fullmatch(r"diff\.(external|.+\.command)", key) for key in settings)
     return GitSetup(
         top,
-        has_external_diff=has_command or "GIT_EXTERNAL_DIFF" in place.variables,
+        has_external_diff=has_command or "GIT_EXTERNAL_DIFF" in scope.variables,
         has_converter=any(re.fullmatch(r"diff\..+\.textconv", key) for key in settings),
     )
 
 
-def _top(place: Place) -> Path:
-    start = place.check_content(".")
+def _top(scope: Scope) -> Path:
+    start = scope.check_content(".")
     for folder in (start, *start.parents):
-        if not place.repository.holds(str(folder)):
+        if not scope.repository.holds(str(folder)):
             break
         # Git takes such a folder for a repository, whatever its name, and obeys the `config` in it.
         if (folder / "HEAD").is_file() and ((folder / "refs").exists() or (folder / "commondir").exists()):

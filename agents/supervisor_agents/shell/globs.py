@@ -9,9 +9,9 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
-from supervisor_agents.shell.place import Place
+from supervisor_agents.files.allowed import ToolError
+from supervisor_agents.shell.scope import Scope
 from supervisor_agents.shell.words import Word, expand_braces
-from supervisor_agents.tools.confinement import ToolError
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 
@@ -22,8 +22,8 @@ class Matched(str):
     """A path that a glob may give. How many there will be is uncertain, so it can only be one of a list of paths."""
 
 
-def arguments_of(place: Place, words: Sequence[Word]) -> list[str]:
-    return [argument for word in words for each in expand_braces(word) for argument in _expand(place, each)]
+def arguments_of(scope: Scope, words: Sequence[Word]) -> list[str]:
+    return [argument for word in words for each in expand_braces(word) for argument in _expand(scope, each)]
 
 
 def check_is_literal(argument: str) -> None:
@@ -31,8 +31,8 @@ def check_is_literal(argument: str) -> None:
         raise ToolError(f"The shell may replace {one_line(argument)} with the names of files. Quote it.")
 
 
-def _expand(place: Place, word: Word) -> Sequence[str]:
-    if not _WILDCARD.search(word.unquoted) or not (paths := _matches(place, word)):
+def _expand(scope: Scope, word: Word) -> Sequence[str]:
+    if not _WILDCARD.search(word.unquoted) or not (paths := _matches(scope, word)):
         return [word.text]
     # The word itself is passed on if the real shell, being stricter, finds nothing.
     paths = [word.text, *paths]
@@ -41,7 +41,7 @@ def _expand(place: Place, word: Word) -> Sequence[str]:
     return [Matched(path) for path in paths]
 
 
-def _matches(place: Place, word: Word) -> list[str]:
+def _matches(scope: Scope, word: Word) -> list[str]:
     # Each is empty or ends with a slash, until the last name is added.
     paths, start = [""], 0
     for name in word.text.split("/"):
@@ -49,35 +49,35 @@ def _matches(place: Place, word: Word) -> list[str]:
         start += len(name) + 1
         slash = "/" if start <= len(word.text) else ""
         if _WILDCARD.search(part.unquoted):
-            paths = _at_most(found for folder in paths for found in _inside(place, folder, part, slash))
+            paths = _at_most(found for folder in paths for found in _inside(scope, folder, part, slash))
         else:
             paths = [folder + name + slash for folder in paths]
-    return [path for path in paths if path and os.path.lexists(place.absolute(path))]
+    return [path for path in paths if path and os.path.lexists(scope.absolute(path))]
 
 
-def _inside(place: Place, folder: str, part: Word, slash: str) -> Iterator[str]:
+def _inside(scope: Scope, folder: str, part: Word, slash: str) -> Iterator[str]:
     if part.unquoted == "***":
         raise ToolError("In some shells *** follows links out of the repository.")
     pattern = _loosened(part)
     # Older shells let `.*` match `..`.
-    for name in [".", "..", *_names(place, folder)]:
+    for name in [".", "..", *_names(scope, folder)]:
         is_hidden = name.startswith(".") and not pattern.startswith(".")
         if is_hidden or not fnmatch.fnmatchcase(name.lower(), pattern):
             continue
-        path = place.absolute(folder + name)
+        path = scope.absolute(folder + name)
         if not slash or os.path.isdir(path):
             yield folder + name + slash
         if part.unquoted == "**" and os.path.isdir(path) and not os.path.islink(path):
-            yield from _inside(place, f"{folder}{name}/", part, slash)
+            yield from _inside(scope, f"{folder}{name}/", part, slash)
     if part.unquoted == "**" and slash:
         yield folder
 
 
-def _names(place: Place, folder: str) -> list[str]:
-    place.seconds_left()
-    if not os.path.isdir(place.absolute(folder)):
+def _names(scope: Scope, folder: str) -> list[str]:
+    scope.seconds_left()
+    if not os.path.isdir(scope.absolute(folder)):
         return []
-    return sorted(os.listdir(place.check_name(folder)))
+    return sorted(os.listdir(scope.check_name(folder)))
 
 
 def _loosened(part: Word) -> str:

@@ -13,8 +13,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell.globs import check_is_literal
-from supervisor_agents.tools.confinement import ToolError
 from supervisor_proto.runtime.text import one_line
 
 _NUMBER = re.compile(r"[+-]?[0-9]+[a-zA-Z]{0,3}")

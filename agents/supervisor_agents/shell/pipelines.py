@@ -4,9 +4,9 @@ import re
 from collections import deque
 from dataclasses import dataclass, field
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell.tokens import Redirection, Token, tokens_of
 from supervisor_agents.shell.words import Word
-from supervisor_agents.tools.confinement import ToolError
 from supervisor_proto.runtime.text import one_line
 
 _WRITES_NOTHING = re.compile(r"[12]?>& [12]|[12&]?>>? /dev/null")

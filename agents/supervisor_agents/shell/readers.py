@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell import scripts, searches
 from supervisor_agents.shell.git import git
 from supervisor_agents.shell.globs import check_is_literal
 from supervisor_agents.shell.options import Options
-from supervisor_agents.shell.place import Place
-from supervisor_agents.tools.confinement import ToolError
+from supervisor_agents.shell.scope import Scope
 from supervisor_proto.runtime.text import one_line
 
-Check = Callable[[Place, Sequence[str]], None]
+Check = Callable[[Scope, Sequence[str]], None]
 
 # These print what is in the files that they name. `options.py` has the notation.
 _OF_CONTENT = {
@@ -71,15 +71,15 @@ _FILE_TESTS = {"-e", "-f", "-d", "-r", "-w", "-x", "-s", "-L", "-h"}
 _BUILT_IN = {"echo", "printf", "pwd", "true", "false", "test", "[", "type", "command"}
 
 
-def check_only_reads(place: Place, program: str, arguments: Sequence[str]) -> None:
+def check_only_reads(scope: Scope, program: str, arguments: Sequence[str]) -> None:
     if program not in _READERS:
         raise ToolError(f"`{one_line(program)}` is not one of the programs that are known only to read.")
     if program not in _BUILT_IN:
-        place.check_is_installed(program)
+        scope.check_is_installed(program)
     # The two old names are scripts that run grep.
     if program in ("egrep", "fgrep"):
-        place.check_is_installed("grep")
-    _READERS[program](place, arguments)
+        scope.check_is_installed("grep")
+    _READERS[program](scope, arguments)
 
 
 @dataclass(frozen=True)
@@ -89,32 +89,32 @@ class _Simple:
     program: str
     options: Options
 
-    def of_content(self, place: Place, arguments: Sequence[str]) -> None:
+    def of_content(self, scope: Scope, arguments: Sequence[str]) -> None:
         parsed = self.options.parse(self.program, arguments)
         files = [*parsed.operands, *parsed.late]
         if self.program in _TAKE_ONE_FILE and len(files) > 1:
             raise ToolError(f"`{self.program}` would write to its second file. Give it one, after its options.")
         for file in files:
-            is_folder = place.check_content(file).is_dir()
+            is_folder = scope.check_content(file).is_dir()
             if is_folder and self.program == "diff":
                 raise ToolError("Given a folder, `diff` reads files that the command does not name. Compare two files.")
 
-    def of_names(self, place: Place, arguments: Sequence[str]) -> None:
+    def of_names(self, scope: Scope, arguments: Sequence[str]) -> None:
         parsed = self.options.parse(self.program, arguments)
         # It takes `-Io x` for two options, and the second writes a file.
         if self.program == "tree" and any(each.value and each.is_attached for each in parsed.options):
             raise ToolError("Give each value of an option of `tree` as a separate word.")
         for path in [*(parsed.operands or ["."]), *parsed.late]:
-            place.check_name(path)
+            scope.check_name(path)
 
-    def of_text(self, _: Place, arguments: Sequence[str]) -> None:
+    def of_text(self, _: Scope, arguments: Sequence[str]) -> None:
         self.options.parse(self.program, arguments)
 
 
-def _find(place: Place, arguments: Sequence[str]) -> None:
+def _find(scope: Scope, arguments: Sequence[str]) -> None:
     first_test = next((at for at, each in enumerate(arguments) if re.match(r"[-(!]", each)), len(arguments))
     for path in arguments[:first_test] or ["."]:
-        place.check_name(path)
+        scope.check_name(path)
     tests = iter(arguments[first_test:])
     for test in tests:
         check_is_literal(test)
@@ -122,32 +122,32 @@ def _find(place: Place, arguments: Sequence[str]) -> None:
             value = next(tests, "")
             check_is_literal(value)
             if test == "-newer":
-                place.check_name(value)
+                scope.check_name(value)
         elif test not in _FIND_WITHOUT_VALUE.split():
             raise ToolError(f"{one_line(test)} is not one of the tests with which `find` is known only to read.")
 
 
-def _test(place: Place, arguments: Sequence[str]) -> None:
+def _test(scope: Scope, arguments: Sequence[str]) -> None:
     """Other forms can run a command: `test -v` evaluates what it is given."""
     tested = arguments[1:] if arguments and arguments[0] == "!" else arguments
     if len(tested) != 2 or tested[0] not in _FILE_TESTS:
         raise ToolError("`test` may only ask one thing about one file.")
-    place.check_name(tested[1])
+    scope.check_name(tested[1])
 
 
-def _bracket(place: Place, arguments: Sequence[str]) -> None:
-    _test(place, arguments[:-1] if arguments and arguments[-1] == "]" else [])
+def _bracket(scope: Scope, arguments: Sequence[str]) -> None:
+    _test(scope, arguments[:-1] if arguments and arguments[-1] == "]" else [])
 
 
-def _which(_: Place, arguments: Sequence[str]) -> None:
+def _which(_: Scope, arguments: Sequence[str]) -> None:
     if any(os.sep in name or (name.startswith("-") and name != "-a") for name in arguments):
         raise ToolError("Only the bare names of programs may be looked up.")
 
 
-def _command(place: Place, arguments: Sequence[str]) -> None:
+def _command(scope: Scope, arguments: Sequence[str]) -> None:
     if not arguments or arguments[0] != "-v":
         raise ToolError("Without -v, `command` runs another program.")
-    _which(place, arguments[1:])
+    _which(scope, arguments[1:])
 
 
 _READERS: dict[str, Check] = {
@@ -155,8 +155,8 @@ _READERS: dict[str, Check] = {
     **{name: _Simple(name, Options(options)).of_names for name, options in _OF_NAMES.items()},
     **{name: _Simple(name, Options(options)).of_text for name, options in _OF_TEXT.items()},
     "grep": searches.grep,
-    "egrep": lambda place, arguments: searches.grep(place, ["-E", *arguments]),
-    "fgrep": lambda place, arguments: searches.grep(place, ["-F", *arguments]),
+    "egrep": lambda scope, arguments: searches.grep(scope, ["-E", *arguments]),
+    "fgrep": lambda scope, arguments: searches.grep(scope, ["-F", *arguments]),
     "rg": searches.rg,
     "git": git,
     "find": _find,
@@ -164,7 +164,7 @@ _READERS: dict[str, Check] = {
     "awk": scripts.awk,
     "jq": scripts.jq,
     "printf": scripts.printf,
-    "echo": lambda place, arguments: None,
+    "echo": lambda scope, arguments: None,
     "test": _test,
     "[": _bracket,
     "which": _which,

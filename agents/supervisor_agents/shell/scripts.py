@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell.globs import check_is_literal
 from supervisor_agents.shell.options import Options
-from supervisor_agents.shell.place import Place
-from supervisor_agents.tools.confinement import ToolError
+from supervisor_agents.shell.scope import Scope
 
 
 def _sed_pattern(delimiter: str) -> str:
@@ -45,7 +45,7 @@ _JQ = Options(
 _PRINTF_FORMAT = re.compile(r"(?!-)(?:[^%\\]|\\[nt\\]|%%|%-?[0-9]{0,3}s)*+")
 
 
-def sed(place: Place, arguments: Sequence[str]) -> None:
+def sed(scope: Scope, arguments: Sequence[str]) -> None:
     parsed = _SED.parse("sed", arguments)
     if parsed.late:
         raise ToolError("Put the options of `sed` before its script and its files.")
@@ -54,26 +54,26 @@ def sed(place: Place, arguments: Sequence[str]) -> None:
         scripts, files = files[:1], files[1:]
     for script in scripts:
         _check_script(script, _SED_SCRIPT, "A `sed` script may only use p, d, q, l, = and s, with no w or e flag.")
-    _check_files(place, files)
+    _check_files(scope, files)
 
 
-def awk(place: Place, arguments: Sequence[str]) -> None:
+def awk(scope: Scope, arguments: Sequence[str]) -> None:
     parsed = _AWK.parse("awk", arguments)
     script, *files = parsed.operands or [""]
     _check_script(script, _AWK_SCRIPT, "An `awk` script may only choose lines and print fields.")
     # GNU awk takes a name such as /inet/tcp/... for a connection, but that is outside the repository.
-    _check_files(place, [*files, *parsed.late])
+    _check_files(scope, [*files, *parsed.late])
 
 
-def jq(place: Place, arguments: Sequence[str]) -> None:
+def jq(scope: Scope, arguments: Sequence[str]) -> None:
     script, *files = _JQ.parse("jq", arguments).operands or [""]
     check_is_literal(script)
     if beyond := _JQ_BEYOND_INPUT.search(script):
         raise ToolError(f"With `{beyond[0]}`, jq can read more than its input.")
-    _check_files(place, files)
+    _check_files(scope, files)
 
 
-def printf(_: Place, arguments: Sequence[str]) -> None:
+def printf(_: Scope, arguments: Sequence[str]) -> None:
     _check_script(arguments[0] if arguments else "", _PRINTF_FORMAT, "The format of `printf` may only use %s.")
 
 
@@ -83,6 +83,6 @@ def _check_script(script: str, allowed: re.Pattern[str], otherwise: str) -> None
         raise ToolError(otherwise)
 
 
-def _check_files(place: Place, files: Sequence[str]) -> None:
+def _check_files(scope: Scope, files: Sequence[str]) -> None:
     for file in files:
-        place.check_content(file)
+        scope.check_content(file)

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from supervisor_agents.files.allowed import ToolError, open_regular
 from supervisor_agents.shell.globs import check_is_literal
 from supervisor_agents.shell.options import Options, Parsed
-from supervisor_agents.shell.place import Place, failure_of
-from supervisor_agents.tools.confinement import ToolError, open_regular
+from supervisor_agents.shell.scope import Scope, failure_of
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 
@@ -51,15 +51,15 @@ _CREDENTIAL_IN_GIT_FILE = re.compile(
 )
 
 
-def grep(place: Place, arguments: Sequence[str]) -> None:
+def grep(scope: Scope, arguments: Sequence[str]) -> None:
     parsed = _GREP.parse("grep", arguments)
     patterns, paths = patterns_and_paths(parsed)
-    if parsed.late and "POSIXLY_CORRECT" in place.variables:
+    if parsed.late and "POSIXLY_CORRECT" in scope.variables:
         raise ToolError("Put the options of `grep` before its pattern.")
     # The grep of Claude Code looks into a folder even without -r, and takes -3 for the depth to which it descends.
     has_depth = bool(Options("-#").chosen(parsed))
     searches_here = not paths and (has_depth or parsed.has("-r", "-R", "--recursive"))
-    if not _check_paths(place, ["."] if searches_here else paths):
+    if not _check_paths(scope, ["."] if searches_here else paths):
         return
     if parsed.has("-R") and parsed.has("-c", "-L", "--count", "--files-without-match"):
         raise ToolError("With -R it could list what a link leads to outside the repository. Use -r.")
@@ -68,30 +68,30 @@ def grep(place: Place, arguments: Sequence[str]) -> None:
     if not is_exact and any(map(_DEPENDS_ON_THE_GREP.search, patterns)):
         # Then any line of any file may match.
         chosen, patterns = Options("-R --include= --exclude= --exclude-dir=").chosen(parsed), [""]
-    if secret := _first_secret(place, [*_GREP_TRIAL, *chosen], patterns, paths):
+    if secret := _first_secret(scope, [*_GREP_TRIAL, *chosen], patterns, paths):
         raise _refusal(secret, "--exclude=NAME or --exclude-dir=NAME")
 
 
-def rg(place: Place, arguments: Sequence[str]) -> None:
+def rg(scope: Scope, arguments: Sequence[str]) -> None:
     # Its settings can name a program to run on each file.
-    if (settings := place.variables.get("RIPGREP_CONFIG_PATH")) and place.is_editable(settings):
+    if (settings := scope.variables.get("RIPGREP_CONFIG_PATH")) and scope.is_editable(settings):
         raise ToolError(f"`rg` takes options from {settings}, which is part of the repository.")
     parsed = _RG.parse("rg", arguments)
     if parsed.has("--files", "--type-list"):
         for path in parsed.operands or ["."]:
-            place.check_name(path)
+            scope.check_name(path)
         return
     patterns, paths = patterns_and_paths(parsed)
-    searches_here = not paths and not place.has_input
-    if not _check_paths(place, ["."] if searches_here else paths):
+    searches_here = not paths and not scope.has_input
+    if not _check_paths(scope, ["."] if searches_here else paths):
         return
-    if shutil.which("rg", path=place.variables.get("PATH")):
-        if secret := _first_secret(place, [*_RG_TRIAL, *Options(_RG_CHOOSES).chosen(parsed)], patterns, paths):
+    if shutil.which("rg", path=scope.variables.get("PATH")):
+        if secret := _first_secret(scope, [*_RG_TRIAL, *Options(_RG_CHOOSES).chosen(parsed)], patterns, paths):
             raise _refusal(secret, "-g '!NAME'")
         return
     # Claude Code brings an rg of its own, which cannot be tried. Then any line of any file may match.
-    place.check_is_installed("grep")
-    if secret := _first_secret(place, _GREP_TRIAL, [""], paths):
+    scope.check_is_installed("grep")
+    if secret := _first_secret(scope, _GREP_TRIAL, [""], paths):
         raise _refusal(secret, "`grep -r` in place of `rg`")
 
 
@@ -123,33 +123,33 @@ def holds_git_credential(content: bytes) -> bool:
     return bool(_CREDENTIAL_IN_GIT_FILE.search(content))
 
 
-def _check_paths(place: Place, paths: list[str]) -> bool:
+def _check_paths(scope: Scope, paths: list[str]) -> bool:
     """True if one of them is a folder."""
-    real_paths = [place.check_content(path) for path in paths]
+    real_paths = [scope.check_content(path) for path in paths]
     return any(path.is_dir() for path in real_paths)
 
 
-def _first_secret(place: Place, trial: list[str], patterns: list[str], paths: list[str]) -> str | None:
+def _first_secret(scope: Scope, trial: list[str], patterns: list[str], paths: list[str]) -> str | None:
     """The first file that the search would show and that may not be read."""
-    tried = place.run(*trial, *(argument for pattern in patterns for argument in ("-e", pattern)), "--", *paths)
+    tried = scope.run(*trial, *(argument for pattern in patterns for argument in ("-e", pattern)), "--", *paths)
     # A file that is missing or unreadable gives exit code 2, but no message.
     if tried.returncode < 0 or (tried.returncode > 1 and tried.stderr):
         raise failure_of(tried)
-    repository = place.repository
+    repository = scope.repository
     allows_folder = cache(repository.allows)
     for name in filter(None, tried.stdout.split("\0")):
-        path = place.absolute(name)
+        path = scope.absolute(name)
         # Resolving each of many thousand paths would take seconds.
         if allows_folder(os.path.dirname(path)) and not repository.denies(path) and not os.path.islink(path):
             continue
-        if not _may_be_shown(place, path):
+        if not _may_be_shown(scope, path):
             return name
     return None
 
 
-def _may_be_shown(place: Place, path: str) -> bool:
+def _may_be_shown(scope: Scope, path: str) -> bool:
     try:
-        return place.repository.allows(path) or is_harmless(place.check_name(path), place.repository.top)
+        return scope.repository.allows(path) or is_harmless(scope.check_name(path), scope.repository.top)
     except ToolError:
         return False
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
+from supervisor_agents.files.allowed import ToolError
 from supervisor_agents.shell import syntax
 from supervisor_agents.shell.words import Word, read_word
-from supervisor_agents.tools.confinement import ToolError
 from supervisor_proto.runtime.text import one_line
 
 _GROUPS = {"program", "list", "pipeline", "subshell", "redirected_statement"}

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from supervisor_agents.tools.confinement import ToolError
+from supervisor_agents.files.allowed import ToolError
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 

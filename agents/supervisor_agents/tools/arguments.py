@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from supervisor_agents.tools.confinement import ToolError
+from supervisor_agents.files.allowed import ToolError
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1.common_pb2 import ToolKind, ToolSpec
 

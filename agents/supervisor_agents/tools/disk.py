@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, open_regular
 
 _locks: WeakValueDictionary[Path, threading.Lock] = WeakValueDictionary()
 _locks_guard = threading.Lock()
@@ -27,9 +27,9 @@ def locked(*paths: Path) -> Iterator[None]:
         yield
 
 
-def name_to_record(confinement: Confinement, path: Path) -> str:
-    name = confinement.relative(path)
-    if confinement.root / name != path:
+def name_to_record(allowed: AllowedPaths, path: Path) -> str:
+    name = allowed.relative(path)
+    if allowed.root / name != path:
         raise ToolError(f"{name} is a name that is not UTF-8, so a change to it could not be recorded.")
     return name
 

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from supervisor_agents.files.allowed import AllowedPaths, ToolError
 from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import DeleteFile, MoveFile
-from supervisor_agents.tools.confinement import Confinement, ToolError
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import count
@@ -33,9 +33,9 @@ class Removal:
         return summary.replace("\n", "\\n")
 
 
-def work_out(confinement: Confinement, call: DeleteFile | MoveFile) -> Removal:
-    path = confinement.resolve_itself(call.path)
-    name = disk.name_to_record(confinement, path)
+def work_out(allowed: AllowedPaths, call: DeleteFile | MoveFile) -> Removal:
+    path = allowed.resolve_itself(call.path)
+    name = disk.name_to_record(allowed, path)
     if not os.path.lexists(path):
         raise ToolError(f"{name} does not exist.")
     if _is_folder(path) and isinstance(call, MoveFile):
@@ -44,15 +44,15 @@ def work_out(confinement: Confinement, call: DeleteFile | MoveFile) -> Removal:
         raise ToolError(f"{name} is a folder that is not empty. Delete its files first.")
     if not path.is_symlink() and not os.access(path, os.W_OK):
         raise ToolError(f"{name} is read-only.")
-    destination = _free_destination(confinement, call) if isinstance(call, MoveFile) else ""
+    destination = _free_destination(allowed, call) if isinstance(call, MoveFile) else ""
     return Removal(name, disk.fingerprint(path), _describe(path), destination)
 
 
-def carry_out(confinement: Confinement, call: DeleteFile | MoveFile, effect: Effect, umask: int) -> str:
-    path = confinement.root / effect.write.path
-    destination = confinement.root / effect.write.destination if effect.write.destination else None
+def carry_out(allowed: AllowedPaths, call: DeleteFile | MoveFile, effect: Effect, umask: int) -> str:
+    path = allowed.root / effect.write.path
+    destination = allowed.root / effect.write.destination if effect.write.destination else None
     with disk.locked(path, destination or path):
-        removal = work_out(confinement, call)
+        removal = work_out(allowed, call)
         if removal.plan() != effect.write:
             raise ToolError(f"{removal.name} changed after this was planned, so it was left alone. Read it again.")
         crash_point("before_rename")
@@ -69,9 +69,9 @@ def carry_out(confinement: Confinement, call: DeleteFile | MoveFile, effect: Eff
     return f"Moved {removal.name} to {removal.destination}." if destination else f"Deleted {removal.name}."
 
 
-def _free_destination(confinement: Confinement, call: MoveFile) -> str:
-    path = confinement.resolve_itself(call.destination)
-    name = disk.name_to_record(confinement, path)
+def _free_destination(allowed: AllowedPaths, call: MoveFile) -> str:
+    path = allowed.resolve_itself(call.destination)
+    name = disk.name_to_record(allowed, path)
     if _is_folder(path):
         raise ToolError(f"{name} is a folder. Give the file's whole new path.")
     if os.path.lexists(path):

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from supervisor_agents.shell.judging import judge
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, repository_of
+from supervisor_agents.shell.analysis import analyse
 from supervisor_agents.tools import arguments, moving, reading, writing
 from supervisor_agents.tools.arguments import (
     DeleteFile,
@@ -24,7 +25,6 @@ from supervisor_agents.tools.arguments import (
     Terminal,
     WriteFile,
 )
-from supervisor_agents.tools.confinement import Confinement, ToolError, repository_of
 from supervisor_agents.tools.terminal import run_command
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc import tracing
@@ -84,9 +84,9 @@ class _ToolUse:
 
     def __init__(self, workspace: Workspace, outbox: Outbox[ToolReply]) -> None:
         self._workspace, self._outbox = workspace, outbox
-        self._writable = Confinement(workspace.root, workspace.private_paths)
+        self._writable = AllowedPaths(workspace.root, workspace.private_paths)
         top = repository_of(workspace.root, workspace.environment)
-        self._repository = Confinement(workspace.root, workspace.private_paths, top=top)
+        self._repository = AllowedPaths(workspace.root, workspace.private_paths, top=top)
         self._readable = self._repository if workspace.reads_repository else self._writable
         self._until_turn_ends = ExitStack()
         # Its own, or its searches could take every thread from other attempts' calls, stops and Git work.
@@ -129,7 +129,7 @@ class _ToolUse:
     async def _judge(self, question: CommandQuestion) -> ToolResult:
         workspace = self._workspace
         variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
-        return ToolResult(ok=True, command=await self._read(judge, question, self._repository, variables))
+        return ToolResult(ok=True, command=await self._read(analyse, question, self._repository, variables))
 
     async def _plan(self, effect: Effect, summarize: bool) -> ToolResult:
         change: writing.Change | moving.Removal

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import regex
 
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, open_regular
 from supervisor_agents.tools.arguments import ListFiles, ReadFile, SearchFiles
-from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
 from supervisor_agents.tools.walking import walk
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import clip
@@ -40,14 +40,14 @@ def read_file(path: Path, call: ReadFile) -> str:
     return "".join(shown) or "[empty file]"
 
 
-def list_files(confinement: Confinement, call: ListFiles) -> str:
-    start = confinement.resolve(call.path or ".")
+def list_files(allowed: AllowedPaths, call: ListFiles) -> str:
+    start = allowed.resolve(call.path or ".")
     if start.is_file():
-        return confinement.relative(start)
+        return allowed.relative(start)
     names: list[str] = []
     size = 0
-    for entry in walk(confinement, start):
-        name = confinement.relative(Path(entry.path)) + "/" * entry.is_dir(follow_symlinks=False)
+    for entry in walk(allowed, start):
+        name = allowed.relative(Path(entry.path)) + "/" * entry.is_dir(follow_symlinks=False)
         size += len(name.encode()) + 1
         if len(names) == limits.LISTED_PATHS or size > _BUDGET_BYTES:
             note = f"[cut: only the {len(names)} paths nearest the top are shown. List a subfolder to see more.]"
@@ -56,7 +56,7 @@ def list_files(confinement: Confinement, call: ListFiles) -> str:
     return "\n".join(sorted(names)) or "[no files]"
 
 
-def search_files(confinement: Confinement, call: SearchFiles) -> str:
+def search_files(allowed: AllowedPaths, call: SearchFiles) -> str:
     if _written_out_chars(call.pattern) > limits.SEARCH_PATTERN_CHARS:
         raise ToolError(
             f"With its counted repeats written out, the pattern could pass {limits.SEARCH_PATTERN_CHARS:,} characters. "
@@ -72,7 +72,7 @@ def search_files(confinement: Confinement, call: SearchFiles) -> str:
     notes: list[str] = []
     size = 0
     try:
-        for match in _matches(confinement, confinement.resolve(call.path or "."), pattern, too_large):
+        for match in _matches(allowed, allowed.resolve(call.path or "."), pattern, too_large):
             size += len(match.encode()) + 1
             if len(found) == most or size > _BUDGET_BYTES - 512:
                 notes.append(f"[cut: only the first {len(found)} matches are shown. Narrow the pattern or the path.]")
@@ -98,20 +98,20 @@ def _written_out_chars(pattern: str) -> int:
     return chars * copies
 
 
-def _matches(confinement: Confinement, start: Path, pattern: regex.Pattern[str], too_large: list[str]) -> Iterator[str]:
+def _matches(allowed: AllowedPaths, start: Path, pattern: regex.Pattern[str], too_large: list[str]) -> Iterator[str]:
     deadline = time.monotonic() + limits.SEARCH_SECONDS
-    files = (Path(entry.path) for entry in walk(confinement, start) if entry.is_file(follow_symlinks=False))
+    files = (Path(entry.path) for entry in walk(allowed, start) if entry.is_file(follow_symlinks=False))
     for path in [start] if start.is_file() else files:
         with suppress(FileNotFoundError, PermissionError, ToolError):
             if path != start and path.stat().st_size > limits.TOOL_FILE_BYTES:
-                too_large.append(confinement.relative(path))
+                too_large.append(allowed.relative(path))
                 continue
             for number, line in enumerate(_lines(path, limits.TOOL_FILE_BYTES), start=1):
                 line = line.removesuffix("\n")
                 if (remaining_s := deadline - time.monotonic()) <= 0:
                     raise TimeoutError
                 if match := pattern.search(line, timeout=remaining_s):
-                    yield f"{confinement.relative(path)}:{number}:{_around(line, match.start())}"
+                    yield f"{allowed.relative(path)}:{number}:{_around(line, match.start())}"
 
 
 def _around(line: str, position: int) -> str:

@@ -5,9 +5,9 @@ import logging
 import os
 from collections.abc import AsyncIterator
 
+from supervisor_agents.files.allowed import AllowedPaths, ToolError
 from supervisor_agents.git import evidence
 from supervisor_agents.tools import arguments, writing
-from supervisor_agents.tools.confinement import Confinement, ToolError
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime.errors import BadRoot
 from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
@@ -41,12 +41,12 @@ class ToolHost(ToolHostServiceServicer):
             yield api.UseToolsResponse(replies=replies)
 
     async def InspectWrite(self, request: api.InspectWriteRequest, context: Context) -> api.InspectWriteResponse:
-        confinement = Confinement(request.workspace.root, request.workspace.private_paths)
+        allowed = AllowedPaths(request.workspace.root, request.workspace.private_paths)
         try:
             # A root that has gone, as an unmounted disk does, says nothing about the write.
             _checked_root(request.workspace.root)
             sha256 = await asyncio.to_thread(
-                writing.inspect, confinement, request.effect_id, request.path, request.destination
+                writing.inspect, allowed, request.effect_id, request.path, request.destination
             )
         except (BadRoot, ToolError, OSError):
             return api.InspectWriteResponse()

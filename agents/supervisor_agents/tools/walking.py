@@ -8,16 +8,16 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, open_regular
 from supervisor_proto.runtime import limits
 
 # Each folder's rules, outermost first.
 _Rules = list[tuple[str, GitIgnoreSpec]]
 
 
-def walk(confinement: Confinement, start: Path) -> Iterator[os.DirEntry[str]]:
+def walk(allowed: AllowedPaths, start: Path) -> Iterator[os.DirEntry[str]]:
     """Shallowest first, so that a listing that is cut still shows the whole top level. Links are not entered."""
-    folders = deque([(start, _inherited_rules(confinement.root, start))])
+    folders = deque([(start, _inherited_rules(allowed.root, start))])
     while folders:
         folder, rules = folders.popleft()
         rules = rules + _rules_of(folder, ".gitignore")
@@ -30,9 +30,9 @@ def walk(confinement: Confinement, start: Path) -> Iterator[os.DirEntry[str]]:
             continue
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if confinement.denies(Path(entry.path)) or _is_ignored(entry.path + "/" * is_folder, rules):
+            if allowed.denies(Path(entry.path)) or _is_ignored(entry.path + "/" * is_folder, rules):
                 continue
-            if entry.is_symlink() and not confinement.allows(entry.path):
+            if entry.is_symlink() and not allowed.allows(entry.path):
                 continue
             yield entry
             if is_folder:

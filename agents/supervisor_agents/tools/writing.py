@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from supervisor_agents.diffs import unified_diff
+from supervisor_agents.files.allowed import AllowedPaths, ToolError, open_regular
+from supervisor_agents.files.diffs import unified_diff
 from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import EditFile, WriteFile
-from supervisor_agents.tools.confinement import Confinement, ToolError, open_regular
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.system.secrets import REDACTION_MARK
@@ -46,11 +46,11 @@ class Change:
         return diff
 
 
-def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
+def work_out(allowed: AllowedPaths, call: WriteFile | EditFile) -> Change:
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Write a file in it, and the folder is made too.")
-    path = confinement.resolve(call.path)
-    name = disk.name_to_record(confinement, path)
+    path = allowed.resolve(call.path)
+    name = disk.name_to_record(allowed, path)
     before = _content(path)
     if before is not None and not os.access(path, os.W_OK):
         raise ToolError(f"{name} is read-only.")
@@ -62,9 +62,9 @@ def work_out(confinement: Confinement, call: WriteFile | EditFile) -> Change:
     return Change(path, name, before, after)
 
 
-def write(confinement: Confinement, call: WriteFile | EditFile, effect: Effect, umask: int) -> str:
-    with disk.locked(confinement.resolve(call.path)):
-        change = work_out(confinement, call)
+def write(allowed: AllowedPaths, call: WriteFile | EditFile, effect: Effect, umask: int) -> str:
+    with disk.locked(allowed.resolve(call.path)):
+        change = work_out(allowed, call)
         if change.plan() != effect.write:
             raise ToolError(
                 f"{change.name} changed after this write was planned, so nothing was written. Read it again."
@@ -73,13 +73,13 @@ def write(confinement: Confinement, call: WriteFile | EditFile, effect: Effect, 
     return f"{'Created' if change.before is None else 'Updated'} {change.name} ({len(change.after):,} bytes)."
 
 
-def inspect(confinement: Confinement, effect_id: str, name: str, destination: str = "") -> str | None:
+def inspect(allowed: AllowedPaths, effect_id: str, name: str, destination: str = "") -> str | None:
     """The fingerprint of what is now at `name`, after a write, deletion or move. None if that would prove nothing."""
-    path = confinement.resolve_itself(name)
+    path = allowed.resolve_itself(name)
     _temporary(path, effect_id).unlink(missing_ok=True)
     found = disk.fingerprint(path)
     # A move leaves the file in exactly one of its two places. Anything else is someone else's doing.
-    if destination and bool(found) == os.path.lexists(confinement.resolve_itself(destination)):
+    if destination and bool(found) == os.path.lexists(allowed.resolve_itself(destination)):
         return None
     return found
 

@@ -4,10 +4,13 @@ import os
 import shutil
 import time
 
+from supervisor_agents.git import submodules
 from supervisor_agents.git.runner import disk_full
 from supervisor_agents.git.trees import Change, null_separated
-from supervisor_agents.worktrees import bases, stash, submodules, summary, surroundings
-from supervisor_agents.worktrees.snapshot import Snapshot, Survey, surveying
+from supervisor_agents.worktrees import stash, summary
+from supervisor_agents.worktrees.attribution import bases
+from supervisor_agents.worktrees.attribution.snapshot import Snapshot, Survey, surveying
+from supervisor_agents.worktrees.environment import redirection
 from supervisor_agents.worktrees.untracked import size_and_time
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime import limits
@@ -29,7 +32,7 @@ def begin_step(worktree: Worktree, request: api.BeginStepRequest) -> api.BeginSt
         return api.BeginStepResponse(command=request.command)
     notes.stash = stash.users_entries(worktree)
     worktree.save_notes()
-    return surroundings.describe(worktree, request.command)
+    return redirection.describe(worktree, request.command)
 
 
 def commit_work(worktree: Worktree, request: api.CommitWorkRequest) -> api.CommitWorkResponse:

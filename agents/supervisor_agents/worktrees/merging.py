@@ -1,10 +1,11 @@
 """Bringing a job's branch and its target together. The merge is made in the job's worktree, where its check can run."""
 
+from supervisor_agents.git import submodules
 from supervisor_agents.git.history import copy_commits, make_commit
 from supervisor_agents.git.trees import changes_between
-from supervisor_agents.worktrees import landing, staging, submodules
+from supervisor_agents.worktrees import landing, staging
+from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.committing import check_out_submodules, commit_survey
-from supervisor_agents.worktrees.snapshot import Survey, surveying
 from supervisor_agents.worktrees.untracked import size_and_time
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed, WrongStatus

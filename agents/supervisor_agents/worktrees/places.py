@@ -6,11 +6,12 @@ from pathlib import Path
 
 from supervisor_agents.git.runner import Git, disk_full
 from supervisor_agents.shell.checks import ways_to_hide_a_failure
-from supervisor_agents.worktrees import removal, staging, unfinished, untracked
+from supervisor_agents.worktrees import removal, staging, untracked
+from supervisor_agents.worktrees.attribution import unfinished
+from supervisor_agents.worktrees.attribution.snapshot import surveying
 from supervisor_agents.worktrees.committing import check_out_submodules
 from supervisor_agents.worktrees.landing import uncommitted_changes
 from supervisor_agents.worktrees.patterns import matching, patterns
-from supervisor_agents.worktrees.snapshot import surveying
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import BadRoot, InvalidArgument, StorageError, WrongStatus
 from supervisor_proto.runtime.text import one_line, storable

@@ -6,10 +6,11 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from supervisor_agents.git import submodules
 from supervisor_agents.git.history import has_landed
 from supervisor_agents.git.runner import Git
-from supervisor_agents.worktrees import staging, submodules
-from supervisor_agents.worktrees.snapshot import Survey, surveying
+from supervisor_agents.worktrees import staging
+from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed, WrongStatus
 from supervisor_proto.runtime.words import some

@@ -9,11 +9,11 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from supervisor_agents.git import submodules
 from supervisor_agents.git.history import has_landed, make_commit
 from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import changes_between, null_separated, readable
-from supervisor_agents.worktrees import submodules
-from supervisor_agents.worktrees.snapshot import Survey, surveying
+from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.v1.worktrees_pb2 import ACTOR_SET_UP, ACTOR_UNSPECIFIED
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from supervisor_agents.git.trees import PLAIN_DIFF, Change, readable
 from supervisor_agents.worktrees import stash
-from supervisor_agents.worktrees.conventions import is_test
+from supervisor_agents.worktrees.attribution.conventions import is_test
+from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.patterns import matching
-from supervisor_agents.worktrees.snapshot import Survey, surveying
 from supervisor_agents.worktrees.staging import is_staged
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime import limits

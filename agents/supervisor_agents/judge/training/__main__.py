@@ -9,10 +9,10 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
-from supervisor_agents.judge.for_client import run_for_client, tell
 from supervisor_agents.judge.patterns import Document, Patterns, load_patterns, merged, read_document, to_text
 from supervisor_agents.judge.redaction import secrets_in
-from supervisor_agents.judge.training import keeping
+from supervisor_agents.judge.subcommand import run_for_client, tell
+from supervisor_agents.judge.training import saving
 from supervisor_agents.judge.training.labelling import from_mark, from_reply
 from supervisor_agents.judge.training.learning import learn
 from supervisor_agents.judge.training.mining import mine
@@ -33,7 +33,7 @@ def main() -> None:
     folders = [user_folder(), project_folder(os.getcwd())] if arguments.scope == "project" else [user_folder()]
     target = folders[-1] / PATTERNS_FILE
     if arguments.scope == "project":
-        keeping.refuse_links(target.parent)
+        saving.refuse_links(target.parent)
     patterns = _patterns([str(folder / PATTERNS_FILE) for folder in folders])
 
     marked = list(filter(None, (from_mark(json_format.Parse(line, Verdict())) for line in sys.stdin)))
@@ -60,16 +60,16 @@ def main() -> None:
         **dict.fromkeys(["revert", "dataset", "pushed_to"]),
     }
     if pairs and not arguments.dry_run:
-        dataset = keeping.save_dataset(user_folder() / ".dataset", zip(pairs, labels, strict=True))
+        dataset = saving.save_dataset(user_folder() / ".dataset", zip(pairs, labels, strict=True))
         result["dataset"] = str(dataset)
         # First, so that a push that fails leaves the patterns as they were.
         if arguments.push_to:
-            keeping.push(dataset, arguments.push_to)
+            saving.push(dataset, arguments.push_to)
             result["pushed_to"] = arguments.push_to
     if lesson.outcome == "learned" and not arguments.dry_run:
         if arguments.scope == "project":
-            keeping.keep_out_of_git(target.parent)
-        result["revert"] = keeping.save_patterns(target, to_text(new))
+            saving.keep_out_of_git(target.parent)
+        result["revert"] = saving.save_patterns(target, to_text(new))
     tell("result", result)
 
 

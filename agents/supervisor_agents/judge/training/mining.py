@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from supervisor_agents.harnesses.programs import HARNESSES
 from supervisor_agents.harnesses.turns import turns
 from supervisor_agents.judge.redaction import both_ends, make_storable
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.judge_pb2 import AgentStop
@@ -35,7 +35,9 @@ def mine(
 def _pairs(
     settings: ObserverSettings, since_ms: int, secrets: Secrets, progress: Callable[[int, int], None]
 ) -> Iterator[Pair]:
-    histories = [(harness.name, each) for harness in HARNESSES for each in harness.histories(settings, since_ms)]
+    histories = [
+        (harness.name, each) for harness in registry.harnesses() for each in harness.histories(settings, since_ms)
+    ]
     seen: set[int] = set()
     for done, (harness, history) in enumerate(histories, 1):
         for stop, reply in turns(history()):

@@ -58,7 +58,7 @@ def command(as_json: bool) -> int:
 
 
 def _engines() -> Iterator[Finding]:
-    survey = [sys.executable, "-P", "-m", "supervisor_agents.engines.survey"]
+    survey = [sys.executable, "-P", "-m", "supervisor_agents.engines.doctor"]
     found = json.loads(subprocess.run(survey, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout)
     keys = set(found["keys"])
     try:

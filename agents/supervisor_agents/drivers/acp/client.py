@@ -1,0 +1,219 @@
+"""Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
+
+import asyncio
+from typing import Any
+
+from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
+
+from supervisor_agents.drivers.acp.agent import AcpAgent, kind_of
+from supervisor_agents.drivers.agent_process import AgentProcess, agent_process
+from supervisor_agents.drivers.faults import AUTHENTICATION, Fault
+from supervisor_agents.drivers.handover import prompt_text
+from supervisor_agents.drivers.json_rpc import Peer, describe_error
+from supervisor_agents.drivers.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
+from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.version import __version__
+from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, Usage
+
+_AUTH_REQUIRED = RequestError.auth_required().code
+_CANCEL_GRACE_S = 1.0
+_REPORTED = "The agent reported an error"
+_STOPS = {
+    "max_tokens": ("The reply was truncated at the model's output limit.", FailureKind.FAILURE_KIND_TRUNCATED),
+    "max_turn_requests": ("The agent reached its own limit of model calls.", FailureKind.FAILURE_KIND_LIMIT_EXCEEDED),
+    "refusal": ("The agent refused to go on.", FailureKind.FAILURE_KIND_UNSPECIFIED),
+    "cancelled": ("The agent cancelled the turn itself.", FailureKind.FAILURE_KIND_UNSPECIFIED),
+}
+
+
+async def run(turn: Turn) -> None:
+    await converse(turn, AcpAgent(turn))
+
+
+async def converse(turn: Turn, ways: AcpAgent) -> None:
+    model = turn.manifest.engine.model
+    model_args = [ways.model_flag, model] if model and ways.model_flag else []
+    client = _Client(turn, ways)
+    # It may search the repository.
+    variables = await asyncio.to_thread(ways.variables)
+    with tracing.span("acp session"):
+        async with (
+            agent_process(turn, [*ways.arguments, *model_args, *turn.start.worker.args], variables) as process,
+            Peer(process, client.on_notification, client.on_request) as agent,
+        ):
+            await client.converse(process, agent, "" if model_args else model)
+
+
+class _Client:
+    def __init__(self, turn: Turn, ways: AcpAgent) -> None:
+        self._turn, self._ways = turn, ways
+        self._session_id = ""
+        self._message_id = ""
+        # Updates give only the fields that have changed.
+        self._tool_calls: dict[str, Frame] = {}
+        self._has_usage = False
+        self._reported = Usage()
+
+    async def converse(self, process: AgentProcess, agent: Peer, model: str) -> None:
+        greeting: Any = None
+        try:
+            greeting = await agent.request(
+                AGENT_METHODS["initialize"],
+                {
+                    "protocolVersion": PROTOCOL_VERSION,
+                    "clientInfo": {"name": "agent-supervisor", "version": __version__},
+                    "clientCapabilities": {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False},
+                },
+            )
+            if (version := dig(greeting, "protocolVersion")) != PROTOCOL_VERSION:
+                message = f"The agent speaks ACP version {one_line(str(version))}, and we speak {PROTOCOL_VERSION}."
+                raise TurnFailed(message, FailureKind.FAILURE_KIND_PROTOCOL)
+            session = await agent.request(
+                AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []}
+            )
+            self._session_id = text_at(session, "sessionId")
+            if model:
+                await self._choose_model(agent, session, model)
+            name, version = text_at(greeting, "agentInfo", "name"), text_at(greeting, "agentInfo", "version")
+            identity = AgentIdentity(
+                name=one_line(name), version=one_line(version), external_session_id=self._session_id
+            )
+            await self._turn.identify(identity)
+            async with self._ways.attending(process, self._session_id):
+                result = await self._prompt(agent)
+        except RequestError as error:
+            if error.code == _AUTH_REQUIRED:
+                raise _login_failure(error, greeting) from None
+            # No model was called, so a "server error" is the agent's own, and no outage.
+            failure = Fault(describe_error(error)).failure(_REPORTED)
+            raise (failure if failure.kind == AUTHENTICATION else TurnFailed(str(failure))) from None
+        finally:
+            self._catch_up_on_usage()
+
+        if not self._has_usage:
+            self._add_usage(dig(result, "usage"))
+        stop_reason = text_at(result, "stopReason")
+        # An agent that has a question is stopped by us.
+        if stop_reason != "end_turn" and not self._turn.questions:
+            unknown = (f"The agent stopped for an unknown reason: {stop_reason!r}.", FailureKind.FAILURE_KIND_PROTOCOL)
+            raise TurnFailed(*_STOPS.get(stop_reason, unknown))
+
+    async def _choose_model(self, agent: Peer, session: Any, model: str) -> None:
+        ids = [option.get("id") for option in frames_at(session, "configOptions") if option.get("category") == "model"]
+        if ids:
+            params = {"sessionId": self._session_id, "configId": ids[0], "value": model}
+            await agent.request(AGENT_METHODS["session_set_config_option"], params)
+        elif dig(session, "models"):
+            await agent.request("session/set_model", {"sessionId": self._session_id, "modelId": model})
+        else:
+            raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
+
+    async def _prompt(self, agent: Peer) -> Any:
+        instructions = self._turn.manifest.system_prompt
+        text = prompt_text(self._turn, resumed=False, instructions=instructions, request=self._ways.request())
+        params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
+        prompting = asyncio.create_task(agent.request(AGENT_METHODS["session_prompt"], params))
+        try:
+            await asyncio.wait([prompting])
+        except asyncio.CancelledError:
+            # Its answer does not reliably say that it was cancelled, so it is only waited for.
+            await agent.notify(AGENT_METHODS["session_cancel"], {"sessionId": self._session_id})
+            await asyncio.wait([prompting], timeout=_CANCEL_GRACE_S)
+            prompting.cancel()
+            await asyncio.gather(prompting, return_exceptions=True)
+            raise
+        try:
+            return prompting.result()
+        except RequestError as error:
+            if error.code == _AUTH_REQUIRED:
+                raise
+            fault = await self._ways.fault(describe_error(error), error.code)
+            raise fault.failure(_REPORTED) from None
+
+    def on_notification(self, method: str, params: Any) -> None:
+        if method != CLIENT_METHODS["session_update"] or not self._turn.is_identified:
+            return
+        update = dig(params, "update")
+        match text_at(update, "sessionUpdate"):
+            case "agent_message_chunk":
+                if (message_id := text_at(update, "messageId")) != self._message_id:
+                    self._turn.break_paragraph()
+                    self._message_id = message_id
+                self._turn.say(text_at(update, "content", "text"))
+                self._add_usage(dig(update, "_meta", "usage"))
+            case "agent_thought_chunk":
+                self._turn.think(text_at(update, "content", "text"))
+            case "tool_call" | "tool_call_update":
+                self._catch_up_on_usage()
+                self._ways.note_tool_call(update)
+                self._claim(update)
+            case "usage_update" if text_at(update, "cost", "currency") == "USD":
+                # The session's total so far.
+                self._report_total(Usage(cost_microusd=microusd_at(update, "cost", "amount")))
+
+    async def on_request(self, method: str, params: Any) -> Frame:
+        if method in self._ways.ignored_requests:
+            return {}
+        if method != CLIENT_METHODS["session_request_permission"]:
+            raise RequestError.method_not_found(method)
+        allowed = False
+        if self._turn.is_identified:
+            call = self._claim(dig(params, "toolCall"))
+            allowed = (await self._turn.ask_permission(await self._ways.permission_request(call))).ok
+        # By kind, since ids and order differ between agents. Never "always", which would outlive this answer.
+        wanted = "allow_once" if allowed else "reject_once"
+        for option in frames_at(params, "options"):
+            if option.get("kind") == wanted:
+                return {"outcome": {"outcome": "selected", "optionId": option.get("optionId")}}
+        if allowed:
+            self._turn.notice("The agent offered no way to allow this only once, so it was refused.")
+        return {"outcome": {"outcome": "cancelled"}}
+
+    def _claim(self, update: Any) -> Frame:
+        call_id = text_at(update, "toolCallId")
+        call = self._tool_calls.setdefault(call_id, {"toolCallId": call_id})
+        call.update(
+            {key: value for key, value in update.items() if value is not None} if isinstance(update, dict) else {}
+        )
+        claim = Claim(
+            call_id=call_id,
+            title=text_at(call, "title"),
+            kind=kind_of(call),
+            status=text_at(call, "status") or "pending",
+            arguments=to_text(call["rawInput"]) if call.get("rawInput") else "",
+            output="\n".join(filter(None, (text_at(part, "content", "text") for part in frames_at(call, "content")))),
+        )
+        self._turn.claim(claim)
+        return call
+
+    def _catch_up_on_usage(self) -> None:
+        if self._session_id and (total := self._ways.usage_so_far(self._session_id)):
+            self._has_usage |= bool(total.input_tokens)
+            self._report_total(total)
+
+    def _report_total(self, total: Usage) -> None:
+        more = usage_beyond(total, self._reported)
+        self._turn.add_usage(more)
+        add_usage(self._reported, more)
+
+    def _add_usage(self, usage: Any) -> None:
+        if usage:
+            self._has_usage = True
+            self._turn.add_usage(
+                Usage(
+                    input_tokens=count_at(usage, "inputTokens"),
+                    output_tokens=count_at(usage, "outputTokens"),
+                    cached_input_tokens=count_at(usage, "cachedReadTokens"),
+                )
+            )
+
+
+def _login_failure(error: RequestError, greeting: Any) -> TurnFailed:
+    ways = [text_at(method, "description") or text_at(method, "name") for method in frames_at(greeting, "authMethods")]
+    how = one_line("; or: ".join(ways), 400) or "Run it once by hand to log in"
+    return TurnFailed(
+        f"The agent wants a login ({describe_error(error)}).\n{how}.", FailureKind.FAILURE_KIND_AUTHENTICATION
+    )

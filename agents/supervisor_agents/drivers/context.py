@@ -1,0 +1,101 @@
+"""Where an agent is to run, and so where its settings files are.
+
+A job's root is a worktree. It lacks what Git does not track, such as a user's local settings, and the agent can edit
+what it has. So instructions and restrictions are taken from both the worktree and the user's own checkout. Whatever
+could run a program is taken from the checkout alone.
+"""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from supervisor_agents.files.allowed import AllowedPaths, repository_of
+from supervisor_agents.files.polling import stamp_of
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.system.environment import variables_of
+from supervisor_proto.v1.common_pb2 import Environment, TurnOptions
+
+# For a command whose folder the agent did not tell. It is outside every repository, so nothing is taken for granted.
+UNKNOWN_DIRECTORY = "/"
+
+
+class Command(NamedTuple):
+    text: str
+    # Absolute, or from the root. Empty for the root.
+    directory: str = ""
+
+
+class AgentContext:
+    def __init__(self, environment: Environment, root: str, model: str, options: TurnOptions) -> None:
+        """`root` may be empty, before it is known."""
+        self.variables = variables_of(environment)
+        self.home = Path(self.variables.get("HOME") or os.path.expanduser("~"))
+        self.model = model
+        self.repo_settings = options.repo_settings
+        self.root = Path(root)
+        self.top = Path(repository_of(root, environment)) if root else self.root
+        self.checkout = Path(options.checkout or self.top)
+        # What is in the home folder is the user's own, and the agent loads it by itself.
+        above = [folder for folder in (self.root, *self.root.parents) if root and folder != self.home]
+        # From the top of the repository down to the root.
+        self.folders = [folder for folder in reversed(above) if folder.is_relative_to(self.top)]
+        self.checkout_folders = [self.in_checkout(folder) for folder in self.folders]
+
+    def in_checkout(self, path: Path) -> Path:
+        return self.checkout / path.relative_to(self.top)
+
+    def user_folder(self, variable: str, default: str) -> Path:
+        """The folder that the user's `variable` names, or else `default` in their home."""
+        return Path(self.variables.get(variable) or self.home / default)
+
+    def find(self, path: Path) -> Path | None:
+        """A file of the repository, or the user's untracked copy of it."""
+        return next((each for each in (path, self.in_checkout(path)) if stamp_of(str(each))), None)
+
+    def find_all(self, pattern: str) -> dict[Path, Path]:
+        """The files that fit, by their path below their folder. Those nearer to the root replace the others."""
+        found: dict[Path, Path] = {}
+        for folder in self.folders:
+            for place in (self.in_checkout(folder), folder):
+                found |= {path.relative_to(place): path for path in sorted(place.glob(pattern))}
+        return found
+
+    def shown(self, path: Path) -> str:
+        """For a message about a file of the checkout."""
+        return os.path.relpath(path, self.checkout)
+
+    def directory_for_request(self, directory: str) -> str:
+        """As `PermissionRequest.directory` has it."""
+        whole = self.root / directory
+        return "" if whole == self.root else str(whole)
+
+    def names_on_the_way(self, path: str) -> set[str]:
+        """Below the top, as given and through links. In lower case, since macOS ignores it."""
+        given = self.root / path.replace("\0", "")
+        below_top = [os.path.relpath(each, self.top) for each in (given, os.path.realpath(given))]
+        return {name.lower() for each in below_top for name in Path(each).parts}
+
+    def warn_of_left_out(self, agent: str, names: list[str]) -> list[str]:
+        if self.repo_settings or not names:
+            return []
+        return [
+            f"{agent} will run without these settings of the repository, since they could run programs: "
+            f"{'; '.join(names)}. To load them, add --repo-settings."
+        ]
+
+
+def read_text(path: Path | None) -> str:
+    """Empty for a file that is missing or huge, or is a credential."""
+    stamp = stamp_of(str(path)) if path else None
+    if not path or not stamp or stamp.size > limits.AGENT_FILE_BYTES or _is_credential(path):
+        return ""
+    try:
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        return ""
+
+
+def _is_credential(path: Path) -> bool:
+    # The folders above a repository may have any name, so those count only where a link leads elsewhere.
+    within = "/" if path.is_symlink() else os.path.realpath(path.parent)
+    return not AllowedPaths(within).allows(os.path.realpath(path))

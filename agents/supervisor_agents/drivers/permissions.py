@@ -1,0 +1,18 @@
+"""Which kind of authority an external agent's request needs."""
+
+from collections.abc import Sequence
+
+from supervisor_agents.drivers.turn import Turn
+from supervisor_agents.files.allowed import AllowedPaths, repository_of
+from supervisor_proto.v1.common_pb2 import ToolKind
+
+
+def kind_for_paths(turn: Turn, claimed: ToolKind.ValueType, paths: Sequence[str]) -> ToolKind.ValueType:
+    """A write counts as one inside the root, and a read inside the repository. Elsewhere it is like a command."""
+    root = turn.manifest.root
+    top = repository_of(root, turn.start.environment) if claimed == ToolKind.TOOL_KIND_READ else root
+    allowed = AllowedPaths(root, turn.start.private_paths, top=top)
+    # The agent, unlike our tools, may expand "~".
+    if paths and all(path and not path.startswith("~") and allowed.allows(path) for path in paths):
+        return claimed
+    return ToolKind.TOOL_KIND_UNSPECIFIED

@@ -1,0 +1,26 @@
+"""What is known about an agent before it is started. Each agent has one, in its preset.py."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from supervisor_agents.drivers.context import AgentContext
+from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Tier
+
+
+@dataclass(frozen=True)
+class Preset:
+    # The engine that a session records: "acp", or the agent's own name if it has a protocol of its own.
+    kind: str = "acp"
+    # Only an agent that can act through nothing but our tools is managed.
+    tier: Tier.ValueType = TIER_EXTERNAL
+    # The base URL of its model, going by its settings files. Empty for its default.
+    endpoint: Callable[[AgentContext], str] = lambda context: ""
+    # What a person should hear before leaving it alone.
+    warnings: Callable[[AgentContext], list[str]] = lambda context: []
+    # For a new session that names no reasoning effort. Empty to leave it to the agent.
+    reasoning: Callable[[AgentContext], str] = lambda context: ""
+    reports_tokens: bool = True
+    reports_cost: bool = False
+    resume_command: str = ""
+    # The one that the tests run. Empty if none does.
+    tested_version: str = ""

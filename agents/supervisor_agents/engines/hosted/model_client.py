@@ -1,0 +1,162 @@
+"""One request to an OpenAI-compatible server, with its faults put into plain words."""
+
+import asyncio
+import functools
+import re
+import ssl
+import time
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import httpx2
+import openai
+
+from supervisor_agents.drivers import faults
+from supervisor_agents.drivers.faults import Fault, fault_in
+from supervisor_agents.drivers.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, frames_at, parse_frame
+from supervisor_agents.network.addresses import proxy_for, was_refused
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.common_pb2 import FailureKind
+
+_CONNECT_TIMEOUT_S = 15
+# These say that the request was turned away, so sending it again cannot repeat billable work.
+_TURNED_AWAY = {429, 503, 529}
+
+
+class ModelClient:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._url = turn.manifest.engine.base_url
+        self._has_answered = False
+        self._key_name = turn.start.worker.api_key_env
+        key = turn.variables.get(self._key_name, "").strip()
+        self._headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
+        try:
+            transport = transport_for(self._url, turn.variables)
+        except (OSError, ValueError, ImportError) as error:
+            raise TurnFailed(f"The proxy or SSL_CERT_FILE in your environment cannot be used: {error}") from None
+        self._client = openai.AsyncOpenAI(
+            base_url=self._url,
+            api_key=key or "none",
+            http_client=transport,
+            max_retries=0,
+            timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT_S),
+        )
+
+    async def stream(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
+        """True if the server marked the end of its reply. A request whose reply has begun is never sent again."""
+        retries = 0
+        waited_s = 0.0
+        while True:
+            try:
+                return await self._stream_once(body, on_chunk)
+            except openai.APIStatusError as error:
+                fault = fault_in(error.body, error.status_code, error.response.headers)
+                failure, can_retry = self._refusal(fault), self._can_retry(fault)
+                cause = f"The provider answered {fault.status}"
+            except openai.APIConnectionError as error:
+                failure = self._connection_failure(error)
+                # Nothing was sent. Ending the turn now would cost the work that it has done.
+                can_retry = failure.kind == faults.UNREACHABLE and self._has_answered
+                cause = "The provider cannot be reached"
+            except httpx2.HTTPError as error:
+                message = f"The connection to {self._url} broke in mid-reply ({type(error).__name__}). Try again."
+                raise TurnFailed(message, faults.OUTAGE) from None
+
+            wait_s = max(0, failure.retry_at_ms / 1000 - time.time()) if failure.retry_at_ms else 2.0**retries
+            longest_s = limits.BLIP_S - waited_s if self._turn.waits_out_outages else limits.MODEL_RETRY_WAIT_S
+            if not can_retry or retries == limits.MODEL_RETRIES or wait_s > longest_s:
+                raise failure
+            retries += 1
+            waited_s += wait_s
+            self._turn.notice(f"{cause}. Retry {retries} of {limits.MODEL_RETRIES} in {wait_s:.0f} s.")
+            with self._turn.waiting_on_purpose():
+                await asyncio.sleep(wait_s)
+
+    def _can_retry(self, fault: Fault) -> bool:
+        if fault.kind not in (faults.RATE_LIMITED, faults.OUTAGE) or "usage_limit_reached" in fault.names:
+            return False
+        # A caller that waits out outages would send it again anyway.
+        return fault.status in _TURNED_AWAY or self._turn.waits_out_outages
+
+    def _connection_failure(self, error: openai.APIConnectionError) -> TurnFailed:
+        cause = one_line(str(error.__cause__ or "") or str(error)).rstrip(".")
+        if isinstance(error.__cause__, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError):
+            return TurnFailed(f"The connection to {self._url} broke before the reply: {cause}.", faults.OUTAGE)
+        message = f"Could not reach {self._url}: {cause}. Is the server running at that address?"
+        return TurnFailed(message, faults.UNREACHABLE, nothing_at_address=was_refused(error))
+
+    async def _stream_once(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
+        # The raw stream, because the SDK's own hides the [DONE] that tells a whole reply from a cut one.
+        request = self._client.chat.completions.with_streaming_response.create(
+            model=body["model"], messages=[], stream=True, extra_body=body, extra_headers=self._headers
+        )
+        async with request as response:
+            self._has_answered = True
+            other_lines = bytearray()
+            had_data = False
+            async for line in _lines(response.iter_bytes()):
+                if not line.startswith(b"data:"):
+                    other_lines += b"" if had_data or len(other_lines) > limits.AGENT_FRAME_BYTES else line
+                elif (data := line[5:].strip()) == b"[DONE]":
+                    return True
+                elif data:
+                    had_data = True
+                    on_chunk(self._chunk(data))
+                    await self._turn.outbox.drain()
+        if not had_data:
+            # The server ignored `stream`, and answered with one JSON object.
+            on_chunk(self._chunk(bytes(other_lines)))
+        return not had_data
+
+    def _chunk(self, data: bytes) -> Frame:
+        if (chunk := parse_frame(data)) is None:
+            raise TurnFailed(
+                f"{self._url} sent no chat completion, but {one_line(data.decode(errors='replace'))!r}.",
+                FailureKind.FAILURE_KIND_PROTOCOL,
+            )
+        # OpenRouter has put it in both places.
+        for holder in [chunk, *frames_at(chunk, "choices")]:
+            if holder.get("error"):
+                fault = fault_in(holder, presumed=faults.OUTAGE)
+                raise fault.failure("The provider failed in mid-reply", self._advice(fault))
+        return chunk
+
+    def _refusal(self, fault: Fault) -> TurnFailed:
+        return fault.failure(f"The provider answered {fault.status}", self._advice(fault))
+
+    def _advice(self, fault: Fault) -> dict[FailureKind.ValueType, str]:
+        if fault.status == 404:
+            return {fault.kind: "Check --base-url and --model."}
+        if fault.kind == faults.AUTHENTICATION and self._key_name:
+            return {fault.kind: f"Check the key in {self._key_name}."}
+        if fault.retry_at_s:
+            return {fault.kind: f"It asks for a wait of {max(0, fault.retry_at_s - time.time()):.0f} s."}
+        return {faults.AUTHENTICATION: "Name a key's variable with --api-key-env."}
+
+
+async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    partial = bytearray()
+    async for piece in pieces:
+        *ended, rest = re.split(rb"[\r\n]", piece)
+        for line in ended:
+            yield bytes(partial) + line
+            partial.clear()
+        partial += rest
+        if len(partial) > limits.AGENT_FRAME_BYTES:
+            too_long = f"The provider sent a line of over {limits.AGENT_FRAME_BYTES // limits.MIB} MiB."
+            raise TurnFailed(too_long, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED)
+    yield bytes(partial)
+
+
+def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:
+    return _transport(proxy_for(url, variables), variables.get("SSL_CERT_FILE"))
+
+
+@functools.lru_cache(maxsize=16)
+def _transport(proxy: str | None, certificates: str | None) -> httpx2.AsyncClient:
+    """Shared between turns, since loading certificates is slow. It holds no key."""
+    verify = ssl.create_default_context(cafile=certificates) if certificates else True
+    return openai.DefaultAsyncHttpxClient(proxy=proxy, verify=verify, trust_env=False)

@@ -1,0 +1,76 @@
+"""The commands that the user's and the repository's `.rules` files forbid.
+
+Codex applies them to its own shell, which is off. So it is asked about each command before ours runs it.
+"""
+
+import asyncio
+import os
+import shlex
+from contextlib import suppress
+
+from supervisor_agents.drivers.turn import Turn
+from supervisor_agents.frames import frames_at, parse_frame, text_at
+from supervisor_agents.shell import syntax
+from supervisor_agents.vendors.codex.preset import user_folder
+from supervisor_proto.runtime.system.environment import attempt_variables
+from supervisor_proto.runtime.text import one_line
+
+_SHELLS = ("sh", "bash", "zsh", "dash")
+# A rule is a short prefix, and a whole command could be too long for an argument list.
+_MOST_WORDS = 32
+_LONGEST_WORD = 1000
+
+
+class CommandRules:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        context = turn.context
+        folders = [folder / ".codex" for folder in dict.fromkeys([*context.folders, *context.checkout_folders])]
+        self._files = [path for folder in [user_folder(context), *folders] for path in folder.glob("rules/*.rules")]
+
+    async def refusal(self, command: str) -> str:
+        """Why it may not run, or nothing."""
+        for words in _simple_commands(command) if self._files else ():
+            output, complaint = await self._check(words)
+            if (verdict := parse_frame(output)) is None:
+                said = one_line(complaint.decode(errors="replace"), 500)
+                return f"Codex cannot read its rules for commands, so none is run: {said}"
+            for match in frames_at(verdict, "matchedRules"):
+                rule = match.get("prefixRuleMatch")
+                if text_at(rule, "decision") == "forbidden":
+                    return f"Codex's rules forbid `{shlex.join(words)}`. {text_at(rule, 'justification')}".strip()
+        return ""
+
+    async def _check(self, words: list[str]) -> tuple[bytes, bytes]:
+        start = self._turn.start
+        process = await asyncio.create_subprocess_exec(
+            *(start.worker.command, "execpolicy", "check", "--resolve-host-executables"),
+            *(f"--rules={path}" for path in self._files),
+            *("--", *words),
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env=attempt_variables(start.environment, start.attempt_id, self._turn.manifest.root),
+        )
+        return await process.communicate()
+
+
+def _simple_commands(script: str) -> list[list[str]]:
+    """The words of every command in it, as far as a rule could look."""
+    commands = []
+    for node in syntax.descendants(syntax.parse(script.replace("\0", ""))):
+        if node.type != "command":
+            continue
+        parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        words = [_unquoted(syntax.text_of(part)) for part in parts]
+        if len(words) > 2 and os.path.basename(words[0]) in _SHELLS and words[1] in ("-c", "-lc"):
+            commands += _simple_commands(words[2])
+        if words:
+            commands.append([word[:_LONGEST_WORD] for word in words[:_MOST_WORDS]])
+    return commands
+
+
+def _unquoted(word: str) -> str:
+    with suppress(ValueError):
+        return " ".join(shlex.split(word))
+    return word

@@ -1,0 +1,244 @@
+"""Codex's app-server as a managed engine: its loop and its login, our tools.
+
+Each turn branches from the last Codex turn that the kernel committed, so a lost turn is never seen again.
+"""
+
+import asyncio
+import json
+import tempfile
+from typing import Any
+
+from acp import RequestError
+
+from supervisor_agents.drivers import faults
+from supervisor_agents.drivers.agent_process import agent_process, output_of
+from supervisor_agents.drivers.agents_md import read_instructions
+from supervisor_agents.drivers.handover import prompt_text
+from supervisor_agents.drivers.json_rpc import Peer, describe_error
+from supervisor_agents.drivers.slash_commands import invocation_in
+from supervisor_agents.drivers.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, count_at, dig, list_at, parse_frame, text_at, to_text
+from supervisor_agents.vendors.codex import errors, lockdown, skills
+from supervisor_agents.vendors.codex.command_rules import CommandRules
+from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.rpc import tracing
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.version import __version__
+from supervisor_proto.v1.common_pb2 import (
+    ROLE_TOOL,
+    AgentIdentity,
+    Binding,
+    Claim,
+    FailureKind,
+    Message,
+    ToolCall,
+    Usage,
+)
+from supervisor_proto.v1.engine_pb2 import Answer
+
+# Codex tells the model that its sandbox is read-only, which is true only of the tools that we have taken away.
+_INSTRUCTIONS = (
+    "Your built-in tools are turned off. Act only through the tools that you are given, which work in the workspace "
+    "whatever the sandbox notes say, and ask the user for approval themselves where they need it."
+)
+
+
+async def run(turn: Turn) -> Binding | None:
+    catalog = lockdown.catalog_without_tools(await output_of(turn, ["debug", "models", "--bundled"]))
+    client = _Client(turn)
+    with (
+        tracing.span("codex session"),
+        tempfile.NamedTemporaryFile("w", prefix="codex-models-", suffix=".json") as file,
+    ):
+        file.write(catalog)
+        file.flush()
+        async with (
+            agent_process(turn, [*lockdown.process_arguments(file.name), *turn.start.worker.args]) as process,
+            Peer(process, client.on_notification, client.on_request) as codex,
+        ):
+            try:
+                return await client.converse(codex)
+            except RequestError as error:
+                raise TurnFailed(f"Codex refused a request: {describe_error(error)}.") from None
+
+
+class _Client:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._thread_id = ""
+        self._limit_resets_s = 0
+        # A fork repeats its parent's usage, which only the turn's id tells from ours.
+        self._turn_id = ""
+        self._streamed_items: set[str] = set()
+        self._completed: asyncio.Future[Any] = asyncio.Future()
+        self._command_rules = CommandRules(turn)
+        self._sending_call = asyncio.Lock()
+        self._patience: asyncio.TimerHandle | None = None
+        self._last_call: asyncio.Future[None] | None = None
+
+    async def converse(self, codex: Peer) -> Binding | None:
+        about_us = {
+            "clientInfo": {"name": "agent-supervisor", "version": __version__},
+            "capabilities": {"experimentalApi": True},
+        }
+        greeting = await codex.request("initialize", about_us)
+        await codex.notify("initialized", {})
+        account = await codex.request("account/read", {})
+        if dig(account, "requiresOpenaiAuth") and not dig(account, "account"):
+            raise TurnFailed("Codex wants a login. Run `codex login`.", FailureKind.FAILURE_KIND_AUTHENTICATION)
+        config = dig(await codex.request("config/read", {"cwd": self._turn.manifest.root}), "config")
+        resumed = await self._open_thread(codex, config)
+        version = text_at(greeting, "userAgent").partition("/")[2].partition(" ")[0]
+        await self._turn.identify(
+            AgentIdentity(name="Codex", version=one_line(version), external_session_id=self._thread_id)
+        )
+
+        prompt = await self._prompt(codex, config, resumed=resumed)
+        effort = self._turn.manifest.engine.reasoning
+        await codex.request("turn/start", {"threadId": self._thread_id, "input": prompt, "effort": effort})
+        ended = await codex.wait_for(self._completed)
+        if text_at(ended, "status") != "completed":
+            error = dig(ended, "error") or {"message": f"the turn was {text_at(ended, 'status')}"}
+            raise errors.failure(errors.fault_of(error, self._limit_resets_s))
+        binding = Binding(external_session_id=self._thread_id, external_turn_id=text_at(ended, "id"))
+        return None if self._turn.start.ephemeral else binding
+
+    async def _prompt(self, codex: Peer, user_config: Any, *, resumed: bool) -> list[Frame]:
+        turn = self._turn
+        instructions = ""
+        # A thread that goes on has had them.
+        if not resumed:
+            other_names = [str(name) for name in list_at(user_config, "project_doc_fallback_filenames")]
+            parts = [await read_instructions(turn, other_names), await skills.of_repository(turn, codex)]
+            instructions = "\n\n".join(filter(None, parts))
+        invocation = invocation_in(turn)
+        skill = await skills.named_by(invocation, turn, codex) if invocation else None
+        if not (invocation and skill):
+            return [{"type": "text", "text": prompt_text(turn, resumed=resumed, instructions=instructions)}]
+        request = f"${invocation.name} {invocation.arguments}\n\n{invocation.note}".strip()
+        text = prompt_text(turn, resumed=resumed, instructions=instructions, request=request)
+        return [{"type": "text", "text": text}, skill]
+
+    async def _open_thread(self, codex: Peer, user_config: Any) -> bool:
+        """True if it continues Codex's own copy of the conversation."""
+        manifest, binding = self._turn.manifest, self._turn.start.binding
+        settings = {
+            "cwd": manifest.root,
+            "model": manifest.engine.model or None,
+            # Whatever tool of its own is left is then refused.
+            "approvalPolicy": "never",
+            "sandbox": "read-only",
+            "config": lockdown.thread_config(user_config, self._turn),
+            "developerInstructions": "\n\n".join(filter(None, [_INSTRUCTIONS, manifest.system_prompt])),
+        }
+        if binding.external_session_id:
+            branch = {
+                "threadId": binding.external_session_id,
+                "lastTurnId": binding.external_turn_id,
+                "excludeTurns": True,
+            }
+            try:
+                self._thread_id = text_at(await codex.request("thread/fork", settings | branch), "thread", "id")
+                return True
+            except RequestError as error:
+                self._turn.notice(
+                    f"Codex could not branch its thread ({describe_error(error)}), and is given the history instead."
+                )
+        tools = [
+            {
+                "type": "function",
+                "name": tool.name,
+                "description": tool.description,
+                "inputSchema": json.loads(tool.arguments_schema),
+            }
+            for tool in manifest.tools
+        ]
+        fresh = settings | {"dynamicTools": tools, "ephemeral": self._turn.start.ephemeral}
+        self._thread_id = text_at(await codex.request("thread/start", fresh), "thread", "id")
+        return False
+
+    def on_notification(self, method: str, params: Any) -> None:
+        if not self._turn.is_identified:
+            return
+        match method:
+            case "turn/started" if not self._turn_id:
+                self._turn_id = text_at(params, "turn", "id")
+            case "item/agentMessage/delta":
+                self._say(text_at(params, "itemId"), text_at(params, "delta"))
+            case "item/reasoning/summaryTextDelta" | "item/reasoning/textDelta":
+                self._turn.think(text_at(params, "delta"))
+            case "item/started" | "item/completed":
+                self._take_item(dig(params, "item"), completed=method == "item/completed")
+            case "thread/tokenUsage/updated" if text_at(params, "turnId") == self._turn_id:
+                last = dig(params, "tokenUsage", "last")
+                usage = Usage(input_tokens=count_at(last, "inputTokens"), output_tokens=count_at(last, "outputTokens"))
+                usage.cached_input_tokens = count_at(last, "cachedInputTokens")
+                self._turn.add_usage(usage)
+            case "account/rateLimits/updated":
+                windows = [dig(params, "rateLimits", name) for name in ("primary", "secondary")]
+                spent = [count_at(each, "resetsAt") for each in windows if count_at(each, "usedPercent") >= 100]
+                self._limit_resets_s = max(spent, default=0)
+            case "error" if dig(params, "willRetry"):
+                self._take_retry(dig(params, "error"))
+            case "turn/completed" if text_at(params, "threadId") == self._thread_id and not self._completed.done():
+                self._completed.set_result(dig(params, "turn"))
+
+    async def on_request(self, method: str, params: Any) -> Frame:
+        if method != "item/tool/call":
+            if "approval" in method.lower() or method.startswith("mcpServer/"):
+                self._own_act(text_at(params, "itemId"), method, params, "pending")
+            raise RequestError.method_not_found(method)
+        call = ToolCall(
+            call_id=text_at(params, "callId"), tool=text_at(params, "tool"), arguments=to_text(dig(params, "arguments"))
+        )
+        earlier, recorded = self._last_call, asyncio.Future[None]()
+        self._last_call = recorded
+        answer = await self._call_unless_forbidden(call)
+        # Parallel calls join the conversation in the order that they were made.
+        if earlier:
+            await earlier
+        self._turn.end_message([call])
+        self._turn.add_message(Message(role=ROLE_TOOL, call_id=call.call_id, text=answer.text))
+        recorded.set_result(None)
+        return {"success": answer.ok, "contentItems": [{"type": "inputText", "text": answer.text}]}
+
+    async def _call_unless_forbidden(self, call: ToolCall) -> Answer:
+        command = text_at(parse_frame(call.arguments.encode()), "command") if call.tool == "terminal" else ""
+        # The lock is fair, so calls reach the journal in the order that they were made.
+        async with self._sending_call:
+            if refusal := await self._command_rules.refusal(command):
+                self._turn.notice(refusal)
+                return Answer(text=refusal)
+            answering = self._turn.call_tool(call)
+        return await answering
+
+    def _take_retry(self, error: Any) -> None:
+        fault = errors.fault_of(error, self._limit_resets_s)
+        self._turn.notice(f"Codex is retrying by itself, after: {one_line(fault.said, 300)}")
+        # It waits as long as the provider asks, and does not say how long that is. A failure to connect is left to
+        # run its short course, at the end of which Codex tries HTTPS where WebSockets are blocked.
+        may_wait_long = fault.kind == faults.RATE_LIMITED or (fault.kind == faults.OUTAGE and fault.status)
+        if self._turn.waits_out_outages and may_wait_long and not self._patience:
+            loop = asyncio.get_running_loop()
+            self._patience = loop.call_later(limits.BLIP_S, self._turn.give_up, errors.failure(fault))
+
+    def _say(self, item_id: str, text: str) -> None:
+        if item_id not in self._streamed_items:
+            self._turn.break_paragraph()
+            self._streamed_items.add(item_id)
+        self._turn.say(text)
+
+    def _take_item(self, item: Any, *, completed: bool) -> None:
+        kind, item_id = text_at(item, "type"), text_at(item, "id")
+        self._turn.note_progress()
+        if self._patience:
+            self._patience.cancel()
+            self._patience = None
+        if kind not in lockdown.HARMLESS_ITEMS:
+            self._own_act(item_id, kind, item, "completed" if completed else "in_progress")
+        elif kind == "agentMessage" and completed and item_id not in self._streamed_items:
+            self._say(item_id, text_at(item, "text"))
+
+    def _own_act(self, call_id: str, title: str, details: Any, status: str) -> None:
+        """The kernel ends a managed turn at its first claim, and takes its tier away."""
+        self._turn.claim(Claim(call_id=call_id, title=title, status=status, arguments=to_text(details)))

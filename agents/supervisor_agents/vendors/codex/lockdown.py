@@ -1,0 +1,69 @@
+"""Taking away every tool that Codex has of its own, so that it can act only through ours."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from supervisor_agents.drivers.turn import Turn, TurnFailed
+from supervisor_agents.frames import Frame, dig, frames_at, parse_frame, text_at
+from supervisor_proto.runtime import limits
+
+# Which tools are offered depends on the model's name, so each of these matters for some model.
+_SETTINGS: Frame = {
+    "web_search": "disabled",
+    "agents.enabled": False,
+    "tools.experimental_request_user_input.enabled": False,
+    "skills.include_instructions": False,
+    # Codex would read AGENTS.md itself, outside the journal.
+    "project_doc_max_bytes": 0,
+    "notify": [],
+    **{
+        f"features.{feature}": False
+        for feature in (
+            *("shell_tool", "view_image", "goals", "sleep_tool", "multi_agent", "apps", "plugins", "image_generation"),
+            *("model_catalog_lookup", "hooks", "memories", "shell_snapshot", "unbounded_connection_retries"),
+        )
+    },
+}
+_MODEL_WITHOUT_TOOLS: Frame = {
+    "apply_patch_tool_type": None,
+    "tool_mode": "direct",
+    "experimental_supported_tools": [],
+    "supports_search_tool": False,
+}
+# Its waits start at 0.2 s and double.
+_RETRIES_IN_A_BLIP = 4
+# A new kind of item counts as an act of Codex's own until it is known not to be.
+HARMLESS_ITEMS = {
+    *("userMessage", "agentMessage", "reasoning", "plan", "contextCompaction", "dynamicToolCall", "functionCallOutput"),
+}
+
+
+@lru_cache(maxsize=4)
+def catalog_without_tools(bundled: bytes) -> str:
+    """Some tools cannot be switched off, but only left out of the description of the model."""
+    models = frames_at(parse_frame(bundled), "models")
+    if not models:
+        raise TurnFailed("`codex debug models --bundled` gave no models, so Codex's own tools cannot be turned off.")
+    return json.dumps({"models": [model | _MODEL_WITHOUT_TOOLS for model in models]})
+
+
+def process_arguments(catalog_path: str) -> list[str]:
+    settings = _SETTINGS | {"model_catalog_json": catalog_path}
+    return ["app-server", *(part for key, value in settings.items() for part in ("-c", f"{key}={json.dumps(value)}"))]
+
+
+def thread_config(user_config: Any, turn: Turn) -> Frame:
+    """Needed again on every fork, which inherits none of it."""
+    config = _SETTINGS | {"model_reasoning_effort": turn.manifest.engine.reasoning}
+    # An empty table would not clear them.
+    config["mcp_servers"] = {name: {"enabled": False} for name in dig(user_config, "mcp_servers") or {}}
+    # Only a provider that the user has defined can be changed. The built-in one's retries are reported instead.
+    provider = text_at(user_config, "model_provider")
+    if dig(user_config, "model_providers", provider):
+        # Retries of a stream are the ones that it reports.
+        retries = {"request_max_retries": 0, "stream_max_retries": _RETRIES_IN_A_BLIP if turn.waits_out_outages else 0}
+        # By itself it gives up on a silent model after five minutes. That is for our idle timeout to do.
+        patience = {"stream_idle_timeout_ms": 2 * (turn.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS)}
+        config["model_providers"] = {provider: retries | patience}
+    return config

@@ -1,0 +1,66 @@
+"""Codex."""
+
+from pathlib import Path
+from typing import Any
+
+from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.preset import Preset
+from supervisor_agents.files.polling import read_small
+from supervisor_agents.frames import dig, text_at
+from supervisor_proto.v1.common_pb2 import TIER_MANAGED
+
+# For a user who has configured none.
+_DEFAULT_EFFORT = "low"
+
+
+def user_folder(context: AgentContext) -> Path:
+    return context.user_folder("CODEX_HOME", ".codex")
+
+
+def _user_config(context: AgentContext) -> Any:
+    return read_small(f"{user_folder(context)}/config.toml")
+
+
+def _endpoint(context: AgentContext) -> str:
+    config = _user_config(context)
+    provider = text_at(config, "model_provider") or "openai"
+    if provider == "openai":
+        return text_at(config, "openai_base_url")
+    return text_at(config, "model_providers", provider, "base_url")
+
+
+def _reasoning(context: AgentContext) -> str:
+    user = _user_config(context)
+    folders = context.checkout_folders
+    # As by hand, a repository's config counts only if the user has told Codex to trust it.
+    is_trusted = any(text_at(user, "projects", str(folder), "trust_level") == "trusted" for folder in folders)
+    nearest_first = [read_small(f"{folder}/.codex/config.toml") for folder in reversed(folders) if is_trusted]
+    efforts = [text_at(config, "model_reasoning_effort") for config in [*nearest_first, user]]
+    return next(filter(None, efforts), _DEFAULT_EFFORT)
+
+
+def _warnings(context: AgentContext) -> list[str]:
+    names = []
+    for folder in context.checkout_folders:
+        config, hooks = folder / ".codex" / "config.toml", folder / ".codex" / "hooks.json"
+        if keys := [key for key in ("mcp_servers", "hooks") if dig(read_small(str(config)), key)]:
+            names.append(f"{context.shown(config)} ({', '.join(keys)})")
+        if read_small(str(hooks)):
+            names.append(context.shown(hooks))
+    if not names:
+        return []
+    return [
+        f"Codex will run without these settings of the repository: {'; '.join(names)}. It acts only through the "
+        "supervisor's tools, so --repo-settings does not load them."
+    ]
+
+
+PRESET = Preset(
+    kind="codex",
+    tier=TIER_MANAGED,
+    endpoint=_endpoint,
+    warnings=_warnings,
+    reasoning=_reasoning,
+    resume_command="codex resume",
+    tested_version="0.177.3",
+)
