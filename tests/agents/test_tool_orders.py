@@ -2,9 +2,14 @@
 
 import asyncio
 import json
+import math
+import os
+import sys
 import threading
 
-from supervisor_agents.tools import reading
+import pytest
+
+from supervisor_agents.tools import reading, stale_caches
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Outbox
@@ -76,3 +81,30 @@ def test_slow_searches_hold_up_neither_another_attempt_nor_the_end_of_their_own(
         await host.finish()
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("caches", ["", "PYTHONPYCACHEPREFIX=../elsewhere"])
+def test_a_check_never_runs_the_cached_code_of_the_check_before(tmp_path, caches):
+    root = tmp_path / "root"
+    root.mkdir()
+
+    async def scenario():
+        host = Host(root, "a")
+        for version in "123":
+            (root / "answer.py").write_text(f"print({version})")
+            host.perform("a", "check", command=f"{caches} {sys.executable} -S -c 'import answer'", timeout=PATIENCE_S)
+            assert (await host.reply()).result.text == f"{version}\n[exit code 0]"
+        await host.finish()
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "is_at_risk"),
+    [("a.txt", 100.1, False), ("a.py", 99.9, False), ("a.py", 100.1, True), ("a.cache", 100.6, True)],
+)
+def test_a_quick_check_waits_only_if_it_may_have_left_a_stale_cache(tmp_path, name, written, is_at_risk):
+    (tmp_path / name).touch()
+    os.utime(tmp_path / name, (written, written))
+
+    assert stale_caches.may_have_cached(str(tmp_path), began=100.5, give_up_at=math.inf) is is_at_risk

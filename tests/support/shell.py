@@ -5,11 +5,12 @@ import shutil
 import subprocess
 
 from supervisor_agents.files.allowed import AllowedPaths
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.shell.analysis import analyse
 from supervisor_kernel.effects.rules import Verdict, decide_command
 from supervisor_proto.runtime.system.paths import StatePaths
-from supervisor_proto.v1.common_pb2 import TurnOptions
-from supervisor_proto.v1.tool_host_pb2 import CommandQuestion
+from supervisor_proto.v1.common_pb2 import Environment, TurnOptions
+from supervisor_proto.v1.tool_host_pb2 import CommandQuestion, Workspace
 
 # No command names it, so it is in an output only if it was read.
 SECRET = "hunter2hunter2"
@@ -63,7 +64,9 @@ class Repository:
     def facts(self, command, *, directory="", root="", known=()):
         private = map(os.fsencode, StatePaths(self.top / "state.db").private)
         confinement = AllowedPaths(str(self.top / root), private, top=str(self.top))
-        return analyse(CommandQuestion(command=command, directory=directory, known=known), confinement, self.variables)
+        environment = Environment(variables={name: os.fsencode(value) for name, value in self.variables.items()})
+        launcher = Launcher(Workspace(root=str(self.top / root), environment=environment))
+        return analyse(CommandQuestion(command=command, directory=directory, known=known), confinement, launcher)
 
     def decide(self, command, *, allow=(), check="", unattended=True, **where):
         options = TurnOptions(allow=allow, allow_exactly=filter(None, [check]), unattended=unattended)

@@ -7,14 +7,11 @@ from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
-import psutil
-
 from supervisor_agents.drivers.turn import AgentLost, Turn, TurnFailed
 from supervisor_agents.frames import Frame, parse_frame
+from supervisor_agents.launch.process import Process
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Tasks
-from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
-from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 
@@ -26,25 +23,13 @@ _LAST_OUTPUT_S = 1.0
 _outputs: dict[tuple[object, ...], bytes] = {}
 
 
-class _Protocol(asyncio.subprocess.SubprocessStreamProtocol):
-    """Tells of the exit itself. `Process.wait` also waits for the pipes, which a child may hold open."""
-
-    def __init__(self) -> None:
-        super().__init__(limit=limits.AGENT_FRAME_BYTES, loop=asyncio.get_running_loop())
-        self.exited = asyncio.Event()
-
-    def process_exited(self) -> None:
-        super().process_exited()
-        self.exited.set()
-
-
 class AgentProcess:
     """Also a transport for `acp.connection.Connection`."""
 
-    def __init__(self, turn: Turn, transport: asyncio.SubprocessTransport, protocol: _Protocol) -> None:
-        assert protocol.stdin and protocol.stdout and protocol.stderr
-        self._turn, self._transport, self._exited = turn, transport, protocol.exited
-        self._stdin, self._stdout, self._stderr = protocol.stdin, protocol.stdout, protocol.stderr
+    def __init__(self, turn: Turn, process: Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._turn, self._process = turn, process
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._name = os.path.basename(turn.start.worker.command)
         self._last_words: deque[str] = deque(maxlen=3)
         self._overflowed = False
@@ -79,14 +64,13 @@ class AgentProcess:
         """For a run that prints one thing and exits."""
         await self.close()
         output = await self._stdout.read()
-        await self._exited.wait()
-        if self._transport.get_returncode():
+        if await self._process.wait():
             raise await self.failure()
         return output
 
     async def listening_port(self) -> int:
         """The TCP port that it serves on. Raises ConnectionError if there is none."""
-        return await asyncio.to_thread(_listening_port, self._transport.get_pid())
+        return await asyncio.to_thread(self._process.listening_port)
 
     def keep_as_diagnostic(self, line: str) -> None:
         if line.strip():
@@ -98,14 +82,11 @@ class AgentProcess:
             too_long = f"{self._name} sent a frame of over {limits.AGENT_FRAME_BYTES // limits.MIB} MiB."
             return TurnFailed(too_long, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED)
         await asyncio.wait([self._stderr_read, self._swept], timeout=_LAST_OUTPUT_S)
-        code = self._transport.get_returncode()
-        how = (
-            "closed its output"
-            if code is None
-            else f"was killed by signal {-code}"
-            if code < 0
-            else f"exited with code {code}"
-        )
+        code = self._process.exit_code
+        if code is None:
+            how = "closed its output"
+        else:
+            how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
         said = f" It last said: {' | '.join(self._last_words)}" if self._last_words else ""
         if self._turn.is_identified:
             return AgentLost(f"{self._name} {how} in mid-turn.{said}")
@@ -118,18 +99,18 @@ class AgentProcess:
                 await asyncio.wait([self._swept], timeout=_EXIT_GRACE_S)
         finally:
             if not self._swept.done():
-                await asyncio.to_thread(end_tagged, [self._turn.start.attempt_id], grace_s=_SIGNAL_GRACE_S)
-                if not self._exited.is_set():  # It has cleared its own environment, and the tag with it.
-                    self._transport.kill()
+                await self._turn.launcher.end_processes(grace_s=_SIGNAL_GRACE_S)
+                if self._process.exit_code is None:  # It has cleared its own environment, and the tag with it.
+                    self._process.transport.kill()
                 await self._swept
-            self._transport.close()
+            self._process.close()
             await self._tasks.cancel()
 
     async def _sweep_after_exit(self) -> None:
-        await self._exited.wait()
-        # A launcher's native child would otherwise work on, and hold the pipes open.
-        await asyncio.to_thread(end_tagged, [self._turn.start.attempt_id])
-        asyncio.get_running_loop().call_later(_LAST_OUTPUT_S, self._transport.close)
+        await self._process.wait()
+        # If the program was a script around a native child, that would work on and hold the pipes open.
+        await self._turn.launcher.end_processes()
+        asyncio.get_running_loop().call_later(_LAST_OUTPUT_S, self._process.close)
 
     async def _read_stderr(self) -> None:
         while not self._stderr.at_eof():
@@ -137,37 +118,16 @@ class AgentProcess:
                 self.keep_as_diagnostic((await self._stderr.readline()).decode(errors="replace"))
 
 
-def _listening_port(pid: int) -> int:
-    with suppress(psutil.Error):
-        launched = psutil.Process(pid)
-        # The program may be a launcher. Parents come before their children, which may be servers too.
-        for process in [launched, *launched.children(recursive=True)]:
-            for connection in process.net_connections("tcp"):
-                if connection.status == psutil.CONN_LISTEN:
-                    return connection.laddr[1]
-    raise ConnectionError("it listens on no port")
-
-
 @asynccontextmanager
 async def agent_process(
     turn: Turn, args: Sequence[str], extra_variables: Mapping[str, str] | None = None
 ) -> AsyncIterator[AgentProcess]:
     """Run the turn's agent. One at a time: leaving ends every process of the attempt."""
-    start = turn.start
-    variables = attempt_variables(start.environment, start.attempt_id, turn.manifest.root) | dict(extra_variables or {})
+    program = turn.start.worker.command
     try:
-        transport, protocol = await asyncio.get_running_loop().subprocess_exec(
-            _Protocol,
-            start.worker.command,
-            *args,
-            cwd=turn.manifest.root,
-            env=variables,
-            umask=umask_of(start.environment),
-            start_new_session=True,
-        )
+        process = AgentProcess(turn, await turn.launcher.start([program, *args], variables=extra_variables))
     except OSError as error:
-        raise TurnFailed(f"Could not start {start.worker.command}: {error.strerror}.") from None
-    process = AgentProcess(turn, transport, protocol)
+        raise TurnFailed(f"Could not start {program}: {error.strerror}.") from None
     finished = False
     try:
         yield process

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.frames import Frame, frames_at, text_at
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Outbox
 from supervisor_proto.runtime.system.environment import variables_of
@@ -24,6 +25,7 @@ from supervisor_proto.v1.common_pb2 import (
     Usage,
 )
 from supervisor_proto.v1.engine_pb2 import Answer, PermissionRequest, RunResponse, Start
+from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 # An agent's own tool, such as a test suite, may be silent this many times longer than its model.
 _OPEN_TOOL_PATIENCE = 12
@@ -58,6 +60,13 @@ class Turn:
         self.history = history
         self.manifest = start.manifest
         self.variables = variables_of(start.environment)
+        workspace = Workspace(
+            root=start.manifest.root,
+            private_paths=start.private_paths,
+            environment=start.environment,
+            attempt_id=start.attempt_id,
+        )
+        self.launcher = Launcher(workspace)
         self.context = AgentContext(start.environment, self.manifest.root, self.manifest.engine.model, start.options)
         self.waits_out_outages = start.options.waits_out_outages or start.options.unattended
         self.outbox: Outbox[RunResponse] = Outbox()

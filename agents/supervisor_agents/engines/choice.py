@@ -2,12 +2,12 @@
 
 import os
 import re
-import shutil
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.drivers.preset import Preset
+from supervisor_agents.launch.launcher import find_program
 from supervisor_agents.network.addresses import without_login
 from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.errors import EngineNotReady, Frozen, InvalidArgument
@@ -90,7 +90,7 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
 
 
 def _choose_the_only_one(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
-    agents = [name for name in PRESETS if _find(name, variables)]
+    agents = [name for name in PRESETS if find_program(name, variables.get("PATH", os.defpath))]
     providers = [name for name, provider in PROVIDERS.items() if variables.get(provider.api_key_env)]
     choices = [f"--agent {name}" for name in agents] + [f"--provider {name} --model MODEL" for name in providers]
     if len(choices) > 1:
@@ -162,22 +162,13 @@ def _complete_agent(engine: EngineSpec, worker: Worker, variables: dict[str, str
     wanted = worker.command or worker.agent or (engine.kind if engine.kind != "acp" else "")
     if not wanted:
         raise InvalidArgument("Name the agent's program with --acp-command, or use --agent.", field="command")
-    if not (found := _find(wanted, variables)):
-        fault = (
-            "is not on PATH"
-            if os.sep not in wanted
-            else "is not an executable file"
-            if os.path.exists(wanted)
-            else "does not exist"
-        )
+    found = find_program(wanted, variables.get("PATH", os.defpath))
+    if not found:
+        fault = "is not on PATH"
+        if os.sep in wanted:
+            fault = "is not an executable file" if os.path.exists(wanted) else "does not exist"
         raise EngineNotReady(
             f"The program {one_line(wanted, 300)} {fault}. Install it, or give its path with --{engine.kind}-command.",
             field="command",
         )
     worker.command = storable(found)
-
-
-def _find(program: str, variables: dict[str, str]) -> str | None:
-    # A relative folder on PATH would let a repository supply the agent.
-    folders = [folder for folder in variables.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
-    return None if "\0" in program else shutil.which(program, path=os.pathsep.join(folders))

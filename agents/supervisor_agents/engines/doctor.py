@@ -1,29 +1,46 @@
-"""Prints, for `doctor`, each agent's version beside the tested one, and the variables that providers' keys go in."""
+"""A program that prints, as JSON, what `doctor` needs to know about the agents and the providers."""
 
 import json
+import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from supervisor_agents.engines.choice import PRESETS, PROVIDERS
+from supervisor_agents.launch.launcher import Launcher
+from supervisor_agents.vendors import registry
+from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 _TIMEOUT_S = 30
 
 
-def version_of(program: str) -> str | None:
-    """None if it is not there, and empty if it does not say."""
+def facts_about(agent: str) -> dict[str, str | None]:
+    hook = registry.hooks().get(agent)
+    runtime = hook.runtime if hook else None
+    return {"version": _version_of(agent), "tested": PRESETS[agent].tested_version, "runtime": runtime}
+
+
+def _version_of(program: str) -> str | None:
+    """None if it is not installed, and empty if it does not say."""
     try:
-        said = subprocess.run([program, "--version"], capture_output=True, timeout=_TIMEOUT_S).stdout
+        # A version manager may choose the program by the current folder.
+        folder = os.getcwd()
+    except FileNotFoundError:
+        folder = "/"
+    launcher = Launcher(Workspace(root=folder, environment=own_environment(), attempt_id=f"doctor-{os.getpid()}"))
+    try:
+        said = launcher.run_blocking([program, "--version"], folder=folder, timeout_s=_TIMEOUT_S).stdout
     except FileNotFoundError:
         return None
     except (OSError, subprocess.TimeoutExpired):
         return ""
-    found = re.search(rb"\d+\.\d+[\w.+-]*", said)
-    return found[0].decode() if found else ""
+    found = re.search(r"\d+\.\d+[\w.+-]*", said, re.ASCII)
+    return found[0] if found else ""
 
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        versions = dict(zip(PRESETS, pool.map(version_of, PRESETS), strict=True))
-    agents = {name: {"version": versions[name], "tested": preset.tested_version} for name, preset in PRESETS.items()}
-    print(json.dumps({"agents": agents, "keys": [each.api_key_env for each in PROVIDERS.values() if each.api_key_env]}))
+        agents = dict(zip(PRESETS, pool.map(facts_about, PRESETS), strict=True))
+    keys = [provider.api_key_env for provider in PROVIDERS.values() if provider.api_key_env]
+    print(json.dumps({"agents": agents, "keys": keys}))

@@ -3,9 +3,10 @@
 import asyncio
 from string import Template
 
+from supervisor_agents.harnesses.cli import ModelFailed
 from supervisor_agents.judge.classifier import SlowCue, classify
 from supervisor_agents.judge.guards import guard
-from supervisor_agents.judge.models import Model, ModelFailed, NoModel, choose_model
+from supervisor_agents.judge.models import Model, NoModel, choose_model
 from supervisor_agents.judge.patterns import Patterns
 from supervisor_agents.judge.question import question_about, read_answer
 from supervisor_agents.judge.rubric import load_rubric

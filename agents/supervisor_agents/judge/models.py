@@ -1,34 +1,26 @@
 """Which model the judge asks: a configured endpoint, else the runtime's own CLI with the login that it has."""
 
 import asyncio
+import functools
 import importlib
-import os
-import shutil
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from supervisor_agents.harnesses.cli import Question
+from supervisor_agents.judge import runtime_cli
+from supervisor_agents.launch.launcher import find_program
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import JudgeSettings
 
-_PROGRAMS = {"claude-code": "claude", "codex": "codex", "opencode": "opencode"}
 _NAME_AN_ENDPOINT = "Set AGENT_SUPERVISOR_JUDGE_BASE_URL and AGENT_SUPERVISOR_JUDGE_MODEL."
 
 
 class NoModel(Exception):
     """Gives the cause and the next step."""
-
-
-class ModelFailed(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Question:
-    instructions: str
-    evidence: str
 
 
 @dataclass(frozen=True)
@@ -38,29 +30,21 @@ class Model:
     ask: Callable[[Question], Awaitable[str]]
 
 
-def runtime_of(program: str) -> str:
-    return next((runtime for runtime, each in _PROGRAMS.items() if each == program), "")
-
-
 def choose_model(settings: JudgeSettings, environment: Environment, runtime: str, attempts: ServedAttempts) -> Model:
     if settings.offline:
         raise NoModel("AGENT_SUPERVISOR_JUDGE keeps the judge offline. Unset it to let a model be asked.")
     variables = variables_of(environment)
     if settings.base_url:
         return _endpoint(settings, variables)
-    if runtime not in _PROGRAMS:
+    agent = registry.agents_by_runtime().get(runtime)
+    if not agent:
         only = "It can ask a model only in a plugin's session, through that agent's own CLI"
         raise NoModel(f"No model is configured for the judge. {only}. {_NAME_AN_ENDPOINT}")
-    folders = [folder for folder in variables.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
-    if not (program := shutil.which(_PROGRAMS[runtime], path=os.pathsep.join(folders))):
-        raise NoModel(f"`{_PROGRAMS[runtime]}` is not on PATH. Put it there, or: {_NAME_AN_ENDPOINT}")
-
-    async def ask(question: Question) -> str:
-        from supervisor_agents.judge import runtime_cli
-
-        return await runtime_cli.ask(runtime, program, settings.model, environment, question, attempts)
-
-    return Model(f"{settings.model or 'the default model'} through `{_PROGRAMS[runtime]}`", ask)
+    program = find_program(agent, variables.get("PATH", ""))
+    if not program:
+        raise NoModel(f"`{agent}` is not on PATH. Put it there, or: {_NAME_AN_ENDPOINT}")
+    ask = functools.partial(runtime_cli.ask, agent, program, settings.model, environment, attempts)
+    return Model(f"{settings.model or 'the default model'} through `{agent}`", ask)
 
 
 def _endpoint(settings: JudgeSettings, variables: dict[str, str]) -> Model:

@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 from supervisor_agents.frames import Frame, text_at
-from supervisor_agents.judge.models import ModelFailed, Question
+from supervisor_agents.harnesses.cli import ModelFailed, Question
 from supervisor_agents.judge.patterns import CATEGORIES, PREMATURE, Patterns
 from supervisor_agents.judge.redaction import CUT_MARK
 from supervisor_agents.judge.rubric import Rubric

@@ -3,10 +3,11 @@
 import asyncio
 
 from supervisor_agents.judge.judging import judge
-from supervisor_agents.judge.models import NoModel, choose_model, runtime_of
+from supervisor_agents.judge.models import NoModel, choose_model
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.rubric import load_rubric
 from supervisor_agents.judge.stops import read_stop
+from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.settings.judge_settings import judge_settings
@@ -28,7 +29,8 @@ class Judge(JudgeServiceServicer):
         if manifest.engine.base_url and not settings.base_url:
             settings.base_url, settings.api_key_env = manifest.engine.base_url, worker.api_key_env
             settings.model = settings.model or manifest.engine.model
-        return api.ResolveSettingsResponse(settings=settings, runtime=runtime_of(worker.agent or manifest.engine.kind))
+        hook = registry.hooks().get(worker.agent or manifest.engine.kind)
+        return api.ResolveSettingsResponse(settings=settings, runtime=hook.runtime if hook else "")
 
     async def ReadStop(self, request: api.ReadStopRequest, context: Context) -> api.ReadStopResponse:
         return await asyncio.to_thread(read_stop, request)

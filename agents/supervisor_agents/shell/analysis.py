@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.shell.globs import arguments_of, check_is_literal
 from supervisor_agents.shell.pipelines import Command, Pipeline, pipelines_of
 from supervisor_agents.shell.readers import check_only_reads
@@ -30,9 +31,9 @@ _SWALLOWS_WHAT_FOLLOWS = re.compile(r"#|<<|\\\Z")
 _MAY_CHANGE_FOLDER = re.compile(r"\b(cd|pushd|popd)\b")
 
 
-def analyse(question: CommandQuestion, repository: AllowedPaths, variables: dict[str, str]) -> CommandFacts:
+def analyse(question: CommandQuestion, repository: AllowedPaths, launcher: Launcher) -> CommandFacts:
     directory = os.path.join(repository.root, question.directory)
-    scope = Scope(repository, variables, time.monotonic() + limits.JUDGE_COMMAND_SECONDS, directory)
+    scope = Scope(repository, launcher, time.monotonic() + limits.JUDGE_COMMAND_SECONDS, directory)
     try:
         if len(question.command) > limits.JUDGE_COMMAND_CHARS:
             raise ToolError(f"It is longer than {limits.JUDGE_COMMAND_CHARS:,} characters.")

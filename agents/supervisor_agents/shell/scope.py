@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 
@@ -14,13 +15,17 @@ from supervisor_proto.runtime.text import one_line
 @dataclass(frozen=True)
 class Scope:
     repository: AllowedPaths
-    variables: dict[str, str]
+    launcher: Launcher
     # On the monotonic clock, for all that is done to judge one command line.
     deadline: float
     # Absolute. None where it depends on how earlier commands end.
     directory: str | None
     # Its standard input is a pipe or a file.
     has_input: bool = False
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return self.launcher.variables
 
     def absolute(self, path: str) -> str:
         if os.path.isabs(path):
@@ -57,19 +62,15 @@ class Scope:
             raise _too_slow()
         return left
 
-    def run(self, *arguments: str, stdin: str | None = None) -> subprocess.CompletedProcess[str]:
+    def run(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         """Run a reader for our own use, with no shell. Its output goes no further."""
         try:
-            return subprocess.run(
+            return self.launcher.run_blocking(
                 arguments,
-                cwd=self.absolute("."),
-                env=self.variables | {"GIT_OPTIONAL_LOCKS": "0"},
-                stdin=subprocess.DEVNULL if stdin is None else None,
-                input=stdin,
-                capture_output=True,
-                encoding="utf-8",
-                errors="surrogateescape",
-                timeout=self.seconds_left(),
+                folder=self.absolute("."),
+                variables={"GIT_OPTIONAL_LOCKS": "0"},
+                stdin=stdin,
+                timeout_s=self.seconds_left(),
             )
         except subprocess.TimeoutExpired:
             raise _too_slow() from None

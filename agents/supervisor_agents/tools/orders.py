@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import os
 import re
 import time
@@ -12,8 +11,9 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError, repository_of
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.shell.analysis import analyse
-from supervisor_agents.tools import arguments, moving, reading, writing
+from supervisor_agents.tools import arguments, moving, reading, stale_caches, writing
 from supervisor_agents.tools.arguments import (
     DeleteFile,
     EditFile,
@@ -30,7 +30,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
 from supervisor_proto.runtime.server.service_process import ServedAttempts
-from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
+from supervisor_proto.runtime.system.environment import umask_of
 from supervisor_proto.runtime.text import clip, one_line, storable
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2 import (
@@ -45,9 +45,6 @@ from supervisor_proto.v1.tool_host_pb2 import (
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-# Caches such as Python's .pyc go by a file's size and its time in whole seconds. Were a file edited within the second
-# in which a check read it, the next check could run the old code. So a check lasts until that second is over.
-_NEXT_SECOND = 1.02
 # These are meant for an agent at work anywhere below them, even one that may read nothing else outside its root.
 _INSTRUCTIONS_ABOVE = re.compile(r"(\.\./)+AGENTS(\.override)?\.md")
 
@@ -84,6 +81,7 @@ class _ToolUse:
 
     def __init__(self, workspace: Workspace, outbox: Outbox[ToolReply]) -> None:
         self._workspace, self._outbox = workspace, outbox
+        self._launcher = Launcher(workspace)
         self._writable = AllowedPaths(workspace.root, workspace.private_paths)
         top = repository_of(workspace.root, workspace.environment)
         self._repository = AllowedPaths(workspace.root, workspace.private_paths, top=top)
@@ -127,9 +125,8 @@ class _ToolUse:
         self._outbox.send(ToolReply(attempt_id=order.attempt_id, result=result))
 
     async def _judge(self, question: CommandQuestion) -> ToolResult:
-        workspace = self._workspace
-        variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
-        return ToolResult(ok=True, command=await self._read(analyse, question, self._repository, variables))
+        facts = await self._read(analyse, question, self._repository, self._launcher)
+        return ToolResult(ok=True, command=facts)
 
     async def _plan(self, effect: Effect, summarize: bool) -> ToolResult:
         change: writing.Change | moving.Removal
@@ -161,13 +158,12 @@ class _ToolUse:
             case DeleteFile() | MoveFile() as call:
                 umask = umask_of(self._workspace.environment)
                 text = await asyncio.to_thread(moving.carry_out, self._writable, call, effect, umask)
-            case OwnCommand() as call:
-                next_second = math.floor(time.time()) + _NEXT_SECOND
-                response = await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
-                await asyncio.sleep(min(next_second - time.time(), _NEXT_SECOND))
-                return response
             case Terminal() as call:
-                return await run_command(self._workspace, call, effect.effect_id, self._stop, self._until_turn_ends)
+                began = time.time()
+                result = await run_command(self._launcher, call, effect.effect_id, self._stop, self._until_turn_ends)
+                if isinstance(call, OwnCommand):
+                    await stale_caches.wait_if_at_risk(str(self._repository.top), began)
+                return result
         return ToolResult(ok=True, text=text)
 
     async def _read(self, read: Callable[..., T], *given: object) -> T:

@@ -5,13 +5,13 @@ import os
 import shutil
 from contextlib import ExitStack
 
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.shell.checks import stopping_at_first_failure
 from supervisor_agents.tools.arguments import OwnCommand, Terminal
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.system.environment import attempt_variables, umask_of
-from supervisor_proto.runtime.system.processes import end_tagged
-from supervisor_proto.v1.tool_host_pb2 import ToolResult, Workspace
+from supervisor_proto.v1.tool_host_pb2 import ToolResult
 
+# Tells one command's processes from the rest of the attempt's, so that a timeout ends only those.
 _EFFECT_TAG = "AGENT_SUPERVISOR_EFFECT"
 _GRACE_S = 1.0
 _HALF_BYTES = (limits.TOOL_OUTPUT_BYTES - 512) // 2
@@ -52,27 +52,23 @@ class _Output:
 
 
 async def run_command(
-    workspace: Workspace, call: Terminal, effect_id: str, stop: asyncio.Event, until_turn_ends: ExitStack
+    launcher: Launcher, call: Terminal, effect_id: str, stop: asyncio.Event, until_turn_ends: ExitStack
 ) -> ToolResult:
-    variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
-    variables[_EFFECT_TAG] = effect_id
-    shell = shutil.which("bash", path=variables.get("PATH")) or "/bin/sh"
+    shell = shutil.which("bash", path=launcher.variables.get("PATH")) or "/bin/sh"
     script = stopping_at_first_failure(call.command) if isinstance(call, OwnCommand) else call.command
     read_end, write_end = os.pipe()
     output = _Output(read_end)
     # A background child would die of SIGPIPE if the pipe closed when the shell exits.
     until_turn_ends.callback(output.close)
+    # The outer shell stays, tagged, even if the command execs a program with an empty environment.
+    argv = ["/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", script]
     try:
-        process = await asyncio.create_subprocess_exec(
-            # The outer shell stays, tagged, even if the command execs a program with an empty environment.
-            *("/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", script),
+        process = await launcher.start(
+            argv,
+            variables={_EFFECT_TAG: effect_id},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=write_end,
             stderr=write_end,
-            cwd=workspace.root,
-            env=variables,
-            umask=umask_of(workspace.environment),
-            start_new_session=True,
         )
     finally:
         os.close(write_end)
@@ -87,7 +83,7 @@ async def run_command(
         ending = f"exit code {response.exit_code}"
     else:
         ending = "stopped, because the turn ended" if stop.is_set() else f"timed out after {timeout_s:g} s, and stopped"
-        await asyncio.to_thread(end_tagged, [effect_id], tag=_EFFECT_TAG, grace_s=_GRACE_S)
+        await launcher.end_processes(tag=_EFFECT_TAG, value=effect_id, grace_s=_GRACE_S)
         await exited
         response = ToolResult(ok=False)
     output.read()

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from supervisor_agents.drivers.preset import Preset
     from supervisor_agents.harnesses.harness import Harness
+    from supervisor_agents.harnesses.hook import Hook
 
 AGENTS = [
     "claude",
@@ -44,6 +45,17 @@ def presets() -> dict[str, "Preset"]:
 @functools.cache
 def harnesses() -> list["Harness"]:
     return [_load(agent, "harness").HARNESS for agent in _agents_with("harness")]
+
+
+@functools.cache
+def hooks() -> dict[str, "Hook"]:
+    """By the agent's name."""
+    return {agent: _load(agent, "hook").HOOK for agent in _agents_with("hook")}
+
+
+def agents_by_runtime() -> dict[str, str]:
+    """An agent's name, by the name that it has in `hook RUNTIME`."""
+    return {hook.runtime: agent for agent, hook in hooks().items()}
 
 
 def _agents_with(part: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +20,6 @@ from supervisor_proto.v1.sessions_pb2 import SessionSettings
 _AUTHORITIES = numbers_by_word(Authority)
 _POLICIES = numbers_by_word(PermissionPolicy)
 _ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
-AGENTS = ("claude", "codex", "opencode", "qwen", "gemini")
 # These make sense only for the engine that they were written for.
 _OF_ONE_ENGINE = {
     *("agent", "engine", "engine_address", "provider", "base_url", "api_key_env", "model", "reasoning"),
@@ -36,6 +36,15 @@ class EngineChoice:
     options: TurnOptions
 
 
+@functools.cache
+def agent_names() -> list[str]:
+    """What `--agent` takes. The registry is in a package that a client may not import, so it is run."""
+    import subprocess
+
+    argv = [sys.executable, "-P", "-m", "supervisor_agents.vendors.registry"]
+    return subprocess.check_output(argv, stdin=subprocess.DEVNULL, text=True).split()
+
+
 def _choice(*words: str) -> click.Choice[str]:
     return click.Choice(words, case_sensitive=False)
 
@@ -46,7 +55,7 @@ def flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option
 
 # Each is also a key of the config file.
 SETTINGS = [
-    flag("--agent", "NAME", f"An agent on PATH: {', '.join(AGENTS)}."),
+    flag("--agent", "NAME", "An agent on PATH, such as claude, codex, opencode, qwen or gemini."),
     flag("--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)),
     flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
     flag("--base-url", "URL", "An OpenAI-compatible endpoint."),

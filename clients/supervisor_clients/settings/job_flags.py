@@ -70,8 +70,8 @@ def fallbacks_from(names: Sequence[str], own_engine: Flags) -> list[Fallback]:
     under = overlaid(config.profile(own_engine.get("profile")), own_engine | {"profile": None})
     fallbacks = []
     for name in filter(None, names):
-        if name not in config.profiles and name.lower() not in engine_flags.AGENTS:
-            hint = nearest(name, [*config.profiles, *engine_flags.AGENTS])
+        if name not in config.profiles and name.lower() not in engine_flags.agent_names():
+            hint = nearest(name, [*config.profiles, *engine_flags.agent_names()])
             raise InvalidArgument(f"--fallback {one_line(name)!r} is neither a profile nor an agent. {hint}")
         settings = choice_from(overlaid(under, config.profiles.get(name, {"agent": name})), "edit").defaults
         fallbacks.append(Fallback(engine=settings.engine, worker=settings.worker, prices=prices_for(settings)))

@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 from supervisor_clients.display.narration import describe_call
 from supervisor_clients.display.output import short
 from supervisor_clients.settings.config_file import load_config
-from supervisor_clients.settings.engine_flags import AGENTS, SETTINGS
+from supervisor_clients.settings.engine_flags import SETTINGS, agent_names
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.system.paths import StatePaths
@@ -34,7 +34,7 @@ def suggest(context: click.Context, parameter: click.Parameter, typed: str) -> l
 
 def _values(name: str, state: str | None) -> Iterator[tuple[str, str]]:
     if name == "agent":
-        yield from ((agent, "") for agent in AGENTS)
+        yield from ((agent, "") for agent in agent_names())
     elif name == "profile":
         yield from ((profile, "") for profile in load_config(SETTINGS).profiles)
     elif StatePaths.locate(state).database.exists():

@@ -155,7 +155,7 @@ class AgentStop(_message.Message):
     RUNTIME_CAP_FIELD_NUMBER: _builtins.int
     TRANSCRIPT_PATH_FIELD_NUMBER: _builtins.int
     runtime: _builtins.str
-    """claude-code, codex or opencode. For a session of our own: empty, or one of those to have that CLI judge it."""
+    """As in `hook RUNTIME`, such as claude-code. For a session of our own: empty, or the runtime whose CLI judges it."""
     session_id: _builtins.str
     """The runtime's id for the conversation."""
     directory: _builtins.str

@@ -25,45 +25,45 @@ _sym_db = _symbol_database.Default()
 from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/observer.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\"\xfa\x01\n\x10ObserverSettings\x12\x17\n\x0f\x63laude_projects\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63laude_sessions\x18\x02 \x01(\x0c\x12\x17\n\x0f\x63laude_settings\x18\x03 \x01(\x0c\x12\x12\n\ncodex_home\x18\x04 \x01(\x0c\x12\x19\n\x11opencode_database\x18\x05 \x01(\x0c\x12\x15\n\rgrok_sessions\x18\x06 \x01(\x0c\x12\x13\n\x0bgrok_config\x18\x07 \x01(\x0c\x12\x15\n\rcursor_config\x18\x08 \x01(\x0c\x12\x13\n\x0b\x63ursor_logs\x18\t \x01(\x0c\x12\x14\n\x0c\x63hannel_dirs\x18\n \x03(\x0c\"\xf6\x01\n\x0bWatchedLane\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x34\n\x06worker\x18\x02 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x0f\n\x07\x63hannel\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\x0c\x12\x37\n\x08settings\x18\x06 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12\x14\n\x0coutput_paths\x18\x07 \x03(\x0c\x12\x37\n\tancestors\x18\x08 \x03(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\"\x85\x01\n\nAgentDoing\x12\x11\n\topen_tool\x18\x01 \x01(\x08\x12\x17\n\x0fopen_model_call\x18\x02 \x01(\x08\x12\x15\n\rwaiting_input\x18\x03 \x01(\x08\x12\x12\n\nlast_event\x18\x04 \x01(\t\x12\x11\n\tlast_tool\x18\x05 \x01(\t\x12\r\n\x05phase\x18\x06 \x01(\t\"\x83\x02\n\x0fLaneObservation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x06source\x18\x02 \x01(\x0e\x32#.supervisor_proto.v1.ActivitySource\x12\x10\n\x08progress\x18\x03 \x01(\x04\x12\x13\n\x0b\x61\x63tivity_ms\x18\x04 \x01(\x03\x12.\n\x05\x64oing\x18\x05 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x17\n\x0ftranscript_path\x18\x07 \x01(\x0c\x12\x0f\n\x07harness\x18\x08 \x01(\t\x12\x18\n\x10launcher_cli_pid\x18\t \x01(\r\"F\n\x13ObserveLanesRequest\x12/\n\x05lanes\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.WatchedLane\"K\n\x14ObserveLanesResponse\x12\x33\n\x05lanes\x18\x01 \x03(\x0b\x32$.supervisor_proto.v1.LaneObservation\"\xc0\x04\n\tAgentNode\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07parents\x18\x03 \x03(\t\x12\x0f\n\x07virtual\x18\x04 \x01(\x08\x12\x35\n\x07process\x18\x05 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x30\n\x06status\x18\x07 \x01(\x0e\x32 .supervisor_proto.v1.AgentStatus\x12\r\n\x05label\x18\x08 \x01(\t\x12\x0f\n\x07\x63hannel\x18\t \x01(\t\x12\r\n\x05model\x18\n \x01(\t\x12\x0b\n\x03\x63wd\x18\x0b \x01(\t\x12\x0c\n\x04task\x18\x0c \x01(\t\x12\x0c\n\x04lane\x18\r \x01(\t\x12\x0e\n\x06run_id\x18\x0e \x01(\t\x12\x12\n\nsession_id\x18\x0f \x01(\t\x12)\n\x05usage\x18\x10 \x01(\x0b\x32\x1a.supervisor_proto.v1.Usage\x12.\n\x05\x64oing\x18\x11 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x12 \x01(\x08\x12\x0c\n\x04role\x18\x13 \x01(\t\x12\x10\n\x08reported\x18\x14 \x01(\x08\x12\x12\n\nstarted_ms\x18\x15 \x01(\x03\x12\x13\n\x0bobserved_ms\x18\x16 \x01(\x03\x12\x10\n\x08\x65nded_ms\x18\x17 \x01(\x03\x12\x36\n\x0c\x65nded_source\x18\x18 \x01(\x0e\x32 .supervisor_proto.v1.EndedSource\x12\x0f\n\x07posthoc\x18\x19 \x01(\x08\"\x92\x01\n\x0bWrappedLane\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04lane\x18\x02 \x01(\t\x12\x35\n\x07wrapper\x18\x03 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x30\n\x06worker\x18\x04 \x01(\x0b\x32 .supervisor_proto.v1.WatchedLane\"\xbf\x01\n\x12ObserveTreeRequest\x12\x37\n\x08settings\x18\x01 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12/\n\x05lanes\x18\x02 \x03(\x0b\x32 .supervisor_proto.v1.WrappedLane\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x10\n\x08thorough\x18\x04 \x01(\x08\"Y\n\x13ObserveTreeResponse\x12-\n\x05nodes\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x13\n\x0bobserved_ms\x18\x02 \x01(\x03\"\x85\x01\n\x0b\x41gentReport\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0b\n\x03pid\x18\x04 \x01(\r\x12\x0e\n\x06lstart\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x0f\n\x07parents\x18\x07 \x03(\t\x12\x0b\n\x03\x63wd\x18\x08 \x01(\t\"\xae\x01\n\x12\x43heckReportRequest\x12\x30\n\x06report\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.AgentReport\x12\x37\n\x08settings\x18\x02 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\"C\n\x13\x43heckReportResponse\x12,\n\x04node\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentNode*\x89\x01\n\x0e\x41\x63tivitySource\x12\x1f\n\x1b\x41\x43TIVITY_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x41\x43TIVITY_SOURCE_TRANSCRIPT\x10\x01\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_OUTPUT\x10\x02\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_WRITES\x10\x03*\xc7\x01\n\x0b\x41gentStatus\x12\x1c\n\x18\x41GENT_STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41GENT_STATUS_RUNNING\x10\x01\x12\x17\n\x13\x41GENT_STATUS_ACTIVE\x10\x02\x12\x1a\n\x16\x41GENT_STATUS_COMPLETED\x10\x03\x12\x1a\n\x16\x41GENT_STATUS_CANCELLED\x10\x04\x12\x17\n\x13\x41GENT_STATUS_FAILED\x10\x05\x12\x16\n\x12\x41GENT_STATUS_ERROR\x10\x06*\xa0\x01\n\x0b\x45ndedSource\x12\x1c\n\x18\x45NDED_SOURCE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x45NDED_SOURCE_SLOT\x10\x01\x12\x15\n\x11\x45NDED_SOURCE_META\x10\x02\x12\x15\n\x11\x45NDED_SOURCE_GONE\x10\x03\x12\x15\n\x11\x45NDED_SOURCE_REAP\x10\x04\x12\x17\n\x13\x45NDED_SOURCE_REPORT\x10\x05\x32\xba\x02\n\x0fObserverService\x12\x63\n\x0cObserveLanes\x12(.supervisor_proto.v1.ObserveLanesRequest\x1a).supervisor_proto.v1.ObserveLanesResponse\x12`\n\x0bObserveTree\x12\'.supervisor_proto.v1.ObserveTreeRequest\x1a(.supervisor_proto.v1.ObserveTreeResponse\x12`\n\x0b\x43heckReport\x12\'.supervisor_proto.v1.CheckReportRequest\x1a(.supervisor_proto.v1.CheckReportResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/observer.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\"\x9b\x02\n\x10ObserverSettings\x12\x17\n\x0f\x63laude_projects\x18\x01 \x01(\x0c\x12\x17\n\x0f\x63laude_sessions\x18\x02 \x01(\x0c\x12\x17\n\x0f\x63laude_settings\x18\x03 \x01(\x0c\x12\x12\n\ncodex_home\x18\x04 \x01(\x0c\x12\x19\n\x11opencode_database\x18\x05 \x01(\x0c\x12\x15\n\rgrok_sessions\x18\x06 \x01(\x0c\x12\x13\n\x0bgrok_config\x18\x07 \x01(\x0c\x12\x15\n\rcursor_config\x18\x08 \x01(\x0c\x12\x13\n\x0b\x63ursor_logs\x18\t \x01(\x0c\x12\x14\n\x0c\x63hannel_dirs\x18\n \x03(\x0c\x12\x0c\n\x04home\x18\x0b \x01(\x0c\x12\x11\n\tdata_home\x18\x0c \x01(\x0c\"\xf6\x01\n\x0bWatchedLane\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x34\n\x06worker\x18\x02 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x0f\n\x07\x63hannel\x18\x04 \x01(\t\x12\x0b\n\x03\x63wd\x18\x05 \x01(\x0c\x12\x37\n\x08settings\x18\x06 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12\x14\n\x0coutput_paths\x18\x07 \x03(\x0c\x12\x37\n\tancestors\x18\x08 \x03(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\"\x85\x01\n\nAgentDoing\x12\x11\n\topen_tool\x18\x01 \x01(\x08\x12\x17\n\x0fopen_model_call\x18\x02 \x01(\x08\x12\x15\n\rwaiting_input\x18\x03 \x01(\x08\x12\x12\n\nlast_event\x18\x04 \x01(\t\x12\x11\n\tlast_tool\x18\x05 \x01(\t\x12\r\n\x05phase\x18\x06 \x01(\t\"\x83\x02\n\x0fLaneObservation\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x33\n\x06source\x18\x02 \x01(\x0e\x32#.supervisor_proto.v1.ActivitySource\x12\x10\n\x08progress\x18\x03 \x01(\x04\x12\x13\n\x0b\x61\x63tivity_ms\x18\x04 \x01(\x03\x12.\n\x05\x64oing\x18\x05 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x06 \x01(\x08\x12\x17\n\x0ftranscript_path\x18\x07 \x01(\x0c\x12\x0f\n\x07harness\x18\x08 \x01(\t\x12\x18\n\x10launcher_cli_pid\x18\t \x01(\r\"F\n\x13ObserveLanesRequest\x12/\n\x05lanes\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.WatchedLane\"K\n\x14ObserveLanesResponse\x12\x33\n\x05lanes\x18\x01 \x03(\x0b\x32$.supervisor_proto.v1.LaneObservation\"\xc0\x04\n\tAgentNode\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0f\n\x07parents\x18\x03 \x03(\t\x12\x0f\n\x07virtual\x18\x04 \x01(\x08\x12\x35\n\x07process\x18\x05 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x30\n\x06status\x18\x07 \x01(\x0e\x32 .supervisor_proto.v1.AgentStatus\x12\r\n\x05label\x18\x08 \x01(\t\x12\x0f\n\x07\x63hannel\x18\t \x01(\t\x12\r\n\x05model\x18\n \x01(\t\x12\x0b\n\x03\x63wd\x18\x0b \x01(\t\x12\x0c\n\x04task\x18\x0c \x01(\t\x12\x0c\n\x04lane\x18\r \x01(\t\x12\x0e\n\x06run_id\x18\x0e \x01(\t\x12\x12\n\nsession_id\x18\x0f \x01(\t\x12)\n\x05usage\x18\x10 \x01(\x0b\x32\x1a.supervisor_proto.v1.Usage\x12.\n\x05\x64oing\x18\x11 \x01(\x0b\x32\x1f.supervisor_proto.v1.AgentDoing\x12\x13\n\x0binteractive\x18\x12 \x01(\x08\x12\x0c\n\x04role\x18\x13 \x01(\t\x12\x10\n\x08reported\x18\x14 \x01(\x08\x12\x12\n\nstarted_ms\x18\x15 \x01(\x03\x12\x13\n\x0bobserved_ms\x18\x16 \x01(\x03\x12\x10\n\x08\x65nded_ms\x18\x17 \x01(\x03\x12\x36\n\x0c\x65nded_source\x18\x18 \x01(\x0e\x32 .supervisor_proto.v1.EndedSource\x12\x0f\n\x07posthoc\x18\x19 \x01(\x08\"\x92\x01\n\x0bWrappedLane\x12\x0c\n\x04task\x18\x01 \x01(\t\x12\x0c\n\x04lane\x18\x02 \x01(\t\x12\x35\n\x07wrapper\x18\x03 \x01(\x0b\x32$.supervisor_proto.v1.ProcessIdentity\x12\x30\n\x06worker\x18\x04 \x01(\x0b\x32 .supervisor_proto.v1.WatchedLane\"\xbf\x01\n\x12ObserveTreeRequest\x12\x37\n\x08settings\x18\x01 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12/\n\x05lanes\x18\x02 \x03(\x0b\x32 .supervisor_proto.v1.WrappedLane\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x10\n\x08thorough\x18\x04 \x01(\x08\"Y\n\x13ObserveTreeResponse\x12-\n\x05nodes\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\x12\x13\n\x0bobserved_ms\x18\x02 \x01(\x03\"\x85\x01\n\x0b\x41gentReport\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\n\n\x02id\x18\x02 \x01(\t\x12\x0c\n\x04role\x18\x03 \x01(\t\x12\x0b\n\x03pid\x18\x04 \x01(\r\x12\x0e\n\x06lstart\x18\x05 \x01(\t\x12\x12\n\nsession_id\x18\x06 \x01(\t\x12\x0f\n\x07parents\x18\x07 \x03(\t\x12\x0b\n\x03\x63wd\x18\x08 \x01(\t\"\xae\x01\n\x12\x43heckReportRequest\x12\x30\n\x06report\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.AgentReport\x12\x37\n\x08settings\x18\x02 \x01(\x0b\x32%.supervisor_proto.v1.ObserverSettings\x12-\n\x05known\x18\x03 \x03(\x0b\x32\x1e.supervisor_proto.v1.AgentNode\"C\n\x13\x43heckReportResponse\x12,\n\x04node\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentNode*\x89\x01\n\x0e\x41\x63tivitySource\x12\x1f\n\x1b\x41\x43TIVITY_SOURCE_UNSPECIFIED\x10\x00\x12\x1e\n\x1a\x41\x43TIVITY_SOURCE_TRANSCRIPT\x10\x01\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_OUTPUT\x10\x02\x12\x1a\n\x16\x41\x43TIVITY_SOURCE_WRITES\x10\x03*\xc7\x01\n\x0b\x41gentStatus\x12\x1c\n\x18\x41GENT_STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14\x41GENT_STATUS_RUNNING\x10\x01\x12\x17\n\x13\x41GENT_STATUS_ACTIVE\x10\x02\x12\x1a\n\x16\x41GENT_STATUS_COMPLETED\x10\x03\x12\x1a\n\x16\x41GENT_STATUS_CANCELLED\x10\x04\x12\x17\n\x13\x41GENT_STATUS_FAILED\x10\x05\x12\x16\n\x12\x41GENT_STATUS_ERROR\x10\x06*\xa0\x01\n\x0b\x45ndedSource\x12\x1c\n\x18\x45NDED_SOURCE_UNSPECIFIED\x10\x00\x12\x15\n\x11\x45NDED_SOURCE_SLOT\x10\x01\x12\x15\n\x11\x45NDED_SOURCE_META\x10\x02\x12\x15\n\x11\x45NDED_SOURCE_GONE\x10\x03\x12\x15\n\x11\x45NDED_SOURCE_REAP\x10\x04\x12\x17\n\x13\x45NDED_SOURCE_REPORT\x10\x05\x32\xba\x02\n\x0fObserverService\x12\x63\n\x0cObserveLanes\x12(.supervisor_proto.v1.ObserveLanesRequest\x1a).supervisor_proto.v1.ObserveLanesResponse\x12`\n\x0bObserveTree\x12\'.supervisor_proto.v1.ObserveTreeRequest\x1a(.supervisor_proto.v1.ObserveTreeResponse\x12`\n\x0b\x43heckReport\x12\'.supervisor_proto.v1.CheckReportRequest\x1a(.supervisor_proto.v1.CheckReportResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.observer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTIVITYSOURCE']._serialized_start=2538
-  _globals['_ACTIVITYSOURCE']._serialized_end=2675
-  _globals['_AGENTSTATUS']._serialized_start=2678
-  _globals['_AGENTSTATUS']._serialized_end=2877
-  _globals['_ENDEDSOURCE']._serialized_start=2880
-  _globals['_ENDEDSOURCE']._serialized_end=3040
+  _globals['_ACTIVITYSOURCE']._serialized_start=2571
+  _globals['_ACTIVITYSOURCE']._serialized_end=2708
+  _globals['_AGENTSTATUS']._serialized_start=2711
+  _globals['_AGENTSTATUS']._serialized_end=2910
+  _globals['_ENDEDSOURCE']._serialized_start=2913
+  _globals['_ENDEDSOURCE']._serialized_end=3073
   _globals['_OBSERVERSETTINGS']._serialized_start=94
-  _globals['_OBSERVERSETTINGS']._serialized_end=344
-  _globals['_WATCHEDLANE']._serialized_start=347
-  _globals['_WATCHEDLANE']._serialized_end=593
-  _globals['_AGENTDOING']._serialized_start=596
-  _globals['_AGENTDOING']._serialized_end=729
-  _globals['_LANEOBSERVATION']._serialized_start=732
-  _globals['_LANEOBSERVATION']._serialized_end=991
-  _globals['_OBSERVELANESREQUEST']._serialized_start=993
-  _globals['_OBSERVELANESREQUEST']._serialized_end=1063
-  _globals['_OBSERVELANESRESPONSE']._serialized_start=1065
-  _globals['_OBSERVELANESRESPONSE']._serialized_end=1140
-  _globals['_AGENTNODE']._serialized_start=1143
-  _globals['_AGENTNODE']._serialized_end=1719
-  _globals['_WRAPPEDLANE']._serialized_start=1722
-  _globals['_WRAPPEDLANE']._serialized_end=1868
-  _globals['_OBSERVETREEREQUEST']._serialized_start=1871
-  _globals['_OBSERVETREEREQUEST']._serialized_end=2062
-  _globals['_OBSERVETREERESPONSE']._serialized_start=2064
-  _globals['_OBSERVETREERESPONSE']._serialized_end=2153
-  _globals['_AGENTREPORT']._serialized_start=2156
-  _globals['_AGENTREPORT']._serialized_end=2289
-  _globals['_CHECKREPORTREQUEST']._serialized_start=2292
-  _globals['_CHECKREPORTREQUEST']._serialized_end=2466
-  _globals['_CHECKREPORTRESPONSE']._serialized_start=2468
-  _globals['_CHECKREPORTRESPONSE']._serialized_end=2535
-  _globals['_OBSERVERSERVICE']._serialized_start=3043
-  _globals['_OBSERVERSERVICE']._serialized_end=3357
+  _globals['_OBSERVERSETTINGS']._serialized_end=377
+  _globals['_WATCHEDLANE']._serialized_start=380
+  _globals['_WATCHEDLANE']._serialized_end=626
+  _globals['_AGENTDOING']._serialized_start=629
+  _globals['_AGENTDOING']._serialized_end=762
+  _globals['_LANEOBSERVATION']._serialized_start=765
+  _globals['_LANEOBSERVATION']._serialized_end=1024
+  _globals['_OBSERVELANESREQUEST']._serialized_start=1026
+  _globals['_OBSERVELANESREQUEST']._serialized_end=1096
+  _globals['_OBSERVELANESRESPONSE']._serialized_start=1098
+  _globals['_OBSERVELANESRESPONSE']._serialized_end=1173
+  _globals['_AGENTNODE']._serialized_start=1176
+  _globals['_AGENTNODE']._serialized_end=1752
+  _globals['_WRAPPEDLANE']._serialized_start=1755
+  _globals['_WRAPPEDLANE']._serialized_end=1901
+  _globals['_OBSERVETREEREQUEST']._serialized_start=1904
+  _globals['_OBSERVETREEREQUEST']._serialized_end=2095
+  _globals['_OBSERVETREERESPONSE']._serialized_start=2097
+  _globals['_OBSERVETREERESPONSE']._serialized_end=2186
+  _globals['_AGENTREPORT']._serialized_start=2189
+  _globals['_AGENTREPORT']._serialized_end=2322
+  _globals['_CHECKREPORTREQUEST']._serialized_start=2325
+  _globals['_CHECKREPORTREQUEST']._serialized_end=2499
+  _globals['_CHECKREPORTRESPONSE']._serialized_start=2501
+  _globals['_CHECKREPORTRESPONSE']._serialized_end=2568
+  _globals['_OBSERVERSERVICE']._serialized_start=3076
+  _globals['_OBSERVERSERVICE']._serialized_end=3390
 # @@protoc_insertion_point(module_scope)

@@ -125,16 +125,23 @@ class ObserverSettings(_message.Message):
     CURSOR_CONFIG_FIELD_NUMBER: _builtins.int
     CURSOR_LOGS_FIELD_NUMBER: _builtins.int
     CHANNEL_DIRS_FIELD_NUMBER: _builtins.int
+    HOME_FIELD_NUMBER: _builtins.int
+    DATA_HOME_FIELD_NUMBER: _builtins.int
     claude_projects: _builtins.bytes
     claude_sessions: _builtins.bytes
     """Holds `<pid>.json` for each running Claude Code."""
     claude_settings: _builtins.bytes
     codex_home: _builtins.bytes
     opencode_database: _builtins.bytes
+    """Empty for the usual place, under `data_home`."""
     grok_sessions: _builtins.bytes
     grok_config: _builtins.bytes
     cursor_config: _builtins.bytes
     cursor_logs: _builtins.bytes
+    home: _builtins.bytes
+    """The user's home folder, from which the files of an agent with no field of its own are found."""
+    data_home: _builtins.bytes
+    """XDG_DATA_HOME. Empty for `.local/share` in the home folder."""
     @_builtins.property
     def channel_dirs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Searched in order for `<channel>.json`."""
@@ -152,10 +159,12 @@ class ObserverSettings(_message.Message):
         cursor_config: _builtins.bytes = ...,
         cursor_logs: _builtins.bytes = ...,
         channel_dirs: _abc.Iterable[_builtins.bytes] | None = ...,
+        home: _builtins.bytes = ...,
+        data_home: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel_dirs", b"channel_dirs", "claude_projects", b"claude_projects", "claude_sessions", b"claude_sessions", "claude_settings", b"claude_settings", "codex_home", b"codex_home", "cursor_config", b"cursor_config", "cursor_logs", b"cursor_logs", "grok_config", b"grok_config", "grok_sessions", b"grok_sessions", "opencode_database", b"opencode_database"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["channel_dirs", b"channel_dirs", "claude_projects", b"claude_projects", "claude_sessions", b"claude_sessions", "claude_settings", b"claude_settings", "codex_home", b"codex_home", "cursor_config", b"cursor_config", "cursor_logs", b"cursor_logs", "data_home", b"data_home", "grok_config", b"grok_config", "grok_sessions", b"grok_sessions", "home", b"home", "opencode_database", b"opencode_database"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -275,7 +284,7 @@ class LaneObservation(_message.Message):
     transcript_path: _builtins.bytes
     """A file that can be followed. Empty if there is none, or if the agent keeps a database."""
     harness: _builtins.str
-    """The agent CLI that the worker is, or runs: claude, codex, opencode, grok or cursor. Empty for other programs."""
+    """The agent CLI that the worker is, or runs, such as claude or codex. Empty for other programs."""
     launcher_cli_pid: _builtins.int
     """The nearest of `ancestors` that is a live agent CLI. Zero if there is none."""
     @_builtins.property

@@ -1,11 +1,8 @@
 """One request to an OpenAI-compatible server, with its faults put into plain words."""
 
 import asyncio
-import functools
-import re
-import ssl
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
@@ -15,7 +12,9 @@ from supervisor_agents.drivers import faults
 from supervisor_agents.drivers.faults import Fault, fault_in
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, frames_at, parse_frame
-from supervisor_agents.network.addresses import proxy_for, was_refused
+from supervisor_agents.network.addresses import was_refused
+from supervisor_agents.network.events import DONE, chat_chunks
+from supervisor_agents.network.transport import transport_for
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
@@ -61,6 +60,9 @@ class ModelClient:
                 # Nothing was sent. Ending the turn now would cost the work that it has done.
                 can_retry = failure.kind == faults.UNREACHABLE and self._has_answered
                 cause = "The provider cannot be reached"
+            except httpx2.SSEError:
+                too_long = f"The provider sent a line of over {limits.AGENT_FRAME_BYTES // limits.MIB} MiB."
+                raise TurnFailed(too_long, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED) from None
             except httpx2.HTTPError as error:
                 message = f"The connection to {self._url} broke in mid-reply ({type(error).__name__}). Try again."
                 raise TurnFailed(message, faults.OUTAGE) from None
@@ -95,21 +97,12 @@ class ModelClient:
         )
         async with request as response:
             self._has_answered = True
-            other_lines = bytearray()
-            had_data = False
-            async for line in _lines(response.iter_bytes()):
-                if not line.startswith(b"data:"):
-                    other_lines += b"" if had_data or len(other_lines) > limits.AGENT_FRAME_BYTES else line
-                elif (data := line[5:].strip()) == b"[DONE]":
+            async for data in chat_chunks(response.iter_bytes()):
+                if data == DONE:
                     return True
-                elif data:
-                    had_data = True
-                    on_chunk(self._chunk(data))
-                    await self._turn.outbox.drain()
-        if not had_data:
-            # The server ignored `stream`, and answered with one JSON object.
-            on_chunk(self._chunk(bytes(other_lines)))
-        return not had_data
+                on_chunk(self._chunk(data))
+                await self._turn.outbox.drain()
+        return False
 
     def _chunk(self, data: bytes) -> Frame:
         if (chunk := parse_frame(data)) is None:
@@ -135,28 +128,3 @@ class ModelClient:
         if fault.retry_at_s:
             return {fault.kind: f"It asks for a wait of {max(0, fault.retry_at_s - time.time()):.0f} s."}
         return {faults.AUTHENTICATION: "Name a key's variable with --api-key-env."}
-
-
-async def _lines(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    partial = bytearray()
-    async for piece in pieces:
-        *ended, rest = re.split(rb"[\r\n]", piece)
-        for line in ended:
-            yield bytes(partial) + line
-            partial.clear()
-        partial += rest
-        if len(partial) > limits.AGENT_FRAME_BYTES:
-            too_long = f"The provider sent a line of over {limits.AGENT_FRAME_BYTES // limits.MIB} MiB."
-            raise TurnFailed(too_long, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED)
-    yield bytes(partial)
-
-
-def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:
-    return _transport(proxy_for(url, variables), variables.get("SSL_CERT_FILE"))
-
-
-@functools.lru_cache(maxsize=16)
-def _transport(proxy: str | None, certificates: str | None) -> httpx2.AsyncClient:
-    """Shared between turns, since loading certificates is slow. It holds no key."""
-    verify = ssl.create_default_context(cafile=certificates) if certificates else True
-    return openai.DefaultAsyncHttpxClient(proxy=proxy, verify=verify, trust_env=False)

@@ -3,7 +3,6 @@
 Codex applies them to its own shell, which is off. So it is asked about each command before ours runs it.
 """
 
-import asyncio
 import os
 import shlex
 from contextlib import suppress
@@ -12,7 +11,6 @@ from supervisor_agents.drivers.turn import Turn
 from supervisor_agents.frames import frames_at, parse_frame, text_at
 from supervisor_agents.shell import syntax
 from supervisor_agents.vendors.codex.preset import user_folder
-from supervisor_proto.runtime.system.environment import attempt_variables
 from supervisor_proto.runtime.text import one_line
 
 _SHELLS = ("sh", "bash", "zsh", "dash")
@@ -30,29 +28,21 @@ class CommandRules:
 
     async def refusal(self, command: str) -> str:
         """Why it may not run, or nothing."""
-        for words in _simple_commands(command) if self._files else ():
-            output, complaint = await self._check(words)
-            if (verdict := parse_frame(output)) is None:
-                said = one_line(complaint.decode(errors="replace"), 500)
+        if not self._files:
+            return ""
+        check = [self._turn.start.worker.command, "execpolicy", "check", "--resolve-host-executables"]
+        check += [f"--rules={path}" for path in self._files]
+        for words in _simple_commands(command):
+            done = await self._turn.launcher.run([*check, "--", *words])
+            verdict = parse_frame(done.stdout)
+            if verdict is None:
+                said = one_line(done.stderr.decode(errors="replace"), 500)
                 return f"Codex cannot read its rules for commands, so none is run: {said}"
             for match in frames_at(verdict, "matchedRules"):
                 rule = match.get("prefixRuleMatch")
                 if text_at(rule, "decision") == "forbidden":
                     return f"Codex's rules forbid `{shlex.join(words)}`. {text_at(rule, 'justification')}".strip()
         return ""
-
-    async def _check(self, words: list[str]) -> tuple[bytes, bytes]:
-        start = self._turn.start
-        process = await asyncio.create_subprocess_exec(
-            *(start.worker.command, "execpolicy", "check", "--resolve-host-executables"),
-            *(f"--rules={path}" for path in self._files),
-            *("--", *words),
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env=attempt_variables(start.environment, start.attempt_id, self._turn.manifest.root),
-        )
-        return await process.communicate()
 
 
 def _simple_commands(script: str) -> list[list[str]]:

@@ -52,8 +52,9 @@ async def run(turn: Turn) -> Binding | None:
     ):
         file.write(catalog)
         file.flush()
+        flags = [word for setting in lockdown.settings(file.name) for word in ("-c", setting)]
         async with (
-            agent_process(turn, [*lockdown.process_arguments(file.name), *turn.start.worker.args]) as process,
+            agent_process(turn, ["app-server", *flags, *turn.start.worker.args]) as process,
             Peer(process, client.on_notification, client.on_request) as codex,
         ):
             try:

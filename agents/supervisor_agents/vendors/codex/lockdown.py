@@ -48,9 +48,9 @@ def catalog_without_tools(bundled: bytes) -> str:
     return json.dumps({"models": [model | _MODEL_WITHOUT_TOOLS for model in models]})
 
 
-def process_arguments(catalog_path: str) -> list[str]:
-    settings = _SETTINGS | {"model_catalog_json": catalog_path}
-    return ["app-server", *(part for key, value in settings.items() for part in ("-c", f"{key}={json.dumps(value)}"))]
+def settings(catalog_path: str) -> list[str]:
+    """Each is KEY=VALUE, for `-c`. `catalog_path` is a file that holds `catalog_without_tools`."""
+    return [f"{key}={json.dumps(value)}" for key, value in (_SETTINGS | {"model_catalog_json": catalog_path}).items()]
 
 
 def thread_config(user_config: Any, turn: Turn) -> Frame:

@@ -1,7 +1,6 @@
 """OpenCode, over ACP."""
 
 import asyncio
-import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -20,9 +19,10 @@ from supervisor_agents.drivers.retries import Retries
 from supervisor_agents.drivers.slash_commands import invocation_in
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, parse_frame, table_at, text_at
+from supervisor_agents.network.events import event_data
 from supervisor_agents.vendors.opencode import commands, rules, settings
-from supervisor_agents.vendors.opencode.harness import usage_of
-from supervisor_agents.vendors.opencode.server import Server, events_in, json_in
+from supervisor_agents.vendors.opencode.harness import database_path, usage_of
+from supervisor_agents.vendors.opencode.server import Server, json_in
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.runtime.text import one_line
@@ -109,7 +109,7 @@ class _OpenCode(AcpAgent):
 
     def usage_so_far(self, session_id: str) -> Usage | None:
         """Over ACP it reports only a turn's last model call."""
-        return usage_of(os.fsdecode(observer_settings(self.turn.variables).opencode_database), session_id)
+        return usage_of(database_path(observer_settings(self.turn.variables)), session_id)
 
     async def fault(self, said: str, code: int) -> Fault:
         await asyncio.wait([self._error], timeout=_LATE_EVENT_S)
@@ -141,7 +141,8 @@ class _OpenCode(AcpAgent):
                 self._request = commands.expanded(template, invocation)
 
     async def _follow(self, http: httpx2.AsyncClient, events: httpx2.Response, session_id: str) -> None:
-        async for event in events_in(events):
+        async for data in event_data(events.aiter_bytes()):
+            event = parse_frame(data) or {}
             about = event.get("properties")
             if text_at(about, "sessionID") != session_id:
                 continue

@@ -59,7 +59,7 @@ class OpenCode(Harness):
         if (named := option_value(agent.args, "-s", "--session")) and "--fork" not in agent.args:
             return named
         directory = os.path.normpath(os.path.join(agent.cwd, option_value(agent.args, "--dir")))
-        rows = _rows(_database(agent.settings), _CANDIDATES, directory, agent.started_ms)
+        rows = _rows(database_path(agent.settings), _CANDIDATES, directory, agent.started_ms)
         candidates = [
             Candidate(str(key), count_at(created), count_at(updated), text_at(parse_frame(part or b""), "text"))
             for key, created, updated, part in rows
@@ -67,7 +67,7 @@ class OpenCode(Harness):
         return likeliest(candidates, agent)
 
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
-        database = _database(agent.settings)
+        database = database_path(agent.settings)
         return (
             _Session(session_id, database)
             if _rows(database, "SELECT 1 FROM session WHERE id = ?", session_id)
@@ -79,7 +79,7 @@ class OpenCode(Harness):
         return ""
 
     def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
-        database = _database(settings)
+        database = database_path(settings)
         sql = "SELECT id, directory FROM session WHERE parent_id IS NULL AND time_updated >= ? ORDER BY id"
         return [partial(_history, database, key, str(directory)) for key, directory in _rows(database, sql, since_ms)]
 
@@ -174,8 +174,9 @@ def _entries(database: str, messages: list[Any]) -> Iterator[Entry]:
         yield from parse(str(message_id), count_at(created_ms), parse_frame(data or b"") or {}, parts)
 
 
-def _database(settings: ObserverSettings) -> str:
-    return os.fsdecode(settings.opencode_database)
+def database_path(settings: ObserverSettings) -> str:
+    data_home = settings.data_home or settings.home + b"/.local/share"
+    return os.fsdecode(settings.opencode_database or data_home + b"/opencode/opencode.db")
 
 
 def _rows(database: str, sql: str, *values: str | int) -> list[Any]:

@@ -8,7 +8,6 @@ from typing import Any
 import httpx2
 
 from supervisor_agents.drivers.agent_process import AgentProcess
-from supervisor_agents.frames import Frame, parse_frame
 
 _USER = "supervisor"
 _TIMEOUT = httpx2.Timeout(10, read=None)
@@ -40,9 +39,3 @@ class Server:
 
 def json_in(response: httpx2.Response) -> Any:
     return response.raise_for_status().json()
-
-
-async def events_in(response: httpx2.Response) -> AsyncIterator[Frame]:
-    async for line in response.aiter_lines():
-        if line.startswith("data:") and (event := parse_frame(line.removeprefix("data:").encode())):
-            yield event

@@ -9,7 +9,8 @@ import click
 
 from supervisor_clients.display.output import say
 from supervisor_clients.plugins import project_files
-from supervisor_clients.settings.options import connect, state_option
+from supervisor_clients.plugins.catalog import PLUGINS
+from supervisor_clients.settings.options import TEXT, connect, state_option
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.judge_settings import JUDGING, judge_settings
@@ -31,12 +32,13 @@ class _NeverFailing(click.Command):
 
 
 @click.command("hook", cls=_NeverFailing, epilog="Example: agent-supervisor hook claude-code < stop.json")
-@click.argument("runtime", type=click.Choice(["claude-code", "opencode", "codex"]))
+@click.argument("runtime", type=TEXT)
 @state_option
 def command(runtime: str) -> None:
     """What the plugins call, with the runtime's JSON on standard input.
 
-    It always exits 0. On any fault the agent stops as if the supervisor were not there.
+    RUNTIME is an agent's name as `install` takes it. It always exits 0.
+    On any fault the agent stops as if the supervisor were not there.
     """
     try:
         payload = sys.stdin.buffer.read(limits.PROMPT_BYTES)
@@ -85,8 +87,8 @@ def _judge(hook: HookInput, directory: str) -> None:
     request.environment.CopyFrom(own_environment())
     for response in client.report_stop(request):
         if (verdict := response.verdict).nudged:
-            # The others may refuse a key that they do not know.
-            receipt = {"verdict_id": verdict.verdict_id} if hook.runtime == "opencode" else {}
+            plugin = PLUGINS.get(hook.runtime)
+            receipt = {"verdict_id": verdict.verdict_id} if plugin and plugin.takes_verdict_id else {}
             try:
                 _reply({"decision": "block", "reason": verdict.judgement.feedback} | receipt)
             except OSError:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import click
 
+from supervisor_clients.plugins.catalog import PLUGINS
 from supervisor_clients.settings.options import TEXT
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
@@ -13,12 +14,7 @@ from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.v1.stops_pb2 import FindWatchesRequest, UpdateWatchRequest
 
-# What each runtime tells the commands that it runs.
-SESSION_VARIABLES = {
-    "claude-code": "CLAUDE_CODE_SESSION_ID",
-    "codex": "CODEX_THREAD_ID",
-    "opencode": "OPENCODE_SESSION_ID",
-}
+SESSION_VARIABLES = {runtime: plugin.session_variable for runtime, plugin in PLUGINS.items()}
 _MOST_LISTED = 6
 
 session_option = click.option(

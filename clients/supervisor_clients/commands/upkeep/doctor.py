@@ -30,7 +30,6 @@ from supervisor_proto.v1.kernel_pb2_grpc import KernelServiceStub
 
 _COLOURS = {"ok": "green", "note": None, "warn": "yellow", "fail": "red"}
 _LITTLE_ROOM_BYTES = 1024 * limits.MIB
-_PLUGINS = {"claude": "claude-code", "codex": "codex", "opencode": "opencode"}
 
 
 class Finding(NamedTuple):
@@ -82,8 +81,8 @@ def _engines() -> Iterator[Finding]:
         else:
             fix = f"If it misbehaves, install {tested}." if tested else "Try it with `chat` before leaving it alone."
             yield Finding(name, "warn", f"{version}; we test {tested or 'no version of it'}", fix)
-        if name in _PLUGINS:
-            yield _plugin(_PLUGINS[name])
+        if agent["runtime"] in TARGETS:
+            yield _plugin(agent["runtime"])
 
     present = sorted(name for name in keys if os.environ.get(name, "").strip())
     yield Finding(

@@ -1,19 +1,21 @@
 """agent-supervisor install"""
 
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import click
 
 from supervisor_clients.display.output import print_json, say
-from supervisor_clients.plugins import claude_code, codex, opencode, service
+from supervisor_clients.plugins import service
+from supervisor_clients.plugins.catalog import PLUGINS
 from supervisor_clients.plugins.installing import Changes
 from supervisor_clients.settings.options import F, chosen_state, result_options
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.judge_settings import project_folder
 
-TARGETS: dict[str, ModuleType] = {"claude-code": claude_code, "opencode": opencode, "codex": codex, "service": service}
+TARGETS = {name: import_module(f"supervisor_clients.plugins.{plugin.module}") for name, plugin in PLUGINS.items()}
+TARGETS["service"] = service
 
 
 def target_options(function: F) -> F:

@@ -16,11 +16,12 @@ def observer_settings(environment: Mapping[str, str] = os.environ) -> ObserverSe
     claude = path("CLAUDE_CONFIG_DIR", "~/.claude")
     claude_projects = path("AGENT_SWITCHBOARD_CLAUDE_PROJECTS", f"{claude}/projects")
     paths = {
+        "home": path("HOME", "~"),
+        "data_home": path("XDG_DATA_HOME"),
         "claude_projects": claude_projects,
         "claude_sessions": f"{claude}/sessions",
         "claude_settings": path("AGENT_SWITCHBOARD_CLAUDE_SETTINGS", f"{claude}/settings.json"),
         "codex_home": path("CODEX_HOME", "~/.codex"),
-        "opencode_database": path("XDG_DATA_HOME", "~/.local/share") + "/opencode/opencode.db",
         "grok_sessions": path("AGENT_SWITCHBOARD_GROK_SESSIONS", "~/.grok/sessions"),
         "grok_config": path("AGENT_SWITCHBOARD_GROK_CONFIG", "~/.grok/config.toml"),
         "cursor_config": path("AGENT_SWITCHBOARD_CURSOR_CONFIG", "~/.cursor/cli-config.json"),
