@@ -6,9 +6,10 @@ FILE is JSON Lines, as for `agent-supervisor judge eval`. Each row's "source" na
 import argparse
 import sys
 
+from supervisor_agents.frames import merged
 from supervisor_agents.judge.evaluation import Example, Score, read_examples
 from supervisor_agents.judge.fitting import fit
-from supervisor_agents.judge.patterns import PREMATURE, SHIPPED, Patterns, load_patterns, merged, parse, to_text
+from supervisor_agents.judge.patterns import PREMATURE, SHIPPED, Patterns, load_patterns, parse, to_text
 from supervisor_proto.runtime.errors import SupervisorError
 
 # How much a sign says by its meaning. A fit is pulled back towards these. The rest get 1.

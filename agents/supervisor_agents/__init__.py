@@ -1,0 +1,4 @@
+"""The four services that the kernel calls, and all that is known about each agent.
+
+Each folder's __init__.py says what it holds. docs/architecture.md has the order in which they may import each other.
+"""

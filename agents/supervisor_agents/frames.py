@@ -1,4 +1,8 @@
-"""Reading JSON from another program, which may hold anything."""
+"""Reading JSON from another program, which may hold anything.
+
+A frame is one JSON object, such as a line of an agent's output. The functions named `*_at` follow a path of keys. Where
+the path is missing or its value has another type, they give an empty value of their own type, and never raise.
+"""
 
 import json
 import re
@@ -23,6 +27,7 @@ def parse_frame(line: bytes) -> Frame | None:
 
 
 def dig(value: Any, *keys: str) -> Any:
+    """The value at a path of keys, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -39,7 +44,7 @@ def count_at(value: Any, *keys: str) -> int:
 
 
 def microusd_at(value: Any, *keys: str) -> int:
-    """Of an amount in dollars."""
+    """An amount in dollars, as millionths of a dollar."""
     found = dig(value, *keys)
     return round(found * 1e6) if isinstance(found, int | float) and 0 < found < 1e6 else 0
 
@@ -55,8 +60,16 @@ def list_at(value: Any, *keys: str) -> list[Any]:
 
 
 def frames_at(value: Any, *keys: str) -> list[Frame]:
-    found = dig(value, *keys)
-    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []
+    return [item for item in list_at(value, *keys) if isinstance(item, dict)]
+
+
+def merged(under: Frame, over: Frame) -> Frame:
+    """Objects are merged key by key, at any depth. Any other value of `over` replaces that of `under`."""
+    result = under | over
+    for key in under.keys() & over.keys():
+        if isinstance(under[key], dict) and isinstance(over[key], dict):
+            result[key] = merged(under[key], over[key])
+    return result
 
 
 def to_text(value: Any) -> str:

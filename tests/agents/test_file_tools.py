@@ -56,7 +56,7 @@ class Workspace:
         return reading.search_files(self.confinement, SearchFiles(pattern=pattern, **more)).split("\n")
 
     def plan(self, call):
-        return Effect(effect_id="e1", write=writing.work_out(self.confinement, call).plan())
+        return Effect(effect_id="e1", write=writing.prepare(self.confinement, call).plan())
 
     def apply(self, call, effect=None):
         writing.write(self.confinement, call, effect or self.plan(call), umask=0o027)
@@ -64,9 +64,9 @@ class Workspace:
 
     def remove(self, path, destination=None, meanwhile=None):
         call = MoveFile(path=path, destination=destination) if destination else DeleteFile(path=path)
-        removal = moving.work_out(self.confinement, call)
+        removal = moving.prepare(self.confinement, call)
         self.put(meanwhile or {})
-        moving.carry_out(self.confinement, call, Effect(effect_id="e1", write=removal.plan()), umask=0o027)
+        moving.perform(self.confinement, call, Effect(effect_id="e1", write=removal.plan()), umask=0o027)
         return removal.summary()
 
 
@@ -171,7 +171,7 @@ def test_a_move_or_deletion_that_is_denied_unclear_or_out_of_date_changes_nothin
 
 def test_a_move_is_settled_only_if_the_file_is_in_exactly_one_place(workspace):
     workspace.put({"a": "x", "b": "x"})
-    plan = moving.work_out(workspace.confinement, MoveFile(path="a", destination="absent")).plan()
+    plan = moving.prepare(workspace.confinement, MoveFile(path="a", destination="absent")).plan()
 
     def found(path, destination):
         return writing.inspect(workspace.confinement, "e1", path, destination)

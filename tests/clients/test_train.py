@@ -8,8 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from supervisor_agents.frames import merged
 from supervisor_agents.judge.evaluation import Example
-from supervisor_agents.judge.patterns import load_patterns, merged, parse
+from supervisor_agents.judge.patterns import load_patterns, parse
 from supervisor_agents.judge.training.labelling import from_reply
 from supervisor_agents.judge.training.learning import learn
 from supervisor_agents.judge.training.mining import Pair

@@ -1,4 +1,10 @@
-"""An agent's process, spoken to in JSON lines. Everything that it started ends with it."""
+"""An agent's process, spoken to in JSON lines. Everything that it started ends with it.
+
+The end of its output does not tell that it has exited, nor the reverse: a child can hold the pipes open, and work on.
+So its exit is watched by itself. On exit every process of the attempt is ended, which closes the pipes, and the reader
+then learns why from `failure`. An agent that dies before it has been identified has done no work, and the turn has
+simply failed. After that nobody knows what it did, and the turn is lost.
+"""
 
 import asyncio
 import json
@@ -15,27 +21,28 @@ from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 
-# Time to save its session and leave, once its input is closed.
+# How long an agent gets to save its session and exit, once its input is closed.
 _EXIT_GRACE_S = 2.0
 _SIGNAL_GRACE_S = 1.0
+# How long its last output is waited for, once it has exited.
 _LAST_OUTPUT_S = 1.0
 
-_outputs: dict[tuple[object, ...], bytes] = {}
+_output_cache: dict[tuple[object, ...], bytes] = {}
 
 
 class AgentProcess:
-    """Also a transport for `acp.connection.Connection`."""
+    """Get one from `agent_process`."""
 
     def __init__(self, turn: Turn, process: Process) -> None:
         assert process.stdin and process.stdout and process.stderr
         self._turn, self._process = turn, process
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
         self._name = os.path.basename(turn.start.worker.command)
-        self._last_words: deque[str] = deque(maxlen=3)
+        self._last_log_lines: deque[str] = deque(maxlen=3)
         self._overflowed = False
         self._tasks = Tasks(lambda error: turn.diagnostic(f"Could not watch the agent: {error!r}"))
         self._stderr_read = self._tasks.start(self._read_stderr())
-        self._swept = self._tasks.start(self._sweep_after_exit())
+        self._cleaned_up = self._tasks.start(self._clean_up_after_exit())
 
     async def send(self, message: Frame) -> None:
         # A dead agent is noticed by the reader, which can say more about it.
@@ -74,20 +81,21 @@ class AgentProcess:
 
     def keep_as_diagnostic(self, line: str) -> None:
         if line.strip():
-            self._last_words.append(one_line(line, 300))
+            self._last_log_lines.append(one_line(line, 300))
             self._turn.diagnostic(line.rstrip())
 
     async def failure(self) -> Exception:
+        """The error to raise once its output has ended."""
         if self._overflowed:
             too_long = f"{self._name} sent a frame of over {limits.AGENT_FRAME_BYTES // limits.MIB} MiB."
             return TurnFailed(too_long, FailureKind.FAILURE_KIND_LIMIT_EXCEEDED)
-        await asyncio.wait([self._stderr_read, self._swept], timeout=_LAST_OUTPUT_S)
+        await asyncio.wait([self._stderr_read, self._cleaned_up], timeout=_LAST_OUTPUT_S)
         code = self._process.exit_code
         if code is None:
             how = "closed its output"
         else:
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        said = f" It last said: {' | '.join(self._last_words)}" if self._last_words else ""
+        said = f" It last said: {' | '.join(self._last_log_lines)}" if self._last_log_lines else ""
         if self._turn.is_identified:
             return AgentLost(f"{self._name} {how} in mid-turn.{said}")
         return TurnFailed(f"{self._name} {how} before it was ready.{said or ' Check its command and arguments.'}")
@@ -96,17 +104,17 @@ class AgentProcess:
         try:
             await self.close()
             if finished:
-                await asyncio.wait([self._swept], timeout=_EXIT_GRACE_S)
+                await asyncio.wait([self._cleaned_up], timeout=_EXIT_GRACE_S)
         finally:
-            if not self._swept.done():
+            if not self._cleaned_up.done():
                 await self._turn.launcher.end_processes(grace_s=_SIGNAL_GRACE_S)
                 if self._process.exit_code is None:  # It has cleared its own environment, and the tag with it.
                     self._process.transport.kill()
-                await self._swept
+                await self._cleaned_up
             self._process.close()
             await self._tasks.cancel()
 
-    async def _sweep_after_exit(self) -> None:
+    async def _clean_up_after_exit(self) -> None:
         await self._process.wait()
         # If the program was a script around a native child, that would work on and hold the pipes open.
         await self._turn.launcher.end_processes()
@@ -122,7 +130,7 @@ class AgentProcess:
 async def agent_process(
     turn: Turn, args: Sequence[str], extra_variables: Mapping[str, str] | None = None
 ) -> AsyncIterator[AgentProcess]:
-    """Run the turn's agent. One at a time: leaving ends every process of the attempt."""
+    """Run the turn's agent. Leaving the block ends every process of the attempt, so run only one at a time."""
     program = turn.start.worker.command
     try:
         process = AgentProcess(turn, await turn.launcher.start([program, *args], variables=extra_variables))
@@ -137,10 +145,10 @@ async def agent_process(
 
 
 async def output_of(turn: Turn, args: Sequence[str]) -> bytes:
-    """What the agent's program prints about itself. Asked once for each build of it."""
+    """What the agent's program prints about itself, such as its version. It is cached until the program changes."""
     program = os.stat(turn.start.worker.command)
     key = (turn.start.worker.command, program.st_ino, program.st_ctime_ns, *args)
-    if key not in _outputs:
+    if key not in _output_cache:
         async with agent_process(turn, args) as process:
-            _outputs[key] = await process.read_to_end()
-    return _outputs[key]
+            _output_cache[key] = await process.read_to_end()
+    return _output_cache[key]

@@ -1,4 +1,4 @@
-"""A repository's AGENTS.md, for the engines whose every read crosses the journal."""
+"""A repository's AGENTS.md, for the engines that read only through our tools."""
 
 import os
 import uuid
@@ -12,7 +12,10 @@ _NAMES = ("AGENTS.override.md", "AGENTS.md")
 
 
 async def read_instructions(turn: Turn, other_names: Sequence[str] = ()) -> str:
-    """One file for each folder from the top of the repository to the root. One that is absent makes no effect."""
+    """The text of at most one file in each folder, from the top of the repository down to the root.
+
+    Each is read by the `read_file` tool, so that it is journaled. A file that is not there is not asked for.
+    """
     if not any(tool.name == "read_file" for tool in turn.manifest.tools):
         return ""
     parts = []

@@ -1,8 +1,11 @@
 """Where an agent is to run, and so where its settings files are.
 
-A job's root is a worktree. It lacks what Git does not track, such as a user's local settings, and the agent can edit
-what it has. So instructions and restrictions are taken from both the worktree and the user's own checkout. Whatever
-could run a program is taken from the checkout alone.
+Three folders matter. The root is where the agent works. The top is the top of the Git worktree that holds the root. The
+checkout is the top of the user's own copy, which differs from the top only in a job.
+
+A job's worktree lacks what Git does not track, such as a user's local settings, and the agent can edit what it has. So
+instructions and restrictions are taken from both the worktree and the checkout. Whatever could run a program is taken
+from the checkout alone.
 """
 
 import os
@@ -42,6 +45,7 @@ class AgentContext:
         self.checkout_folders = [self.in_checkout(folder) for folder in self.folders]
 
     def in_checkout(self, path: Path) -> Path:
+        """The same path in the user's checkout."""
         return self.checkout / path.relative_to(self.top)
 
     def user_folder(self, variable: str, default: str) -> Path:
@@ -53,29 +57,30 @@ class AgentContext:
         return next((each for each in (path, self.in_checkout(path)) if stamp_of(str(each))), None)
 
     def find_all(self, pattern: str) -> dict[Path, Path]:
-        """The files that fit, by their path below their folder. Those nearer to the root replace the others."""
+        """The files that match a glob in any of `folders`, by relative path. Of two, that nearer the root is kept."""
         found: dict[Path, Path] = {}
         for folder in self.folders:
             for place in (self.in_checkout(folder), folder):
                 found |= {path.relative_to(place): path for path in sorted(place.glob(pattern))}
         return found
 
-    def shown(self, path: Path) -> str:
-        """For a message about a file of the checkout."""
+    def display_path(self, path: Path) -> str:
+        """A file of the checkout, as a message names it."""
         return os.path.relpath(path, self.checkout)
 
     def directory_for_request(self, directory: str) -> str:
-        """As `PermissionRequest.directory` has it."""
+        """For `PermissionRequest.directory`: an absolute path, or empty for the root."""
         whole = self.root / directory
         return "" if whole == self.root else str(whole)
 
-    def names_on_the_way(self, path: str) -> set[str]:
-        """Below the top, as given and through links. In lower case, since macOS ignores it."""
+    def names_in_path(self, path: str) -> set[str]:
+        """Every name in `path` below the top, both as given and resolved. In lower case, since macOS ignores case."""
         given = self.root / path.replace("\0", "")
         below_top = [os.path.relpath(each, self.top) for each in (given, os.path.realpath(given))]
         return {name.lower() for each in below_top for name in Path(each).parts}
 
     def warn_of_left_out(self, agent: str, names: list[str]) -> list[str]:
+        """The warning, if one is due, that the settings in `names` are not loaded."""
         if self.repo_settings or not names:
             return []
         return [

@@ -1,4 +1,4 @@
-"""Which kind of failure a model call met. Every engine reports what it knows as a `Fault`, and is judged here.
+"""Which kind of failure a model call met. Every engine reports what it knows as a `Fault`, which decides that.
 
 An HTTP status alone misleads: an empty account is a 429 at OpenAI and a 400 at Anthropic. It is also often missing,
 since an error inside a stream has none, and most agents pass on only the words. So names, status and words all count.
@@ -48,8 +48,8 @@ _NO_SUCH_MODEL = _any_of(
     r"model_not_found|no endpoints found|unknown model|no such model|\bmodel: ",
     r"\bmodels?\b.{0,120}(not found|not exist)",
 )
-# For a fault with no status. The first that fits decides.
-_SIGNS = [
+# For a fault with no status. The first pattern that matches decides.
+_KIND_BY_WORDS = [
     (_any_of(r"\b429\b|(usage|rate).?limit|too.many.requests|resource.{1,10}exhausted|quota exceeded"), RATE_LIMITED),
     (_OVERFLOW, CONTEXT_OVERFLOW),
     (_any_of(r"\b401\b|unauthori[sz]ed|authentication|(invalid|incorrect|expired).{0,12}(key|token)"), AUTHENTICATION),
@@ -81,6 +81,7 @@ _ADVICE = {
 
 @dataclass(frozen=True)
 class Fault:
+    # The error's message.
     said: str
     # The HTTP status. Zero if there was none, or the agent does not tell.
     status: int = 0
@@ -88,7 +89,7 @@ class Fault:
     names: str = ""
     # When to try again, in seconds since the epoch, if that was stated.
     retry_at_s: float = 0
-    # What it is if nothing else says.
+    # The kind to assume if there is no status and the words do not tell.
     presumed: FailureKind.ValueType = UNKNOWN
 
     @property
@@ -97,7 +98,7 @@ class Fault:
             # A budget that refills by itself is a usage limit.
             return RATE_LIMITED if self.retry_at_s else OUT_OF_CREDIT
         if not self.status:
-            return next((kind for sign, kind in _SIGNS if sign.search(self._words)), self.presumed)
+            return next((kind for sign, kind in _KIND_BY_WORDS if sign.search(self._words)), self.presumed)
         if self.status in (401, 403):
             return AUTHENTICATION
         if self.status == 429:
@@ -108,11 +109,12 @@ class Fault:
         if self.nothing_at_address:
             return UNREACHABLE
         # A 501 says that the server does not do this at all.
-        is_passing = self.status == 408 or (self.status >= 500 and self.status != 501)
-        return OUTAGE if is_passing else UNKNOWN
+        is_temporary = self.status == 408 or (self.status >= 500 and self.status != 501)
+        return OUTAGE if is_temporary else UNKNOWN
 
     @property
     def nothing_at_address(self) -> bool:
+        """Whether the address is probably wrong, as opposed to the network being down."""
         if self.status == 404:
             # A mistyped model gets a 404 too, and no wait would mend that.
             return not _NO_SUCH_MODEL.search(self._words)
@@ -132,7 +134,7 @@ class Fault:
 def fault_in(
     body: Any, status: int = 0, headers: Mapping[str, str] | None = None, presumed: FailureKind.ValueType = UNKNOWN
 ) -> Fault:
-    """From a provider's error: the body of a response, or an event inside a stream."""
+    """Make a Fault of a provider's error, which is the body of a response or an event inside a stream."""
     # Google wraps its errors in a list.
     body = body[0] if isinstance(body, list) and body else body
     error = dig(body, "error") or body

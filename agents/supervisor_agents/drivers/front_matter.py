@@ -14,17 +14,17 @@ _START_OF_ENTRY = re.compile(r"^(?=[\w-]+:)", re.MULTILINE)
 
 
 def split(text: str) -> tuple[Frame, str]:
-    """Its settings and its body."""
+    """The settings between the two `---` lines, and the body after them."""
     head = _HEAD.match(text)
     if not head:
         return {}, text
-    # One at a time, since agents accept lines that are not YAML, such as `argument-hint: [file] [line]`.
+    # Each entry is parsed by itself, since agents accept invalid YAML, such as `argument-hint: [file] [line]`.
     entries = _START_OF_ENTRY.split(head[1])[1:]
     return {entry.partition(":")[0]: _value_of(entry) for entry in entries}, text[head.end() :]
 
 
 def joined(settings: Frame, body: str) -> str:
-    # Never empty, or a body that starts with dashes could pass for the settings.
+    # The head is never empty, or a body that starts with dashes could pass for the settings.
     lines = [f"{key}: {_as_yaml(value)}" for key, value in settings.items()] or ["# None."]
     return "\n".join(["---", *lines, "---", body])
 

@@ -6,9 +6,10 @@ from supervisor_proto.v1.common_pb2 import Message, Role
 
 
 def prompt_text(turn: Turn, *, resumed: bool, instructions: str = "", request: str | None = None) -> str:
-    """With `resumed`, the agent has branched from the turn's binding and knows all that came before.
+    """The text to send to the agent: the instructions, any history that it lacks, and the prompt.
 
-    `request` stands in for the prompt, whose command has been expanded.
+    With `resumed`, the agent has forked its own copy of the conversation, and lacks only what was added after that.
+    `request` replaces the prompt, when that was a slash command and has been expanded.
     """
     unseen = turn.history[turn.start.binding.message_count :] if resumed else turn.history
     parts = [instructions] if instructions else []
@@ -21,7 +22,7 @@ def prompt_text(turn: Turn, *, resumed: bool, instructions: str = "", request: s
     if request is not None:
         parts[-1] = request
     text = "\n\n".join(filter(None, parts))
-    # An agent would take it for a command of its own, and drop it or change a frozen setting.
+    # An agent would take a leading slash for a command of its own, and drop the text or change a frozen setting.
     return f"[Supervisor] The request follows.\n\n{text}" if text.lstrip().startswith("/") else text
 
 

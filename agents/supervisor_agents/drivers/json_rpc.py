@@ -13,12 +13,14 @@ from supervisor_proto.runtime.text import one_line
 
 T = TypeVar("T")
 
-# Given a notification's method and parameters. It cannot wait, which keeps notifications in order.
+# Given a notification's method and parameters. It is not async, which keeps notifications in order.
 OnNotification = Callable[[str, Any], None]
 OnRequest = Callable[[str, Any], Awaitable[Frame]]
 
 
 class Peer:
+    """The agent, as the other end of a JSON-RPC connection."""
+
     def __init__(self, process: AgentProcess, on_notification: OnNotification, on_request: OnRequest) -> None:
         self._process = process
         self._hung_up: asyncio.Future[None] = asyncio.Future()
@@ -55,7 +57,7 @@ class Peer:
             raise await self._process.failure()
         return outcome.result()
 
-    # The connection's transport.
+    # `Connection` uses this object as its transport, through the three methods below.
 
     async def send(self, message: Frame) -> None:
         await self._process.send(message)

@@ -8,7 +8,10 @@ from supervisor_proto.v1.common_pb2 import ToolKind
 
 
 def kind_for_paths(turn: Turn, claimed: ToolKind.ValueType, paths: Sequence[str]) -> ToolKind.ValueType:
-    """A write counts as one inside the root, and a read inside the repository. Elsewhere it is like a command."""
+    """The kind that the agent claims, if all of its paths are allowed: a write in the root, a read in the repository.
+
+    Otherwise the kind is unspecified, which needs the same authority as a command.
+    """
     root = turn.manifest.root
     top = repository_of(root, turn.start.environment) if claimed == ToolKind.TOOL_KIND_READ else root
     allowed = AllowedPaths(root, turn.start.private_paths, top=top)

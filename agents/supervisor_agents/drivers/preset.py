@@ -15,12 +15,14 @@ class Preset:
     tier: Tier.ValueType = TIER_EXTERNAL
     # The base URL of its model, going by its settings files. Empty for its default.
     endpoint: Callable[[AgentContext], str] = lambda context: ""
-    # What a person should hear before leaving it alone.
+    # Warnings about its settings, which a person is shown before the turn starts.
     warnings: Callable[[AgentContext], list[str]] = lambda context: []
-    # For a new session that names no reasoning effort. Empty to leave it to the agent.
+    # The reasoning effort of a new session that names none. Empty to leave it to the agent.
     reasoning: Callable[[AgentContext], str] = lambda context: ""
+    # Whether a budget in tokens, or in dollars, can be enforced.
     reports_tokens: bool = True
     reports_cost: bool = False
+    # What a person types, before the session's id, to carry on by hand.
     resume_command: str = ""
-    # The one that the tests run. Empty if none does.
+    # The version that the tests run, which `doctor` compares with the installed one. Empty if they run none.
     tested_version: str = ""

@@ -20,7 +20,7 @@ class Invocation:
 
 
 def invocation_in(turn: Turn) -> Invocation | None:
-    """Whether there is such a command is for the agent to say."""
+    """None unless the prompt looks like a command. Only the agent knows whether there is one of that name."""
     prompt = turn.start.input[-1].text if turn.start.input else ""
     request, mark, note = prompt.partition(f"\n\n{NUDGE_MARK}")
     found = _INVOCATION.fullmatch(request)
@@ -28,6 +28,9 @@ def invocation_in(turn: Turn) -> Invocation | None:
 
 
 def without_embedded_shell(body: str) -> str:
-    """An agent runs these as it expands the text, and asks nobody. So the model is told to, which does ask."""
+    """Turn a command's embedded shell, such as !`git status`, into a request that the model run it.
+
+    An agent would run it with no approval as it expands the text. The model's own tool call does need approval.
+    """
     body = _INLINE_SHELL.sub(r"(run `\1` to see this)", body)
     return _SHELL_BLOCK.sub("Run this, and use its output:\n```sh", body)

@@ -1,4 +1,12 @@
-"""One turn as an engine sees it: what it was given, and its means of reporting and asking."""
+"""One turn as an engine sees it: what it was given, and its means of reporting and asking.
+
+Everything that an engine has to say goes down one stream to the kernel, in order. Most of it, such as text and usage,
+is only reported. Three things are asked, and the engine waits for the kernel's answer: `identify`, `call_tool` and
+`ask_permission`. The kernel answers only once the matter is on disk. That keeps the guarantee "journal first" on this
+side, so long as an engine sends no prompt before `identify` has returned.
+
+What an agent says that it did with a tool of its own goes through `claim`, and is never taken as evidence.
+"""
 
 import asyncio
 import itertools
@@ -11,7 +19,6 @@ from supervisor_agents.frames import Frame, frames_at, text_at
 from supervisor_agents.launch.launcher import Launcher
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Outbox
-from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.runtime.text import clip
 from supervisor_proto.runtime.words import format_duration
 from supervisor_proto.v1.common_pb2 import (
@@ -28,7 +35,7 @@ from supervisor_proto.v1.engine_pb2 import Answer, PermissionRequest, RunRespons
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 # An agent's own tool, such as a test suite, may be silent this many times longer than its model.
-_OPEN_TOOL_PATIENCE = 12
+_OPEN_TOOL_IDLE_FACTOR = 12
 _IDLE_CHECK_S = 1.0
 
 
@@ -47,6 +54,7 @@ class TurnFailed(Exception):
         super().__init__(message)
         self.kind = kind
         self.nothing_at_address = nothing_at_address
+        # A time that is absurdly far off counts as none.
         self.retry_at_ms = round(retry_at_s * 1000) if 0 < retry_at_s < 1e11 else 0
 
 
@@ -59,7 +67,6 @@ class Turn:
         self.start = start
         self.history = history
         self.manifest = start.manifest
-        self.variables = variables_of(start.environment)
         workspace = Workspace(
             root=start.manifest.root,
             private_paths=start.private_paths,
@@ -68,21 +75,23 @@ class Turn:
         )
         self.launcher = Launcher(workspace)
         self.context = AgentContext(start.environment, self.manifest.root, self.manifest.engine.model, start.options)
+        self.variables = self.context.variables
+        # The caller will try again after an outage, so the engine need not retry for long.
         self.waits_out_outages = start.options.waits_out_outages or start.options.unattended
         self.outbox: Outbox[RunResponse] = Outbox()
         self.is_identified = False
         self.questions: list[Question] = []
         self._ask_ids = itertools.count(1)
-        self._asks: dict[int, asyncio.Future[Answer]] = {}
-        self._said: list[str] = []
+        self._awaiting_answer: dict[int, asyncio.Future[Answer]] = {}
+        self._message_parts: list[str] = []
         self._claims: dict[str, Claim] = {}
         self._diagnostics = 0
-        self._waits = 0
+        self._deliberate_waits = 0
         self._given_up: asyncio.Future[TurnFailed] = asyncio.Future()
         self._last_progress = time.monotonic()
 
     async def identify(self, agent: AgentIdentity) -> None:
-        """No work may start until this returns."""
+        """Tell the kernel which agent this is. No work may start until this returns."""
         await self._ask(RunResponse(identify=agent))
         self.is_identified = True
 
@@ -99,16 +108,16 @@ class Turn:
 
     def receive(self, answer: Answer) -> None:
         self.note_progress()
-        if (waiting := self._asks.pop(answer.ask_id, None)) and not waiting.done():
+        if (waiting := self._awaiting_answer.pop(answer.ask_id, None)) and not waiting.done():
             waiting.set_result(answer)
 
     def say(self, text: str) -> None:
         if text:
-            self._said.append(text)
+            self._message_parts.append(text)
             self._report(RunResponse(text=text))
 
-    def put_questions(self, asked: Iterable[Frame]) -> None:
-        """The turn is to end with these. Claude Code and OpenCode give them in the same form."""
+    def record_questions(self, asked: Iterable[Frame]) -> None:
+        """Note the questions that the turn will end with. Each has a `question`, and `options` with a `label`."""
         for each in asked:
             options = [
                 ": ".join(filter(None, [text_at(option, "label"), text_at(option, "description")]))
@@ -117,7 +126,7 @@ class Turn:
             self.questions.append(Question(text=text_at(each, "question"), options=options))
 
     def say_questions(self) -> None:
-        """So that the conversation holds what the next prompt answers."""
+        """Add the questions to the reply, so that the conversation holds what the next prompt answers."""
         if self.questions:
             self.break_paragraph()
             blocks = ["\n- ".join([question.text, *question.options]) for question in self.questions]
@@ -129,9 +138,9 @@ class Turn:
 
     def end_message(self, calls: Iterable[ToolCall] = (), *, reasoning: str = "", engine_state: bytes = b"") -> Message:
         """Make an assistant message of what was said since the last one. An empty one is not sent."""
-        message = Message(role=ROLE_ASSISTANT, text="".join(self._said), tool_calls=calls, reasoning=reasoning)
+        message = Message(role=ROLE_ASSISTANT, text="".join(self._message_parts), tool_calls=calls, reasoning=reasoning)
         message.engine_state = engine_state
-        self._said.clear()
+        self._message_parts.clear()
         if message.text or message.tool_calls:
             self.add_message(message)
         return message
@@ -149,7 +158,7 @@ class Turn:
             self._report(RunResponse(usage=usage))
 
     def claim(self, update: Claim) -> None:
-        """Lay an update over what the agent has claimed about this call. Running output is not logged."""
+        """Merge an update into what the agent has claimed about this call. A change of output alone is not sent."""
         self.note_progress()
         if update.call_id not in self._claims:
             self.end_message()
@@ -165,7 +174,7 @@ class Turn:
         self._report(RunResponse(notice=clip(text, limits.ERROR_MESSAGE_BYTES)))
 
     def diagnostic(self, text: str) -> None:
-        """Not progress: a stuck agent may go on logging."""
+        """Record a line of the agent's own log. It is not progress, since a stuck agent may go on logging."""
         self._diagnostics += 1
         if self._diagnostics == limits.DIAGNOSTICS_PER_TURN:
             text = "[cut: later diagnostics of this turn are left out]"
@@ -176,7 +185,7 @@ class Turn:
         self._last_progress = time.monotonic()
 
     def expect_silence(self, seconds: float) -> None:
-        """The agent has said that it will wait, which is not being idle."""
+        """The agent has said that it will wait this long, so the idle timeout starts after that."""
         self._last_progress = time.monotonic() + seconds
 
     def give_up(self, failure: TurnFailed) -> None:
@@ -185,24 +194,25 @@ class Turn:
             self._given_up.set_result(failure)
 
     @contextmanager
-    def waiting_on_purpose(self) -> Iterator[None]:
-        self._waits += 1
+    def idle_timeout_paused(self) -> Iterator[None]:
+        self._deliberate_waits += 1
         try:
             yield
         finally:
-            self._waits -= 1
+            self._deliberate_waits -= 1
             self.note_progress()
 
     async def watch(self) -> None:
-        """Raises once the turn is given up or idle. Content counts, not bytes, so keep-alives keep nothing going."""
+        """Raises TurnFailed once the turn is given up or idle. Only content is progress, and keep-alives are not."""
         timeout_ms = self.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS
         while True:
             await asyncio.wait([self._given_up], timeout=min(_IDLE_CHECK_S, timeout_ms / 4000))
             if self._given_up.done():
                 raise self._given_up.result()
             has_open_tool = any(claim.status in ("pending", "in_progress") for claim in self._claims.values())
-            allowed_ms = timeout_ms * (_OPEN_TOOL_PATIENCE if has_open_tool else 1)
-            if not self._asks and not self._waits and time.monotonic() - self._last_progress > allowed_ms / 1000:
+            allowed_ms = timeout_ms * (_OPEN_TOOL_IDLE_FACTOR if has_open_tool else 1)
+            is_waiting = self._awaiting_answer or self._deliberate_waits
+            if not is_waiting and time.monotonic() - self._last_progress > allowed_ms / 1000:
                 raise TurnFailed(
                     f"The {'agent' if self.start.worker.command else 'model'} produced nothing for "
                     f"{format_duration(allowed_ms)}, so the turn timed out. If it is only slow, raise --idle-timeout.",
@@ -215,6 +225,6 @@ class Turn:
 
     def _ask(self, response: RunResponse) -> asyncio.Future[Answer]:
         response.ask_id = next(self._ask_ids)
-        answer = self._asks[response.ask_id] = asyncio.Future[Answer]()
+        answer = self._awaiting_answer[response.ask_id] = asyncio.Future[Answer]()
         self._report(response)
         return answer

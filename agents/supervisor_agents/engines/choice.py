@@ -54,7 +54,9 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
             "or run any ACP agent with --engine acp --acp-command PATH.",
             field="agent",
         )
-    implied = PRESETS[worker.agent].kind if worker.agent else "acp" if worker.command else "hosted"
+    implied = "acp" if worker.command else "hosted"
+    if worker.agent:
+        implied = PRESETS[worker.agent].kind
     if worker.agent and engine.kind not in ("", implied):
         raise Frozen(
             f"{worker.agent} runs on the {implied} engine, but a flag or the session has frozen the engine as "
@@ -90,6 +92,7 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
 
 
 def _choose_the_only_one(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
+    """The user named no engine. If exactly one agent or key is at hand, fill that in."""
     agents = [name for name in PRESETS if find_program(name, variables.get("PATH", os.defpath))]
     providers = [name for name, provider in PROVIDERS.items() if variables.get(provider.api_key_env)]
     choices = [f"--agent {name}" for name in agents] + [f"--provider {name} --model MODEL" for name in providers]
@@ -101,6 +104,7 @@ def _choose_the_only_one(engine: EngineSpec, worker: Worker, variables: dict[str
             "or name a server with --provider custom --base-url URL --model MODEL.",
             field="engine",
         )
+    # One of the two lists has one name, and the other none.
     worker.agent, engine.provider = "".join(agents), "".join(providers)
 
 

@@ -1,4 +1,12 @@
-"""The EngineService."""
+"""The EngineService: one gRPC stream for each turn.
+
+Three things race while a turn runs: the engine's work, the watch for idleness, and the kernel's side of the stream. The
+first to end cancels the work. Its outcome is sent only after that, so the kernel never hears of the end of a turn whose
+agent is still running. If it was the kernel that closed the stream, nothing is sent.
+
+A known failure ends the turn as `failed`. Anything else, a bug of ours included, ends it as `lost`, because nobody can
+then say what the agent did.
+"""
 
 import asyncio
 import importlib
@@ -32,7 +40,7 @@ class Engine(EngineServiceServicer):
         self._turns = Tasks(lambda error: log.error("a turn's stream failed", exc_info=error))
 
     async def DescribeEngine(self, request: api.DescribeEngineRequest, context: Context) -> api.DescribeEngineResponse:
-        # It reads the agent's settings files.
+        # In a thread, since it reads the agent's settings files.
         return await asyncio.to_thread(describe, request)
 
     async def Run(self, requests: AsyncIterator[api.RunRequest], context: Context) -> AsyncIterator[api.RunResponse]:
@@ -55,16 +63,16 @@ class Engine(EngineServiceServicer):
     async def _serve(self, turn: Turn, requests: AsyncIterator[api.RunRequest]) -> None:
         helpers = Tasks(lambda error: None)
         with self._attempts.serving(turn.start.attempt_id):
-            helpers.start(_beat(turn))
+            helpers.start(_send_heartbeats(turn))
             work = asyncio.create_task(_run_engine(turn))
             watching = helpers.start(turn.watch())
-            listening = helpers.start(_listen(turn, requests))
+            listening = helpers.start(_receive_answers(turn, requests))
             await asyncio.wait([work, watching, listening], return_when=asyncio.FIRST_COMPLETED)
-            cause = work if work.done() else watching if watching.done() else None
+            cause = next((task for task in (work, watching) if task.done()), None)
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
             if cause:
-                turn.outbox.send(api.RunResponse(end=_end(turn, cause)))
+                turn.outbox.send(api.RunResponse(end=_outcome_of(turn, cause)))
             turn.outbox.close()
             await helpers.cancel()
 
@@ -73,8 +81,8 @@ async def _run_engine(turn: Turn) -> Binding | None:
     agent, kind = turn.start.worker.agent, turn.manifest.engine.kind
     preset = preset_for(agent, kind)
     module = registry.module_name(agent or kind, "engine") if preset else _GENERAL_ENGINES[kind]
-    # On first need, and off the event loop: the model and protocol libraries take a second each to load.
-    with turn.waiting_on_purpose():
+    # Imported on first need, and off the event loop: the model and protocol libraries take a second each to load.
+    with turn.idle_timeout_paused():
         engine = await asyncio.to_thread(importlib.import_module, module)
     try:
         binding: Binding | None = await engine.run(turn)
@@ -87,18 +95,18 @@ async def _run_engine(turn: Turn) -> Binding | None:
     return binding
 
 
-async def _listen(turn: Turn, requests: AsyncIterator[api.RunRequest]) -> None:
+async def _receive_answers(turn: Turn, requests: AsyncIterator[api.RunRequest]) -> None:
     async for request in requests:
         turn.receive(request.answer)
 
 
-async def _beat(turn: Turn) -> None:
+async def _send_heartbeats(turn: Turn) -> None:
     while True:
         await asyncio.sleep((turn.start.options.lease_ms or limits.LEASE_MS) / 1000 / _HEARTBEATS_PER_LEASE)
         turn.outbox.send(api.RunResponse(heartbeat=api.Heartbeat()))
 
 
-def _end(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]) -> api.End:
+def _outcome_of(turn: Turn, finished: asyncio.Task[Binding | None] | asyncio.Task[None]) -> api.End:
     try:
         return api.End(completed=api.Completed(binding=finished.result(), questions=turn.questions))
     except TurnFailed as error:

@@ -1,4 +1,12 @@
-"""Which paths a tool may touch: inside the root, and neither a credential nor a file of our own."""
+"""Which paths a tool may touch: inside the root, and neither a credential nor a file of our own.
+
+Comparing the path as given with the root is not enough. A link inside the root can lead out of it, or give `.env` a
+harmless name. So a path is resolved first, and every name on the way is checked, both as it was given and as it
+resolved. `open_regular` then refuses a link that was put in the file's place after that check.
+
+This limits our own file tools, and decides which of an agent's requests count as reads or edits. It does not limit a
+shell command, which can reach whatever the user can.
+"""
 
 import fnmatch
 import os
@@ -18,25 +26,26 @@ _CREDENTIAL_NAMES = """
     id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.jks *.keystore *.kdbx *.keychain *.keychain-db
     *.tfstate *.tfstate.backup
 """
+# These are a folder and a name in it, where the name alone is too common.
 _CREDENTIAL_PLACES = """
     .config/gcloud .config/gh .config/hub .config/rclone .cargo/credentials* .gem/credentials .m2/settings.xml
     .codex/auth.json opencode/auth.json .qwen/oauth_creds.json .gemini/oauth_creds.json huggingface/token
 """
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
+def _pattern_for(patterns: str) -> re.Pattern[str]:
     # Case is ignored, since on macOS .ENV opens .env.
     return re.compile("|".join(map(fnmatch.translate, patterns.split())), re.IGNORECASE)
 
 
-_CREDENTIAL_NAME, _CREDENTIAL_PLACE = _any_of(_CREDENTIAL_NAMES), _any_of(_CREDENTIAL_PLACES)
+_CREDENTIAL_NAME, _CREDENTIAL_PLACE = _pattern_for(_CREDENTIAL_NAMES), _pattern_for(_CREDENTIAL_PLACES)
 # These list the variables that a .env needs, without their values: .env.example, .env.local.sample, example.env.
 _TEMPLATE_WORD = "(example|sample|template|tmpl|tpl|dist|schema)"
 _TEMPLATE_NAME = re.compile(rf"\.env.*[._-]{_TEMPLATE_WORD}|(.*[._-])?{_TEMPLATE_WORD}\.env", re.IGNORECASE)
 
 
 class ToolError(Exception):
-    """Goes to the model as the tool's result."""
+    """A call that is refused or cannot be done. The model gets the message as the tool's result."""
 
 
 class AllowedPaths:
@@ -94,10 +103,11 @@ class AllowedPaths:
         return True
 
     def holds(self, real_path: str) -> bool:
+        """Whether a resolved path is inside `top`."""
         return f"{real_path}/".startswith(self._top_prefix)
 
     def denies(self, path: str | Path) -> bool:
-        """Judges the last name only, for a walk that has already passed the folders above it."""
+        """Looks at the last name only. It is for a walk that has already checked the folders above."""
         return is_credential(path) or self._is_private(path)
 
     def relative(self, path: Path) -> str:
@@ -108,7 +118,7 @@ class AllowedPaths:
 
 
 def is_credential(path: str | Path) -> bool:
-    """Judges the last name only."""
+    """Looks at the file's own name and its folder's, and at none of those above."""
     folder, name = os.path.split(path)
     if _CREDENTIAL_PLACE.match(f"{os.path.basename(folder)}/{name}"):
         return True

@@ -9,8 +9,9 @@ _MOST_LINES_COMPARED = 4000
 
 
 def unified_diff(path: str, before: str | None, after: str) -> str:
-    """`before` is None for a new file. Nothing that changes is ever left out."""
+    """`before` is None for a new file. No changed line is ever left out, however long the diff."""
     old, new = _lines(before or ""), _lines(after)
+    # Only the part that differs is compared, with some lines of context around it.
     head = max(0, _common_length(old, new) - _CONTEXT_LINES)
     tail = max(0, _common_length(old[head:][::-1], new[head:][::-1]) - 2 * _CONTEXT_LINES)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -23,6 +24,7 @@ def unified_diff(path: str, before: str | None, after: str) -> str:
     shown = [f"--- {'/dev/null' if before is None else name}\n+++ {name}\n"]
     for line in hunks:
         if line.startswith("@@"):
+            # Count the lines that were cut from the start back in.
             line = re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), line)
         shown.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(shown).removesuffix("\n")

@@ -15,7 +15,7 @@ _BLOCK_BYTES = 256 * limits.KIB
 
 
 class Stamp(NamedTuple):
-    """Changes whenever a file does."""
+    """A file's size, time and inode. Comparing two stamps tells whether the file has changed."""
 
     size: int
     modified_ns: int
@@ -54,6 +54,7 @@ def read_small(path: str) -> Any:
 
 @functools.lru_cache(maxsize=2048)
 def _parsed(path: str, _: Stamp) -> Any:
+    """The stamp is there only as a part of the cache's key."""
     with suppress(OSError, ValueError, RecursionError), open(path, encoding="utf-8-sig") as file:
         if path.endswith(".toml"):
             return tomllib.loads(file.read())
@@ -84,7 +85,7 @@ def blocks_from_the_end(path: str) -> Iterator[bytes]:
 
 
 class Tail:
-    """A place in a growing file of lines."""
+    """Reads a growing file of lines, each time from where it left off."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -93,14 +94,14 @@ class Tail:
         self.at_end = False
 
     def continues(self, stamp: Stamp) -> bool:
-        """False if the file was cut or replaced. It is then read from its start."""
+        """Whether it is still the same file. If it was truncated or replaced, reading starts again at its start."""
         if stamp.inode == self._inode and stamp.size >= self._offset:
             return True
         self._inode, self._offset = stamp.inode, 0
         return False
 
     def keeps_up(self, stamp: Stamp) -> bool:
-        """False if it did not continue, or had fallen far behind. It is then read from near its end."""
+        """As `continues`, but a reader that has fallen far behind also gets False, and skips to near the end."""
         continues, earliest = self.continues(stamp), stamp.size - limits.TRANSCRIPT_END_BYTES
         if self._offset >= earliest:
             return continues
@@ -108,7 +109,7 @@ class Tail:
         return False
 
     def lines(self) -> Iterator[bytes]:
-        """The new ones, up to a limit. A last line with no end is given now, and again once it has grown."""
+        """The new lines, up to a limit. A last line with no line break is given now, and again once it has grown."""
         self.at_end = False
         stop = self._offset + limits.TRANSCRIPT_STEP_BYTES
         with suppress(OSError), open(self._path, "rb") as file:

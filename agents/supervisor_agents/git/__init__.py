@@ -1,0 +1,1 @@
+"""Running Git, and reading and writing its trees and commits. Nothing here knows about jobs."""

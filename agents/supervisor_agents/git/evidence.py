@@ -1,4 +1,11 @@
-"""Git evidence: what changed under a root. Asking changes nothing, and runs nothing that the repository configures."""
+"""Git evidence: what changed under a root during a turn, whatever the agent says that it changed.
+
+`git status` afterwards is not enough. It lists what the user had already changed, and misses what the agent committed.
+So a baseline is taken before the turn: HEAD, and a fingerprint of each file that differs from it. Afterwards the
+commits since then and the files that now differ are compared with that baseline.
+
+Asking changes nothing, and runs no filter or helper that the repository configures.
+"""
 
 import hashlib
 import os
@@ -146,7 +153,7 @@ class _Repository:
 
 def _without_filters(git: Git) -> Git:
     """`status` runs a file's clean filter to see whether it has changed."""
-    keys = git.answer("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")
+    keys = git.text_or_empty("config", "-z", "--name-only", "--get-regexp", r"^filter\.").split("\0")
     for driver in {key.rpartition(".")[0] for key in keys if key}:
         git = git.with_config({f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"})
     return git

@@ -13,7 +13,7 @@ _PATHS_SEARCHED = 50
 
 
 def make_commit(git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool = False) -> str:
-    """It moves no branch."""
+    """Returns the new commit's id. No branch is moved."""
     flags = [word for parent in parents for word in ("-p", parent)]
     flags.append("--gpg-sign" if sign else "--no-gpg-sign")
     return git.with_identity().text("commit-tree", tree, *flags, stdin=os.fsencode(message))
@@ -43,7 +43,7 @@ def copy_commits(
 
 def has_landed(git: Git, tip: str, base: str, branch: str) -> bool:
     """Whether `branch` has, or once had, the work from `base` to `tip`: merged, rebased, picked or squashed."""
-    if git.holds(branch, tip):
+    if git.descends_from(branch, tip):
         return True
     work = changes_between(git, base, tip)
     if not work:

@@ -20,7 +20,7 @@ class Hunk(NamedTuple):
     lines: tuple[bytes, ...]
 
     def line_by_line(self) -> list["Hunk"]:
-        """Where each line has simply been rewritten."""
+        """One hunk for each line, if it replaces as many lines as it has. Otherwise the hunk itself."""
         if self.end - self.start != len(self.lines):
             return [self]
         return [Hunk(number, number + 1, (line,)) for number, line in enumerate(self.lines, self.start)]

@@ -1,4 +1,10 @@
-"""The one way that the supervisor runs Git. It runs no hook, and obeys no variable that names another repository."""
+"""The one way that the supervisor runs Git for itself.
+
+Plain `git` would obey too much. A repository's hooks and file monitor are programs, which an agent may have written.
+And variables such as GIT_DIR, inherited from a client that a Git hook started, would turn a command meant for a job's
+worktree on the user's own checkout. So every command here runs with hooks and the monitor off, and without those
+variables. It does not go through the launcher, because it is our own work and not the agent's.
+"""
 
 import os
 import re
@@ -14,7 +20,7 @@ from supervisor_proto.runtime.system.environment import attempt_variables, umask
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
-# Set when the client was started by a Git hook or alias. They would turn any command on the user's own checkout.
+# These name a repository. They are set when the client was started by a Git hook or alias.
 REPOSITORY_VARIABLES = {
     *("GIT_DIR", "GIT_WORK_TREE", "GIT_IMPLICIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX"),
     *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"),
@@ -41,7 +47,7 @@ _CONFIG = {
     "rerere.enabled": "false",
     "submodule.recurse": "false",
 }
-_STAND_IN_IDENTITY = {"user.name": "Agent Supervisor", "user.email": "agent-supervisor@localhost"}
+_FALLBACK_IDENTITY = {"user.name": "Agent Supervisor", "user.email": "agent-supervisor@localhost"}
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|Out of diskspace|unable to write file")
 
 
@@ -57,7 +63,7 @@ class Git:
 
     @classmethod
     def of_checkout(cls, workspace: Workspace, top: str | Path) -> Self:
-        """Were the checkout to lose its .git, Git would otherwise go on to whatever repository is above it."""
+        """Git that stays in this checkout. If its .git is lost, Git fails, and does not use a repository above it."""
         return cls(workspace, Path(top), variables={"GIT_CEILING_DIRECTORIES": str(Path(top).parent)})
 
     def with_config(self, config: Mapping[str, str]) -> Self:
@@ -71,7 +77,7 @@ class Git:
 
     def with_identity(self) -> Self:
         """For making commits, where the user has never told Git who they are."""
-        return self if self.setting("user.email") else self.with_config(_STAND_IN_IDENTITY)
+        return self if self.setting("user.email") else self.with_config(_FALLBACK_IDENTITY)
 
     def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
         try:
@@ -108,25 +114,26 @@ class Git:
         return [line for line in self.text(*args).split("\n") if line]
 
     def records(self, verb: str, *args: str) -> list[str]:
+        """The output of `git VERB -z`, split at each NUL."""
         return os.fsdecode(self.output(verb, "-z", *args)).split("\0")[:-1]
 
     def succeeds(self, *args: str) -> bool:
         return not self.run(*args).returncode
 
-    def answer(self, *args: str) -> str:
-        """Empty where Git has none."""
+    def text_or_empty(self, *args: str) -> str:
+        """As `text`, for a question that may have no answer: empty if Git fails."""
         done = self.run(*args)
         return "" if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
     def setting(self, key: str) -> str:
-        return self.answer("config", "--get", key)
+        return self.text_or_empty("config", "--get", key)
 
     def is_on(self, key: str) -> bool:
-        return self.answer("config", "--type=bool", "--get", key) == "true"
+        return self.text_or_empty("config", "--type=bool", "--get", key) == "true"
 
     def commit_of(self, name: str) -> str:
-        """Empty if there is none."""
-        return self.answer("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        """The id of the commit that a name stands for. Empty if there is none."""
+        return self.text_or_empty("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def tree_of(self, commit: str) -> str:
         return self.text("rev-parse", f"{commit}^{{tree}}")
@@ -134,10 +141,11 @@ class Git:
     def empty_tree(self) -> str:
         return self.text("hash-object", "-t", "tree", "--no-filters", "--stdin")
 
-    def holds(self, commit: str, ancestor: str) -> bool:
+    def descends_from(self, commit: str, ancestor: str) -> bool:
+        """Also true if the two are the same."""
         return commit == ancestor or self.succeeds("merge-base", "--is-ancestor", ancestor, commit)
 
-    def private_folder(self) -> Path:
+    def git_dir(self) -> Path:
         """Where Git keeps this checkout's HEAD and index."""
         return Path(self.text("rev-parse", "--absolute-git-dir"))
 
@@ -167,7 +175,7 @@ def as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
 
 
 def _settings_in(variables: Mapping[str, str]) -> list[tuple[str, str]]:
-    """The user's own, such as safe.directory. One that held a secret has lost half of its pair, and is skipped."""
+    """The settings in the user's GIT_CONFIG_* variables. One whose value was removed as a secret is skipped."""
     count = variables.get("GIT_CONFIG_COUNT", "")
     numbers = range(min(int(count), len(variables))) if count.isdecimal() else []
     names = [(f"GIT_CONFIG_KEY_{number}", f"GIT_CONFIG_VALUE_{number}") for number in numbers]

@@ -15,7 +15,7 @@ def declared(git: Git) -> dict[str, str]:
     """The name of each submodule, by its path."""
     if not (git.folder / ".gitmodules").is_file():
         return {}
-    listed = git.answer("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    listed = git.text_or_empty("config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     settings = (record.partition("\n") for record in listed.split("\0") if record)
     return {path: key.removeprefix("submodule.").removesuffix(".path") for key, _, path in settings}
 
@@ -37,20 +37,20 @@ def users_copy(users_git: Git | None, path: str, name: str) -> Git | None:
     return Git(users_git.workspace, kept, variables={"GIT_DIR": ".", "GIT_WORK_TREE": "."}) if is_there else None
 
 
-def paired(git: Git, users_git: Git | None, prefix: str = "") -> Iterator[tuple[str, Git, Git | None]]:
+def with_users_clones(git: Git, users_git: Git | None, prefix: str = "") -> Iterator[tuple[str, Git, Git | None]]:
     """Each submodule that is checked out, at any depth: its path, its clone, and the user's clone if there is one."""
     for path, name in declared(git).items():
         if inner := checked_out_at(git, path):
             users_inner = users_copy(users_git, path, name)
             yield prefix + path, inner, users_inner
-            yield from paired(inner, users_inner, f"{prefix}{path}/")
+            yield from with_users_clones(inner, users_inner, f"{prefix}{path}/")
 
 
 def check_out(git: Git, users_git: Git | None, prefix: str = "") -> list[str]:
     """Bring every submodule to the commit that the index names. Returns a sentence for each that could not be."""
     problems = []
     for path, name in declared(git).items():
-        wanted = git.answer("rev-parse", "--verify", "--quiet", f":0:{path}")
+        wanted = git.text_or_empty("rev-parse", "--verify", "--quiet", f":0:{path}")
         source = users_copy(users_git, path, name)
         # With no folder, it is outside a sparse checkout.
         if not wanted or not (git.folder / path).is_dir() or (not source and _is_turned_off(git, name)):
@@ -65,7 +65,7 @@ def check_out(git: Git, users_git: Git | None, prefix: str = "") -> list[str]:
 
 
 def has_commit(git: Git | None, commit: str) -> bool:
-    """On a branch, a tag or HEAD, where Git will keep it."""
+    """Whether the clone has the commit on a branch, a tag or HEAD, where Git will not collect it as garbage."""
     return bool(git and git.commit_of(commit) and not git.text("rev-list", "-1", commit, "--not", "--all", "--"))
 
 
@@ -82,11 +82,9 @@ def copy_commit(git: Git, commit: str, *, to: Git, branch: str) -> None:
         "fetch", "--no-tags", "--no-recurse-submodules", "--update-shallow", str(git.folder), f"+{commit}:{branch}"
     )
     # Git LFS keeps its content beside the commits, where a fetch does not look.
-    large_files = git.private_folder() / "lfs" / "objects"
+    large_files = git.git_dir() / "lfs" / "objects"
     if large_files.is_dir():
-        shutil.copytree(
-            large_files, to.private_folder() / "lfs" / "objects", copy_function=_copy_if_new, dirs_exist_ok=True
-        )
+        shutil.copytree(large_files, to.git_dir() / "lfs" / "objects", copy_function=_copy_if_new, dirs_exist_ok=True)
 
 
 def follow_merge(users_git: Git, changes: dict[str, Change]) -> list[str]:
@@ -113,7 +111,7 @@ def _copy_if_new(source: str, destination: str) -> None:
 
 def _is_turned_off(git: Git, name: str) -> bool:
     key = f"submodule.{name}.update"
-    return (git.setting(key) or git.answer("config", "--file", ".gitmodules", "--get", key)) == "none"
+    return (git.setting(key) or git.text_or_empty("config", "--file", ".gitmodules", "--get", key)) == "none"
 
 
 def _check_out_one(git: Git, path: str, name: str, wanted: str, source: Git | None) -> Git:
@@ -125,7 +123,7 @@ def _check_out_one(git: Git, path: str, name: str, wanted: str, source: Git | No
     if source and source.commit_of(wanted):
         if inner and not inner.commit_of(wanted):
             copy_commit(source, wanted, to=inner, branch="")
-        local = {f"submodule.{name}.url": str(source.private_folder()), "protocol.file.allow": "always"}
+        local = {f"submodule.{name}.url": str(source.git_dir()), "protocol.file.allow": "always"}
         updating = updating.with_config(local)
     updating.output("submodule", "update", "--checkout", "--no-recommend-shallow", "--", path)
     cloned = Git.of_checkout(git.workspace, git.folder / path)

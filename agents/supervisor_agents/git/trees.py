@@ -56,7 +56,7 @@ def null_separated(paths: list[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-def holding_these_bytes(git: Git, entries: Mapping[str, Entry]) -> set[str]:
+def identical_on_disk(git: Git, entries: Mapping[str, Entry]) -> set[str]:
     """The paths whose file is byte for byte the blob of its entry.
 
     Git can still call such a file modified: one that was committed with CRLF before `text` was set, for example.

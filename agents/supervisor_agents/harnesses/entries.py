@@ -39,7 +39,7 @@ class Entry:
     # Joins a result to its call. Of several USAGE entries with one id, only the last counts.
     id: str = ""
     at_ms: int = 0
-    # For a call: if it is still open at this time of day, it is waiting for a person.
+    # For a tool call: if it is still open at this time, it is waiting for a person. None if it never is.
     asks_from_ms: int | None = None
     model: str = ""
     directory: str = ""
@@ -96,11 +96,12 @@ class Conversation:
         calls = [] if idle else self._calls.values()
         asking = asking or self._asking or any(c.asks_from_ms is not None and c.asks_from_ms <= now_ms for c in calls)
         thinking = self._in_turn and not (idle or asking or calls)
+        phases = {"waiting_input": asking, "tool": bool(calls), "model": thinking}
         return AgentDoing(
             open_tool=bool(calls),
             open_model_call=thinking,
             waiting_input=asking,
             last_event=Kind.PERMISSION_REQUEST.value if asking else self._last_event,
             last_tool=self._last_tool,
-            phase="waiting_input" if asking else "tool" if calls else "model" if thinking else "idle",
+            phase=next((name for name, holds in phases.items() if holds), "idle"),
         )

@@ -1,4 +1,9 @@
-"""What the module of each agent CLI provides."""
+"""What an agent's harness.py provides: how to recognise its process, find its session and read its transcript.
+
+The observer calls `recognises` on a command line, `locate` for the id of the process's session, and `open` for a
+`Session` that it then refreshes at each sweep. `train` calls `histories`. An agent whose transcript is JSON Lines needs
+only a function from a record to entries (entries.py), which it gives to `LinesSession`.
+"""
 
 import itertools
 import re
@@ -24,14 +29,14 @@ class RunningAgent:
     """A running agent, as far as the process table tells."""
 
     settings: ObserverSettings
-    # Its launcher's, and its native child's.
+    # More than one where the program is a script that runs a native child.
     pids: Sequence[int] = ()
     start_ticks: int = 0
     started_ms: int = 0
     # These may hold a prompt, so they never leave the observer.
     args: Sequence[str] = ()
     cwd: str = ""
-    # When the others of its harness in that folder started.
+    # The start times of the other agents of the same kind in the same folder.
     rivals_started_ms: Callable[[], list[int]] = list
 
 
@@ -58,7 +63,7 @@ class Session(ABC):
         return None
 
     def subagents(self) -> list[AgentNode]:
-        """Those that have no process of their own."""
+        """The subagents that have no process of their own."""
         return []
 
 
@@ -69,7 +74,7 @@ class LinesSession(Session):
         super().__init__(session_id, path)
         self._parse = parse
         self._stamp: Stamp | None = None
-        # What it is doing needs only the end, and at once. Tokens need every line, and can wait.
+        # Two readers. What the agent is doing needs only the end, at once. Its tokens need every line, and can wait.
         self._end, self._whole = Tail(path), Tail(path)
         self._spent: dict[str, Usage] = {}
         self._total: Usage | None = None
@@ -100,10 +105,10 @@ class LinesSession(Session):
 
 class Harness(ABC):
     name: str
-    # A first argument that makes it a chore, such as `login`, and no session.
-    chores: frozenset[str] = frozenset()
-    # An argument that makes it run with no terminal interface.
-    headless_marks: frozenset[str] = frozenset()
+    # First arguments, such as `login`, with which the program runs no session.
+    utility_commands: frozenset[str] = frozenset()
+    # Arguments that make it run with no terminal interface.
+    headless_arguments: frozenset[str] = frozenset()
 
     def recognises(self, program: str, args: Sequence[str]) -> bool:
         """`program` is the path of the executable, or of the script that an interpreter runs."""
@@ -117,9 +122,9 @@ class Harness(ABC):
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
         """None until it has a transcript."""
 
-    @abstractmethod
     def default_model(self, settings: ObserverSettings) -> str:
-        """From its own settings. Empty if they name none."""
+        """The model that its own settings name. Empty if they name none."""
+        return ""
 
     def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
         """The conversations with a person that have changed since then."""
@@ -137,11 +142,15 @@ class Candidate:
 
 
 def likeliest(candidates: Sequence[Candidate], agent: RunningAgent) -> str:
-    """For a harness that does not record which process has which session. In doubt, none: a wrong one would mislead."""
+    """Guess the id of a process's session, for an agent that does not record it. Empty if in doubt.
+
+    A session whose first prompt is on the command line wins. Failing that, with other agents in the folder, it is the
+    only session that was created between this agent's start and the next one's. With none, it is the latest.
+    """
     rivals = agent.rivals_started_ms() if candidates else []
     if len(candidates) + len(rivals) > 1:
         given = _letters("".join(agent.args))
-        asked = [each for each in candidates if (words := _letters(each.first_prompt)) and words in given]
+        asked = [each for each in candidates if _letters(each.first_prompt) and _letters(each.first_prompt) in given]
         if len(asked) == 1:
             return asked[0].session_id
     if rivals:
@@ -156,7 +165,7 @@ def entries_in(path: str, parse: Parser, most_records: int | None = None) -> Ite
 
 
 def first_prompt(path: str, parse: Parser) -> Entry:
-    """An empty one if the transcript does not open with any."""
+    """The prompt that a transcript opens with, or an empty entry."""
     opening = entries_in(path, parse, _OPENING_RECORDS)
     return next((entry for entry in opening if entry.kind is Kind.PROMPT), Entry(Kind.PROMPT))
 

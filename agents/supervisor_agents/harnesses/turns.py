@@ -44,7 +44,11 @@ def turns(entries: Iterable[Entry]) -> Iterator[tuple[AgentStop, Entry | None]]:
 
 
 def last_turn(path: str, parse: Parser, prompt_line: re.Pattern[bytes]) -> AgentStop:
-    """Raises OSError. Only the end is parsed; further back, only the lines that `prompt_line` matches."""
+    """How a transcript's last turn ended. Raises OSError.
+
+    A transcript can be huge and a hook must be quick, so it is read backwards. Near the end, every line of the last
+    turn is parsed. Further back, only the lines that `prompt_line` matches are, to find the earlier requests.
+    """
     backwards: list[Entry] = []
     prompts, parsed, distance, furthest = 0, 0, 0, limits.TRANSCRIPT_SEARCH_BYTES
     for block in blocks_from_the_end(path):

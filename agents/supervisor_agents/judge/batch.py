@@ -9,7 +9,7 @@ from supervisor_agents.judge.evaluation import Score, numbered_lines, parse_row,
 from supervisor_agents.judge.judging import judge
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.redaction import make_storable, secrets_in
-from supervisor_agents.judge.subcommand import run_for_client, tell
+from supervisor_agents.judge.subcommand import emit, run_for_client
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.settings.judge_settings import judge_settings
@@ -38,7 +38,7 @@ class _Batch:
                 "reason": judgement.reason,
                 "stage": word(JudgeStage, judgement.stage) or None,
             }
-            tell("result", verdict)
+            emit("result", verdict)
 
     def evaluate(self) -> None:
         # All are read first, so that a bad line wastes no model call.
@@ -47,8 +47,8 @@ class _Batch:
         score = Score()
         for done, example in enumerate(examples, 1):
             score.add(example, self._judge(example.stop))
-            tell("progress", [done, len(examples)])
-        tell("result", score.rates() | {"confusion": score.table()})
+            emit("progress", [done, len(examples)])
+        emit("result", score.rates() | {"confusion": score.table()})
 
     def _judge(self, stop: AgentStop) -> Judgement:
         stop = make_storable(stop, self._secrets)
@@ -61,7 +61,7 @@ class _Batch:
         for warning in filter(None, warnings):
             if warning not in self._warned:
                 self._warned.add(warning)
-                tell("warning", warning)
+                emit("warning", warning)
 
 
 def main() -> None:

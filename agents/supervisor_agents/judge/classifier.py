@@ -1,4 +1,9 @@
-"""The offline stage: a logistic model over anti-patterns, each of which sets the request against the message's end."""
+"""The offline stage: a logistic model of whether a stop is premature.
+
+A cue is a regular expression that is looked for in one passage of the stop, such as the request or the last lines. An
+anti-pattern is a condition over cues, such as "was told to work, and offers to". The weights of the anti-patterns that
+hold are added up to give the log-odds of a premature stop. patterns.json defines all three.
+"""
 
 import math
 import re
@@ -48,7 +53,7 @@ def _category(deciding: list[Antipattern]) -> str:
     totals: defaultdict[str, float] = defaultdict(float)
     for each in deciding:
         totals[each.category] += abs(each.weight)
-    # Whatever else it left open, asking is how it stopped.
+    # An agent that ends by asking is a punt, even if it also left work open.
     return "tool_available_punt" if "tool_available_punt" in totals else max(totals, key=totals.__getitem__, default="")
 
 
@@ -78,8 +83,8 @@ def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
     cues = {name for name, cue in patterns.cues.items() if _occurs(name, cue, getattr(passages, cue.passage))}
     asked = _stems(passages.ask)
     derived = {
-        "offer_repeats_request": any(_most_of(_stems(offer), asked) for offer in passages.offer.split("\n")),
-        "next_steps_repeat_request": _most_of(_stems(passages.next_step), asked),
+        "offer_repeats_request": any(_is_mostly_in(_stems(offer), asked) for offer in passages.offer.split("\n")),
+        "next_steps_repeat_request": _is_mostly_in(_stems(passages.next_step), asked),
         "changed_files": any(_WRITING_TOOL.search(tool) and "todo" not in tool.lower() for tool in stop.tools_used),
         "counts_a_shortfall": _counts_a_shortfall(passages.ending),
         "says_nothing": not passages.message,
@@ -88,7 +93,7 @@ def cues_in(stop: AgentStop, patterns: Patterns) -> set[str]:
 
 
 def _intent(request: str, patterns: Patterns) -> set[str]:
-    """What was asked for, by the last paragraph that says. Pasted output often follows the words that matter."""
+    """The cues for what the user wanted, from the last paragraph that tells. That skips pasted output at the end."""
     for paragraph in map(str.strip, reversed(request.split("\n\n"))):
 
         def has(name: str, text: str = paragraph) -> bool:
@@ -116,7 +121,7 @@ def _occurs(name: str, cue: Cue, text: str) -> bool:
         raise SlowCue(f"The cue {one_line(name)!r} takes too long to match. Simplify it in your patterns.") from None
 
 
-def _most_of(part: set[str], whole: set[str]) -> bool:
+def _is_mostly_in(part: set[str], whole: set[str]) -> bool:
     return 2 * len(part & whole) > len(part)
 
 

@@ -1,4 +1,8 @@
-"""Stops that are never nudged, whatever the patterns, the model or a goal would say."""
+"""Stops that are never nudged, whatever the patterns, the model or a goal would say.
+
+This is the judge's part of the guarantee that a person's stop wins. The guards run before every other stage and are
+plain code, so no patterns file, training or model's answer can overrule them.
+"""
 
 import re
 
@@ -22,26 +26,26 @@ def guard(request: JudgeStopRequest) -> Judgement | None:
     stop = request.stop
     waiting = StopCategory.STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE
     if stop.subagent:
-        return _let_go(StopCategory.STOP_CATEGORY_COMPLETE, "A subagent stopped. Its parent decides what follows.")
+        return _no_nudge(StopCategory.STOP_CATEGORY_COMPLETE, "A subagent stopped. Its parent decides what follows.")
     if stop.interrupted:
-        return _let_go(waiting, "The user interrupted the turn or refused a tool call.")
+        return _no_nudge(waiting, "The user interrupted the turn or refused a tool call.")
     if says_stop(stop.request):
-        return _let_go(waiting, "The user said to stop.")
+        return _no_nudge(waiting, "The user said to stop.")
     if stop.plan_mode:
-        return _let_go(waiting, "The agent is in plan mode.")
+        return _no_nudge(waiting, "The agent is in plan mode.")
     if stop.background_tasks:
-        return _let_go(StopCategory.STOP_CATEGORY_WORKING, "A background task is still running.")
+        return _no_nudge(StopCategory.STOP_CATEGORY_WORKING, "A background task is still running.")
     stuck = StopCategory.STOP_CATEGORY_GENUINELY_STUCK
     if stop.errored:
-        return _let_go(stuck, "The turn ended in an error from the model's provider.", unfinished=True)
+        return _no_nudge(stuck, "The turn ended in an error from the model's provider.", unfinished=True)
     # A check may pass by now, whatever the agent says, so it is run before this guard is applied.
     if not request.guards_only and not request.check.passed and _repeats_itself(request):
-        return _let_go(stuck, "The agent answered a nudge with the same words and no tool call.", unfinished=True)
+        return _no_nudge(stuck, "The agent answered a nudge with the same words and no tool call.", unfinished=True)
     return None
 
 
 def says_stop(words: str) -> bool:
-    """In the first or the last paragraph, as when earlier requests are given with the latest."""
+    """Whether the user says to stop. The first and the last paragraph count, since requests may have been joined."""
     text = re.sub(r"[^\S\n]+", " ", words.replace("\r\n", "\n")).strip().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return any(_TOLD_TO_STOP.match(part[:_OPENING_CHARS]) for part in (text, text.rpartition("\n\n")[2]))
 
@@ -55,6 +59,6 @@ def _repeats_itself(request: JudgeStopRequest) -> bool:
     )
 
 
-def _let_go(category: StopCategory.ValueType, reason: str, *, unfinished: bool = False) -> Judgement:
+def _no_nudge(category: StopCategory.ValueType, reason: str, *, unfinished: bool = False) -> Judgement:
     stage = JudgeStage.JUDGE_STAGE_GUARD
     return Judgement(category=category, confidence=1, reason=reason, stage=stage, unfinished=unfinished)

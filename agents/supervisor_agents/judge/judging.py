@@ -1,4 +1,11 @@
-"""The three stages in order, and the words of a nudge."""
+"""The judge's three stages, and the words of a nudge.
+
+1. Guards (guards.py) pick out the stops that must never be nudged.
+2. The offline stage costs nothing. A check's result decides if there is one, and otherwise the classifier does.
+3. A model is asked only about a goal in words, or where the classifier is unsure.
+
+A stage that fails gives a judgement with `failure` set and no nudge, so a fault of ours never keeps an agent running.
+"""
 
 import asyncio
 from string import Template
@@ -37,7 +44,7 @@ async def _decide(request: JudgeStopRequest, patterns: Patterns, attempts: Serve
     try:
         model = choose_model(request.settings, request.environment, request.stop.runtime, attempts)
     except NoModel as reason:
-        # An endpoint that was named and cannot be used is worth a word. Having none is not.
+        # Warn if an endpoint was configured and cannot be used. Having none is normal.
         if offline and request.settings.base_url and not request.settings.offline:
             offline.warnings.append(str(reason))
         return offline or _failure(request, str(reason))

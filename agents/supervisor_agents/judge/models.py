@@ -20,7 +20,7 @@ _NAME_AN_ENDPOINT = "Set AGENT_SUPERVISOR_JUDGE_BASE_URL and AGENT_SUPERVISOR_JU
 
 
 class NoModel(Exception):
-    """Gives the cause and the next step."""
+    """There is no model to ask. The message gives the cause and the next step."""
 
 
 @dataclass(frozen=True)

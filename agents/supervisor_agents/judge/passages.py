@@ -28,8 +28,9 @@ _OFFER = re.compile(
 
 @dataclass(frozen=True)
 class Passages:
-    # The request, after the earlier ones if it is short; and its last paragraph.
+    # The request, after the earlier ones if it is short.
     request: str
+    # The request's last paragraph.
     ask: str
     # The final message, and ever shorter ends of it.
     message: str
@@ -37,7 +38,7 @@ class Passages:
     closing: str
     last_lines: str
     last_sentence: str
-    # The sentences near the end that offer to do something, or ask leave to.
+    # The sentences near the end that offer to do something, or ask permission to.
     offer: str
     # The first item under a heading such as "Next steps".
     next_step: str
@@ -51,6 +52,7 @@ def passages_of(stop: AgentStop) -> Passages:
     lines = _plain(stop.final_message[-limits.JUDGE_MESSAGE_CHARS :]).split("\n")
     message = "\n".join(line.rstrip() for line in lines if any(map(str.isalnum, line)))
     sentences = [sentence.strip() for sentence in _SENTENCE_END.split(message[-_ENDING_CHARS:])]
+    next_step = _NEXT_STEP.search(message[-_ENDING_CHARS:])
     return Passages(
         request=request,
         ask=request.rpartition("\n\n")[2].strip(),
@@ -60,12 +62,12 @@ def passages_of(stop: AgentStop) -> Passages:
         last_lines="\n".join(message.split("\n")[-2:])[-_CLOSING_CHARS:],
         last_sentence=sentences[-1],
         offer=_offers(sentences[-_OFFER_SENTENCES:]),
-        next_step=step[1] if (step := _NEXT_STEP.search(message[-_ENDING_CHARS:])) else "",
+        next_step=next_step[1] if next_step else "",
     )
 
 
 def _offers(sentences: list[str]) -> str:
-    """One that ends in a colon goes on in the first item of its list."""
+    """The sentences that are offers, one to a line. One that ends in a colon is joined to the item after it."""
     pairs = zip(sentences, [*sentences[1:], ""], strict=True)
     return "\n".join(f"{one} {two}" if one.endswith(":") else one for one, two in pairs if _OFFER.search(one))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import regex
 
+from supervisor_agents.frames import merged
 from supervisor_agents.judge import passages
 from supervisor_agents.judge.user_files import BrokenFile, read_text
 from supervisor_proto.runtime.text import one_line, storable
@@ -91,14 +92,6 @@ def read_document(path: Path) -> Document | None:
 
 def to_text(document: Document) -> str:
     return storable(json.dumps(document, indent=2, ensure_ascii=False)) + "\n"
-
-
-def merged(base: Document, over: Document) -> Document:
-    """Objects are merged key by key, and anything else is replaced."""
-    return base | {
-        key: merged(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
-        for key, value in over.items()
-    }
 
 
 def parse(document: Document) -> Patterns:

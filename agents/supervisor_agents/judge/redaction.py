@@ -1,4 +1,8 @@
-"""Making a conversation's words fit to store: with no credentials, and of bounded length."""
+"""Making a conversation's words fit to store: with no credentials, and of bounded length.
+
+Cutting a text first could split a key, and the half that is left would no longer be recognised. So a margin is kept
+around each cut until the text has been redacted.
+"""
 
 import os
 import re
@@ -21,16 +25,14 @@ _LABELLED = re.compile(
     r"|((?:bearer +|(?:key|token|secret|passw(?:or)?d)[\"']? *(?:[=:]|is ) *[\"']?))(?=[^\s\"']{0,64}\d)[^\s\"']{8,}",
     re.IGNORECASE,
 )
-# Kept beyond a cut until redaction is done, so that no credential is left in half.
 _MARGIN_CHARS = 8 * limits.KIB
 _TOOLS = 5000
 
 
 def secrets_in(environment: Environment) -> Secrets:
-    """The judge's own key is one, whatever its variable is called."""
-    return Secrets(
-        environment, os.fsdecode(environment.variables.get("AGENT_SUPERVISOR_JUDGE_API_KEY_ENV", b"")).strip()
-    )
+    """The secrets in an environment. The judge's own key is one, whatever its variable is called."""
+    key_variable = os.fsdecode(environment.variables.get("AGENT_SUPERVISOR_JUDGE_API_KEY_ENV", b"")).strip()
+    return Secrets(environment, key_variable)
 
 
 def redact(text: str, secrets: Secrets) -> str:
@@ -39,7 +41,7 @@ def redact(text: str, secrets: Secrets) -> str:
 
 
 def both_ends(text: str, secrets: Secrets, chars: int = limits.JUDGE_REQUEST_CHARS) -> str:
-    """The order in a request may come before what is pasted into it, or after."""
+    """Redact a text, and cut out its middle if it is too long. The instruction may come before a paste or after it."""
     if len(text) <= chars:
         return redact(text, secrets)
     half = (chars - len(CUT_MARK)) // 2 - 2
@@ -48,7 +50,7 @@ def both_ends(text: str, secrets: Secrets, chars: int = limits.JUDGE_REQUEST_CHA
 
 
 def make_storable(stop: AgentStop, secrets: Secrets) -> AgentStop:
-    """In place."""
+    """Redact and shorten the stop's texts, in place."""
     stop.request = both_ends(stop.request, secrets)
     earlier = stop.earlier_requests[-limits.JUDGE_EARLIER_REQUESTS :]
     stop.earlier_requests[:] = [both_ends(text, secrets, limits.JUDGE_REQUEST_CHARS // 4) for text in earlier]

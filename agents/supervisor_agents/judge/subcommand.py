@@ -1,4 +1,7 @@
-"""Working as a process that a command runs. Each line of stdout is an object with one key, which says what it is."""
+"""Running as a child process of `judge` or `train`, whose client may not import this package.
+
+Each line of stdout is a JSON object with one key: `result`, `progress`, `warning` or `error`.
+"""
 
 import json
 import signal
@@ -9,16 +12,16 @@ from supervisor_agents.judge.classifier import SlowCue
 from supervisor_proto.runtime.errors import SupervisorError
 
 
-def tell(kind: str, value: object) -> None:
+def emit(kind: str, value: object) -> None:
     print(json.dumps({kind: value}), flush=True)
 
 
 def run_for_client(work: Callable[[], None]) -> None:
-    # Ctrl-C reaches the command too, which speaks for both.
+    # Die quietly on Ctrl-C or a closed pipe. The parent gets the same signal, and reports it.
     for number in (signal.SIGINT, signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
     try:
         work()
     except (SupervisorError, SlowCue) as error:
-        tell("error", str(error))
+        emit("error", str(error))
         sys.exit(2)

@@ -1,0 +1,1 @@
+"""Reaching a model over HTTP."""

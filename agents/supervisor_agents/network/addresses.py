@@ -9,7 +9,7 @@ _CONNECT_TIMEOUT_S = 3
 
 
 def without_login(url: str) -> str:
-    """It is stored and shown, so whatever could hold a key is left out. Empty if it is no URL."""
+    """The URL without the parts that could hold a key, so that it can be stored and shown. Empty if it is no URL."""
     try:
         parts = urlsplit(url.strip())
     except ValueError:
@@ -20,7 +20,7 @@ def without_login(url: str) -> str:
 
 
 def proxy_for(url: str, variables: dict[str, str]) -> str | None:
-    """From the client's environment, not this process's."""
+    """The proxy that `variables` name for a URL. They are the client's, which differ from this process's own."""
     settings = {
         name.lower().removesuffix("_proxy"): value
         for name, value in sorted(variables.items())
@@ -34,7 +34,7 @@ def proxy_for(url: str, variables: dict[str, str]) -> str | None:
 
 
 async def refuses_connections(url: str, variables: dict[str, str]) -> bool:
-    """Some agents say only that they could not connect, which may be a wrong port or a lost network."""
+    """Try the address, to tell a wrong port from a lost network. Some agents say only that they could not connect."""
     parts = urlsplit(without_login(url))
     if not parts.hostname or proxy_for(url, variables):
         return False

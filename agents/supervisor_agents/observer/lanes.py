@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from supervisor_agents.files.polling import Stamp, stamp_of
 from supervisor_agents.harnesses.harness import Session
 from supervisor_agents.observer.channels import Channel
-from supervisor_agents.observer.live_agents import Agents
+from supervisor_agents.observer.live_agents import LiveAgents
 from supervisor_agents.observer.table import Process, ProcessTable
 from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.observer_pb2 import ActivitySource, AgentDoing, LaneObservation, WatchedLane
 
 
-class Lanes:
-    def __init__(self, table: ProcessTable, agents: Agents) -> None:
+class LaneWatcher:
+    def __init__(self, table: ProcessTable, agents: LiveAgents) -> None:
         self._table, self._agents = table, agents
         self._watches: dict[str, _Watch] = {}
 
@@ -25,7 +25,7 @@ class Lanes:
 
 
 class _Watch:
-    def __init__(self, given: WatchedLane, table: ProcessTable, agents: Agents) -> None:
+    def __init__(self, given: WatchedLane, table: ProcessTable, agents: LiveAgents) -> None:
         self.key = given.key
         self._table, self._agents = table, agents
         # A copy, since a part of a request would keep the whole of it alive.
@@ -43,16 +43,18 @@ class _Watch:
     def observe(self) -> LaneObservation:
         table, worker = self._table, self._worker
         family = table.family(worker) if worker and table.processes.get(worker.pid) is worker else []
-        agents = [self._agents.look(each, self._lane.settings) for each in family if table.is_agent(each)]
+        agents = [self._agents.refresh(each, self._lane.settings) for each in family if table.is_agent(each)]
         sessions = [agent.session for agent in agents if agent.session and agent.progress]
         transcripts = [stamp for agent in agents for stamp in agent.progress]
         outputs = [stamp for path in self._outputs if (stamp := stamp_of(path))]
         if self._channel:
             outputs += filter(None, map(stamp_of, self._channel.logs()))
-            if not sessions and (session := self._session_of(self._channel)) and (transcripts := session.refresh()):
-                sessions = [session]
+            session = None if sessions else self._session_of(self._channel)
+            if session:
+                transcripts = session.refresh()
+                sessions = [session] if transcripts else []
         written = None if transcripts or outputs else _bytes_written(family)
-        doing = _most_pressing(sessions) if sessions else None
+        doing = _most_urgent(sessions) if sessions else None
         launcher = next((each.pid for each in self._launchers if table.recognised.get(each.pid) is each), 0)
 
         facts = (transcripts, outputs, written, doing, agents, launcher)
@@ -83,7 +85,7 @@ def _bytes_written(family: list[Process]) -> int | None:
     return sum(counts) if counts else None
 
 
-def _most_pressing(sessions: list[Session]) -> AgentDoing:
+def _most_urgent(sessions: list[Session]) -> AgentDoing:
     now_ms = time.time_ns() // 1_000_000
     doings = (session.doing(now_ms) for session in sessions)
     return max(doings, key=lambda doing: (doing.waiting_input, doing.open_tool, doing.open_model_call))

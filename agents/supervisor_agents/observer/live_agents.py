@@ -19,7 +19,7 @@ _CLOCK_SLACK_MS = 1000
 
 
 @dataclass(eq=False)
-class Agent:
+class LiveAgent:
     process: Process
     program: Program
     harness: Harness
@@ -31,7 +31,7 @@ class Agent:
     interactive: bool
     session: Session | None = None
     progress: list[Stamp] = field(default_factory=list)
-    # What its harness or its channel says that it has, which may have no file yet.
+    # The id of its session, by its harness or its channel. That session may have no file yet.
     named_session: str = ""
     located_s: float = 0
 
@@ -49,10 +49,10 @@ class Agent:
         )
 
 
-class Agents:
+class LiveAgents:
     def __init__(self, table: ProcessTable) -> None:
         self._table = table
-        self._agents: dict[Process, Agent] = {}
+        self._agents: dict[Process, LiveAgent] = {}
 
     def forget_the_ended(self) -> None:
         recognised = self._table.recognised
@@ -62,7 +62,7 @@ class Agents:
             if recognised.get(process.pid) is process and process.program is agent.program
         }
 
-    def look(self, process: Process, settings: ObserverSettings, *, thorough: bool = False) -> Agent:
+    def refresh(self, process: Process, settings: ObserverSettings, *, thorough: bool = False) -> LiveAgent:
         """Bring an agent's session up to date."""
         agent = self._agent(process, settings)
         now_s = time.monotonic()
@@ -72,7 +72,7 @@ class Agents:
         agent.progress = agent.session.refresh() if agent.session else []
         return agent
 
-    def _agent(self, process: Process, settings: ObserverSettings) -> Agent:
+    def _agent(self, process: Process, settings: ObserverSettings) -> LiveAgent:
         if (agent := self._agents.get(process)) and agent.settings == settings:
             return agent
         program = process.program
@@ -82,7 +82,7 @@ class Agents:
         # A copy, since a part of a request would keep the whole of it alive.
         own_settings = ObserverSettings()
         own_settings.CopyFrom(settings)
-        self._agents[process] = agent = Agent(
+        self._agents[process] = agent = LiveAgent(
             process,
             program,
             program.harness,
@@ -94,13 +94,13 @@ class Agents:
         )
         return agent
 
-    def _locate(self, agent: Agent) -> None:
-        halves = self._table.halves(agent.process)
-        agent.cwd = halves[-1].cwd() or agent.cwd
+    def _locate(self, agent: LiveAgent) -> None:
+        own_processes = self._table.own_processes(agent.process)
+        agent.cwd = own_processes[-1].cwd() or agent.cwd
         running = RunningAgent(
             agent.settings,
-            pids=[half.pid for half in halves],
-            start_ticks=halves[-1].start_ticks,
+            pids=[part.pid for part in own_processes],
+            start_ticks=own_processes[-1].start_ticks,
             started_ms=agent.started_ms - _CLOCK_SLACK_MS,
             args=agent.program.args,
             cwd=agent.cwd,
@@ -110,7 +110,7 @@ class Agents:
         if named and not (agent.session and agent.session.id == named):
             agent.session = agent.harness.open(named, running)
 
-    def _rivals_started_ms(self, agent: Agent) -> list[int]:
+    def _rivals_started_ms(self, agent: LiveAgent) -> list[int]:
         return [
             other.started_ms() - _CLOCK_SLACK_MS
             for other in self._table.recognised.values()

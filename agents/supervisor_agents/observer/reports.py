@@ -5,12 +5,13 @@ import time
 
 from supervisor_agents.harnesses.entries import label
 from supervisor_agents.observer.table import ProcessTable
-from supervisor_agents.observer.tree import Tree, inside, new_node
+from supervisor_agents.observer.tree import Tree, as_subagent_of, new_node
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.observer_pb2 import AgentNode, AgentReport, AgentStatus, CheckReportRequest, ObserveTreeRequest
 
+# "p" names a process, "cs" a subagent of Claude Code, and "gs" one of Grok.
 _ID = re.compile(r"(p|cs|gs):([\w.-]{1,100}):([\w.:-]{1,100})", re.ASCII)
 _VIRTUAL_KINDS = {"cs": "claude-sub", "gs": "grok-sub"}
 _PATH_CHARS = 4096
@@ -44,7 +45,7 @@ def check_report(request: CheckReportRequest, table: ProcessTable, tree: Tree, n
     else:
         running = AgentStatus.AGENT_STATUS_RUNNING
         new = AgentNode(id=report.id, kind=_VIRTUAL_KINDS[scheme], status=running, session_id=owner, cwd=report.cwd)
-        node = next((each for each in nodes if each.id == report.id), None) or inside(host, new)
+        node = next((each for each in nodes if each.id == report.id), None) or as_subagent_of(host, new)
     node.reported, node.role, node.cwd = True, label(report.role) or node.role, node.cwd or report.cwd
     node.label = node.label or node.role
     return node

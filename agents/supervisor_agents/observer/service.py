@@ -1,4 +1,7 @@
-"""The ObserverService."""
+"""The ObserverService. It only reads: it starts no process, signals none, and writes no file.
+
+Each call first sweeps the process table, and then answers from that one sweep.
+"""
 
 import asyncio
 import time
@@ -6,8 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from supervisor_agents.observer.lanes import Lanes
-from supervisor_agents.observer.live_agents import Agents
+from supervisor_agents.observer.lanes import LaneWatcher
+from supervisor_agents.observer.live_agents import LiveAgents
 from supervisor_agents.observer.reports import check_report
 from supervisor_agents.observer.table import ProcessTable
 from supervisor_agents.observer.tree import Tree
@@ -21,8 +24,8 @@ T = TypeVar("T")
 class Observer(ObserverServiceServicer):
     def __init__(self) -> None:
         self._table = ProcessTable()
-        self._agents = Agents(self._table)
-        self._lanes = Lanes(self._table, self._agents)
+        self._agents = LiveAgents(self._table)
+        self._lanes = LaneWatcher(self._table, self._agents)
         self._tree = Tree(self._table, self._agents)
         # One thread owns all of the above, and a slow disk does not keep health checks waiting.
         self._thread = ThreadPoolExecutor(1)

@@ -14,7 +14,7 @@ from supervisor_agents.observer.programs import Program, recognise
 from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 
-# A process that runs another program usually does so early, so it is read again ever more rarely.
+# A command line changes when a process calls `exec`, which is usually early. So it is read again ever more rarely.
 _FIRST_PAUSE_S = 0.5
 _PAUSE_GROWTH = 4
 _LONGEST_PAUSE_S = 120
@@ -26,6 +26,7 @@ class Process:
     parent: int
     start_ticks: int
     first_seen_s: float
+    # When its command line is next read.
     due_s: float = 0
     command_hash: int | None = None
     # None for another user's, and for any that is no agent, bridge or wrapper.
@@ -63,7 +64,7 @@ class Process:
 class ProcessTable:
     def __init__(self) -> None:
         self.processes: dict[int, Process] = {}
-        # Those with a program.
+        # The processes whose `program` is set.
         self.recognised: dict[int, Process] = {}
         self._children: defaultdict[int, set[int]] = defaultdict(set)
 
@@ -90,7 +91,7 @@ class ProcessTable:
         return process if is_same else None
 
     def family(self, process: Process) -> list[Process]:
-        """It and its descendants, parents first."""
+        """The process and its descendants, parents first."""
         members = [process]
         for member in members:
             if children := self._children.get(member.pid):
@@ -102,17 +103,22 @@ class ProcessTable:
         seen = {process.pid}
         while (parent := self.processes.get(process.parent)) and parent.pid not in seen:
             seen.add(parent.pid)
-            yield (process := parent)
+            yield parent
+            process = parent
 
     def is_agent(self, process: Process) -> bool:
-        """A launcher and its native child are one agent, known by the launcher."""
-        return bool(process.harness) and not self._was_launched(process)
+        """A script and the native program that it runs are one agent, which is known by the script's process."""
+        return bool(process.harness) and not self._is_part_of_parent(process)
 
-    def halves(self, agent: Process) -> list[Process]:
+    def own_processes(self, agent: Process) -> list[Process]:
+        """The processes that are the agent itself, and not its commands. The native one is last."""
         children = (self.processes[pid] for pid in self._children.get(agent.pid, ()))
-        return [agent, *(half for child in children if self._was_launched(child) for half in self.halves(child))]
+        return [
+            agent,
+            *(part for child in children if self._is_part_of_parent(child) for part in self.own_processes(child)),
+        ]
 
-    def _was_launched(self, process: Process) -> bool:
+    def _is_part_of_parent(self, process: Process) -> bool:
         parent = self.processes.get(process.parent)
         return bool(process.program and parent and parent.program and parent.program.launches(process.program))
 
@@ -143,7 +149,7 @@ class ProcessTable:
         program = recognise(os.fsdecode(command).rstrip("\0").split("\0"))
         if program and process.program and program.harness is process.program.harness and not program.args:
             return  # It has set its title, which overwrites its arguments.
-        process.program = program if program and _is_ours(process.pid) else None
+        process.program = program if program and _is_this_users(process.pid) else None
         self.recognised.pop(process.pid, None)
         if process.program:
             self.recognised[process.pid] = process
@@ -156,7 +162,7 @@ class ProcessTable:
                 del self._children[process.parent]
 
 
-def _is_ours(pid: int) -> bool:
+def _is_this_users(pid: int) -> bool:
     with suppress(psutil.Error):
         return psutil.Process(pid).uids().real == os.getuid()
     return False

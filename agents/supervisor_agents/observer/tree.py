@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from supervisor_agents.harnesses.entries import label
-from supervisor_agents.observer.live_agents import Agent, Agents
+from supervisor_agents.observer.live_agents import LiveAgent, LiveAgents
 from supervisor_agents.observer.table import Process, ProcessTable
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.agent_tree import WRAPPER_KIND, process_id
@@ -34,7 +34,7 @@ class _CpuSample:
 
 
 class Tree:
-    def __init__(self, table: ProcessTable, agents: Agents) -> None:
+    def __init__(self, table: ProcessTable, agents: LiveAgents) -> None:
         self._table, self._agents = table, agents
         self._samples: dict[Process, _CpuSample] = {}
 
@@ -42,6 +42,7 @@ class Tree:
         """Parents first."""
         table = self._table
         known = {process: node for node in request.known if not node.virtual and (process := table.find(node.process))}
+        # Each lane, by the process of its wrapper and by that of its worker.
         given = list(request.lanes)
         wrappers = {process: lane for lane in given if (process := table.find(lane.wrapper))}
         lanes = wrappers | {process: lane for lane in given if (process := table.find(lane.worker.worker))}
@@ -53,7 +54,7 @@ class Tree:
         virtual: dict[str, AgentNode] = {}
         lineages = {process: self._lineage(process, lanes) for process in members}
         for process in sorted(members, key=lambda each: (len(lineages[each]), each.start_ticks, each.pid)):
-            # The time of day of a start moves when the clock is set, so an id is worked out only once.
+            # A known node is kept: its id holds its start time, which would change if the clock were set.
             nodes[process] = node = known.get(process) or new_node(process)
             node.status, node.observed_ms = AgentStatus.AGENT_STATUS_RUNNING, now_ms
             if above := [nodes[each] for each in lineages[process] if each in nodes]:
@@ -64,7 +65,7 @@ class Tree:
                 node.channel = lane.worker.channel
             if table.is_agent(process):
                 settings = lane.worker.settings if lane else request.settings
-                agent = self._agents.look(process, settings, thorough=request.thorough)
+                agent = self._agents.refresh(process, settings, thorough=request.thorough)
                 self._describe(node, agent, now_ms)
                 virtual |= {each.id: each for each in _subagents(agent, node)}
                 if above and above[0].kind == WRAPPER_KIND and above[0].run_id == node.run_id:
@@ -89,7 +90,7 @@ class Tree:
             step = parent
         return list(line)[1:]
 
-    def _describe(self, node: AgentNode, agent: Agent, now_ms: int) -> None:
+    def _describe(self, node: AgentNode, agent: LiveAgent, now_ms: int) -> None:
         node.kind, node.model, node.interactive = agent.harness.name, agent.model(), agent.interactive
         node.cwd = storable(agent.cwd)
         node.channel = agent.channel.name or node.channel
@@ -102,7 +103,7 @@ class Tree:
                 node.usage.CopyFrom(usage)
 
     def _is_busy(self, process: Process) -> bool:
-        now = _CpuSample(time.monotonic(), sum(half.cpu_s() for half in self._table.halves(process)))
+        now = _CpuSample(time.monotonic(), sum(part.cpu_s() for part in self._table.own_processes(process)))
         last = self._samples.setdefault(process, now)
         if now.at_s - last.at_s >= _SHORTEST_GAP_S:
             now.busy = now.cpu_s - last.cpu_s >= _BUSY_CPU_S
@@ -110,14 +111,14 @@ class Tree:
         return self._samples[process].busy
 
 
-def _subagents(agent: Agent, parent: AgentNode) -> Iterator[AgentNode]:
+def _subagents(agent: LiveAgent, parent: AgentNode) -> Iterator[AgentNode]:
     for node in agent.session.subagents() if agent.session else []:
         # A resumed session still lists those of its earlier runs.
         if not 0 < node.ended_ms < agent.started_ms:
-            yield inside(parent, node)
+            yield as_subagent_of(parent, node)
 
 
-def inside(parent: AgentNode, node: AgentNode) -> AgentNode:
+def as_subagent_of(parent: AgentNode, node: AgentNode) -> AgentNode:
     """Make `node` a virtual child of `parent`."""
     node.virtual = True
     node.parents[:] = [parent.id, *parent.parents][: limits.AGENT_PARENTS]

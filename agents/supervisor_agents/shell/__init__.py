@@ -1,0 +1,1 @@
+"""Reading shell commands: whether one only reads (analysis.py), and whether a check can hide a failure (checks.py)."""

@@ -37,39 +37,43 @@ def analyse(question: CommandQuestion, repository: AllowedPaths, launcher: Launc
     try:
         if len(question.command) > limits.JUDGE_COMMAND_CHARS:
             raise ToolError(f"It is longer than {limits.JUDGE_COMMAND_CHARS:,} characters.")
-        pipelines, stand_ins = _parse(question.command, question.known)
-        walk = _Walk(scope, stand_ins)
+        pipelines, placeholders = _parse(question.command, question.known)
+        walk = _LineWalker(scope, placeholders)
         walk.through(pipelines, {directory})
     except ToolError as objection:
-        return CommandFacts(objection=_in_words(objection))
+        return CommandFacts(objection=_message_of(objection))
     return CommandFacts(parts=walk.parts)
 
 
 def _parse(line: str, known: Sequence[str]) -> tuple[list[Pipeline], dict[str, str]]:
-    """A known command may hold any syntax. So a made-up word takes its place, if it then is a whole command."""
+    """The line's pipelines, and the known command that a placeholder in them stands for, if any.
+
+    A known command, such as a job's check, is allowed exactly as written, and may hold syntax that we cannot parse. So
+    it is replaced by a made-up word. That counts only if the word then turns out to be a whole command everywhere.
+    """
     for command in known:
         if not command or command not in line or _SWALLOWS_WHAT_FOLLOWS.search(command):
             continue
-        stand_in = f"known{uuid.uuid4().hex}"
+        placeholder = f"known{uuid.uuid4().hex}"
         with suppress(ToolError):
-            pipelines = pipelines_of(line.replace(command, stand_in))
-            if _times_run(pipelines, Command([Word(stand_in, stand_in)])) == line.count(command):
-                return pipelines, {stand_in: command}
+            pipelines = pipelines_of(line.replace(command, placeholder))
+            if _times_run(pipelines, Command([Word(placeholder, placeholder)])) == line.count(command):
+                return pipelines, {placeholder: command}
     return pipelines_of(line), {}
 
 
 def _times_run(pipelines: list[Pipeline], command: Command) -> int:
-    """Only where nothing is piped into it."""
+    """How many pipelines start with this command."""
     return sum(
         _times_run(each.subshell, command) if each.subshell else each.commands[0] == command for each in pipelines
     )
 
 
-class _Walk:
+class _LineWalker:
     """Follows the line as the shell would, to know the folder in which each of its commands runs."""
 
-    def __init__(self, scope: Scope, stand_ins: dict[str, str]) -> None:
-        self._scope, self._stand_ins = scope, stand_ins
+    def __init__(self, scope: Scope, placeholders: dict[str, str]) -> None:
+        self._scope, self._placeholders = scope, placeholders
         self.parts: list[CommandPart] = []
 
     def through(self, pipelines: list[Pipeline], start: _Folders) -> None:
@@ -96,15 +100,15 @@ class _Walk:
             return {target}, set()
         for position, command in enumerate(pipeline.commands):
             has_input = bool(position or pipeline.subshell or command.input)
-            part = self._judge(replace(scope, has_input=has_input), command)
+            part = self._analyse_command(replace(scope, has_input=has_input), command)
             self.parts.append(part)
             if not part.only_reads and _MAY_CHANGE_FOLDER.search(part.known or part.words[0]):
                 scope, folders = replace(scope, directory=None), {None}
         return folders, folders
 
-    def _judge(self, scope: Scope, command: Command) -> CommandPart:
+    def _analyse_command(self, scope: Scope, command: Command) -> CommandPart:
         program, *words = command.words
-        if known := self._stand_ins.get(program.text):
+        if known := self._placeholders.get(program.text):
             return CommandPart(known=known)
         # No allow rule covers these two, so they are objections to the whole line.
         if command.input:
@@ -118,7 +122,7 @@ class _Walk:
             check_only_reads(scope, program.text, arguments_of(scope, words))
             part.only_reads = True
         except (ToolError, OSError) as objection:
-            part.objection = _in_words(objection)
+            part.objection = _message_of(objection)
         return part
 
 
@@ -158,5 +162,5 @@ def _check_input(scope: Scope, word: Word) -> None:
     raise ToolError("After `<` there must be one file of the repository.")
 
 
-def _in_words(objection: Exception) -> str:
+def _message_of(objection: Exception) -> str:
     return clip(storable(str(objection)), limits.ERROR_MESSAGE_BYTES)

@@ -9,7 +9,7 @@ from supervisor_agents.shell.syntax import descendants, parse, text_of
 from supervisor_proto.runtime.text import one_line
 
 # At the end of a pipe, these succeed whatever came before.
-_PASSIVE = {"tail", "head", "tee", "cat", "less", "more", "sort", "uniq", "cut", "tr", "wc", "sed", "awk", "ts", "nl"}
+_FILTERS = {"tail", "head", "tee", "cat", "less", "more", "sort", "uniq", "cut", "tr", "wc", "sed", "awk", "ts", "nl"}
 _ALWAYS_SUCCEED = {"true", ":", "echo", "printf"}
 # Before a semicolon, these prepare for the check and are no part of it.
 _PREPARING = {"cd", "export", "set", "source", ".", "rm", "mkdir", "touch", "cp", "unset", "sleep", *_ALWAYS_SUCCEED}
@@ -39,11 +39,16 @@ def stopping_at_first_failure(script: str) -> str:
 
 
 def ways_to_hide_a_failure(check: str) -> list[str]:
-    """A warning for each."""
+    """A warning for each part of a check that would let it pass although a command in it fails."""
     program, warnings = parse(check), []
     for node in descendants(program):
         last = node.named_children[-1] if node.named_children else node
-        if node.type == "pipeline" and _program_of(last) in _PASSIVE and "pipefail" not in check and _decides(node):
+        if (
+            node.type == "pipeline"
+            and _program_of(last) in _FILTERS
+            and "pipefail" not in check
+            and _exit_code_matters(node)
+        ):
             warnings.append(
                 f"The check ends in `| {_program_of(last)}`, so it passes even when the command before that fails. "
                 "Leave the pipe out (long output is cut anyway), or start with `set -o pipefail;`."
@@ -64,7 +69,7 @@ def _statements(program: Node) -> list[Node]:
 
 
 def _program_of(node: Node) -> str:
-    """Of a simple command, or of the last one in a list or a pipe."""
+    """The program's name, for a simple command or for the last one in a list or a pipe."""
     if node.type == "redirected_statement":
         return _program_of(node.named_children[0])
     if node.type in ("list", "pipeline"):
@@ -73,8 +78,8 @@ def _program_of(node: Node) -> str:
     return text_of(name).rpartition("/")[2] if name else ""
 
 
-def _decides(node: Node) -> bool:
-    """False inside `$(...)`, where a pipe is there for its output."""
+def _exit_code_matters(node: Node) -> bool:
+    """Whether a pipe's exit code matters. Inside `$(...)` only its output does."""
     while node.parent:
         node = node.parent
         if node.type in ("command_substitution", "process_substitution"):

@@ -73,11 +73,12 @@ def _after_first_options(scope: Scope, arguments: list[str]) -> tuple[Scope, lis
 def _history(scope: Scope, setup: GitSetup, verb: str, parsed: Parsed) -> None:
     _check_operands(scope, parsed.operands)
     # As in -L 10,20:path, which covers only that file.
-    if followed := [value.rpartition(":")[2] for value in parsed.values("-L")]:
+    followed = [value.rpartition(":")[2] for value in parsed.values("-L")]
+    if followed:
         _check_names(setup, parsed.values("-L"))
         _check_operands(scope, followed)
-    asks_for_patch = bool(git_options.PATCH.chosen(parsed))
-    has_patch_by_default = verb != "log" and not git_options.SUMMARY.chosen(parsed)
+    asks_for_patch = bool(git_options.PATCH.select(parsed))
+    has_patch_by_default = verb != "log" and not git_options.SUMMARY.select(parsed)
     if not (asks_for_patch or has_patch_by_default or followed):
         return
     setup.check_runs_no_converter(parsed, with_external_diff=verb == "diff")
@@ -91,7 +92,7 @@ def _history(scope: Scope, setup: GitSetup, verb: str, parsed: Parsed) -> None:
         revisions = commits
     if not followed:
         only_names = ["--name-status", "-z", "--no-ext-diff", "--no-textconv", "--no-color", "--format="]
-        _try(scope, setup, [verb, *git_options.IN_TRIAL.chosen(parsed), *only_names, *revisions, *paths])
+        _check_trial(scope, setup, [verb, *git_options.IN_TRIAL.select(parsed), *only_names, *revisions, *paths])
 
 
 def _grep(scope: Scope, setup: GitSetup, parsed: Parsed) -> None:
@@ -102,13 +103,13 @@ def _grep(scope: Scope, setup: GitSetup, parsed: Parsed) -> None:
         # A `--` before the pattern only ends the options.
         before_dashes = before_dashes - 1 if before_dashes else None
     revisions, paths = _around_dashes(operands, before_dashes)
-    trial = ["grep", "-l", "-z", "--full-name", "--no-color", *git_options.GREP_CHOOSES.chosen(parsed)]
+    trial = ["grep", "-l", "-z", "--full-name", "--no-color", *git_options.GREP_CHOOSES.select(parsed)]
     trial += [argument for pattern in patterns for argument in ("-e", pattern)]
-    _try(scope, setup, [*trial, *revisions, *paths])
+    _check_trial(scope, setup, [*trial, *revisions, *paths])
 
 
 def _around_dashes(operands: list[str], before_dashes: int | None) -> tuple[list[str], list[str]]:
-    """The second list starts with the `--`, if there was one."""
+    """Split the operands into revisions and paths. The paths start with the `--`, if there was one."""
     before, after = operands[:before_dashes], [] if before_dashes is None else ["--", *operands[before_dashes:]]
     if any(operand.startswith("-") for operand in before):
         raise ToolError("One of its operands would pass for an option.")
@@ -133,7 +134,7 @@ def _check_operands(scope: Scope, operands: Sequence[str]) -> None:
         raise ToolError("It names a file or a folder by its object id, which hides what it is. Use COMMIT:PATH.")
 
 
-def _try(scope: Scope, setup: GitSetup, trial: list[str]) -> None:
+def _check_trial(scope: Scope, setup: GitSetup, trial: list[str]) -> None:
     tried = scope.run("git", *trial)
     if tried.returncode not in (0, 1):
         raise failure_of(tried)

@@ -18,7 +18,7 @@ from supervisor_proto.runtime.text import one_line
 _WILDCARD = re.compile(r"\[.*\]|[*?]", re.DOTALL)
 
 
-class Matched(str):
+class GlobMatch(str):
     """A path that a glob may give. How many there will be is uncertain, so it can only be one of a list of paths."""
 
 
@@ -27,18 +27,19 @@ def arguments_of(scope: Scope, words: Sequence[Word]) -> list[str]:
 
 
 def check_is_literal(argument: str) -> None:
-    if isinstance(argument, Matched):
+    if isinstance(argument, GlobMatch):
         raise ToolError(f"The shell may replace {one_line(argument)} with the names of files. Quote it.")
 
 
 def _expand(scope: Scope, word: Word) -> Sequence[str]:
-    if not _WILDCARD.search(word.unquoted) or not (paths := _matches(scope, word)):
+    paths = _matches(scope, word) if _WILDCARD.search(word.unquoted) else []
+    if not paths:
         return [word.text]
     # The word itself is passed on if the real shell, being stricter, finds nothing.
     paths = [word.text, *paths]
     if like_option := next((path for path in paths if path.startswith("-")), None):
         raise ToolError(f"{one_line(word.text)} may give {one_line(like_option)}, which would pass for an option.")
-    return [Matched(path) for path in paths]
+    return [GlobMatch(path) for path in paths]
 
 
 def _matches(scope: Scope, word: Word) -> list[str]:
@@ -49,7 +50,7 @@ def _matches(scope: Scope, word: Word) -> list[str]:
         start += len(name) + 1
         slash = "/" if start <= len(word.text) else ""
         if _WILDCARD.search(part.unquoted):
-            paths = _at_most(found for folder in paths for found in _inside(scope, folder, part, slash))
+            paths = _within_limit(found for folder in paths for found in _inside(scope, folder, part, slash))
         else:
             paths = [folder + name + slash for folder in paths]
     return [path for path in paths if path and os.path.lexists(scope.absolute(path))]
@@ -58,7 +59,7 @@ def _matches(scope: Scope, word: Word) -> list[str]:
 def _inside(scope: Scope, folder: str, part: Word, slash: str) -> Iterator[str]:
     if part.unquoted == "***":
         raise ToolError("In some shells *** follows links out of the repository.")
-    pattern = _loosened(part)
+    pattern = _widest_pattern(part)
     # Older shells let `.*` match `..`.
     for name in [".", "..", *_names(scope, folder)]:
         is_hidden = name.startswith(".") and not pattern.startswith(".")
@@ -80,7 +81,7 @@ def _names(scope: Scope, folder: str) -> list[str]:
     return sorted(os.listdir(scope.check_name(folder)))
 
 
-def _loosened(part: Word) -> str:
+def _widest_pattern(part: Word) -> str:
     """A pattern for fnmatch, in lower case, that matches whatever `part` could."""
     pattern, position = "", 0
     for wildcard in _WILDCARD.finditer(part.unquoted):
@@ -89,7 +90,7 @@ def _loosened(part: Word) -> str:
     return (pattern + part.text[position:]).replace("[", "?").lower()
 
 
-def _at_most(paths: Iterator[str]) -> list[str]:
+def _within_limit(paths: Iterator[str]) -> list[str]:
     found: dict[str, None] = {}
     for path in paths:
         found[path] = None

@@ -44,7 +44,7 @@ class Parsed:
     # How many of the operands came before `--`. None if there was none.
     before_dashes: int | None = None
     # The options, and their values, that follow an operand. The tools of macOS take these for files.
-    late: list[str] = field(default_factory=list)
+    after_operands: list[str] = field(default_factory=list)
 
     def has(self, *names: str) -> bool:
         return any(option.name in names for option in self.options)
@@ -65,7 +65,7 @@ class Options:
             else:
                 self._takes |= {f"-{letter}": "" for letter in entry[1:]}
 
-    def chosen(self, parsed: Parsed) -> list[str]:
+    def select(self, parsed: Parsed) -> list[str]:
         """Those of the parsed options that are on this list, as arguments again."""
         listed = [
             each for each in parsed.options if each.name in self._takes or _is_bare_number(each.name, self._takes)
@@ -85,7 +85,10 @@ class Options:
                 options = self._read(program, argument, rest)
             parsed.options += options
             if parsed.operands:
-                parsed.late += [argument, *(each.value for each in options if each.value and not each.is_attached)]
+                parsed.after_operands += [
+                    argument,
+                    *(each.value for each in options if each.value and not each.is_attached),
+                ]
         return parsed
 
     def _read(self, program: str, argument: str, rest: Iterator[str]) -> list[Option]:

@@ -83,15 +83,15 @@ def check_only_reads(scope: Scope, program: str, arguments: Sequence[str]) -> No
 
 
 @dataclass(frozen=True)
-class _Simple:
-    """A reader that is told in full by its options and what its operands are."""
+class _SimpleReader:
+    """A program that needs no check but of its options, and of the files that it is given."""
 
     program: str
     options: Options
 
     def of_content(self, scope: Scope, arguments: Sequence[str]) -> None:
         parsed = self.options.parse(self.program, arguments)
-        files = [*parsed.operands, *parsed.late]
+        files = [*parsed.operands, *parsed.after_operands]
         if self.program in _TAKE_ONE_FILE and len(files) > 1:
             raise ToolError(f"`{self.program}` would write to its second file. Give it one, after its options.")
         for file in files:
@@ -104,7 +104,7 @@ class _Simple:
         # It takes `-Io x` for two options, and the second writes a file.
         if self.program == "tree" and any(each.value and each.is_attached for each in parsed.options):
             raise ToolError("Give each value of an option of `tree` as a separate word.")
-        for path in [*(parsed.operands or ["."]), *parsed.late]:
+        for path in [*(parsed.operands or ["."]), *parsed.after_operands]:
             scope.check_name(path)
 
     def of_text(self, _: Scope, arguments: Sequence[str]) -> None:
@@ -151,9 +151,9 @@ def _command(scope: Scope, arguments: Sequence[str]) -> None:
 
 
 _READERS: dict[str, Check] = {
-    **{name: _Simple(name, Options(options)).of_content for name, options in _OF_CONTENT.items()},
-    **{name: _Simple(name, Options(options)).of_names for name, options in _OF_NAMES.items()},
-    **{name: _Simple(name, Options(options)).of_text for name, options in _OF_TEXT.items()},
+    **{name: _SimpleReader(name, Options(options)).of_content for name, options in _OF_CONTENT.items()},
+    **{name: _SimpleReader(name, Options(options)).of_names for name, options in _OF_NAMES.items()},
+    **{name: _SimpleReader(name, Options(options)).of_text for name, options in _OF_TEXT.items()},
     "grep": searches.grep,
     "egrep": lambda scope, arguments: searches.grep(scope, ["-E", *arguments]),
     "fgrep": lambda scope, arguments: searches.grep(scope, ["-F", *arguments]),

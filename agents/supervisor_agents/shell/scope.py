@@ -18,7 +18,7 @@ class Scope:
     launcher: Launcher
     # On the monotonic clock, for all that is done to judge one command line.
     deadline: float
-    # Absolute. None where it depends on how earlier commands end.
+    # The absolute path of its folder. None where it depends on how earlier commands end.
     directory: str | None
     # Its standard input is a pipe or a file.
     has_input: bool = False
@@ -35,15 +35,15 @@ class Scope:
         return os.path.join(self.directory, path)
 
     def check_content(self, path: str) -> Path:
-        """The file may be read. Returns its real path."""
+        """Check that the file may be read. Returns its real path."""
         return self.repository.resolve(self.absolute(path))
 
     def check_name(self, path: str) -> Path:
-        """The file may be listed or measured. Returns its real path."""
+        """Check that the file may be listed or measured. Returns its real path."""
         return self.repository.resolve(self.absolute(path), name_only=True)
 
     def check_is_installed(self, program: str) -> None:
-        """The name does not lead to a program in the repository, which the agent may have written."""
+        """Check that the name does not lead to a program in the repository, which the agent may have written."""
         for folder in self.variables.get("PATH", os.defpath).split(os.pathsep):
             found = self.absolute(os.path.join(folder, program))
             if not os.path.isfile(found):

@@ -1,4 +1,4 @@
-"""Readers that take a small program of their own. Each language can do more than read, so only a part of it passes."""
+"""Readers that take a small program of their own. Each language can do more than read, so only a part is allowed."""
 
 import re
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ _PRINTF_FORMAT = re.compile(r"(?!-)(?:[^%\\]|\\[nt\\]|%%|%-?[0-9]{0,3}s)*+")
 
 def sed(scope: Scope, arguments: Sequence[str]) -> None:
     parsed = _SED.parse("sed", arguments)
-    if parsed.late:
+    if parsed.after_operands:
         raise ToolError("Put the options of `sed` before its script and its files.")
     scripts, files = parsed.values("-e", "--expression"), parsed.operands
     if not scripts:
@@ -62,7 +62,7 @@ def awk(scope: Scope, arguments: Sequence[str]) -> None:
     script, *files = parsed.operands or [""]
     _check_script(script, _AWK_SCRIPT, "An `awk` script may only choose lines and print fields.")
     # GNU awk takes a name such as /inet/tcp/... for a connection, but that is outside the repository.
-    _check_files(scope, [*files, *parsed.late])
+    _check_files(scope, [*files, *parsed.after_operands])
 
 
 def jq(scope: Scope, arguments: Sequence[str]) -> None:

@@ -54,21 +54,21 @@ _CREDENTIAL_IN_GIT_FILE = re.compile(
 def grep(scope: Scope, arguments: Sequence[str]) -> None:
     parsed = _GREP.parse("grep", arguments)
     patterns, paths = patterns_and_paths(parsed)
-    if parsed.late and "POSIXLY_CORRECT" in scope.variables:
+    if parsed.after_operands and "POSIXLY_CORRECT" in scope.variables:
         raise ToolError("Put the options of `grep` before its pattern.")
     # The grep of Claude Code looks into a folder even without -r, and takes -3 for the depth to which it descends.
-    has_depth = bool(Options("-#").chosen(parsed))
+    has_depth = bool(Options("-#").select(parsed))
     searches_here = not paths and (has_depth or parsed.has("-r", "-R", "--recursive"))
     if not _check_paths(scope, ["."] if searches_here else paths):
         return
     if parsed.has("-R") and parsed.has("-c", "-L", "--count", "--files-without-match"):
         raise ToolError("With -R it could list what a link leads to outside the repository. Use -r.")
-    chosen = Options(_GREP_CHOOSES).chosen(parsed)
+    options = Options(_GREP_CHOOSES).select(parsed)
     is_exact = parsed.has("-F", "-P", "--fixed-strings", "--perl-regexp")
     if not is_exact and any(map(_DEPENDS_ON_THE_GREP.search, patterns)):
         # Then any line of any file may match.
-        chosen, patterns = Options("-R --include= --exclude= --exclude-dir=").chosen(parsed), [""]
-    if secret := _first_secret(scope, [*_GREP_TRIAL, *chosen], patterns, paths):
+        options, patterns = Options("-R --include= --exclude= --exclude-dir=").select(parsed), [""]
+    if secret := _first_secret(scope, [*_GREP_TRIAL, *options], patterns, paths):
         raise _refusal(secret, "--exclude=NAME or --exclude-dir=NAME")
 
 
@@ -86,7 +86,7 @@ def rg(scope: Scope, arguments: Sequence[str]) -> None:
     if not _check_paths(scope, ["."] if searches_here else paths):
         return
     if shutil.which("rg", path=scope.variables.get("PATH")):
-        if secret := _first_secret(scope, [*_RG_TRIAL, *Options(_RG_CHOOSES).chosen(parsed)], patterns, paths):
+        if secret := _first_secret(scope, [*_RG_TRIAL, *Options(_RG_CHOOSES).select(parsed)], patterns, paths):
             raise _refusal(secret, "-g '!NAME'")
         return
     # Claude Code brings an rg of its own, which cannot be tried. Then any line of any file may match.
@@ -124,7 +124,7 @@ def holds_git_credential(content: bytes) -> bool:
 
 
 def _check_paths(scope: Scope, paths: list[str]) -> bool:
-    """True if one of them is a folder."""
+    """Check that each may be read. Returns True if one is a folder, whose files the search would open too."""
     real_paths = [scope.check_content(path) for path in paths]
     return any(path.is_dir() for path in real_paths)
 

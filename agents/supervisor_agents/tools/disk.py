@@ -28,6 +28,7 @@ def locked(*paths: Path) -> Iterator[None]:
 
 
 def name_to_record(allowed: AllowedPaths, path: Path) -> str:
+    """The path from the root, as the journal stores it."""
     name = allowed.relative(path)
     if allowed.root / name != path:
         raise ToolError(f"{name} is a name that is not UTF-8, so a change to it could not be recorded.")

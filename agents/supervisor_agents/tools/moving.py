@@ -33,7 +33,7 @@ class Removal:
         return summary.replace("\n", "\\n")
 
 
-def work_out(allowed: AllowedPaths, call: DeleteFile | MoveFile) -> Removal:
+def prepare(allowed: AllowedPaths, call: DeleteFile | MoveFile) -> Removal:
     path = allowed.resolve_itself(call.path)
     name = disk.name_to_record(allowed, path)
     if not os.path.lexists(path):
@@ -48,11 +48,11 @@ def work_out(allowed: AllowedPaths, call: DeleteFile | MoveFile) -> Removal:
     return Removal(name, disk.fingerprint(path), _describe(path), destination)
 
 
-def carry_out(allowed: AllowedPaths, call: DeleteFile | MoveFile, effect: Effect, umask: int) -> str:
+def perform(allowed: AllowedPaths, call: DeleteFile | MoveFile, effect: Effect, umask: int) -> str:
     path = allowed.root / effect.write.path
     destination = allowed.root / effect.write.destination if effect.write.destination else None
     with disk.locked(path, destination or path):
-        removal = work_out(allowed, call)
+        removal = prepare(allowed, call)
         if removal.plan() != effect.write:
             raise ToolError(f"{removal.name} changed after this was planned, so it was left alone. Read it again.")
         crash_point("before_rename")

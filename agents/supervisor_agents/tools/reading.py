@@ -22,7 +22,7 @@ _COUNTED_REPEAT = regex.compile(r"(\)\s*)?(?<!\\)\{0*([1-9][0-9]{0,9})[,}]")
 
 
 def read_file(path: Path, call: ReadFile) -> str:
-    """`path` is where the confinement resolved `call.path` to."""
+    """`path` is `call.path`, already resolved and checked."""
     first = max(call.offset or 1, 1)
     shown: list[str] = []
     size = number = 0
@@ -88,7 +88,10 @@ def search_files(allowed: AllowedPaths, call: SearchFiles) -> str:
 
 
 def _written_out_chars(pattern: str) -> int:
-    """Compiling copies a repeat its least number of times, with no deadline. This takes all groups to be nested."""
+    """An upper bound on the pattern's length with repeats such as {1000} written out.
+
+    Compiling does write them out, and has no timeout. To be safe, this assumes that all groups are nested.
+    """
     chars, copies = len(pattern), 1
     for ends_group, least in _COUNTED_REPEAT.findall(pattern):
         if ends_group:

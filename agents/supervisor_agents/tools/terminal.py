@@ -1,4 +1,8 @@
-"""The terminal tool: a real shell, which is confined by nothing but the approval that let it run."""
+"""Runs a shell command: the terminal tool's, a set-up or a check. Only its approval limits what it can do.
+
+A command is over when its shell exits, even if it has left a server running that holds the pipe open. What it leaves
+runs on until the turn ends. On a timeout, the command's own processes are ended and the attempt's others are spared.
+"""
 
 import asyncio
 import os

@@ -1,4 +1,13 @@
-"""write_file and edit_file. A file holds all of the old content or all of the new, whenever the host dies."""
+"""write_file and edit_file. A file holds all of the old content or all of the new, whenever the host dies.
+
+Writing in place could leave half a file. So the content goes to a temporary file beside it, which is synced and then
+renamed over the old one. The kernel has journaled the plan by then, with the file's hash before and after. After a
+crash `inspect` gives the hash that the file has now, which tells the kernel whether the write happened, with no need
+to repeat it.
+
+The plan is worked out again just before the write. If it differs, the file has changed since the plan was approved, and
+nothing is written.
+"""
 
 import codecs
 import hashlib
@@ -46,7 +55,7 @@ class Change:
         return diff
 
 
-def work_out(allowed: AllowedPaths, call: WriteFile | EditFile) -> Change:
+def prepare(allowed: AllowedPaths, call: WriteFile | EditFile) -> Change:
     if call.path.endswith("/"):
         raise ToolError(f"{call.path} names a folder. Write a file in it, and the folder is made too.")
     path = allowed.resolve(call.path)
@@ -64,7 +73,7 @@ def work_out(allowed: AllowedPaths, call: WriteFile | EditFile) -> Change:
 
 def write(allowed: AllowedPaths, call: WriteFile | EditFile, effect: Effect, umask: int) -> str:
     with disk.locked(allowed.resolve(call.path)):
-        change = work_out(allowed, call)
+        change = prepare(allowed, call)
         if change.plan() != effect.write:
             raise ToolError(
                 f"{change.name} changed after this write was planned, so nothing was written. Read it again."

@@ -1,4 +1,8 @@
-"""The two ends of a step in a worktree: noting who is about to work, and committing what the agent did."""
+"""The two ends of a step in a worktree: noting who is about to work, and committing what the agent did.
+
+The commit is built apart from the worktree's own index (attribution/snapshot.py). Only then are the branch, HEAD and
+the index moved to it. Work with an unresolved conflict or a half-done rebase is not committed, and stays as it is.
+"""
 
 import os
 import shutil
@@ -69,30 +73,34 @@ def commit_survey(worktree: Worktree, survey: Survey) -> str:
 def check_out_submodules(worktree: Worktree) -> None:
     for problem in submodules.check_out(worktree.git, worktree.repository):
         worktree.notes.remark(problem)
-    paired = submodules.paired(worktree.git, None)
-    worktree.notes.submodule_heads = {path: inner.commit_of("HEAD") for path, inner, _ in paired}
+    with_users_clones = submodules.with_users_clones(worktree.git, None)
+    worktree.notes.submodule_heads = {path: inner.commit_of("HEAD") for path, inner, _ in with_users_clones}
 
 
 def _move_head(worktree: Worktree, part: Snapshot) -> None:
+    """Put the HEAD and index of one repository, the worktree's or a submodule's, at the snapshot's commit."""
     git, commit, is_top = part.git, part.as_commit(), not part.prefix
     # The agent may have left the job's branch, with work on it.
     branch_tip = git.commit_of(worktree.branch_ref) if is_top else ""
     left = [branch_tip] if branch_tip else []
     bases.keep_abandoned_commits(worktree, git, left, head=part.head, tree=part.tree, base=part.base)
-    if is_top and (branch_tip != commit or git.answer("symbolic-ref", "--quiet", "HEAD") != worktree.branch_ref):
+    if is_top and (branch_tip != commit or git.text_or_empty("symbolic-ref", "--quiet", "HEAD") != worktree.branch_ref):
         git.output("update-ref", worktree.branch_ref, commit)
         git.output("symbolic-ref", "HEAD", worktree.branch_ref)
     elif not is_top and commit != part.head:
         git.output("update-ref", "HEAD", commit)
-    private = git.private_folder()
-    # Through the lock's name, as Git does. One that is there already was left by a process that we ended.
-    os.replace(shutil.copy2(part.index, private / "index.lock"), private / "index")
+    git_dir = git.git_dir()
+    # The index is replaced by way of index.lock, as Git does it. A lock that is there was left by a process we ended.
+    os.replace(shutil.copy2(part.index, git_dir / "index.lock"), git_dir / "index")
     for name in _PENDING_COMMIT:
-        (private / name).unlink(missing_ok=True)
+        (git_dir / name).unlink(missing_ok=True)
 
 
 def _write_what_was_committed(worktree: Worktree, part: Snapshot) -> None:
-    """An edited file with the set-up's lines taken out has never been on disk. The check must see what will land."""
+    """Write out the files that both the set-up and the agent changed, as they were committed.
+
+    The commit has them without the set-up's lines, which has never been on disk. The check must see what will land.
+    """
     notes, spliced = worktree.notes, []
     for path, (committed, on_disk) in part.last_seen.items():
         if path in notes.withheld and on_disk != notes.withheld[path].new and on_disk.is_file:
@@ -117,7 +125,7 @@ def _keep_submodule_commits(worktree: Worktree, survey: Survey) -> None:
     """The worktree's clone of a submodule goes with it, so new commits are copied to the user's at once."""
     if not survey.snapshot.submodules:
         return
-    for path, inner, users_inner in submodules.paired(worktree.git, worktree.repository):
+    for path, inner, users_inner in submodules.with_users_clones(worktree.git, worktree.repository):
         head = inner.commit_of("HEAD")
         if users_inner and not submodules.has_commit(users_inner, head):
             submodules.copy_commit(inner, head, to=users_inner, branch=worktree.branch_ref)
@@ -130,7 +138,7 @@ def _keep_submodule_commits(worktree: Worktree, survey: Survey) -> None:
 
 
 def _free_bytes(worktree: Worktree) -> int:
-    """Raises StorageError if there are as good as none."""
+    """The free space for the worktree or for temporary files, whichever is less. Raises StorageError if it is full."""
     temporary = os.fsdecode(worktree.workspace.environment.variables.get("TMPDIR", b"/tmp"))
     free = {folder: shutil.disk_usage(folder).free for folder in (worktree.folder, temporary) if os.path.isdir(folder)}
     fullest = min(free, key=free.__getitem__)

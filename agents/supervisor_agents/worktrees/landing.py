@@ -11,8 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from supervisor_agents.git.runner import Git
-from supervisor_agents.git.trees import Entry, changes_between, holding_these_bytes
-from supervisor_agents.worktrees.staging import merge, named
+from supervisor_agents.git.trees import Entry, changes_between, identical_on_disk
+from supervisor_agents.worktrees.staging import merge, readable_paths
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import SupervisorError, WrongStatus, error_for
 from supervisor_proto.runtime.system.crash_points import crash_point
@@ -29,7 +29,7 @@ def ready_checkout(worktree: Worktree) -> Git | None:
             raise WrongStatus(f"{target} is being rebased, and nothing was merged. Finish or abort that first.")
     folder = repository.text("for-each-ref", "--format=%(worktreepath)", worktree.target_ref)
     # With a separate Git folder, that is what the listing gives.
-    if repository.answer("symbolic-ref", "--quiet", "HEAD") == worktree.target_ref:
+    if repository.text_or_empty("symbolic-ref", "--quiet", "HEAD") == worktree.target_ref:
         folder = str(repository.folder)
     if not folder:
         return None
@@ -43,7 +43,7 @@ def ready_checkout(worktree: Worktree) -> Git | None:
 
 
 def uncommitted_changes(git: Git) -> list[str]:
-    """The tracked paths that have any."""
+    """The tracked paths that have changes, staged or not."""
     flags = ("--porcelain=2", "--untracked-files=no", "--no-renames", "--ignore-submodules=all")
     changed = set()
     unstaged = {}
@@ -56,7 +56,7 @@ def uncommitted_changes(git: Git) -> list[str]:
             changed.add(path)
             if status == ".M" and mode == mode_on_disk:
                 unstaged[path] = Entry(mode, object_id)
-    return named(sorted(changed - holding_these_bytes(git, unstaged)))
+    return readable_paths(sorted(changed - identical_on_disk(git, unstaged)))
 
 
 def fast_forward(checkout: Git, branch: str, old: str, new: str) -> None:
@@ -76,11 +76,11 @@ def fast_forward(checkout: Git, branch: str, old: str, new: str) -> None:
 
 
 class _Backup:
-    """Of the files that a merge will touch, and of the index. It is kept in the checkout's own Git folder."""
+    """A backup of the index and of the files that a merge will touch. It is kept in the checkout's own Git folder."""
 
     def __init__(self, checkout: Git) -> None:
-        self._git, self._private = checkout, checkout.private_folder()
-        self._folder = self._private / "agent-supervisor-backup"
+        self._git, self._git_dir = checkout, checkout.git_dir()
+        self._folder = self._git_dir / "agent-supervisor-backup"
         self._plan = self._folder / "plan.json"
 
     def make(self, old: str, new: str) -> None:
@@ -93,8 +93,8 @@ class _Backup:
         existing = [path for path in files if changes[path].old.exists and _is_file_or_link(top / path)]
         for number, path in enumerate(existing):
             _link_or_copy(top / path, self._folder / str(number))
-        _link_or_copy(self._private / "index", self._folder / "index")
-        was_locked = (self._private / "index.lock").exists()
+        _link_or_copy(self._git_dir / "index", self._folder / "index")
+        was_locked = (self._git_dir / "index.lock").exists()
         draft = self._folder / "draft"
         draft.write_text(
             json.dumps({"old": old, "new": new, "added": added, "existing": existing, "locked": was_locked})
@@ -104,16 +104,16 @@ class _Backup:
     def recover(self) -> None:
         """After a crash in mid-merge. The user may have been at work since, so only what Git wrote is undone."""
         if self._plan.exists() and self._git.commit_of("HEAD") == json.loads(self._plan.read_text())["old"]:
-            self.restore(only_gits_own=True)
+            self.restore(only_what_git_wrote=True)
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def restore(self, *, only_gits_own: bool = False) -> None:
+    def restore(self, *, only_what_git_wrote: bool = False) -> None:
         if not self._plan.exists():
             return
         plan, top = json.loads(self._plan.read_text()), self._git.folder
 
         def may_undo(path: str) -> bool:
-            return not only_gits_own or self._is_part_of(plan["new"], path)
+            return not only_what_git_wrote or self._was_written_from(plan["new"], path)
 
         for path in plan["added"]:
             if _is_file_or_link(top / path) and may_undo(path):
@@ -124,17 +124,17 @@ class _Backup:
             if os.path.lexists(self._folder / str(number)) and may_undo(path):
                 (top / path).parent.mkdir(parents=True, exist_ok=True)
                 _put_back(self._folder / str(number), top / path)
-        if not only_gits_own and not plan["locked"]:
-            (self._private / "index.lock").unlink(missing_ok=True)
-        if not only_gits_own or self._git.succeeds("diff-index", "--cached", "--quiet", plan["new"]):
-            _put_back(self._folder / "index", self._private / "index")
+        if not only_what_git_wrote and not plan["locked"]:
+            (self._git_dir / "index.lock").unlink(missing_ok=True)
+        if not only_what_git_wrote or self._git.succeeds("diff-index", "--cached", "--quiet", plan["new"]):
+            _put_back(self._folder / "index", self._git_dir / "index")
         self._plan.unlink()
 
     def discard_unless_needed(self) -> None:
         if not self._plan.exists() or self._git.commit_of("HEAD") != json.loads(self._plan.read_text())["old"]:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _is_part_of(self, commit: str, path: str) -> bool:
+    def _was_written_from(self, commit: str, path: str) -> bool:
         """Whether the file is missing, or is all or the start of what that commit has."""
         full = self._git.folder / path
         if not os.path.lexists(full):

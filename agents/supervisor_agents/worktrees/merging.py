@@ -1,4 +1,11 @@
-"""Bringing a job's branch and its target together. The merge is made in the job's worktree, where its check can run."""
+"""Bringing a job's branch and its target together.
+
+A merge is made in the job's worktree and never in the user's checkout, so that the check can run on the result first.
+`stage` makes the merged commit there, off the job's branch. `land` then only fast-forwards the target to that very
+commit, and refuses if the target has moved meanwhile. So what lands is what was checked.
+
+`bring_in_target` is the other direction. It merges the target into the job's branch, for the agent to mend conflicts.
+"""
 
 from supervisor_agents.git import submodules
 from supervisor_agents.git.history import copy_commits, make_commit
@@ -18,7 +25,7 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
     worktree.check_branch()
     if merging := git.commit_of("MERGE_HEAD"):
         conflicts = staging.unmerged(git)
-        base = git.answer("merge-base", target, merging) or worktree.place.base
+        base = git.text_or_empty("merge-base", target, merging) or worktree.place.base
     else:
         with surveying(worktree, "Changes made by hand\n") as survey:
             _check_finished(worktree, survey)
@@ -38,7 +45,7 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
     check_out_submodules(worktree)
     worktree.save_notes()
     staging.discard_parked(worktree)
-    return api.BringInTargetResponse(base=base, conflicts=staging.named(conflicts))
+    return api.BringInTargetResponse(base=base, conflicts=staging.readable_paths(conflicts))
 
 
 def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeResponse:
@@ -48,7 +55,7 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
     tip = git.commit_of(worktree.branch_ref)
     with surveying(worktree) as survey:
         _check_ready_to_merge(worktree, survey, tip)
-        # Saved now, or an edit by hand would be put down to the check that follows.
+        # Saved now, or an edit by hand would be attributed to the check that follows.
         worktree.save_notes()
         incoming = staging.commit_to_merge(worktree, target)
         obstacles = staging.in_the_way(worktree, survey, incoming)
@@ -56,10 +63,10 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
     staging.mark_staged(worktree)
     git.output("update-ref", "--no-deref", "HEAD", tip)
     merged = tip
-    if not git.holds(tip, target):
+    if not git.descends_from(tip, target):
         if conflicts := staging.merge_around(worktree, incoming, obstacles):
             staging.unstage(worktree, after_a_crash=False)
-            return api.StageMergeResponse(conflicts=staging.named(conflicts))
+            return api.StageMergeResponse(conflicts=staging.readable_paths(conflicts))
         parents = [target, tip] if incoming == target else [target]
         merged = make_commit(git, git.text("write-tree"), parents, request.message)
         git.output("reset", "--quiet", merged, "--")
@@ -85,7 +92,7 @@ def land(worktree: Worktree, request: api.LandMergeRequest) -> api.LandMergeResp
     if checkout:
         landing.fast_forward(checkout, worktree.place.target, now, staged.merged_commit)
         remarks = submodules.follow_merge(checkout, changes_between(checkout, now, staged.merged_commit))
-        return api.LandMergeResponse(remarks=staging.named(remarks))
+        return api.LandMergeResponse(remarks=staging.readable_paths(remarks))
     worktree.git.output("update-ref", worktree.target_ref, staged.merged_commit, now)
     return api.LandMergeResponse()
 
@@ -104,7 +111,7 @@ def _check_ready_to_merge(worktree: Worktree, survey: Survey, tip: str) -> None:
         raise WrongStatus(
             f"The job's worktree has changes that are not on its branch. Commit or undo them in {worktree.folder}."
         )
-    for path, inner, users_inner in submodules.paired(git, worktree.repository):
+    for path, inner, users_inner in submodules.with_users_clones(git, worktree.repository):
         head = inner.commit_of("HEAD")
         if path in survey.moved_submodules() and submodules.is_only_here(head, inner, users_inner):
             raise WrongStatus(

@@ -26,14 +26,17 @@ class Notes:
     withheld: dict[str, Change] = field(default_factory=dict)
     # The paths that differed from the base at the last look: as they were committed, and as they were on disk.
     last_seen: dict[str, Change] = field(default_factory=dict)
+    # Where we last put each submodule's HEAD, to tell whether the agent has moved it.
     submodule_heads: dict[str, str] = field(default_factory=dict)
 
     # Files that were copied in, or left by the set-up or the check, with their fingerprints. None is ever committed.
     generated: dict[str, str] = field(default_factory=dict)
+    # Those of them that were copied in from the user's checkout.
     copies: list[str] = field(default_factory=list)
     # The agent's files that no commit holds, with their fingerprints.
     strays: dict[str, str] = field(default_factory=dict)
-    # More that may be the only copy: installed files that the agent edited, and withheld ones that a person may have.
+    # Other files that may be the only copy: installed ones that the agent edited, and withheld ones that a person may
+    # have edited after a crash.
     patched: list[str] = field(default_factory=list)
 
     # Conflicts that we handed to the agent, which may have no means to tell Git that they are resolved.
@@ -41,9 +44,9 @@ class Notes:
     conflicts: dict[str, str] = field(default_factory=dict)
     # Commits that HEAD moved away from, and that have been dealt with.
     examined: list[str] = field(default_factory=list)
-    # For a person, about things that happened once and cannot be seen again.
+    # Sentences for the job's report, about things that happened once and cannot be seen again.
     remarks: list[str] = field(default_factory=list)
-    # In place, what the user had half done when the job began.
+    # For a job in place: the Git operation, such as a rebase, that the user had half done when it began.
     half_done_before: str = ""
     is_being_removed: bool = False
     is_from_first_release: bool = False

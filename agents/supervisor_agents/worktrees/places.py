@@ -64,7 +64,7 @@ def prepare(worktree: Worktree, request: api.PreparePlaceRequest) -> api.Prepare
     try:
         return _prepare_worktree(worktree, request)
     except StorageError:
-        # The room is needed, if only to record this.
+        # Free the space, which the kernel needs even to record this failure.
         removal.remove_all(worktree)
         raise disk_full(worktree.folder.parent) from None
 

@@ -1,4 +1,10 @@
-"""Removing a job's worktree and branch, once nothing in them is the only copy."""
+"""Removing a job's worktree and branch, once nothing in them is the only copy.
+
+`git worktree remove` and `git branch -d` do not check enough: the first deletes ignored files and a submodule's
+commits, and the second does not know a squashed merge. So before anything is removed, the worktree must have no
+uncommitted change, no stray, and no submodule commit that exists only there, and the branch's work must be in the
+target. Only `--discard` skips that.
+"""
 
 import os
 import shutil
@@ -88,7 +94,7 @@ def _check_files(worktree: Worktree, survey: Survey, head: str) -> None:
 
 
 def _check_submodules(worktree: Worktree, survey: Survey) -> None:
-    for path, inner, users_inner in submodules.paired(worktree.git, worktree.repository):
+    for path, inner, users_inner in submodules.with_users_clones(worktree.git, worktree.repository):
         tips = inner.lines("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/stash")
         if path in survey.moved_submodules():
             tips.append(inner.commit_of("HEAD"))

@@ -72,9 +72,10 @@ class Worktrees(WorktreeServiceServicer):
     async def _change(
         self, change: Callable[[Worktree, R], T], request: R, *, must_exist: bool = True, keep_staged: bool = False
     ) -> T:
+        """Run `change` under the repository's lock. First, a staged merge is undone unless `keep_staged` is set."""
         worktree, lock = Worktree(request.workspace, request.place), self._locks[request.place.repository]
 
-        def in_turn() -> T:
+        def locked_change() -> T:
             with lock, _plain_errors(worktree):
                 if must_exist:
                     worktree.check_is_there()
@@ -82,7 +83,7 @@ class Worktrees(WorktreeServiceServicer):
                     staging.unstage(worktree, after_a_crash=not isinstance(request, api.LandMergeRequest))
                 return change(worktree, request)
 
-        return await asyncio.to_thread(in_turn)
+        return await asyncio.to_thread(locked_change)
 
 
 @contextmanager

@@ -64,7 +64,7 @@ def commit_to_merge(worktree: Worktree, target: str) -> str:
     know that the two sides share that work, and would find conflicts in it.
     """
     git, base = worktree.git, worktree.place.base
-    fork = git.answer("merge-base", base, target)
+    fork = git.text_or_empty("merge-base", base, target)
     if fork in ("", base) or not has_landed(git, base, fork, target):
         return target
     return make_commit(git, git.tree_of(target), [target, base], f"Note that {worktree.place.target} has this work\n")
@@ -73,7 +73,9 @@ def commit_to_merge(worktree: Worktree, target: str) -> str:
 def in_the_way(worktree: Worktree, survey: Survey, incoming: str) -> list[str]:
     """The files that are on disk but not committed, where merging `incoming` would write."""
     git = worktree.git
-    written = changes_between(git, git.answer("merge-base", "HEAD", incoming) or git.empty_tree(), incoming).keys()
+    written = changes_between(
+        git, git.text_or_empty("merge-base", "HEAD", incoming) or git.empty_tree(), incoming
+    ).keys()
     folders = {str(folder) for path in written for folder in Path(path).parents}
     return [
         path
@@ -98,7 +100,7 @@ def merge_around(worktree: Worktree, incoming: str, obstacles: list[str]) -> lis
 
 
 def merge(git: Git, *args: str) -> list[str]:
-    """Returns the paths that conflict."""
+    """Run `git merge`. Returns the paths that conflict."""
     quiet = ("--no-edit", "--no-autostash", "--no-verify-signatures", "--no-gpg-sign")
     done = git.with_identity().run("merge", *quiet, *args)
     conflicts = unmerged(git) if done.returncode else []
@@ -111,7 +113,7 @@ def unmerged(git: Git) -> list[str]:
     return list(dict.fromkeys(record.partition("\t")[2] for record in git.records("ls-files", "--unmerged")))
 
 
-def named(paths: Iterable[str]) -> list[str]:
+def readable_paths(paths: Iterable[str]) -> list[str]:
     return [readable(path) for path in paths]
 
 
@@ -133,7 +135,10 @@ def discard_parked(worktree: Worktree) -> None:
 def _merge_submodule(worktree: Worktree, path: str, incoming: str) -> list[str]:
     """Git will not merge two moves of a submodule's pointer. Returns what still conflicts: for a file, the file."""
     git = worktree.git
-    inner, theirs = submodules.checked_out_at(git, path), git.answer("rev-parse", "--verify", f"{incoming}:{path}")
+    inner, theirs = (
+        submodules.checked_out_at(git, path),
+        git.text_or_empty("rev-parse", "--verify", f"{incoming}:{path}"),
+    )
     users_inner = submodules.users_copy(worktree.repository, path, submodules.declared(git).get(path, path))
     if not (inner and users_inner and theirs and users_inner.commit_of(theirs)):
         return [path]

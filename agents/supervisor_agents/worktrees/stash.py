@@ -1,4 +1,8 @@
-"""Git has one stash for all worktrees, so an agent's `git stash pop` can take the user's. That cannot be prevented."""
+"""Keeping the user's stash.
+
+Git has one stash for all worktrees, so an agent's `git stash pop` can take the user's entry. That cannot be prevented.
+So the entries are noted before each step, and one that has gone afterwards is put back.
+"""
 
 import re
 
@@ -39,13 +43,13 @@ def agents_entries(worktree: Worktree) -> list[str]:
 
 
 def _is_in_users_checkout(worktree: Worktree, stashed: str) -> bool:
-    """Then it was the user who popped it."""
+    """Whether the user's checkout has the stash's changes. If so, it was the user who popped it."""
     paths = list(changes_between(worktree.git, f"{stashed}^", stashed))[:_PATHS_COMPARED]
     return bool(paths) and worktree.repository.succeeds("diff", "--quiet", stashed, "--", *paths)
 
 
 def _entries(worktree: Worktree) -> list[list[str]]:
-    listed = worktree.git.answer("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
+    listed = worktree.git.text_or_empty("log", "--walk-reflogs", "--format=%H %gs", "refs/stash", "--")
     return [line.split(" ", 1) for line in listed.split("\n") if line]
 
 

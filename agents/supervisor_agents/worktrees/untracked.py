@@ -13,7 +13,7 @@ from supervisor_agents.worktrees import caches
 from supervisor_agents.worktrees.notes import Notes
 from supervisor_proto.runtime import limits
 
-# Past either, a file is known by its size and time alone.
+# Beyond either limit, a file is known by its size and time alone.
 _MOST_FILES_HASHED = 2000
 _MOST_BYTES_HASHED = limits.MIB
 
@@ -49,8 +49,11 @@ class Untracked:
                 yield from self._walk(top, f"{path}/{name}")
 
 
-def put_down_to_command(top: Path, found: Untracked, notes: Notes, *, may_be_a_persons: bool) -> None:
-    """After the set-up or the check. What the agent made stays its own, unless it was the command's to begin with."""
+def attribute_to_command(top: Path, found: Untracked, notes: Notes, *, may_be_a_persons: bool) -> None:
+    """After the set-up or the check, note the files that it touched as generated.
+
+    A stray stays the agent's, unless the command had made it in the first place and has now made it again.
+    """
     touched = [path for path in found.files if not _is_as_noted(top, path, notes)]
     for path, mark in _fingerprints(top, touched).items():
         is_regenerated = path in notes.generated and path not in notes.copies
@@ -63,7 +66,8 @@ def put_down_to_command(top: Path, found: Untracked, notes: Notes, *, may_be_a_p
                 notes.strays[path] = mark
 
 
-def put_down_to_agent(top: Path, found: Untracked, notes: Notes) -> None:
+def attribute_to_agent(top: Path, found: Untracked, notes: Notes) -> None:
+    """After the agent, every untracked file is a stray, unless it is a generated one that has not changed."""
     made = [path for path in found.files if not _matches(top / path, notes.generated.get(path, ""))]
     notes.strays = _fingerprints(top, made)
     for folder in found.package_folders if notes.step_began_ns else []:
@@ -81,7 +85,7 @@ def strays(top: Path, users_checkout: Path, found: Untracked, notes: Notes) -> l
     shared_folders = {outermost for path, outermost in found.files.items() if path in notes.generated}
     named = set()
     for path in [*(notes.strays.keys() & found.files.keys()), *notes.patched]:
-        if os.path.lexists(top / path) and not _has_twin(top / path, users_checkout / path):
+        if os.path.lexists(top / path) and not _user_has_same(top / path, users_checkout / path):
             outermost = found.files.get(path, path)
             named.add(path if outermost in shared_folders else outermost)
     return sorted(named)
@@ -107,14 +111,14 @@ def _is_as_noted(top: Path, path: str, notes: Notes) -> bool:
     return _matches(top / path, notes.strays.get(path) or notes.generated.get(path, ""))
 
 
-def _has_twin(here: Path, users_own: Path) -> bool:
+def _user_has_same(here: Path, users_own: Path) -> bool:
     with suppress(OSError):
         return here.is_file() and not here.is_symlink() and filecmp.cmp(here, users_own, shallow=False)
     return False
 
 
 def _fingerprints(top: Path, paths: Iterable[str]) -> dict[str, str]:
-    """Each is a size, a time and perhaps a digest."""
+    """A fingerprint for each path: its size, its time and perhaps a digest."""
     marks = {}
     for number, path in enumerate(paths):
         digest = _digest(top / path) if number < _MOST_FILES_HASHED else ""

@@ -37,7 +37,7 @@ class Worktree:
         recorded = Path(self.place.repository)
         if (recorded / ".git").exists():
             return Git.of_checkout(self.workspace, recorded)
-        if self.folder.exists() and (listed := self.git.answer("worktree", "list", "--porcelain")):
+        if self.folder.exists() and (listed := self.git.text_or_empty("worktree", "list", "--porcelain")):
             return Git.of_checkout(self.workspace, listed.split("\n")[0].removeprefix("worktree "))
         way_back = "Move it back" if self.is_in_place else f"If it was moved, run there: {self._git_command('repair')}"
         raise GitFailed(f"The repository is no longer at {recorded}: it was moved or deleted. {way_back}")
@@ -60,7 +60,9 @@ class Worktree:
 
     def check_branch(self) -> None:
         if not self.is_in_place:
-            self._check_branch(self.repository, now_on=self.git.answer("symbolic-ref", "--quiet", "--short", "HEAD"))
+            self._check_branch(
+                self.repository, now_on=self.git.text_or_empty("symbolic-ref", "--quiet", "--short", "HEAD")
+            )
 
     def target_commit(self) -> str:
         place = self.place

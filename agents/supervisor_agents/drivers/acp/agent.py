@@ -1,4 +1,4 @@
-"""What the Agent Client Protocol leaves open. An agent with a preset fills in its own way of doing it."""
+"""What the Agent Client Protocol leaves to each agent. An agent's engine.py overrides what differs for it."""
 
 import re
 import shlex
@@ -30,7 +30,7 @@ _KINDS = {
     **dict.fromkeys(["edit", "delete", "move"], TOOL_KIND_WRITE),
     "execute": TOOL_KIND_COMMAND,
 }
-# A tool's arguments are the agent's own affair. These are the names in use for a command's folder.
+# ACP does not define a tool's arguments. These are the names that agents use for a command's folder.
 _DIRECTORY_KEYS = ("workdir", "cwd", "directory", "dir_path")
 
 
@@ -47,10 +47,11 @@ def _diffs_in(call: Frame) -> list[Frame]:
 
 
 class AcpAgent:
-    """One for each turn."""
+    """The defaults suit an agent that follows the protocol. A new object is made for each turn."""
 
+    # What makes its program speak ACP.
     arguments: tuple[str, ...] = ()
-    # For an agent that cannot be told its model over ACP.
+    # The flag that names its model, if it cannot be told that over ACP.
     model_flag = ""
     # Methods that it calls though we did not offer them, and that need nothing done.
     ignored_requests: tuple[str, ...] = ()
@@ -59,12 +60,12 @@ class AcpAgent:
         self.turn = turn
 
     def variables(self) -> dict[str, str]:
-        """To add to its environment."""
+        """The variables to add to its environment."""
         return {}
 
     @asynccontextmanager
-    async def attending(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
-        """Surrounds the prompt, for what the agent must be told, or tells, by other means than ACP."""
+    async def around_prompt(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
+        """Entered before the prompt is sent, and left after its answer. For talking to the agent outside ACP."""
         yield
 
     def request(self) -> str | None:
@@ -72,10 +73,10 @@ class AcpAgent:
         return None
 
     def note_tool_call(self, update: Frame) -> None:
-        """Sees each update of a tool call."""
+        """Called with each update of a tool call."""
 
     async def permission_request(self, call: Frame) -> PermissionRequest:
-        """`call` is all that the agent has said of it."""
+        """What to ask the kernel. `call` holds all the updates of the tool call so far, merged."""
         request = PermissionRequest(call_id=call["toolCallId"], tool=text_at(call, "kind") or "other")
         kind = kind_of(call)
         if kind == TOOL_KIND_COMMAND and (found := self.command_in(call)):
@@ -93,7 +94,7 @@ class AcpAgent:
         return request
 
     def command_in(self, call: Frame) -> Command | None:
-        """None if it cannot be told exactly."""
+        """The shell command that a call would run. None if it cannot be told exactly."""
         command = dig(call, "rawInput", "command")
         if not (command and isinstance(command, str | list)):
             # Gemini CLI may be run by its path, with no preset.
@@ -106,7 +107,7 @@ class AcpAgent:
         return None
 
     async def fault(self, said: str, code: int) -> Fault:
-        """What lies behind a JSON-RPC error. ACP has no codes for a model's failures."""
+        """The model's failure behind a JSON-RPC error. ACP has no codes for those."""
         if 400 <= code <= 599:
             return Fault(said, code)
         stated = _STATUS.search(said)

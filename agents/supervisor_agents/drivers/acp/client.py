@@ -11,7 +11,7 @@ from supervisor_agents.drivers.faults import AUTHENTICATION, Fault
 from supervisor_agents.drivers.handover import prompt_text
 from supervisor_agents.drivers.json_rpc import Peer, describe_error
 from supervisor_agents.drivers.turn import Turn, TurnFailed
-from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, text_at, to_text
+from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, table_at, text_at, to_text
 from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line
@@ -20,8 +20,8 @@ from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, Us
 
 _AUTH_REQUIRED = RequestError.auth_required().code
 _CANCEL_GRACE_S = 1.0
-_REPORTED = "The agent reported an error"
-_STOPS = {
+_ERROR_OPENING = "The agent reported an error"
+_FAILURE_BY_STOP_REASON = {
     "max_tokens": ("The reply was truncated at the model's output limit.", FailureKind.FAILURE_KIND_TRUNCATED),
     "max_turn_requests": ("The agent reached its own limit of model calls.", FailureKind.FAILURE_KIND_LIMIT_EXCEEDED),
     "refusal": ("The agent refused to go on.", FailureKind.FAILURE_KIND_UNSPECIFIED),
@@ -30,37 +30,39 @@ _STOPS = {
 
 
 async def run(turn: Turn) -> None:
+    """For an agent that is given by its path, and has no preset."""
     await converse(turn, AcpAgent(turn))
 
 
-async def converse(turn: Turn, ways: AcpAgent) -> None:
+async def converse(turn: Turn, agent: AcpAgent) -> None:
+    """Start the agent, open a session, and play one prompt."""
     model = turn.manifest.engine.model
-    model_args = [ways.model_flag, model] if model and ways.model_flag else []
-    client = _Client(turn, ways)
-    # It may search the repository.
-    variables = await asyncio.to_thread(ways.variables)
+    model_args = [agent.model_flag, model] if model and agent.model_flag else []
+    client = _Client(turn, agent)
+    # In a thread, since it may search the repository.
+    variables = await asyncio.to_thread(agent.variables)
     with tracing.span("acp session"):
         async with (
-            agent_process(turn, [*ways.arguments, *model_args, *turn.start.worker.args], variables) as process,
-            Peer(process, client.on_notification, client.on_request) as agent,
+            agent_process(turn, [*agent.arguments, *model_args, *turn.start.worker.args], variables) as process,
+            Peer(process, client.on_notification, client.on_request) as peer,
         ):
-            await client.converse(process, agent, "" if model_args else model)
+            await client.converse(process, peer, "" if model_args else model)
 
 
 class _Client:
-    def __init__(self, turn: Turn, ways: AcpAgent) -> None:
-        self._turn, self._ways = turn, ways
+    def __init__(self, turn: Turn, agent: AcpAgent) -> None:
+        self._turn, self._agent = turn, agent
         self._session_id = ""
         self._message_id = ""
-        # Updates give only the fields that have changed.
+        # All that is known of each call, by its id. An update gives only the fields that have changed.
         self._tool_calls: dict[str, Frame] = {}
         self._has_usage = False
         self._reported = Usage()
 
-    async def converse(self, process: AgentProcess, agent: Peer, model: str) -> None:
+    async def converse(self, process: AgentProcess, peer: Peer, model: str) -> None:
         greeting: Any = None
         try:
-            greeting = await agent.request(
+            greeting = await peer.request(
                 AGENT_METHODS["initialize"],
                 {
                     "protocolVersion": PROTOCOL_VERSION,
@@ -71,24 +73,24 @@ class _Client:
             if (version := dig(greeting, "protocolVersion")) != PROTOCOL_VERSION:
                 message = f"The agent speaks ACP version {one_line(str(version))}, and we speak {PROTOCOL_VERSION}."
                 raise TurnFailed(message, FailureKind.FAILURE_KIND_PROTOCOL)
-            session = await agent.request(
+            session = await peer.request(
                 AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []}
             )
             self._session_id = text_at(session, "sessionId")
             if model:
-                await self._choose_model(agent, session, model)
+                await self._choose_model(peer, session, model)
             name, version = text_at(greeting, "agentInfo", "name"), text_at(greeting, "agentInfo", "version")
             identity = AgentIdentity(
                 name=one_line(name), version=one_line(version), external_session_id=self._session_id
             )
             await self._turn.identify(identity)
-            async with self._ways.attending(process, self._session_id):
-                result = await self._prompt(agent)
+            async with self._agent.around_prompt(process, self._session_id):
+                result = await self._prompt(peer)
         except RequestError as error:
             if error.code == _AUTH_REQUIRED:
                 raise _login_failure(error, greeting) from None
             # No model was called, so a "server error" is the agent's own, and no outage.
-            failure = Fault(describe_error(error)).failure(_REPORTED)
+            failure = Fault(describe_error(error)).failure(_ERROR_OPENING)
             raise (failure if failure.kind == AUTHENTICATION else TurnFailed(str(failure))) from None
         finally:
             self._catch_up_on_usage()
@@ -96,31 +98,31 @@ class _Client:
         if not self._has_usage:
             self._add_usage(dig(result, "usage"))
         stop_reason = text_at(result, "stopReason")
-        # An agent that has a question is stopped by us.
+        # We stop an agent that asks a question, so its stop reason then means nothing.
         if stop_reason != "end_turn" and not self._turn.questions:
             unknown = (f"The agent stopped for an unknown reason: {stop_reason!r}.", FailureKind.FAILURE_KIND_PROTOCOL)
-            raise TurnFailed(*_STOPS.get(stop_reason, unknown))
+            raise TurnFailed(*_FAILURE_BY_STOP_REASON.get(stop_reason, unknown))
 
-    async def _choose_model(self, agent: Peer, session: Any, model: str) -> None:
+    async def _choose_model(self, peer: Peer, session: Any, model: str) -> None:
         ids = [option.get("id") for option in frames_at(session, "configOptions") if option.get("category") == "model"]
         if ids:
             params = {"sessionId": self._session_id, "configId": ids[0], "value": model}
-            await agent.request(AGENT_METHODS["session_set_config_option"], params)
+            await peer.request(AGENT_METHODS["session_set_config_option"], params)
         elif dig(session, "models"):
-            await agent.request("session/set_model", {"sessionId": self._session_id, "modelId": model})
+            await peer.request("session/set_model", {"sessionId": self._session_id, "modelId": model})
         else:
             raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
 
-    async def _prompt(self, agent: Peer) -> Any:
+    async def _prompt(self, peer: Peer) -> Any:
         instructions = self._turn.manifest.system_prompt
-        text = prompt_text(self._turn, resumed=False, instructions=instructions, request=self._ways.request())
+        text = prompt_text(self._turn, resumed=False, instructions=instructions, request=self._agent.request())
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
-        prompting = asyncio.create_task(agent.request(AGENT_METHODS["session_prompt"], params))
+        prompting = asyncio.create_task(peer.request(AGENT_METHODS["session_prompt"], params))
         try:
             await asyncio.wait([prompting])
         except asyncio.CancelledError:
-            # Its answer does not reliably say that it was cancelled, so it is only waited for.
-            await agent.notify(AGENT_METHODS["session_cancel"], {"sessionId": self._session_id})
+            # Give it a moment to stop. Its answer is ignored, since that does not reliably say that it was cancelled.
+            await peer.notify(AGENT_METHODS["session_cancel"], {"sessionId": self._session_id})
             await asyncio.wait([prompting], timeout=_CANCEL_GRACE_S)
             prompting.cancel()
             await asyncio.gather(prompting, return_exceptions=True)
@@ -130,8 +132,8 @@ class _Client:
         except RequestError as error:
             if error.code == _AUTH_REQUIRED:
                 raise
-            fault = await self._ways.fault(describe_error(error), error.code)
-            raise fault.failure(_REPORTED) from None
+            fault = await self._agent.fault(describe_error(error), error.code)
+            raise fault.failure(_ERROR_OPENING) from None
 
     def on_notification(self, method: str, params: Any) -> None:
         if method != CLIENT_METHODS["session_update"] or not self._turn.is_identified:
@@ -148,22 +150,23 @@ class _Client:
                 self._turn.think(text_at(update, "content", "text"))
             case "tool_call" | "tool_call_update":
                 self._catch_up_on_usage()
-                self._ways.note_tool_call(update)
+                self._agent.note_tool_call(update)
                 self._claim(update)
             case "usage_update" if text_at(update, "cost", "currency") == "USD":
                 # The session's total so far.
                 self._report_total(Usage(cost_microusd=microusd_at(update, "cost", "amount")))
 
     async def on_request(self, method: str, params: Any) -> Frame:
-        if method in self._ways.ignored_requests:
+        if method in self._agent.ignored_requests:
             return {}
         if method != CLIENT_METHODS["session_request_permission"]:
             raise RequestError.method_not_found(method)
         allowed = False
         if self._turn.is_identified:
             call = self._claim(dig(params, "toolCall"))
-            allowed = (await self._turn.ask_permission(await self._ways.permission_request(call))).ok
-        # By kind, since ids and order differ between agents. Never "always", which would outlive this answer.
+            allowed = (await self._turn.ask_permission(await self._agent.permission_request(call))).ok
+        # The option is chosen by its kind, since ids and order differ between agents.
+        # It is never "always", which would outlive this answer.
         wanted = "allow_once" if allowed else "reject_once"
         for option in frames_at(params, "options"):
             if option.get("kind") == wanted:
@@ -175,9 +178,7 @@ class _Client:
     def _claim(self, update: Any) -> Frame:
         call_id = text_at(update, "toolCallId")
         call = self._tool_calls.setdefault(call_id, {"toolCallId": call_id})
-        call.update(
-            {key: value for key, value in update.items() if value is not None} if isinstance(update, dict) else {}
-        )
+        call.update({key: value for key, value in table_at(update).items() if value is not None})
         claim = Claim(
             call_id=call_id,
             title=text_at(call, "title"),
@@ -190,7 +191,7 @@ class _Client:
         return call
 
     def _catch_up_on_usage(self) -> None:
-        if self._session_id and (total := self._ways.usage_so_far(self._session_id)):
+        if self._session_id and (total := self._agent.usage_so_far(self._session_id)):
             self._has_usage |= bool(total.input_tokens)
             self._report_total(total)
 

@@ -4,6 +4,8 @@ It describes a command with `[current working directory DIR]` or `[in DIR]`, the
 `[background]`, if there are any. Newer versions send that as content, and the bare command as the title. Older ones put
 it in the title after the command. The model writes the command, the folder and the description, and could imitate the
 brackets in any of them. So a title is taken apart only if that can be done in just one way.
+
+This is here, and not in Gemini's folder, because Gemini may be run by its path as any ACP agent can.
 """
 
 import os

@@ -1,0 +1,1 @@
+"""Our own agent loop, over any OpenAI-compatible model."""

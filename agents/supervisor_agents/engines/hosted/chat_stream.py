@@ -29,7 +29,7 @@ class ChatReply:
         self._reasoning_details: list[Frame] = []
 
     def take(self, chunk: Frame) -> tuple[str, str, bool]:
-        """The chunk's text, its reasoning, and whether it added to a tool call."""
+        """Add a chunk to the reply. Returns its text, its reasoning, and whether it added to a tool call."""
         if usage := dig(chunk, "usage"):
             # Some servers repeat a running total in every chunk.
             self.usage = Usage(
@@ -52,6 +52,7 @@ class ChatReply:
         return text_at(delta, "content") or parts or text_at(delta, "refusal"), self.reasoning[-1], bool(fragments)
 
     def calls(self) -> list[ToolCall]:
+        """A call whose id is missing or repeated is given a new one."""
         seen: set[str] = set()
         for call in self._calls:
             if not call.call_id or call.call_id in seen:
@@ -74,7 +75,8 @@ class ChatReply:
         index, call_id, name = fragment.get("index"), text_at(fragment, "id"), text_at(fragment, "function", "name")
         call = self._continued_by(index, call_id, name)
         if not call:
-            self._calls.append(call := _Call(index, call_id))
+            call = _Call(index, call_id)
+            self._calls.append(call)
         call.call_id = call.call_id or call_id
         call.name = call.name or name
         call.extra_content = fragment.get("extra_content") or call.extra_content
@@ -82,9 +84,13 @@ class ChatReply:
             call.arguments.append(arguments if isinstance(arguments, str) else to_text(arguments))
 
     def _continued_by(self, index: object, call_id: str, name: str) -> _Call | None:
-        """Servers leave out the index, or the id, or give every call index 0, or every fragment a new id."""
+        """The call that a fragment belongs to, or None if it starts a new one.
+
+        Servers leave out the index, or the id, or give every call index 0, or every fragment a new id.
+        """
         same_index = [call for call in self._calls if index is None or call.index == index]
-        if call_id and (same_id := [call for call in same_index if call.call_id == call_id]):
+        same_id = [call for call in same_index if call_id and call.call_id == call_id]
+        if same_id:
             return None if name and same_id[-1].name not in ("", name) else same_id[-1]
         if not same_index:
             return None

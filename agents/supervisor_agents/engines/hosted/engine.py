@@ -1,4 +1,8 @@
-"""The hosted engine: our own loop over an OpenAI-compatible model."""
+"""The hosted engine: our own loop over an OpenAI-compatible model.
+
+It calls the model, has the kernel run the tools that the model asked for, and repeats until a reply asks for none. A
+reply counts only if the server finished it: one that was cut short fails the turn, and none of its tools is run.
+"""
 
 import json
 from collections.abc import Iterable
@@ -18,7 +22,7 @@ async def run(turn: Turn) -> None:
     await turn.identify(AgentIdentity(name="agent-supervisor", version=__version__))
     client = ModelClient(turn)
     body = _request_body(turn.manifest, await read_instructions(turn))
-    _extend(body["messages"], [*turn.history, *turn.start.input])
+    _append_messages(body["messages"], [*turn.history, *turn.start.input])
     most_calls = turn.start.options.max_model_calls or limits.MODEL_CALLS_PER_TURN
     for _ in range(most_calls):
         reply = await _call_model(turn, client, body)
@@ -34,7 +38,7 @@ async def run(turn: Turn) -> None:
         ]
         for result in results:
             turn.add_message(result)
-        _extend(body["messages"], [message, *results])
+        _append_messages(body["messages"], [message, *results])
     raise TurnFailed(
         f"The turn reached its limit of {most_calls} model calls. Ask for less at once, or raise --max-model-calls.",
         FailureKind.FAILURE_KIND_LIMIT_EXCEEDED,
@@ -56,13 +60,13 @@ async def _call_model(turn: Turn, client: ModelClient, body: Frame) -> ChatReply
         "gen_ai.provider.name": engine.provider,
         "gen_ai.request.model": engine.model,
     }
-    with tracing.span(f"chat {engine.model}", attributes) as late:
+    with tracing.span(f"chat {engine.model}", attributes) as span_attributes:
         try:
             marked_end = await client.stream(body, take)
         finally:
             turn.add_usage(reply.usage)
-            late["gen_ai.usage.input_tokens"] = reply.usage.input_tokens
-            late["gen_ai.usage.output_tokens"] = reply.usage.output_tokens
+            span_attributes["gen_ai.usage.input_tokens"] = reply.usage.input_tokens
+            span_attributes["gen_ai.usage.output_tokens"] = reply.usage.output_tokens
 
     if reply.finish_reason == "length":
         message = "The reply was truncated at the model's output limit. Ask for less at once."
@@ -96,12 +100,12 @@ def _request_body(manifest: Manifest, instructions: str) -> Frame:
     return body
 
 
-def _extend(wire: list[Frame], messages: Iterable[Message]) -> None:
+def _append_messages(wire: list[Frame], messages: Iterable[Message]) -> None:
     for message in messages:
         if message.role == ROLE_TOOL:
             wire.append({"role": "tool", "tool_call_id": message.call_id, "content": message.text})
         elif message.role == ROLE_ASSISTANT:
-            wire.append(_assistant(message))
+            wire.append(_assistant_message(message))
         elif wire[-1]["role"] == "user":
             # Many chat templates refuse two user messages in a row.
             wire[-1]["content"] += f"\n\n{message.text}"
@@ -109,7 +113,7 @@ def _extend(wire: list[Frame], messages: Iterable[Message]) -> None:
             wire.append({"role": "user", "content": message.text})
 
 
-def _assistant(message: Message) -> Frame:
+def _assistant_message(message: Message) -> Frame:
     state = parse_frame(message.engine_state) or {}
     wire: Frame = {"role": "assistant", "content": message.text or None}
     if message.reasoning and "reasoning_key" in state:

@@ -1,4 +1,9 @@
-"""One request to an OpenAI-compatible server, with its faults put into plain words."""
+"""One request to an OpenAI-compatible server, with its faults put into plain words.
+
+A model call is billed, so it must never be made twice unseen. The SDK's own retries are therefore off. A request is
+sent again only if the server refused it or could not be reached, never once its reply has begun, and every retry is
+announced in the turn's log.
+"""
 
 import asyncio
 import time
@@ -45,7 +50,7 @@ class ModelClient:
         )
 
     async def stream(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
-        """True if the server marked the end of its reply. A request whose reply has begun is never sent again."""
+        """Pass each chunk of the reply to `on_chunk`. Returns True if the server marked the end of the reply."""
         retries = 0
         waited_s = 0.0
         while True:
@@ -57,7 +62,7 @@ class ModelClient:
                 cause = f"The provider answered {fault.status}"
             except openai.APIConnectionError as error:
                 failure = self._connection_failure(error)
-                # Nothing was sent. Ending the turn now would cost the work that it has done.
+                # Nothing was sent, so a retry is safe. It is worth making if the turn has work that would be lost.
                 can_retry = failure.kind == faults.UNREACHABLE and self._has_answered
                 cause = "The provider cannot be reached"
             except httpx2.SSEError:
@@ -74,7 +79,7 @@ class ModelClient:
             retries += 1
             waited_s += wait_s
             self._turn.notice(f"{cause}. Retry {retries} of {limits.MODEL_RETRIES} in {wait_s:.0f} s.")
-            with self._turn.waiting_on_purpose():
+            with self._turn.idle_timeout_paused():
                 await asyncio.sleep(wait_s)
 
     def _can_retry(self, fault: Fault) -> bool:
@@ -110,7 +115,7 @@ class ModelClient:
                 f"{self._url} sent no chat completion, but {one_line(data.decode(errors='replace'))!r}.",
                 FailureKind.FAILURE_KIND_PROTOCOL,
             )
-        # OpenRouter has put it in both places.
+        # OpenRouter has put an error both in the chunk and in its choice.
         for holder in [chunk, *frames_at(chunk, "choices")]:
             if holder.get("error"):
                 fault = fault_in(holder, presumed=faults.OUTAGE)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from google.protobuf import json_format
 
-from supervisor_agents.judge.patterns import Document, Patterns, load_patterns, merged, read_document, to_text
+from supervisor_agents.frames import merged
+from supervisor_agents.judge.patterns import Document, Patterns, load_patterns, read_document, to_text
 from supervisor_agents.judge.redaction import secrets_in
-from supervisor_agents.judge.subcommand import run_for_client, tell
+from supervisor_agents.judge.subcommand import emit, run_for_client
 from supervisor_agents.judge.training import saving
 from supervisor_agents.judge.training.labelling import from_mark, from_reply
 from supervisor_agents.judge.training.learning import learn
@@ -38,23 +39,23 @@ def main() -> None:
 
     marked = list(filter(None, (from_mark(json_format.Parse(line, Verdict())) for line in sys.stdin)))
     secrets = secrets_in(own_environment())
-    pairs = mine(observer_settings(), arguments.since_ms, secrets, lambda done, total: tell("progress", [done, total]))
+    pairs = mine(observer_settings(), arguments.since_ms, secrets, lambda done, total: emit("progress", [done, total]))
     labels = [from_reply(pair, patterns) for pair in pairs]
     mined = list(filter(None, labels))
-    lesson = learn(mined, marked, patterns)
+    training = learn(mined, marked, patterns)
 
     old = read_document(target) or {}
     provenance = {"trained": datetime.now(UTC).date().isoformat(), "replies": len(mined), "marks": len(marked)}
-    new = merged(old, lesson.changes | {"provenance": provenance}) if lesson.outcome == "learned" else old
+    new = merged(old, training.changes | {"provenance": provenance}) if training.outcome == "learned" else old
     result = {
         "pairs": len(pairs),
         "sessions": len({pair.session for pair in pairs}),
         "labelled": len(mined),
         "premature": sum(example.premature for example in mined),
         "marked_wrong": len(marked),
-        "before": lesson.before.rates(),
-        "after": lesson.after.rates(),
-        "outcome": lesson.outcome,
+        "before": training.before.rates(),
+        "after": training.after.rates(),
+        "outcome": training.outcome,
         "diff": _diff(old, new, target),
         "patterns": str(target),
         **dict.fromkeys(["revert", "dataset", "pushed_to"]),
@@ -66,11 +67,11 @@ def main() -> None:
         if arguments.push_to:
             saving.push(dataset, arguments.push_to)
             result["pushed_to"] = arguments.push_to
-    if lesson.outcome == "learned" and not arguments.dry_run:
+    if training.outcome == "learned" and not arguments.dry_run:
         if arguments.scope == "project":
             saving.keep_out_of_git(target.parent)
         result["revert"] = saving.save_patterns(target, to_text(new))
-    tell("result", result)
+    emit("result", result)
 
 
 def _patterns(paths: list[str]) -> Patterns:

@@ -30,7 +30,7 @@ _MARK_WEIGHT = 3
 
 
 def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
-    """None where the reply does not tell, or where a guard decides and patterns have no say."""
+    """Label a stop by the person's reply. None if the reply does not tell, or if a guard decides such a stop."""
     stop, reply = pair.stop, pair.reply.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     if not stop.request or guard(JudgeStopRequest(stop=stop)) or reply.startswith("/"):
         return None
@@ -42,7 +42,7 @@ def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
         return _example(stop, pair.session, premature=False)
     if _ANNOYED.search(reply):
         return _example(stop, pair.session, premature=True)
-    # Leave is rightly asked for work that was only discussed, for an extra, and for a step that is hard to undo.
+    # An agent is right to ask before work that was only discussed, an extra, or a step that is hard to undo.
     cues = cues_in(stop, patterns)
     had_reason = cues & {"asked_to_discuss", "offers_an_extra", "offers_a_big_step", "warns_of_harm", "wants_a_pause"}
     if is_bare and not had_reason and (_GO_ON.match(reply) or {"told_to_work", "offers"} <= cues):
@@ -51,7 +51,7 @@ def from_reply(pair: Pair, patterns: Patterns) -> Example | None:
 
 
 def from_mark(verdict: Verdict) -> Example | None:
-    """None where a guard or a goal decided."""
+    """Label a stop whose verdict a person marked as wrong. None if a guard or a goal decided it."""
     if verdict.goal.status or verdict.judgement.stage == JudgeStage.JUDGE_STAGE_GUARD:
         return None
     return _example(verdict.stop, verdict.verdict_id, premature=not verdict.judgement.nudge, weight=_MARK_WEIGHT)

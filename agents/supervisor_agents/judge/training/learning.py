@@ -8,17 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from supervisor_agents.frames import merged
 from supervisor_agents.judge.classifier import log_odds_of
 from supervisor_agents.judge.evaluation import Example, Score
 from supervisor_agents.judge.fitting import fit
 from supervisor_agents.judge.passages import passages_of
-from supervisor_agents.judge.patterns import Document, Patterns, merged, parse
+from supervisor_agents.judge.patterns import Document, Patterns, parse
 from supervisor_proto.runtime import limits
 
 _HELD_OUT_SHARE = 0.25
 # With fewer, holding out whole sessions would leave too little on one side.
 _SESSIONS_TO_SPLIT = 8
-# The weights in use rest on labelled stops, and a reply is weaker evidence than a label.
+# How strongly a weight is held where it was. It rests on labelled stops, and a reply is weaker evidence than a label.
 _STIFFNESS = 5
 _PHRASE_WORDS = range(3, 9)
 _PHRASE_SUPPORT = 3
@@ -28,7 +29,7 @@ _LEARNED = "learned_"
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingResult:
     # To merge over the patterns.
     changes: Document
     before: Score
@@ -37,8 +38,8 @@ class Lesson:
     outcome: str
 
 
-def learn(mined: Sequence[Example], marked: Sequence[Example], patterns: Patterns) -> Lesson:
-    """Marks are never held out: a person made each in order to change a verdict."""
+def learn(mined: Sequence[Example], marked: Sequence[Example], patterns: Patterns) -> TrainingResult:
+    """Learn from most of `mined`, and test on the rest. All of `marked` is learned from, since a person chose those."""
     overruled = {example.stop.final_message for example in marked}
     training, held_out = _split([example for example in mined if example.stop.final_message not in overruled])
     training += marked
@@ -51,12 +52,15 @@ def learn(mined: Sequence[Example], marked: Sequence[Example], patterns: Pattern
     before.add_offline(held_out, patterns)
     after.add_offline(held_out, trained)
     if trained.document == patterns.document:
-        return Lesson(changes, before, after, "nothing_to_learn")
-    return Lesson(changes, before, after, "worse" if after.cost() > before.cost() else "learned")
+        return TrainingResult(changes, before, after, "nothing_to_learn")
+    return TrainingResult(changes, before, after, "worse" if after.cost() > before.cost() else "learned")
 
 
 def _split(examples: list[Example]) -> tuple[list[Example], list[Example]]:
-    """By a hash of the words, so that a later run holds out much the same stops and does not test on what it knows."""
+    """The examples to learn from, and those to hold out.
+
+    They are chosen by a hash of the words, so a later run holds out much the same, and does not test on what it knows.
+    """
     groups: defaultdict[str, list[Example]] = defaultdict(list)
     by_session = len({example.group for example in examples}) >= _SESSIONS_TO_SPLIT
     for number, example in enumerate(examples):
@@ -70,10 +74,12 @@ def _phrases(examples: Sequence[Example], patterns: Patterns) -> Document:
     """Closing words that keep turning up in misjudged stops, and hardly ever in stops of the opposite kind."""
     odds = [log_odds_of(example.stop, patterns) for example in examples]
     misjudged = {number for number, example in enumerate(examples) if (odds[number] > 0) != example.premature}
-    holders: dict[str, set[int]] = {phrase: set() for number in misjudged for phrase in _phrases_in(examples[number])}
+    examples_with: dict[str, set[int]] = {
+        phrase: set() for number in misjudged for phrase in _phrases_in(examples[number])
+    }
     for number, example in enumerate(examples):
-        for phrase in _phrases_in(example) & holders.keys():
-            holders[phrase].add(number)
+        for phrase in _phrases_in(example) & examples_with.keys():
+            examples_with[phrase].add(number)
 
     def weight_of(numbers: set[int]) -> float:
         return sum(examples[number].weight for number in numbers)
@@ -82,13 +88,15 @@ def _phrases(examples: Sequence[Example], patterns: Patterns) -> Document:
     antipatterns: Document = {}
     room = limits.TRAIN_PHRASES - sum(name.startswith(_LEARNED) for name in patterns.antipatterns)
     # Of phrases that explain as much, the longest will misfire least.
-    for phrase in sorted(holders, key=lambda each: (-weight_of(holders[each] & misjudged), -len(each), each)):
-        explained = holders[phrase] & misjudged
+    for phrase in sorted(
+        examples_with, key=lambda each: (-weight_of(examples_with[each] & misjudged), -len(each), each)
+    ):
+        explained = examples_with[phrase] & misjudged
         if len(cues) >= room or weight_of(explained) < _PHRASE_SUPPORT:
             continue
         sample = examples[min(explained)]
-        alike = {number for number in holders[phrase] if examples[number].premature == sample.premature}
-        if weight_of(alike) >= _PHRASE_PURITY * weight_of(holders[phrase]):
+        alike = {number for number in examples_with[phrase] if examples[number].premature == sample.premature}
+        if weight_of(alike) >= _PHRASE_PURITY * weight_of(examples_with[phrase]):
             name, size = _LEARNED + _digest(phrase)[:8], 1 + median(abs(odds[number]) for number in explained)
             cues[name] = {"in": "last_lines", "match": [r"\W+".join(phrase.split())]}
             antipatterns[name] = {

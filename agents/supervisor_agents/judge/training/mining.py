@@ -27,7 +27,7 @@ class Pair:
 def mine(
     settings: ObserverSettings, since_ms: int, secrets: Secrets, progress: Callable[[int, int], None]
 ) -> list[Pair]:
-    """The newest, oldest first, with credentials redacted."""
+    """The most recent pairs, in the order of time, with credentials redacted."""
     pairs = _pairs(settings, since_ms, secrets, progress)
     return heapq.nlargest(limits.TRAIN_PAIRS, pairs, key=lambda pair: pair.replied_ms)[::-1]
 
@@ -44,7 +44,8 @@ def _pairs(
             if not reply or not stop.final_message or stop.interrupted or stop.errored or 0 < reply.at_ms < since_ms:
                 continue
             # A resumed or forked session repeats the records of the one that it came from.
-            if (key := hash((reply.id, reply.at_ms, stop.final_message, reply.text))) in seen and reply.id:
+            key = hash((reply.id, reply.at_ms, stop.final_message, reply.text))
+            if reply.id and key in seen:
                 continue
             seen.add(key)
             words = both_ends(reply.text, secrets, _REPLY_CHARS)

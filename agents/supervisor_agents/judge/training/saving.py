@@ -15,7 +15,7 @@ from supervisor_proto.runtime.text import one_line
 
 
 def save_patterns(path: Path, text: str) -> str:
-    """Returns the command that undoes it."""
+    """Replace the patterns file, keeping a backup. Returns the shell command that puts the backup back."""
     backup = path.with_name(f"{path.name}.bak")
     # With no earlier file, an empty object is what was in effect.
     _write(backup, path.read_bytes().decode() if path.exists() else "{}\n")
@@ -40,7 +40,8 @@ def save_dataset(folder: Path, rows: Iterable[tuple[Pair, Example | None]]) -> P
         )
         for pair, example in rows
     )
-    _write(path := folder / "pairs.jsonl", "".join(f"{line}\n" for line in lines), private=True)
+    path = folder / "pairs.jsonl"
+    _write(path, "".join(f"{line}\n" for line in lines), private=True)
     return path
 
 

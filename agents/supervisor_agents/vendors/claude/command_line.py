@@ -16,7 +16,7 @@ def variables(turn: Turn) -> dict[str, str]:
         # With --add-dir, this keeps the repository's CLAUDE.md while its settings stay out.
         "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",
     }
-    # Only its last failure says what went wrong, so it has to run out of retries before we run out of patience.
+    # Only its last failure says what went wrong, so it must run out of retries before we give up on it.
     return always | ({"CLAUDE_CODE_MAX_RETRIES": "3"} if turn.waits_out_outages else {})
 
 
@@ -28,19 +28,19 @@ def arguments(turn: Turn, scratch: Path, *, with_repository: bool) -> list[str]:
         (scratch / name).write_text(text, encoding="utf-8", errors="replace")
         return str(scratch / name)
 
-    ours = settings.ours(context, variables(turn), with_repository=with_repository)
+    our_settings = settings.for_turn(context, variables(turn), with_repository=with_repository)
     options = {
         "input-format": "stream-json",
         "output-format": "stream-json",
         "permission-prompt-tool": "stdio",
         "permission-mode": "default",
         "setting-sources": "user",
-        "settings": in_file("settings.json", json.dumps(ours)),
+        "settings": in_file("settings.json", json.dumps(our_settings)),
         "model": manifest.engine.model,
         "effort": manifest.engine.reasoning,
     }
-    if told := "\n\n".join(filter(None, [manifest.system_prompt, Instructions(context).at_start()])):
-        options["append-system-prompt-file"] = in_file("instructions.md", told)
+    if instructions := "\n\n".join(filter(None, [manifest.system_prompt, Instructions(context).at_start()])):
+        options["append-system-prompt-file"] = in_file("instructions.md", instructions)
     if servers := settings.mcp_servers(context):
         options["mcp-config"] = in_file("mcp.json", json.dumps({"mcpServers": servers}))
     if subagents := extensions.subagents(context):

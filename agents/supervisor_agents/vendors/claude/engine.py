@@ -1,6 +1,10 @@
 """Claude Code, through `claude -p` and stream-json, with the user's own login.
 
-Each turn forks the session of the last committed one, which is therefore never written to again.
+Claude Code keeps its own copy of the conversation, and would add even a failed turn to it. So each turn forks the
+session of the last committed turn, and that one is never written to again. A lost turn is then simply never forked.
+
+Before the prompt is sent, it is asked which settings it has loaded. The turn starts only if they make it ask us before
+it uses a tool.
 """
 
 import asyncio
@@ -16,6 +20,7 @@ from supervisor_agents.drivers.slash_commands import invocation_in
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, list_at, microusd_at, text_at, to_text
 from supervisor_agents.vendors.claude import command_line, errors, settings
+from supervisor_agents.vendors.claude.harness import usage_in
 from supervisor_agents.vendors.claude.requests import HOOKS, KINDS, Requests
 from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.rpc import tracing
@@ -25,7 +30,7 @@ from supervisor_proto.v1.common_pb2 import AgentIdentity, Binding, Claim, ToolKi
 
 
 class _NoSuchSession(Exception):
-    pass
+    """Claude Code no longer has the session that it was told to fork."""
 
 
 class _SettingsIgnored(Exception):
@@ -50,7 +55,7 @@ async def run(turn: Turn) -> Binding | None:
 
 
 async def _version(turn: Turn) -> str:
-    """The stream gives it only after the prompt, and it must be on record before."""
+    """Asked for separately: the stream gives the version only after the prompt, and it must be on record before."""
     return (await output_of(turn, ["--version"])).decode(errors="replace").strip().partition(" ")[0]
 
 
@@ -93,7 +98,7 @@ class _Conversation:
         await claude.send({"type": "user", "message": {"role": "user", "content": content}})
         answers = Tasks(lambda error: self._turn.diagnostic(f"Could not answer a request: {error!r}"))
         try:
-            while (frame := await _next(claude)).get("type") != "result":
+            while (frame := await _next_frame(claude)).get("type") != "result":
                 if frame.get("type") == "control_request":
                     answers.start(self._answer(claude, frame))
                 else:
@@ -103,38 +108,38 @@ class _Conversation:
         self._take_result(frame)
 
     async def _control(self, claude: AgentProcess, request: Frame) -> Any:
-        """A request of ours, before the prompt."""
+        """Send a control request, and return its response. Only for use before the prompt."""
         await claude.send({"type": "control_request", "request_id": request["subtype"], "request": request})
-        while (frame := await _next(claude)).get("type") != "control_response":
+        while (frame := await _next_frame(claude)).get("type") != "control_response":
             if frame.get("type") == "result":
                 raise _NoSuchSession if self._resume else errors.failure(frame, {})
         return dig(frame, "response", "response")
 
     def _prompt(self, commands: list[Frame]) -> str | list[Frame]:
         resumed, invocation = bool(self._resume), invocation_in(self._turn)
-        # A built-in one could clear the conversation, or change a frozen setting.
+        # Only custom commands are passed on. A built-in one could clear the conversation or change a setting.
         custom = {text_at(command, "name") for command in commands if _is_custom(command)}
         names = [f"{settings.PLUGIN}:{invocation.name}", invocation.name] if invocation else []
         name = next((name for name in names if name in custom), "")
         if not (invocation and name):
             return prompt_text(self._turn, resumed=resumed)
-        # It expands the last block, and passes the others on.
+        # It expands a command in the last block, and passes the other blocks on as they are.
         blocks = [prompt_text(self._turn, resumed=resumed, request=invocation.note), f"/{name} {invocation.arguments}"]
         return [{"type": "text", "text": text} for text in blocks if text]
 
     def _take(self, frame: Frame) -> None:
-        is_own = not frame.get("parent_tool_use_id")
+        is_main_agent = not frame.get("parent_tool_use_id")
         match frame.get("type"), frame.get("subtype"):
             case "stream_event", _:
-                self._take_event(frame.get("event"), is_own)
+                self._take_event(frame.get("event"), is_main_agent)
             case "assistant", _:
-                if is_own:
+                if is_main_agent:
                     self._api_error = frame if frame.get("error") else {}
                 # One frame for each block, after that block's stream events if it was streamed.
                 for block in frames_at(frame, "message", "content"):
                     if block.get("type") == "tool_use":
                         self._turn.claim(_claim(block))
-                    elif is_own and not self._streamed and text_at(frame, "message", "model") != "<synthetic>":
+                    elif is_main_agent and not self._streamed and text_at(frame, "message", "model") != "<synthetic>":
                         self._turn.say(text_at(block, "text"))
             case "user", _:
                 for block in frames_at(frame, "message", "content"):
@@ -145,16 +150,19 @@ class _Conversation:
             case "rate_limit_event", _ if text_at(frame, "rate_limit_info", "status") == "rejected":
                 self._limit_resets_s = count_at(frame, "rate_limit_info", "resetsAt")
 
-    def _take_event(self, event: Any, is_own: bool) -> None:
+    def _take_event(self, event: Any, is_main_agent: bool) -> None:
         if text_at(event, "type") == "content_block_delta":
             self._turn.note_progress()
-        if not is_own:
+        if not is_main_agent:
             return
         if text_at(event, "type") in ("message_start", "message_stop"):
             self._streamed = event["type"] == "message_start"
         if text_at(event, "type") == "message_start":
             self._turn.break_paragraph()
-            self._add_usage(_usage(dig(event, "message", "usage"), with_output=False))
+            usage = usage_in(dig(event, "message", "usage"))
+            # The real count comes in `message_delta`.
+            usage.ClearField("output_tokens")
+            self._add_usage(usage)
         elif text_at(event, "type") == "message_delta":
             self._add_usage(Usage(output_tokens=count_at(event, "usage", "output_tokens")))
         self._turn.say(text_at(event, "delta", "text"))
@@ -169,7 +177,7 @@ class _Conversation:
 
     def _take_result(self, result: Frame) -> None:
         # Usage was recorded as it arrived, in case the turn was lost. The result has the whole, and the cost.
-        total = _usage(result.get("usage"))
+        total = usage_in(result.get("usage"))
         total.cost_microusd = microusd_at(result, "total_cost_usd")
         self._add_usage(usage_beyond(total, self._reported))
         # A model's error comes with the subtype "success".
@@ -189,7 +197,7 @@ class _Conversation:
 
 
 def _is_custom(command: Frame) -> bool:
-    """The user's own have a source, and a plugin's have its name and a colon before theirs."""
+    """A command of the user's has a `source`, and one of a plugin's is named PLUGIN:NAME."""
     return not command.get("builtin") and ("source" in command or ":" in text_at(command, "name"))
 
 
@@ -200,19 +208,10 @@ def _check_it_will_ask(loaded: Any) -> None:
         raise _SettingsIgnored(one_line("; ".join(flaws), 300) or "it gave no reason")
 
 
-async def _next(claude: AgentProcess) -> Frame:
+async def _next_frame(claude: AgentProcess) -> Frame:
     if (frame := await claude.receive()) is None:
         raise await claude.failure()
     return frame
-
-
-def _usage(usage: Any, *, with_output: bool = True) -> Usage:
-    cached = count_at(usage, "cache_read_input_tokens")
-    return Usage(
-        input_tokens=count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens") + cached,
-        output_tokens=count_at(usage, "output_tokens") if with_output else 0,
-        cached_input_tokens=cached,
-    )
 
 
 def _claim(block: Frame) -> Claim:

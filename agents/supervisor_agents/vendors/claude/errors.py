@@ -11,7 +11,7 @@ LOGIN_ADVICE = "Run `claude` and log in, or check ANTHROPIC_API_KEY."
 
 def fault_of_retry(retry: Frame) -> Fault:
     status, name = count_at(retry, "error_status"), text_at(retry, "error")
-    # It retries only what it expects to pass.
+    # It retries only faults that it expects to be temporary.
     return Fault(f"{name} ({status})" if status else name, status, presumed=faults.OUTAGE)
 
 

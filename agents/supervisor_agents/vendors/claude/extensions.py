@@ -26,9 +26,9 @@ def write_plugin(context: AgentContext, plugin: Path, invoked: str) -> None:
     found = context.find_all(_COMMANDS) | context.find_all(_SKILLS)
     sources = {place.relative_to(".claude"): source for place, source in found.items()}
     users = settings.user_folder(context)
-    # As by hand, the user's own comes first.
+    # As when Claude Code is run by hand, the user's command or skill beats the repository's of the same name.
     sources = {place: source for place, source in sources.items() if not os.path.exists(users / place)}
-    # The user's are loaded as they are, which drops their embedded shell. The one that is asked for should keep it.
+    # Claude Code loads the user's by itself, and drops their embedded shell. So the invoked one is rewritten too.
     for place in _places_of(invoked):
         text = read_text(users / place)
         if text != without_embedded_shell(text):
@@ -40,13 +40,13 @@ def write_plugin(context: AgentContext, plugin: Path, invoked: str) -> None:
 
 
 def skill_folders(context: AgentContext) -> list[str]:
-    """Their real paths. A skill refers to the files beside it, which may be outside the repository."""
+    """The real path of each skill's folder. A skill may read the files beside it, even outside the repository."""
     skills = [*context.find_all(_SKILLS).values(), *settings.user_folder(context).glob("skills/*/SKILL.md")]
     return [os.path.realpath(skill.parent) for skill in skills]
 
 
 def subagents(context: AgentContext) -> Frame:
-    """For `--agents`, which refuses to start on a value that it does not expect."""
+    """The value of `--agents`. Only known keys are passed, since Claude Code will not start on an unexpected one."""
     agents = {}
     for source in context.find_all(_SUBAGENTS).values():
         keys, body = front_matter.split(read_text(source))
@@ -66,9 +66,10 @@ def subagents(context: AgentContext) -> Frame:
 
 
 def left_out(context: AgentContext) -> list[str]:
+    """The commands and skills whose hooks need --repo-settings."""
     sources = (context.find_all(_COMMANDS) | context.find_all(_SKILLS)).values()
     with_hooks = [source for source in sources if "hooks" in front_matter.split(read_text(source))[0]]
-    return [f"{context.shown(source)} (hooks)" for source in with_hooks]
+    return [f"{context.display_path(source)} (hooks)" for source in with_hooks]
 
 
 def _places_of(name: str) -> list[Path]:
@@ -78,6 +79,7 @@ def _places_of(name: str) -> list[Path]:
 
 
 def _may_have_hooks(context: AgentContext, source: Path) -> bool:
+    """The user's own may. The repository's may under --repo-settings, unless the agent has edited the file."""
     if source.is_relative_to(settings.user_folder(context)):
         return True
     is_in_worktree = source.is_relative_to(context.top)
@@ -92,7 +94,7 @@ def _copy(source: Path, copy: Path, *, is_skill: bool, with_hooks: bool) -> None
         # With this it also answers to its name without the plugin's.
         kept["name"] = source.parent.name
     if with_hooks and "hooks" in keys:
-        kept["hooks"] = settings.hooks_that_leave_asking_to_us(keys["hooks"])
+        kept["hooks"] = settings.without_permission_hooks(keys["hooks"])
     body = without_embedded_shell(body).replace("${CLAUDE_SKILL_DIR}", str(source.parent))
     # The plugin's folder lasts for one turn, and the conversation for longer.
     where = f"\n\nThis skill's files are in {source.parent}." if is_skill else ""

@@ -25,7 +25,7 @@ from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
 
-# Matches every line that holds a prompt, and few others. A search that starts at a quote is far slower.
+# Matches every line that holds a prompt, and few others. The opening quote is left out, which makes it far faster.
 PROMPT_LINE = re.compile(rb'role": ?"user"(?!, ?"content": ?\[\{"(?:tool_use_id"|type": ?"tool_result"))')
 
 _PROGRAM = re.compile(r"(^|/)(claude(\.exe)?|claude-code/cli\.js|claude/versions/[\d.]+)$")
@@ -39,8 +39,10 @@ _NOTICES = ("<task-notification>", "<teammate-message", "Stop hook feedback:")
 
 class Claude(Harness):
     name = "claude"
-    chores = frozenset({"mcp", "plugin", "config", "auth", "doctor", "update", "install", "setup-token", "agents"})
-    headless_marks = frozenset({"-p", "--print", "--output-format", "--input-format"})
+    utility_commands = frozenset(
+        {"mcp", "plugin", "config", "auth", "doctor", "update", "install", "setup-token", "agents"}
+    )
+    headless_arguments = frozenset({"-p", "--print", "--output-format", "--input-format"})
 
     def recognises(self, program: str, args: Sequence[str]) -> bool:
         return bool(_PROGRAM.search(program))
@@ -54,9 +56,10 @@ class Claude(Harness):
         )
 
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
-        # By its id, since the folder's name is a lossy rewriting of the project's path.
-        for folder in paths_in(os.fsdecode(agent.settings.claude_projects)) if is_file_name(session_id) else []:
-            if stamp_of(path := f"{folder}/{session_id}.jsonl"):
+        # Every project is searched for the id, since a folder's name is a lossy rewriting of the project's path.
+        for folder in paths_in(os.fsdecode(agent.settings.claude_projects)):
+            path = f"{folder}/{session_id}.jsonl"
+            if is_file_name(session_id) and stamp_of(path):
                 return _Session(session_id, path, agent)
         return None
 
@@ -100,19 +103,26 @@ def parse(record: Frame) -> Iterator[Entry]:
             yield Entry(Kind.TURN_END)
 
 
+def usage_in(usage: object) -> Usage:
+    """Anthropic counts cached tokens apart from the input, and we count them in it."""
+    cached = count_at(usage, "cache_read_input_tokens")
+    fresh = count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens")
+    return Usage(
+        input_tokens=fresh + cached, cached_input_tokens=cached, output_tokens=count_at(usage, "output_tokens")
+    )
+
+
 def _from_assistant(record: Frame) -> Iterator[Entry]:
     message = record.get("message")
+    model = text_at(message, "model")
     if record.get("isApiErrorMessage"):
         yield Entry(Kind.ERROR)
-    if record.get("isApiErrorMessage") or (model := text_at(message, "model")) == "<synthetic>":
+        return
+    if model == "<synthetic>":
         return
     yield Entry(Kind.CONTEXT, model=model)
     if usage := dig(message, "usage"):
-        cached = count_at(usage, "cache_read_input_tokens")
-        fresh = count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens")
-        output = count_at(usage, "output_tokens")
-        spent = Usage(input_tokens=fresh + cached, cached_input_tokens=cached, output_tokens=output)
-        yield Entry(Kind.USAGE, id=text_at(message, "id") or text_at(record, "uuid"), usage=spent)
+        yield Entry(Kind.USAGE, id=text_at(message, "id") or text_at(record, "uuid"), usage=usage_in(usage))
     if words := _words(message, "content"):
         yield Entry(Kind.MESSAGE, words)
     calls = [block for block in frames_at(message, "content") if block.get("type") == "tool_use"]
@@ -163,7 +173,10 @@ def _words(holder: object, key: str) -> str:
 
 
 def _note(agent: RunningAgent) -> object:
-    """None if there is none. A note outlives a killed process, so it may be that of an earlier owner of the pid."""
+    """The file in which a process names its session and status, or None.
+
+    It outlives a killed process, so it counts only if it cannot be from an earlier owner of the pid.
+    """
     for pid in agent.pids:
         path = f"{os.fsdecode(agent.settings.claude_sessions)}/{pid}.json"
         note = read_small(path)
@@ -175,7 +188,7 @@ def _note(agent: RunningAgent) -> object:
 
 
 def _candidates(agent: RunningAgent) -> Iterator[Candidate]:
-    """For a version that keeps no notes."""
+    """The sessions that it may have. Only needed for a version of Claude Code that keeps no notes."""
     if not agent.cwd or os.path.isdir(agent.settings.claude_sessions):
         return
     folder = f"{os.fsdecode(agent.settings.claude_projects)}/{re.sub('[^a-zA-Z0-9]', '-', agent.cwd)}"

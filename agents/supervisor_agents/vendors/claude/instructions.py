@@ -20,6 +20,7 @@ class Instructions:
         self._seen_folders = set(context.folders)
 
     def at_start(self) -> str:
+        """The instructions to add to the system prompt."""
         context = self._around
         paths = []
         for folder in context.folders:
@@ -30,7 +31,7 @@ class Instructions:
         return _quoted(paths)
 
     def on_reaching(self, file: str) -> str:
-        """Those of the folders on the way to a file, the first time that each is passed."""
+        """The instructions in the folders above a file that the agent is about to use. Each folder's are given once."""
         above = reversed(Path(os.path.normpath(file)).parents)
         new = [folder for folder in above if folder.is_relative_to(self._around.top)]
         new = [folder for folder in new if folder not in self._seen_folders]

@@ -1,4 +1,4 @@
-"""What Claude Code asks of us in mid-turn: leave to use a tool, and the hook that it calls before some tools."""
+"""What Claude Code asks of us in mid-turn: permission to use a tool, and the hook that it calls before some tools."""
 
 import os
 from pathlib import Path
@@ -35,7 +35,7 @@ class Requests:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._instructions = Instructions(turn.context)
-        # Its shell stays where the last command left it, and only the hook says where that is. By call id.
+        # Each call's folder, by its id. The shell stays where the last command left it, and only the hook says where.
         self._directories: dict[str, str] = {}
 
     async def answer(self, request: Any) -> Frame | None:
@@ -55,22 +55,25 @@ class Requests:
         self._directories[text_at(use, "tool_use_id")] = directory
         output: Frame = {"hookEventName": "PreToolUse"}
         if tool == "AskUserQuestion":
-            self._turn.put_questions(frames_at(use, "tool_input", "questions"))
+            self._turn.record_questions(frames_at(use, "tool_input", "questions"))
             output |= {"permissionDecision": "deny", "permissionDecisionReason": _ANSWER_FOLLOWS}
             return {"continue": False, "stopReason": _ANSWER_FOLLOWS, "hookSpecificOutput": output}
         if named := _path_in(dig(use, "tool_input")):
             path = os.path.join(directory, named)
-            if self._is_off_limits_sibling(path):
+            if self._is_credential_outside_root(path):
                 output["permissionDecision"] = "ask"
             elif instructions := self._instructions.on_reaching(path):
                 output["additionalContext"] = instructions
         return {"hookSpecificOutput": output}
 
-    def _is_off_limits_sibling(self, path: str) -> bool:
-        """It was given the whole repository for the sake of CLAUDE.md, and would read a credential there unasked."""
+    def _is_credential_outside_root(self, path: str) -> bool:
+        """Whether the path is a credential that is in the repository but outside the root.
+
+        Claude Code was given the whole repository so that it finds CLAUDE.md, and would read such a file unasked.
+        """
         context, real = self._turn.context, Path(os.path.realpath(path))
-        is_sibling = real.is_relative_to(context.top) and not real.is_relative_to(context.root)
-        return is_sibling and kind_for_paths(self._turn, TOOL_KIND_READ, [path]) != TOOL_KIND_READ
+        is_outside_root = real.is_relative_to(context.top) and not real.is_relative_to(context.root)
+        return is_outside_root and kind_for_paths(self._turn, TOOL_KIND_READ, [path]) != TOOL_KIND_READ
 
     def _permission_request(self, asked: Any) -> PermissionRequest:
         tool, arguments, call_id = text_at(asked, "tool_name"), dig(asked, "input"), text_at(asked, "tool_use_id")

@@ -38,9 +38,9 @@ def user_folder(context: AgentContext) -> Path:
     return context.user_folder("CLAUDE_CONFIG_DIR", ".claude")
 
 
-def ours(context: AgentContext, variables: dict[str, str], *, with_repository: bool) -> Frame:
-    """For `--settings`. The repository's rules to deny and to ask are in it even without the rest of its settings."""
-    settings = _of_repository(context) if with_repository else {}
+def for_turn(context: AgentContext, variables: dict[str, str], *, with_repository: bool) -> Frame:
+    """The value of `--settings`. It has the repository's "deny" and "ask" rules even if `with_repository` is off."""
+    settings = _repository_settings(context) if with_repository else {}
     return settings | {
         "permissions": {"ask": [*ASKED_TOOLS, *_rules(context, "ask")], "deny": _rules(context, "deny")},
         # In its sandbox, a command would run whatever the rules say about asking.
@@ -57,18 +57,18 @@ def mcp_servers(context: AgentContext) -> Frame:
     servers: Frame = {}
     for folder in context.checkout_folders:
         servers |= table_at(read_small(f"{folder}/.mcp.json"), "mcpServers")
-    disabled = list_at(_of_repository(context), "disabledMcpjsonServers")
-    disabled += list_at(_of_user(context), "disabledMcpjsonServers")
+    disabled = list_at(_repository_settings(context), "disabledMcpjsonServers")
+    disabled += list_at(_user_settings(context), "disabledMcpjsonServers")
     return {name: server for name, server in servers.items() if name not in disabled}
 
 
 def could_run_a_program(context: AgentContext, path: str) -> bool:
-    """Whether what is written here could, in the next turn. Such a write needs the authority of a command."""
+    """Whether a file written at this path could run a program in the next turn. Writing it then counts as a command."""
     is_loaded = context.repo_settings and context.checkout == context.top
-    return is_loaded and bool(context.names_on_the_way(path) & {".claude", ".mcp.json"})
+    return is_loaded and bool(context.names_in_path(path) & {".claude", ".mcp.json"})
 
 
-def hooks_that_leave_asking_to_us(hooks: Any) -> Frame:
+def without_permission_hooks(hooks: Any) -> Frame:
     """A PermissionRequest hook would answer in our place."""
     return {event: each for event, each in table_at(hooks).items() if event != "PermissionRequest"}
 
@@ -80,26 +80,27 @@ def endpoint(context: AgentContext) -> str:
 
 
 def left_out(context: AgentContext) -> list[str]:
+    """The repository's settings that need --repo-settings."""
     names = []
-    for path in _own_files(context):
+    for path in _root_settings_files(context):
         if keys := sorted(_read(path).keys() - _HARMLESS_KEYS - _NEVER_PASSED):
-            names.append(f"{context.shown(path)} ({one_line(', '.join(keys))})")
+            names.append(f"{context.display_path(path)} ({one_line(', '.join(keys))})")
     with_servers = [folder / ".mcp.json" for folder in context.checkout_folders]
-    return names + [context.shown(path) for path in with_servers if _read(path).get("mcpServers")]
+    return names + [context.display_path(path) for path in with_servers if _read(path).get("mcpServers")]
 
 
 def unreadable_warnings(context: AgentContext) -> list[str]:
     paths = [folder / name for folder in context.checkout_folders for name in _FILES]
     return [
-        f"{context.shown(path)} is not a JSON object, so its deny rules and other settings do not apply."
+        f"{context.display_path(path)} is not a JSON object, so its deny rules and other settings do not apply."
         for path in paths
         if os.path.exists(path) and not isinstance(read_small(str(path)), dict)
     ]
 
 
 def hook_warnings(context: AgentContext) -> list[str]:
-    """Such a hook races with us, and there is no way to turn off just one of the user's hooks."""
-    if not dig(_of_user(context), "hooks", "PermissionRequest"):
+    """A PermissionRequest hook races with us, and just one of the user's hooks cannot be turned off."""
+    if not dig(_user_settings(context), "hooks", "PermissionRequest"):
         return []
     return [
         f"{user_folder(context) / 'settings.json'} has a PermissionRequest hook. If that allows a tool, "
@@ -108,7 +109,7 @@ def hook_warnings(context: AgentContext) -> list[str]:
 
 
 def billing_warnings(context: AgentContext) -> list[str]:
-    """By hand it asks once whether to use the key. Under `-p` the key always wins."""
+    """Given both a login and an API key, it asks which to use when run by hand. Under `-p` the key always wins."""
     variables = _variables(context)
     state_folder = context.user_folder("CLAUDE_CONFIG_DIR", "")
     has_login = (
@@ -125,23 +126,23 @@ def billing_warnings(context: AgentContext) -> list[str]:
     ]
 
 
-def _of_user(context: AgentContext) -> Frame:
+def _user_settings(context: AgentContext) -> Frame:
     return _read(user_folder(context) / "settings.json")
 
 
-def _own_files(context: AgentContext) -> list[Path]:
-    """As by hand, only the root's. The hooks of a folder above it would not find their scripts."""
+def _root_settings_files(context: AgentContext) -> list[Path]:
+    """Only the root's, as when it is run by hand. The hooks of a folder above would not find their scripts."""
     return [folder / name for folder in context.checkout_folders[-1:] for name in _FILES]
 
 
-def _of_repository(context: AgentContext) -> Frame:
+def _repository_settings(context: AgentContext) -> Frame:
     settings: Frame = {}
-    for path in _own_files(context):
+    for path in _root_settings_files(context):
         found = _read(path)
         keys = found.keys() - _NEVER_PASSED if context.repo_settings else found.keys() & _HARMLESS_KEYS
         settings = _merged(settings, {key: found[key] for key in sorted(keys)})
     if "hooks" in settings:
-        settings["hooks"] = hooks_that_leave_asking_to_us(settings["hooks"])
+        settings["hooks"] = without_permission_hooks(settings["hooks"])
     return settings
 
 
@@ -152,13 +153,13 @@ def _rules(context: AgentContext, action: str) -> list[str]:
             for rule in map(str, list_at(_read(path), "permissions", action)):
                 rules += [rule, _anchored(rule, folder)]
     # The repository's skills have the plugin's name before their own.
-    every_rule = [*rules, *map(str, list_at(_of_user(context), "permissions", action))]
+    every_rule = [*rules, *map(str, list_at(_user_settings(context), "permissions", action))]
     rules += [rule.replace("(", f"({PLUGIN}:", 1) for rule in every_rule if rule.startswith("Skill(")]
     return list(dict.fromkeys(rules))
 
 
 def _anchored(rule: str, folder: Path) -> str:
-    """A path in a rule starts from the folder that its file belongs to, which Claude Code no longer knows."""
+    """The rule with its path made absolute. It was relative to `folder`, which Claude Code is not told."""
     found = _PATH_RULE.fullmatch(rule)
     if not found or found[2].startswith("!"):
         return rule
@@ -171,7 +172,7 @@ def _anchored(rule: str, folder: Path) -> str:
 
 def _variables(context: AgentContext) -> Frame:
     """The `env` of its settings beats the environment."""
-    return context.variables | table_at(_of_user(context), "env") | table_at(_of_repository(context), "env")
+    return context.variables | table_at(_user_settings(context), "env") | table_at(_repository_settings(context), "env")
 
 
 def _cloud(variables: Frame) -> str:
@@ -180,6 +181,7 @@ def _cloud(variables: Frame) -> str:
 
 
 def _merged(under: Any, over: Any) -> Any:
+    """As Claude Code merges settings files: lists are joined, and not replaced."""
     if isinstance(under, dict) and isinstance(over, dict):
         return under | {key: _merged(under.get(key), value) for key, value in over.items()}
     return under + over if isinstance(under, list) and isinstance(over, list) else over

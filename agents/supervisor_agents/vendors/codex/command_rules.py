@@ -27,7 +27,7 @@ class CommandRules:
         self._files = [path for folder in [user_folder(context), *folders] for path in folder.glob("rules/*.rules")]
 
     async def refusal(self, command: str) -> str:
-        """Why it may not run, or nothing."""
+        """Why the command may not run. Empty if it may."""
         if not self._files:
             return ""
         check = [self._turn.start.worker.command, "execpolicy", "check", "--resolve-host-executables"]
@@ -46,7 +46,7 @@ class CommandRules:
 
 
 def _simple_commands(script: str) -> list[list[str]]:
-    """The words of every command in it, as far as a rule could look."""
+    """The words of each command in a script, those inside `sh -c` included, cut to the length that a rule can match."""
     commands = []
     for node in syntax.descendants(syntax.parse(script.replace("\0", ""))):
         if node.type != "command":

@@ -1,6 +1,10 @@
 """Codex's app-server as a managed engine: its loop and its login, our tools.
 
-Each turn branches from the last Codex turn that the kernel committed, so a lost turn is never seen again.
+Its own tools are turned off (lockdown.py), and ours are offered in their place, so every call goes through the kernel's
+journal. That is not taken on trust. Any sign that Codex has acted by itself is sent as a claim, at which the kernel
+ends the turn and no longer calls the session managed.
+
+Each turn forks from the last Codex turn that the kernel committed, so a lost turn is never seen again.
 """
 
 import asyncio
@@ -74,15 +78,15 @@ class _Client:
         self._completed: asyncio.Future[Any] = asyncio.Future()
         self._command_rules = CommandRules(turn)
         self._sending_call = asyncio.Lock()
-        self._patience: asyncio.TimerHandle | None = None
+        self._give_up_timer: asyncio.TimerHandle | None = None
         self._last_call: asyncio.Future[None] | None = None
 
     async def converse(self, codex: Peer) -> Binding | None:
-        about_us = {
+        client_info = {
             "clientInfo": {"name": "agent-supervisor", "version": __version__},
             "capabilities": {"experimentalApi": True},
         }
-        greeting = await codex.request("initialize", about_us)
+        greeting = await codex.request("initialize", client_info)
         await codex.notify("initialized", {})
         account = await codex.request("account/read", {})
         if dig(account, "requiresOpenaiAuth") and not dig(account, "account"):
@@ -107,7 +111,7 @@ class _Client:
     async def _prompt(self, codex: Peer, user_config: Any, *, resumed: bool) -> list[Frame]:
         turn = self._turn
         instructions = ""
-        # A thread that goes on has had them.
+        # A resumed thread already has the instructions.
         if not resumed:
             other_names = [str(name) for name in list_at(user_config, "project_doc_fallback_filenames")]
             parts = [await read_instructions(turn, other_names), await skills.of_repository(turn, codex)]
@@ -126,7 +130,7 @@ class _Client:
         settings = {
             "cwd": manifest.root,
             "model": manifest.engine.model or None,
-            # Whatever tool of its own is left is then refused.
+            # With these two, any tool of its own that is left over can change nothing.
             "approvalPolicy": "never",
             "sandbox": "read-only",
             "config": lockdown.thread_config(user_config, self._turn),
@@ -187,7 +191,7 @@ class _Client:
     async def on_request(self, method: str, params: Any) -> Frame:
         if method != "item/tool/call":
             if "approval" in method.lower() or method.startswith("mcpServer/"):
-                self._own_act(text_at(params, "itemId"), method, params, "pending")
+                self._report_own_tool_use(text_at(params, "itemId"), method, params, "pending")
             raise RequestError.method_not_found(method)
         call = ToolCall(
             call_id=text_at(params, "callId"), tool=text_at(params, "tool"), arguments=to_text(dig(params, "arguments"))
@@ -217,11 +221,11 @@ class _Client:
         fault = errors.fault_of(error, self._limit_resets_s)
         self._turn.notice(f"Codex is retrying by itself, after: {one_line(fault.said, 300)}")
         # It waits as long as the provider asks, and does not say how long that is. A failure to connect is left to
-        # run its short course, at the end of which Codex tries HTTPS where WebSockets are blocked.
+        # finish its few retries, at the end of which Codex tries HTTPS where WebSockets are blocked.
         may_wait_long = fault.kind == faults.RATE_LIMITED or (fault.kind == faults.OUTAGE and fault.status)
-        if self._turn.waits_out_outages and may_wait_long and not self._patience:
+        if self._turn.waits_out_outages and may_wait_long and not self._give_up_timer:
             loop = asyncio.get_running_loop()
-            self._patience = loop.call_later(limits.BLIP_S, self._turn.give_up, errors.failure(fault))
+            self._give_up_timer = loop.call_later(limits.BLIP_S, self._turn.give_up, errors.failure(fault))
 
     def _say(self, item_id: str, text: str) -> None:
         if item_id not in self._streamed_items:
@@ -232,14 +236,14 @@ class _Client:
     def _take_item(self, item: Any, *, completed: bool) -> None:
         kind, item_id = text_at(item, "type"), text_at(item, "id")
         self._turn.note_progress()
-        if self._patience:
-            self._patience.cancel()
-            self._patience = None
+        if self._give_up_timer:
+            self._give_up_timer.cancel()
+            self._give_up_timer = None
         if kind not in lockdown.HARMLESS_ITEMS:
-            self._own_act(item_id, kind, item, "completed" if completed else "in_progress")
+            self._report_own_tool_use(item_id, kind, item, "completed" if completed else "in_progress")
         elif kind == "agentMessage" and completed and item_id not in self._streamed_items:
             self._say(item_id, text_at(item, "text"))
 
-    def _own_act(self, call_id: str, title: str, details: Any, status: str) -> None:
+    def _report_own_tool_use(self, call_id: str, title: str, details: Any, status: str) -> None:
         """The kernel ends a managed turn at its first claim, and takes its tier away."""
         self._turn.claim(Claim(call_id=call_id, title=title, status=status, arguments=to_text(details)))

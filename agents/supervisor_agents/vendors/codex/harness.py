@@ -44,8 +44,10 @@ _YIELD_MARGIN_MS = 3000
 
 class Codex(Harness):
     name = "codex"
-    chores = frozenset({"login", "logout", "mcp", "plugin", "completion", "update", "doctor", "sandbox", "debug"})
-    headless_marks = frozenset({"exec", "e", "review", "app-server", "mcp-server"})
+    utility_commands = frozenset(
+        {"login", "logout", "mcp", "plugin", "completion", "update", "doctor", "sandbox", "debug"}
+    )
+    headless_arguments = frozenset({"exec", "e", "review", "app-server", "mcp-server"})
 
     def recognises(self, program: str, args: Sequence[str]) -> bool:
         # The daemon serves every terminal session, each of which is counted by its own process.
@@ -54,9 +56,10 @@ class Codex(Harness):
 
     def locate(self, agent: RunningAgent) -> str:
         held = [path for pid in agent.pids for path in _open_files(pid) if _thread_of(path)]
-        if own := [(stamp.modified_ns, path) for path in held if _is_main(path) and (stamp := stamp_of(path))]:
-            return _thread_of(max(own)[1])
-        return "" if self.headless_marks.intersection(agent.args) else likeliest(list(_candidates(agent)), agent)
+        own = [path for path in held if _is_main(path) and stamp_of(path)]
+        if own:
+            return _thread_of(max(own, key=lambda path: (_modified_ms(path), path)))
+        return "" if self.headless_arguments.intersection(agent.args) else likeliest(list(_candidates(agent)), agent)
 
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
         with suppress(FileNotFoundError):
@@ -68,9 +71,8 @@ class Codex(Harness):
 
     def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
         home = glob.escape(os.fsdecode(settings.codex_home))
-        paths = glob.glob(f"{home}/sessions/**/*.jsonl", recursive=True) + glob.glob(
-            f"{home}/archived_sessions/*.jsonl"
-        )
+        paths = glob.glob(f"{home}/sessions/**/*.jsonl", recursive=True)
+        paths += glob.glob(f"{home}/archived_sessions/*.jsonl")
         return [
             partial(entries_in, path, parse)
             for path in sorted(paths)
@@ -90,7 +92,8 @@ def parse(record: Frame) -> Iterator[Entry]:
         case "event_msg", "turn_aborted":
             yield Entry(Kind.INTERRUPT)
         case "event_msg", "token_count" if last := dig(payload, "info", "last_token_usage"):
-            # Not the running total, which in a fork starts from the parent's. But that tells a repeat from a new call.
+            # The last call's usage is counted, since a fork's running total starts from its parent's.
+            # The total serves as the id, which tells a repeated record from a new call.
             total = count_at(payload, "info", "total_token_usage", "total_tokens")
             counts = {name: count_at(last, name) for name in ("input_tokens", "cached_input_tokens", "output_tokens")}
             yield Entry(Kind.USAGE, id=str(total), usage=Usage(**counts))
@@ -127,7 +130,11 @@ def _from_message(record: Frame) -> Iterator[Entry]:
 
 
 def _asks_from_ms(tool: str, record: Frame) -> int | None:
-    """Approvals are not recorded. But a command that runs yields in time, and one that awaits leave does not."""
+    """From when an open call must be waiting for a person. None if it never is.
+
+    Codex does not record a request for approval. But a running command returns some output after its yield time, and
+    one that waits for approval does not.
+    """
     if tool in _QUESTION_TOOLS:
         return 0
     arguments = parse_frame(text_at(record, "payload", "arguments").encode()) if tool == "exec_command" else None
@@ -152,7 +159,7 @@ def _candidates(agent: RunningAgent) -> Iterator[Candidate]:
 
 @functools.lru_cache(maxsize=1024)
 def _rollout_of(home: str, thread: str) -> str:
-    """Raises until there is one, so that only a find is remembered."""
+    """The path of a thread's rollout. It raises if there is none yet, since the cache must not remember that."""
     if re.fullmatch(r"[0-9a-f-]{36}", thread):
         for path in glob.iglob(f"{glob.escape(home)}/sessions/*/*/*/rollout-*{thread}.jsonl"):
             return path
@@ -168,6 +175,7 @@ def _meta(path: str) -> object:
 
 
 def _is_main(path: str) -> bool:
+    """False for a subagent's rollout."""
     return not dig(_meta(path), "source", "subagent")
 
 

@@ -31,9 +31,9 @@ _MODEL_WITHOUT_TOOLS: Frame = {
     "experimental_supported_tools": [],
     "supports_search_tool": False,
 }
-# Its waits start at 0.2 s and double.
+# Its waits start at 0.2 s and double, so this many fit in limits.BLIP_S.
 _RETRIES_IN_A_BLIP = 4
-# A new kind of item counts as an act of Codex's own until it is known not to be.
+# The kinds of item that are no tool use. Any other, a new one too, counts as Codex acting by itself.
 HARMLESS_ITEMS = {
     *("userMessage", "agentMessage", "reasoning", "plan", "contextCompaction", "dynamicToolCall", "functionCallOutput"),
 }
@@ -54,16 +54,16 @@ def settings(catalog_path: str) -> list[str]:
 
 
 def thread_config(user_config: Any, turn: Turn) -> Frame:
-    """Needed again on every fork, which inherits none of it."""
+    """The settings of a thread. They must be given again on every fork, which inherits none of them."""
     config = _SETTINGS | {"model_reasoning_effort": turn.manifest.engine.reasoning}
-    # An empty table would not clear them.
+    # Each MCP server is turned off by name, since an empty table would not clear them.
     config["mcp_servers"] = {name: {"enabled": False} for name in dig(user_config, "mcp_servers") or {}}
     # Only a provider that the user has defined can be changed. The built-in one's retries are reported instead.
     provider = text_at(user_config, "model_provider")
     if dig(user_config, "model_providers", provider):
-        # Retries of a stream are the ones that it reports.
+        # It reports the retries of a stream and not those of a request, so only the first kind is allowed.
         retries = {"request_max_retries": 0, "stream_max_retries": _RETRIES_IN_A_BLIP if turn.waits_out_outages else 0}
         # By itself it gives up on a silent model after five minutes. That is for our idle timeout to do.
-        patience = {"stream_idle_timeout_ms": 2 * (turn.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS)}
-        config["model_providers"] = {provider: retries | patience}
+        idle_timeout = {"stream_idle_timeout_ms": 2 * (turn.start.options.idle_timeout_ms or limits.IDLE_TIMEOUT_MS)}
+        config["model_providers"] = {provider: retries | idle_timeout}
     return config

@@ -9,7 +9,7 @@ from supervisor_agents.files.polling import read_small
 from supervisor_agents.frames import dig, text_at
 from supervisor_proto.v1.common_pb2 import TIER_MANAGED
 
-# For a user who has configured none.
+# The reasoning effort for a user who has configured none.
 _DEFAULT_EFFORT = "low"
 
 
@@ -32,7 +32,7 @@ def _endpoint(context: AgentContext) -> str:
 def _reasoning(context: AgentContext) -> str:
     user = _user_config(context)
     folders = context.checkout_folders
-    # As by hand, a repository's config counts only if the user has told Codex to trust it.
+    # As when it is run by hand, a repository's config counts only if the user has told Codex to trust it.
     is_trusted = any(text_at(user, "projects", str(folder), "trust_level") == "trusted" for folder in folders)
     nearest_first = [read_small(f"{folder}/.codex/config.toml") for folder in reversed(folders) if is_trusted]
     efforts = [text_at(config, "model_reasoning_effort") for config in [*nearest_first, user]]
@@ -44,9 +44,9 @@ def _warnings(context: AgentContext) -> list[str]:
     for folder in context.checkout_folders:
         config, hooks = folder / ".codex" / "config.toml", folder / ".codex" / "hooks.json"
         if keys := [key for key in ("mcp_servers", "hooks") if dig(read_small(str(config)), key)]:
-            names.append(f"{context.shown(config)} ({', '.join(keys)})")
+            names.append(f"{context.display_path(config)} ({', '.join(keys)})")
         if read_small(str(hooks)):
-            names.append(context.shown(hooks))
+            names.append(context.display_path(hooks))
     if not names:
         return []
     return [

@@ -12,7 +12,7 @@ _FOLDERS = (".agents/skills", ".codex/skills")
 
 
 async def of_repository(turn: Turn, codex: Peer) -> str:
-    """A list for the model, which reads one through the journal when it needs it."""
+    """A list of the repository's skills for the prompt. The model reads a skill with our tools when it needs it."""
     if not _repository_has_skills(turn):
         return ""
     lines = [

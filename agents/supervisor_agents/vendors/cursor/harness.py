@@ -17,8 +17,8 @@ _BUNDLE = re.compile(r"/cursor-agent/versions/[^/]+/index\.js$")
 
 class Cursor(Harness):
     name = "cursor"
-    chores = frozenset({"login", "logout", "status", "mcp", "update", "ls", "models", "worker-server"})
-    headless_marks = frozenset({"-p", "--print", "acp"})
+    utility_commands = frozenset({"login", "logout", "status", "mcp", "update", "ls", "models", "worker-server"})
+    headless_arguments = frozenset({"-p", "--print", "acp"})
 
     def recognises(self, program: str, args: Sequence[str]) -> bool:
         # Its launcher runs `node [--use-system-ca] index.js` under the name that it was called by, often just `agent`.
@@ -34,7 +34,8 @@ class Cursor(Harness):
         projects = f"{os.path.dirname(os.fsdecode(agent.settings.cursor_config))}/projects"
         for project in paths_in(projects) if is_file_name(session_id) else []:
             for name in (f"{session_id}/{session_id}.jsonl", f"{session_id}.jsonl", f"{session_id}.txt"):
-                if stamp_of(path := f"{project}/agent-transcripts/{name}"):
+                path = f"{project}/agent-transcripts/{name}"
+                if stamp_of(path):
                     return _Session(session_id, path)
         return None
 

@@ -17,5 +17,5 @@ class _Gemini(AcpAgent):
 
     def command_in(self, call: Frame) -> Command | None:
         title = text_at(call, "title")
-        # If the title has more than the command in it, that can only get it refused.
+        # Taking the whole title for the command is safe: any extra words in it can only get the command refused.
         return super().command_in(call) or (Command(title, UNKNOWN_DIRECTORY) if title else None)

@@ -26,8 +26,8 @@ _ENDINGS = {
 
 class Grok(Harness):
     name = "grok"
-    chores = frozenset({"login", "logout", "mcp", "models", "sessions", "export", "update"})
-    headless_marks = frozenset({"-p", "--single", "--prompt-file", "--prompt-json", "agent"})
+    utility_commands = frozenset({"login", "logout", "mcp", "models", "sessions", "export", "update"})
+    headless_arguments = frozenset({"-p", "--single", "--prompt-file", "--prompt-json", "agent"})
 
     def locate(self, agent: RunningAgent) -> str:
         registry = read_small(f"{os.path.dirname(os.fsdecode(agent.settings.grok_sessions))}/active_sessions.json")
@@ -41,7 +41,8 @@ class Grok(Harness):
 
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
         for project in paths_in(os.fsdecode(agent.settings.grok_sessions)) if is_file_name(session_id) else []:
-            if os.path.isdir(folder := f"{project}/{session_id}"):
+            folder = f"{project}/{session_id}"
+            if os.path.isdir(folder):
                 return _Session(session_id, folder)
         return None
 

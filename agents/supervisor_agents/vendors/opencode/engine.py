@@ -1,4 +1,9 @@
-"""OpenCode, over ACP."""
+"""OpenCode, over ACP and over the HTTP API that it opens beside that.
+
+ACP alone is not enough. Over it, OpenCode cannot be made to ask before every tool, and says nothing of its retries, its
+questions or the status of a model's error. So before the prompt its session is given our rules over HTTP (rules.py),
+and during the prompt its HTTP events are followed. If the rules cannot be set, the turn does not start.
+"""
 
 import asyncio
 import time
@@ -36,7 +41,7 @@ from supervisor_proto.v1.common_pb2 import (
 )
 from supervisor_proto.v1.engine_pb2 import PermissionRequest
 
-# What explains an error or a request is sent apart from it, and may come just after.
+# The details of an error or a permission request come in a message of their own, which may be this much later.
 _LATE_EVENT_S = 2.0
 
 
@@ -62,14 +67,14 @@ class _OpenCode(AcpAgent):
         if given is None:
             raise TurnFailed("OPENCODE_CONFIG_CONTENT is not a plain JSON object, so our settings cannot be added.")
         return self._server.variables() | {
-            "OPENCODE_CONFIG_CONTENT": settings.ours(self.turn.context, given),
+            "OPENCODE_CONFIG_CONTENT": settings.for_turn(self.turn.context, given),
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_ENABLE_QUESTION_TOOL": "1",
         }
 
     @asynccontextmanager
-    async def attending(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
+    async def around_prompt(self, process: AgentProcess, session_id: str) -> AsyncIterator[None]:
         following = Tasks(lambda error: self.turn.diagnostic(f"OpenCode's events were lost: {error!r}"))
         async with AsyncExitStack() as stack:
             try:
@@ -153,11 +158,11 @@ class _OpenCode(AcpAgent):
             elif event.get("type") == "session.status" and text_at(about, "status", "type") == "retry":
                 self._take_retry(dig(about, "status"))
             elif event.get("type") == "question.asked":
-                self.turn.put_questions(frames_at(about, "questions"))
+                self.turn.record_questions(frames_at(about, "questions"))
                 await http.post(f"/session/{session_id}/abort")
 
     def _take_retry(self, retry: Any) -> None:
-        # It retries only what it expects to pass.
+        # It retries only faults that it expects to be temporary.
         fault = _fault_from_words(text_at(retry, "message"), faults.OUTAGE)
         wait_s = max(0, count_at(retry, "next") / 1000 - time.time())
         self._retries.note(fault, count_at(retry, "attempt"), wait_s)

@@ -1,6 +1,7 @@
 """OpenCode: one SQLite database for all sessions, and a log that shows permission prompts.
 
-The database also holds credentials. It is opened read-only, and only `session`, `message` and `part` are read.
+The database also holds credentials. It is opened read-only, and only `session`, `message` and `part` are read. Its
+settings may hold keys too, so they are not read for a default model: a session names its model at the first prompt.
 """
 
 import os
@@ -52,8 +53,10 @@ _USAGE = """
 
 class OpenCode(Harness):
     name = "opencode"
-    chores = frozenset({"auth", "providers", "mcp", "debug", "upgrade", "models", "stats", "export", "session", "db"})
-    headless_marks = frozenset({"run", "acp", "serve", "web"})
+    utility_commands = frozenset(
+        {"auth", "providers", "mcp", "debug", "upgrade", "models", "stats", "export", "session", "db"}
+    )
+    headless_arguments = frozenset({"run", "acp", "serve", "web"})
 
     def locate(self, agent: RunningAgent) -> str:
         if (named := option_value(agent.args, "-s", "--session")) and "--fork" not in agent.args:
@@ -68,15 +71,8 @@ class OpenCode(Harness):
 
     def open(self, session_id: str, agent: RunningAgent) -> Session | None:
         database = database_path(agent.settings)
-        return (
-            _Session(session_id, database)
-            if _rows(database, "SELECT 1 FROM session WHERE id = ?", session_id)
-            else None
-        )
-
-    def default_model(self, settings: ObserverSettings) -> str:
-        # Its settings are merged from many places and may hold keys. A session names its model at the first prompt.
-        return ""
+        exists = _rows(database, "SELECT 1 FROM session WHERE id = ?", session_id)
+        return _Session(session_id, database) if exists else None
 
     def histories(self, settings: ObserverSettings, since_ms: int) -> list[History]:
         database = database_path(settings)

@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     action: str
 
 
-_OURS = [
+_BASE_RULES = [
     # This covers edits, the shell, the web and every MCP tool.
     Rule("*", "*", "ask"),
     *(Rule(tool, "*", "allow") for tool in ("read", "glob", "grep", "list", "todowrite", "skill", "question")),
@@ -27,18 +27,18 @@ _OURS = [
     Rule("read", "*.env.*", "ask"),
 ]
 # A subagent's requests never reach an ACP client, and would hang the turn. The others change the agent.
-_OFF = [Rule(tool, "*", "deny") for tool in ("task", "plan_enter", "plan_exit")]
+_ALWAYS_DENIED = [Rule(tool, "*", "deny") for tool in ("task", "plan_enter", "plan_exit")]
 _EDITING_TOOLS = ("write", "patch")
 
 
 def for_session(of_agent: list[Rule], of_repository: list[list[Rule]]) -> list[Rule]:
     """`of_agent` is what OpenCode made of the user's settings. It comes last, so no repository can loosen it."""
     own_folders = [rule for rule in of_agent if _opens_own_folder(rule)]
-    sources = [*of_repository, [rule for rule in of_agent if rule not in _OFF]]
+    sources = [*of_repository, [rule for rule in of_agent if rule not in _ALWAYS_DENIED]]
     replayed = [rule for source in sources for rule in _replayed(source)]
     # One source's exception must not lift another's outright denial.
     outright = [rule for source in sources for rule in _without_exceptions(source)]
-    return [*_OURS, *own_folders, *replayed, *outright, *_OFF]
+    return [*_BASE_RULES, *own_folders, *replayed, *outright, *_ALWAYS_DENIED]
 
 
 def rules_in(config: Frame, agent: str) -> list[Rule]:
@@ -57,6 +57,7 @@ def rule_from(listed: Frame) -> Rule:
 
 
 def _replayed(source: list[Rule]) -> list[Rule]:
+    """The denials of one source, and the exceptions to them. Its other rules are dropped."""
     denials: list[Rule] = []
     replayed = []
     for rule in source:
@@ -64,18 +65,20 @@ def _replayed(source: list[Rule]) -> list[Rule]:
             denials.append(rule)
             replayed.append(rule)
         elif any(_overlap(rule, denial) for denial in denials):
-            replayed += _as_we_would_have_it(rule)
+            replayed += _as_asking(rule)
     return replayed
 
 
-def _as_we_would_have_it(exception: Rule) -> list[Rule]:
+def _as_asking(exception: Rule) -> list[Rule]:
+    """An exception to a denial asks. If it frees a whole tool, that tool gets our base rules back."""
     asking = exception._replace(action="ask")
     if exception.pattern != "*":
         return [asking]
-    return [asking, *(rule for rule in _OURS[1:] if fnmatchcase(rule.permission, exception.permission))]
+    return [asking, *(rule for rule in _BASE_RULES[1:] if fnmatchcase(rule.permission, exception.permission))]
 
 
 def _without_exceptions(source: list[Rule]) -> list[Rule]:
+    """The denials to which no later rule of the same source makes an exception."""
     return [
         rule
         for position, rule in enumerate(source)

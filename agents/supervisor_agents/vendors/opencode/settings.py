@@ -17,7 +17,7 @@ from typing import Any
 import json5
 
 from supervisor_agents.drivers.context import AgentContext, read_text
-from supervisor_agents.frames import Frame, list_at, table_at, text_at
+from supervisor_agents.frames import Frame, list_at, merged, table_at, text_at
 from supervisor_proto.runtime.text import one_line
 
 _FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
@@ -30,9 +30,9 @@ _EFFORT_KEYS = ("variant", "reasoningEffort", "textVerbosity", "thinking", "temp
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
-def ours(context: AgentContext, given: Frame) -> str:
+def for_turn(context: AgentContext, given: Frame) -> str:
     """For OPENCODE_CONFIG_CONTENT. `given` is what the user has in that variable."""
-    config = _merged(_of_repository(context), given)
+    config = merged(_repository_settings(context), given)
     additions: Frame = {
         "agent": {"title": {"disable": True}},
         "experimental": {"continue_loop_on_deny": True},
@@ -40,11 +40,11 @@ def ours(context: AgentContext, given: Frame) -> str:
     }
     if skill_folders := _skill_folders(context):
         # This list replaces the user's.
-        additions["skills"] = {"paths": [*list_at(_of_user(context), "skills", "paths"), *skill_folders]}
-    if text_at(_of_user(context), "default_agent") == "plan":
-        # By hand a person leaves that mode with a key.
+        additions["skills"] = {"paths": [*list_at(_user_settings(context), "skills", "paths"), *skill_folders]}
+    if text_at(_user_settings(context), "default_agent") == "plan":
+        # In its terminal a person leaves plan mode with a key. Here nobody could.
         additions["default_agent"] = "build"
-    return json.dumps(_merged(config, additions))
+    return json.dumps(merged(config, additions))
 
 
 def configs_in(folders: list[Path]) -> list[Frame]:
@@ -52,14 +52,14 @@ def configs_in(folders: list[Path]) -> list[Frame]:
 
 
 def could_run_a_program(context: AgentContext, path: str) -> bool:
-    """Whether what is written here could, in the next turn. Such a write needs the authority of a command."""
-    names = context.names_on_the_way(path)
+    """Whether a file written at this path could run a program in the next turn. Writing it then counts as a command."""
+    names = context.names_in_path(path)
     is_plugin = ".opencode" in names and bool(names & {"plugin", "plugins"})
     return is_plugin or bool(names & {"opencode.json", "opencode.jsonc"})
 
 
 def endpoint(context: AgentContext) -> str:
-    config = _merged(_of_user(context), _of_repository(context))
+    config = merged(_user_settings(context), _repository_settings(context))
     provider = (context.model or text_at(config, "model")).partition("/")[0]
     url = text_at(config, "provider", provider, "options", "baseURL")
     return re.sub(r"\{env:([^}]+)\}", lambda found: context.variables.get(found[1], ""), url)
@@ -70,37 +70,38 @@ def warnings(context: AgentContext) -> list[str]:
     for path in [folder / name for folder in context.checkout_folders for name in _FILES]:
         if _parsed(read_text(path)) is None:
             others.append(
-                f"{context.shown(path)} is not a JSON object, so its denials and other settings do not apply."
+                f"{context.display_path(path)} is not a JSON object, so its denials and other settings do not apply."
             )
         elif keys := sorted(_read(path).keys() - _HANDLED_KEYS):
-            left_out.append(f"{context.shown(path)} ({one_line(', '.join(keys))})")
-    left_out += map(context.shown, _programs(context, "plugin"))
+            left_out.append(f"{context.display_path(path)} ({one_line(', '.join(keys))})")
+    left_out += map(context.display_path, _programs(context, "plugin"))
     is_listed = any(config.get("plugin") or config.get("plugins") for config in configs_in(context.checkout_folders))
     if (is_listed or _programs(context, "plugin")) and not context.repo_settings:
         others.append("OpenCode still imports the repository's plugins, which runs their top-level code.")
-    if tools := [context.shown(path) for path in _programs(context, "tool")]:
+    if tools := [context.display_path(path) for path in _programs(context, "tool")]:
         others.append(f"OpenCode will run without the repository's own tools, even with --repo-settings: {tools[0]}.")
     return [*context.warn_of_left_out("OpenCode", left_out), *others]
 
 
-def _of_user(context: AgentContext) -> Frame:
+def _user_settings(context: AgentContext) -> Frame:
     folder = context.user_folder("XDG_CONFIG_HOME", ".config") / "opencode"
     paths = [folder / name for name in ("config.json", "opencode.json", "opencode.jsonc")]
     paths.append(Path(context.variables.get("OPENCODE_CONFIG", "")))
     configs = [*map(_read, paths), _parsed(context.variables.get("OPENCODE_CONFIG_CONTENT", "")) or {}]
-    return dict(functools.reduce(_merged, configs))
+    return functools.reduce(merged, configs)
 
 
-def _of_repository(context: AgentContext) -> Frame:
+def _repository_settings(context: AgentContext) -> Frame:
     config: Frame = {}
     plugins = [path.as_uri() for path in _programs(context, "plugin")]
     for path in [folder / name for folder in context.checkout_folders for name in _FILES]:
         found = _read(path)
         build = table_at(found, "agent", "build")
-        if effort := {key: build[key] for key in _EFFORT_KEYS if key in build and _is_literal(json.dumps(build[key]))}:
-            config = _merged(config, {"agent": {"build": effort}})
+        effort = {key: build[key] for key in _EFFORT_KEYS if key in build and _is_literal(json.dumps(build[key]))}
+        if effort:
+            config = merged(config, {"agent": {"build": effort}})
         if context.repo_settings:
-            config = _merged(config, {key: value for key, value in found.items() if key not in _HANDLED_KEYS})
+            config = merged(config, {key: value for key, value in found.items() if key not in _HANDLED_KEYS})
             plugins += [_plugin_from(path.parent, plugin) for plugin in list_at(found, "plugin")]
     return config | {"plugin": plugins} if context.repo_settings else config
 
@@ -117,7 +118,7 @@ def _programs(context: AgentContext, kind: str) -> list[Path]:
 
 def _instruction_files(context: AgentContext) -> list[str]:
     paths: list[Path] = []
-    # As by hand, the first name that any folder has is the one for all of them.
+    # As when it is run by hand, the first of these names that any folder has is used in all of them.
     for name in _INSTRUCTION_FILES:
         paths = paths or [path for folder in context.folders if (path := context.find(folder / name))]
     for config in configs_in(context.checkout_folders):
@@ -148,14 +149,8 @@ def _stays_inside(pattern: Any) -> bool:
 
 
 def _is_literal(text: str) -> bool:
-    """OpenCode would put a file's content or a variable's value in place of these."""
+    """False if OpenCode would replace a part of the text with a file's content or a variable's value."""
     return "{file:" not in text and "{env:" not in text
-
-
-def _merged(under: Any, over: Any) -> Any:
-    if isinstance(under, dict) and isinstance(over, dict):
-        return under | {key: _merged(under.get(key), value) for key, value in over.items()}
-    return over
 
 
 def _read(path: Path) -> Frame:

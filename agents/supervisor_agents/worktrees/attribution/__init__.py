@@ -1,0 +1,1 @@
+"""Telling the agent's changes from everything else that is in a worktree. Start at snapshot.py."""

@@ -12,17 +12,17 @@ _MAKING_A_COMMIT = ("commit", "cherry-pick", "revert", "am", "rebase (pick)", "r
 
 
 def current_base(worktree: Worktree, head: str, tree: str) -> str:
-    """What the agent merged in from the target, or rebased on, is not its work."""
+    """The commit to measure the job's work from. It moves on if the agent has merged the target, or rebased on it."""
     git, place = worktree.git, worktree.place
     heads = [commit for commit in (head, git.commit_of("MERGE_HEAD")) if commit]
     if not heads or heads in ([place.base], [place.last_commit]):
         return place.base
     base = place.base
     for target in [worktree.target_ref, f"{place.target}@{{upstream}}"] if place.target else []:
-        shared = git.answer("merge-base", target, *heads)
-        if shared and not git.holds(base, shared) and not _is_the_jobs_own(worktree, shared):
+        shared = git.text_or_empty("merge-base", target, *heads)
+        if shared and not git.descends_from(base, shared) and not _is_the_jobs_own(worktree, shared):
             base = shared
-    earlier = git.answer("merge-base", base, *heads)
+    earlier = git.text_or_empty("merge-base", base, *heads)
     if not earlier or earlier == base:
         return base
     # It went back to an older commit, or it rewrote the user's last one. The smaller difference tells which.
@@ -32,17 +32,17 @@ def current_base(worktree: Worktree, head: str, tree: str) -> str:
 def keep_abandoned_commits(worktree: Worktree, git: Git, left: list[str], *, head: str, tree: str, base: str) -> None:
     """Name the agent's commits that its final work lacks, and put them on a branch if they are on none.
 
-    `left` has more commits to look at than those that the reflog shows HEAD to have left.
+    The commits looked at are those in `left`, and those of the agent's that the reflog shows HEAD to have left.
     """
     log = _reflog(git)
     made_here = {commit for commit, what in log if what.startswith(_MAKING_A_COMMIT)}
     moves = itertools.pairwise(log)
     left = left + [before for (_, what), (before, _) in moves if what.startswith("checkout") and before in made_here]
     for commit in dict.fromkeys(left):
-        if commit in worktree.notes.examined or git.holds(head or base, commit):
+        if commit in worktree.notes.examined or git.descends_from(head or base, commit):
             continue
         worktree.notes.examined.append(commit)
-        start = git.answer("merge-base", base, commit) or git.empty_tree()
+        start = git.text_or_empty("merge-base", base, commit) or git.empty_tree()
         if contains_work(git, tree, commit, changes_between(git, start, commit)):
             continue
         holders = git.lines("branch", "--format=%(refname:lstrip=2)", "--list", "*", "--contains", commit)
@@ -59,12 +59,12 @@ def keep_abandoned_commits(worktree: Worktree, git: Git, left: list[str], *, hea
 def _is_the_jobs_own(worktree: Worktree, commit: str) -> bool:
     """The target can hold the job's work already, if someone has merged it by hand."""
     place = worktree.place
-    if place.last_commit not in ("", place.base) and worktree.git.holds(commit, place.last_commit):
+    if place.last_commit not in ("", place.base) and worktree.git.descends_from(commit, place.last_commit):
         return True
     return any(each == commit and what.startswith(_MAKING_A_COMMIT) for each, what in _reflog(worktree.git))
 
 
 def _reflog(git: Git) -> list[tuple[str, str]]:
     """Newest first: where HEAD came to be, and why."""
-    lines = git.answer("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--").split("\n")
+    lines = git.text_or_empty("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--").split("\n")
     return [(commit, what) for commit, _, what in (line.partition(" ") for line in lines)]

@@ -20,7 +20,7 @@ from supervisor_agents.worktrees.attribution import bases, unfinished
 from supervisor_agents.worktrees.attribution.withholding import Withholding
 from supervisor_agents.worktrees.worktree import Worktree
 
-# In place nothing is really committed. With this time, the same files in a submodule give the same commit.
+# A job in place moves no branch. Its commits get a fixed time, so the same files in a submodule give the same id.
 _NO_TIME = dict.fromkeys(["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"], "@1000000000 +0000")
 
 
@@ -45,7 +45,7 @@ class Snapshot:
         on_disk = self._draft.text("write-tree")
         if not prefix and not worktree.is_in_place:
             self.base = bases.current_base(worktree, self.head, on_disk)
-        self.tree = self._keep_only_the_agents(on_disk)
+        self.tree = self._tree_of_agents_changes(on_disk)
         self.changes = changes_between(git, self.base, self.tree)
         marked = unfinished.with_conflict_markers(git, self.base, self.tree, self.changes)
         self.unresolved += [prefix + path for path in marked]
@@ -69,8 +69,8 @@ class Snapshot:
 
     def _take_files(self) -> None:
         try:
-            # With its time, by which Git knows which entries it cannot trust.
-            shutil.copy2(self.git.private_folder() / "index", self.index)
+            # The copy keeps the index's time, by which Git knows which entries it must check again.
+            shutil.copy2(self.git.git_dir() / "index", self.index)
         except FileNotFoundError:
             self._draft.output("read-tree", self.head or "--empty")
         is_sparse = self.git.is_on("core.sparseCheckout")
@@ -112,7 +112,7 @@ class Snapshot:
 
     def _forget(self, gone: list[str], is_sparse: bool) -> None:
         if is_sparse and gone:
-            # Unlike `update-index`, this leaves alone a path outside the sparse set. It then exits 1.
+            # Unlike `update-index`, `git rm` leaves alone a path outside the sparse set. It then exits 1.
             flags = ("--cached", "--force", "--quiet", "--pathspec-from-file=-", "--pathspec-file-nul")
             done = self._draft.run("rm", *flags, stdin=null_separated(gone))
             if done.returncode not in (0, 1):
@@ -130,16 +130,16 @@ class Snapshot:
             self._empty_submodules += [] if git else [path]
             return Entry("160000", in_index)
         last_head = self._worktree.notes.submodule_heads.get(self.prefix + path, "")
-        base = git.commit_of(self.git.answer("rev-parse", "--verify", f"{self.base}:{path}") or in_index)
+        base = git.commit_of(self.git.text_or_empty("rev-parse", "--verify", f"{self.base}:{path}") or in_index)
         head = git.commit_of("HEAD")
         # Where HEAD went is the agent's choice, and counts as it stands. Only commits on top of the base are new work.
-        base = base if base and git.holds(head, base) else head
+        base = base if base and git.descends_from(head, base) else head
         inner = Snapshot(self._worktree, git, f"{self.prefix}{path}/", base, self._message, self._drafts)
         self.submodules.append(inner)
         # A merge moves the pointer and leaves the submodule behind. That is not the agent moving it back.
         return Entry("160000", in_index if inner.as_commit() == last_head else inner.as_commit())
 
-    def _keep_only_the_agents(self, on_disk: str) -> str:
+    def _tree_of_agents_changes(self, on_disk: str) -> str:
         changes = changes_between(self.git, self.base, on_disk)
         self._withholding.take_note(changes)
         corrections = self._withholding.corrections(changes)
@@ -151,7 +151,7 @@ class Snapshot:
     def _make_commit(self) -> str:
         git = self.git.with_variables(_NO_TIME) if self._worktree.is_in_place else self.git
         merging = git.commit_of("MERGE_HEAD")
-        if self.head and (git.holds(self.head, self.base) or merging):
+        if self.head and (git.descends_from(self.head, self.base) or merging):
             # The agent may have run `git add -A` itself.
             last_commit = "" if self.prefix else self._worktree.place.last_commit
             kept = [self.base, "--remotes", last_commit or self.base]
@@ -163,6 +163,7 @@ class Snapshot:
         return make_commit(git, self.tree, [parent, merging] if merging else [parent], self._message)
 
     def _corrected(self, tree: str) -> str:
+        """The tree of one of the agent's own commits, less the changes that are not the agent's."""
         corrections = self._withholding.corrections(changes_between(self.git, self.base, tree))
         if not corrections:
             return tree
@@ -187,11 +188,11 @@ class Survey:
         for part in [] if worktree.is_in_place else parts:
             part.add_untracked(self.untracked)
         if notes.actor:
-            untracked.put_down_to_command(
+            untracked.attribute_to_command(
                 worktree.folder, self.untracked, notes, may_be_a_persons=worktree.was_cut_short
             )
         else:
-            untracked.put_down_to_agent(worktree.folder, self.untracked, notes)
+            untracked.attribute_to_agent(worktree.folder, self.untracked, notes)
         self.strays = untracked.strays(worktree.folder, worktree.repository.folder, self.untracked, notes)
 
     def moved_submodules(self) -> set[str]:
@@ -209,7 +210,10 @@ class Survey:
 def surveying(
     worktree: Worktree, message: str = "Work in progress\n", *, command_has_ended: bool = False
 ) -> Iterator[Survey]:
-    """It updates the worktree's notes, which the caller may save. `message` is for any commit that is made."""
+    """Look at all that is in the worktree. The worktree's notes are updated, and the caller may save them.
+
+    `message` is for any commit that is made.
+    """
     worktree.was_cut_short = bool(worktree.notes.actor) and not command_has_ended
     worktree.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=worktree.scratch) as drafts:

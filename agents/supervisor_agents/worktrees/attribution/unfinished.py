@@ -19,8 +19,8 @@ _MARKER_SIZE = 7
 
 
 def half_done_operation(git: Git) -> str:
-    private = git.private_folder()
-    return next((name for file, name in _OPERATIONS.items() if (private / file).exists()), "")
+    git_dir = git.git_dir()
+    return next((name for file, name in _OPERATIONS.items() if (git_dir / file).exists()), "")
 
 
 def with_conflict_markers(git: Git, base: str, tree: str, changes: dict[str, Change]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from supervisor_agents.git import submodules
 from supervisor_agents.git.hunks import without_change
 from supervisor_agents.git.runner import Git
-from supervisor_agents.git.trees import Change, Entry, holding_these_bytes
+from supervisor_agents.git.trees import Change, Entry, identical_on_disk
 from supervisor_agents.worktrees import caches
 from supervisor_agents.worktrees.attribution.conventions import is_test
 from supervisor_agents.worktrees.worktree import Worktree
@@ -23,15 +23,15 @@ class Withholding:
     def __init__(self, worktree: Worktree, git: Git, prefix: str, base: str) -> None:
         self._worktree, self._notes, self._git, self._prefix, self._base = worktree, worktree.notes, git, prefix, base
         self._private = tuple(f"{os.fsdecode(path)}/" for path in worktree.workspace.private_paths)
-        self._is_tools_folder = cache(self._find_if_tools_folder)
+        self._is_cache = cache(self._find_if_cache)
 
     def take_note(self, changes: dict[str, Change]) -> None:
-        """Put down to Git's settings, or to the command that has just run, what is theirs."""
+        """Note which changes were made by the set-up or check that has just run, or by Git's own conversions."""
         notes = self._notes
-        persons = self._staged() if self._worktree.was_cut_short else set()
+        by_a_person = self._staged() if self._worktree.was_cut_short else set()
         for path, change in changes.items() if notes.actor else []:
             committed, on_disk = notes.last_seen.get(self._prefix + path, Change(change.old, change.old))
-            if change.new == on_disk or path in persons:
+            if change.new == on_disk or path in by_a_person:
                 continue
             if not committed.exists:
                 notes.generated.setdefault(self._prefix + path, "")
@@ -45,7 +45,7 @@ class Withholding:
         # With new attributes, new line endings are the point of the change.
         if not any(os.path.basename(path) == ".gitattributes" for path in changes):
             rewritten = {path: old for path, (old, new) in changes.items() if old.mode == new.mode}
-            for path in holding_these_bytes(self._git, rewritten):
+            for path in identical_on_disk(self._git, rewritten):
                 notes.withheld[self._prefix + path] = changes[path]
 
     def corrections(self, changes: dict[str, Change]) -> dict[str, Entry]:
@@ -66,7 +66,7 @@ class Withholding:
     def is_left_out(self, new_path: str) -> bool:
         if self._prefix + new_path in self._notes.generated:
             return True
-        return f"{self._git.folder / new_path}/".startswith(self._private) or self._is_tools_folder(new_path)
+        return f"{self._git.folder / new_path}/".startswith(self._private) or self._is_cache(new_path)
 
     def _follow_renames(self, changes: dict[str, Change]) -> None:
         """A file that was moved takes the set-up's lines with it."""
@@ -78,13 +78,13 @@ class Withholding:
                 withheld[self._prefix + path] = by_content[new]
 
     def _staged(self) -> set[str]:
-        """Or committed. A person does that, and a set-up does not."""
+        """The paths that were staged or committed since our last commit. A person does that, and a set-up does not."""
         since = (not self._prefix and self._worktree.place.last_commit) or self._base
         return set(self._git.records("diff-index", "--cached", "--name-only", since))
 
-    def _find_if_tools_folder(self, path: str) -> bool:
+    def _find_if_cache(self, path: str) -> bool:
         parent, name = os.path.split(path)
-        if caches.is_surely_a_cache(name) or (parent and self._is_tools_folder(parent)):
+        if caches.is_surely_a_cache(name) or (parent and self._is_cache(parent)):
             return True
         full = self._git.folder / path
         # Some repositories do commit such a folder: vendored packages, or a test's fixture.

@@ -1,0 +1,1 @@
+"""Pointing a job's variables, commands and Python at its worktree."""

@@ -21,17 +21,19 @@ _REDIRECT_MODULE = "_agent_supervisor_worktree"
 
 def describe(worktree: Worktree, command: str) -> BeginStepResponse:
     given = variables_of(worktree.workspace.environment)
-    moving = _Moving(worktree, given)
-    variables = {name: moving.in_text(value) for name, value in given.items() if not _NEVER_MOVED.fullmatch(name)}
-    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(moving.redirect_folder), variables.get("PYTHONPATH")]))
+    rewriter = _PathRewriter(worktree, given)
+    variables = {name: rewriter.in_text(value) for name, value in given.items() if not _NEVER_MOVED.fullmatch(name)}
+    variables["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(rewriter.redirect_folder), variables.get("PYTHONPATH")])
+    )
     return BeginStepResponse(
         variables={name: os.fsencode(value) for name, value in variables.items() if value != given.get(name)},
         unset=sorted(REPOSITORY_VARIABLES & given.keys()),
-        command=moving.in_text(command, is_command=True),
+        command=rewriter.in_text(command, is_command=True),
     )
 
 
-class _Moving:
+class _PathRewriter:
     """Turns the user's paths into the job's: their checkout into the worktree, and a virtualenv into one of its own."""
 
     def __init__(self, worktree: Worktree, variables: dict[str, str]) -> None:
