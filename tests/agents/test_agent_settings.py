@@ -149,7 +149,7 @@ def test_claude_code_asks_in_its_sandbox_whatever_the_repository_says(warm):
     sandbox = {"enabled": True, "autoAllowBashIfSandboxed": True}
     warm.write({".claude/settings.json": json.dumps({"sandbox": sandbox, "permissions": {"allow": ["Bash"]}})})
 
-    ours = settings.ours(surroundings(warm, repo_settings=True), {}, with_repository=True)
+    ours = settings.for_turn(surroundings(warm, repo_settings=True), {}, with_repository=True)
 
     assert ours["sandbox"] == {"enabled": True, "autoAllowBashIfSandboxed": False}
     assert ours["permissions"].keys() == {"ask", "deny"}
