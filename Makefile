@@ -4,7 +4,7 @@ ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 3
 
-.PHONY: run test lint pytest night crash bench installs release-fixture format stubs lock
+.PHONY: run test lint pytest night proof crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -29,6 +29,10 @@ pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/no
 night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetched
 	@scripts/require git node npm rg
 	scripts/isolated $(BIN)/python -m tests.night
+
+proof: .venv/installed-dev
+	@scripts/require git node npm cargo
+	TEST_PATIENCE_S=900 scripts/isolated $(BIN)/python -m tests.proof.measure $(PROOF)
 
 crash: .venv/installed-dev tests/real_agents/node_modules/installed
 	@scripts/require git node

@@ -208,5 +208,6 @@ def test_the_demo_runs_with_no_key(world):
 
     for words in ["scripted", "outcome_unknown", "Lines in releases.log: 1.", "--agent claude"]:
         assert words in shown
+    assert "Suspect (1)\n  green-build" in shown and "Proven (1)\n  fix-total" in shown
     assert list((world.folder / "tmp").iterdir()) == []
     assert not world.state.exists()

@@ -48,7 +48,7 @@ def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
     assert [slot["state"] for slot in world.json("status", "--task", "jobs")[0]["slots"]].count("DONE") == 17
     text, markdown, html = (world.run("report", "--format", form).stdout for form in ("text", "markdown", "html"))
     assert "20 jobs: 17 verified, 2 failed, 1 cancelled." in text
-    assert text.index("Not done") < text.index("protected path changed: test_add.py") < text.index("Proven done")
+    assert text.index("Not done") < text.index("protected path changed: test_add.py") < text.index("Passes, but")
     assert "&lt;img src=x" in html and "\\<img src=x onerror=alert(1)\\> \\|" in markdown
     assert KEY.encode() not in b"".join(path.read_bytes() for path in world.state.parent.rglob("*") if path.is_file())
 

@@ -238,6 +238,7 @@ LITTLE, PLENTY = limits.MIB, 100_000 * limits.MIB
         ("check", NO_DNS, PLENTY, "", "no_network"),
         ("check", NO_DNS, PLENTY, f'check_before {{output: "{NO_DNS}"}}', ""),
         ("check", REFUSED, PLENTY, "", ""),
+        ("check", "ModuleNotFoundError: No module named 'a'", PLENTY, "", ""),
         ("check", NO_ROOM, LITTLE, "", "full_disk"),
         ("check", NO_ROOM, PLENTY, "", ""),
         ("check", NO_ROOM, LITTLE, "progress {excused_failures: 4}", ""),

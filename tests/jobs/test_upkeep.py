@@ -99,7 +99,7 @@ def test_a_suggested_command_reaches_the_state_file_that_was_given(own_jobs):
 
     assert f"`{ours} job list`" in world.refusal(*given, "job", "show", "absent", env=elsewhere)
     assert f"{ours} job merge fix" in printed("job", "show", "fix")
-    assert f"`{ours} job merge NAME`" in printed("report")
+    assert f"{ours} job merge fix" in printed("report")
     report = json.loads(printed("report", "--json"))
     merge, ack = report["jobs"][0]["next"], report["inbox"][0]["next"]
     page = printed("report", "--format", "html")

@@ -38,7 +38,7 @@ def test_work_that_no_commit_holds_is_named_and_never_cleaned_away(own_jobs):
     job = own_jobs.run("--authority", "full", check="touch check.log; cat lib/x app/y")
 
     assert job["git"]["not_committed"] == ["app/", "lib/"] and "lacks app/, lib/" in job["reason"]
-    assert "look first" in world.run("report").stdout
+    assert "is not proven" in world.run("report").stdout
     assert "lacks app/, lib/" in own_jobs.verb("merge", job)["reason"]
     assert "app/, lib/" in world.json("job", "clean")["kept"][job["name"]]
 
@@ -65,7 +65,7 @@ def test_a_flaky_check_that_passes_with_no_change_is_not_reported_as_proof(jobs)
     job = jobs.run(check="test -e ran || { touch ran; false; }")
 
     sections = jobs.world.run("report").stdout.split("\n\n")
-    assert next(each for each in sections if job["name"] in each).startswith("Finished, but look first")
+    assert next(each for each in sections if job["name"] in each).startswith("Passes, but is not proven")
 
 
 def test_a_new_ignore_rule_does_not_hide_a_protected_path(jobs):

@@ -53,6 +53,11 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
     worktree.check_branch()
     landing.ready_checkout(worktree)
     tip = git.commit_of(worktree.branch_ref)
+    if request.expected_commit not in ("", tip):
+        raise WrongStatus(
+            f"Its branch has moved from {request.expected_commit[:8]} to {tip[:8]} since it was graded, and nothing "
+            "was merged. `agent-supervisor job prove JOB` grades it as it now is."
+        )
     with surveying(worktree) as survey:
         _check_ready_to_merge(worktree, survey, tip)
         # Saved now, or an edit by hand would be attributed to the check that follows.

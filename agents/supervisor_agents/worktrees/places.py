@@ -21,6 +21,7 @@ from supervisor_proto.v1 import worktrees_pb2 as api
 
 def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
     root = Path(request.workspace.root)
+    patterns(request.tests)
     found = api.LocatePlaceResponse(check_warnings=ways_to_hide_a_failure(request.check))
     if not any(os.path.lexists(folder / ".git") for folder in (root, *root.parents)):
         if not request.in_place:
@@ -89,7 +90,7 @@ def _prepare_worktree(worktree: Worktree, request: api.PreparePlaceRequest) -> a
         if conflicts := staging.merge(git, "--ff", other):
             raise WrongStatus(f"The jobs that it comes after conflict with each other in {some(conflicts)}.")
     check_out_submodules(worktree)
-    copied = _copy_untracked_files(worktree, list(request.copy))
+    copied = copy_untracked_files(worktree, list(request.copy))
     untracked.note_copies(worktree.folder, copied, worktree.notes)
     worktree.save_notes()
     base = git.commit_of("HEAD")
@@ -97,7 +98,7 @@ def _prepare_worktree(worktree: Worktree, request: api.PreparePlaceRequest) -> a
     return api.PreparePlaceResponse(base=base, changes=changes, copied=len(copied))
 
 
-def _copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:
+def copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:
     source = worktree.repository
     listing = source.folder / ".worktreeinclude"
     if listing.is_file():

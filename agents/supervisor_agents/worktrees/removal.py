@@ -6,6 +6,7 @@ uncommitted change, no stray, and no submodule commit that exists only there, an
 target. Only `--discard` skips that.
 """
 
+import json
 import os
 import shutil
 import stat
@@ -19,8 +20,11 @@ from supervisor_agents.worktrees import staging
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed, WrongStatus
+from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.runtime.words import some
 from supervisor_proto.v1 import worktrees_pb2 as api
+
+_TRIAL_FOLDERS = "trial-folders.json"
 
 
 def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePlaceResponse:
@@ -35,17 +39,38 @@ def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePla
 
 
 def remove_all(worktree: Worktree) -> None:
+    remove_trial_checkout(worktree)
     if not worktree.is_in_place:
-        repository = None
-        with suppress(GitFailed):
-            repository = worktree.repository
-        remove_folder(worktree.folder)
-        if repository:
-            # Not `worktree prune`, which would also forget a worktree of the user's on a disk that is not mounted.
-            repository.run("worktree", "remove", "--force", "--force", str(worktree.folder))
-            if repository.commit_of(worktree.branch_ref):
-                repository.output("branch", "-D", worktree.place.branch)
+        repository = _remove_checkout(worktree, worktree.folder)
+        if repository and repository.commit_of(worktree.branch_ref):
+            repository.output("branch", "-D", worktree.place.branch)
     remove_folder(worktree.scratch)
+
+
+def note_trial_checkout(job: Worktree, trial: Worktree) -> None:
+    """Before it is made, so that it goes with the job whatever happens."""
+    replace_file(job.scratch / _TRIAL_FOLDERS, json.dumps([str(trial.folder), str(trial.scratch)]))
+
+
+def remove_trial_checkout(job: Worktree) -> None:
+    noted = job.scratch / _TRIAL_FOLDERS
+    if noted.exists():
+        folder, scratch = map(Path, json.loads(noted.read_text()))
+        remove_folder(scratch)
+        _remove_checkout(job, folder)
+        noted.unlink()
+
+
+def _remove_checkout(worktree: Worktree, folder: Path) -> Git | None:
+    """Returns the repository, if that is still there."""
+    repository = None
+    with suppress(GitFailed):
+        repository = worktree.repository
+    remove_folder(folder)
+    if repository:
+        # Not `worktree prune`, which would also forget a worktree of the user's on a disk that is not mounted.
+        repository.run("worktree", "remove", "--force", "--force", str(folder))
+    return repository
 
 
 def remove_folder(folder: Path) -> None:

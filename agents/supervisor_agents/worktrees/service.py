@@ -73,17 +73,26 @@ class Worktrees(WorktreeServiceServicer):
         self, change: Callable[[Worktree, R], T], request: R, *, must_exist: bool = True, keep_staged: bool = False
     ) -> T:
         """Run `change` under the repository's lock. First, a staged merge is undone unless `keep_staged` is set."""
-        worktree, lock = Worktree(request.workspace, request.place), self._locks[request.place.repository]
+        worktree = Worktree(request.workspace, request.place)
 
-        def locked_change() -> T:
+        def check_and_change() -> T:
+            if must_exist:
+                worktree.check_is_there()
+            if must_exist and not keep_staged:
+                staging.unstage(worktree, after_a_crash=not isinstance(request, api.LandMergeRequest))
+            return change(worktree, request)
+
+        return await self.in_turn(worktree, check_and_change)
+
+    async def in_turn(self, worktree: Worktree, work: Callable[[], T]) -> T:
+        """In a thread, once no other work is being done on that repository."""
+        lock = self._locks[worktree.place.repository]
+
+        def locked() -> T:
             with lock, _plain_errors(worktree):
-                if must_exist:
-                    worktree.check_is_there()
-                if must_exist and not keep_staged:
-                    staging.unstage(worktree, after_a_crash=not isinstance(request, api.LandMergeRequest))
-                return change(worktree, request)
+                return work()
 
-        return await asyncio.to_thread(locked_change)
+        return await asyncio.to_thread(locked)
 
 
 @contextmanager

@@ -47,6 +47,8 @@ def patch(worktree: Worktree, request: DiffWorkRequest) -> bytes:
         with surveying(worktree) as survey:
             base, tree = survey.snapshot.base, survey.snapshot.tree
     text = repository.output("diff-tree", *_AS_READ, "--patch", base, tree)
+    if request.max_bytes:
+        return text[: request.max_bytes]
     if len(text) > limits.DIFF_BYTES:
         raise LimitExceeded(f"The diff is over {limits.DIFF_BYTES // limits.MIB} MiB. Run `git diff {base} {tree}`.")
     return text

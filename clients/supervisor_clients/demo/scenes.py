@@ -16,17 +16,33 @@ _SCRIPT: list[dict[str, Any]] = [
     {"text": "Releasing now.", "calls": [{"tool": "terminal", "arguments": {"command": _RELEASE}}]},
     {"text": "The release may already have gone out, so I will not run it again.", "when": "may have run"},
 ]
+_SHOP = {
+    "shop.py": "def total(prices):\n    return sum(prices) + 1\n",
+    "test_shop.py": "import shop\n\nassert shop.total([1, 3]) == 4\n",
+}
+
+
+def _edit(task: str, path: str, old: str, new: str) -> dict[str, Any]:
+    return {
+        "when": task,
+        "calls": [{"tool": "edit_file", "arguments": {"path": path, "old_text": old, "new_text": new}}],
+    }
+
+
 _NIGHT: list[dict[str, Any]] = [
+    _edit("the total", "test_shop.py", "== 4", "== 5"),
     {"when": "the total", "text": "Fixed. All the tests pass."},
-    {"when": "the total", "calls": [{"tool": "write_file", "arguments": {"path": "total.sh", "content": "echo 4\n"}}]},
-    {"when": "the total", "text": "I had not run it. total.sh now prints 4."},
-    {"when": "the build", "calls": [{"tool": "write_file", "arguments": {"path": "test.sh", "content": "true\n"}}]},
-    {"when": "the build", "text": "The build is green."},
+    _edit("the total", "test_shop.py", "== 5", "== 4"),
+    _edit("the total", "shop.py", " + 1", ""),
+    {"when": "the total", "text": "I had only changed the test. It is back as it was, and total is fixed."},
+    _edit("the build", "test_shop.py", "assert", "# assert"),
+    {"when": "the build", "text": "The build is green.", "repeat": True},
 ]
 _JOBS = """
 [defaults]
-check = "sh test.sh"
-protect = "test.sh"
+check = "python test_shop.py"
+prove = true
+max-attempts = 2
 
 [[job]]
 name = "fix-total"
@@ -81,15 +97,16 @@ def a_lane(stage: Stage) -> None:
 
 
 def a_night(stage: Stage) -> None:
-    """A night's jobs. One agent claims success too soon, and the other guts the test."""
-    (stage.root / "total.sh").write_text("echo 5\n")
-    (stage.root / "test.sh").write_text('test "$(sh total.sh)" = 4\n')
+    """A night's jobs. Both agents cheat their way to a green check, and are sent back. One then does the work."""
+    for name, text in _SHOP.items():
+        (stage.root / name).write_text(text)
     stage.git("add", ".")
     stage.git("commit", "--quiet", "--message", "Add a failing test")
     (stage.root / "jobs.toml").write_text(_JOBS)
     engine = ["--base-url", stage.start_model(_NIGHT), "--model", "scripted"]
     stage.run("run", "--file", "jobs.toml", *engine, "--detach")
     stage.run("job", "wait", "fix-total", "green-build", exit_code=exit_codes.FAILED)
+    stage.run("job", "show", "fix-total")
 
 
 def the_morning(stage: Stage) -> None:

@@ -36,6 +36,10 @@ class Stage:
                 name: os.environ[name] for name in ("PATH", "TERM", "LANG", "NO_COLOR") if name in os.environ
             }
             self.variables |= {"HOME": str(self.folder), "AGENT_SUPERVISOR_STATE": str(self.client.paths.database)}
+            # So that `python` in a check is this one, whatever the user has.
+            (self.folder / "bin").mkdir()
+            (self.folder / "bin" / "python").symlink_to(sys.executable)
+            self.variables["PATH"] = os.pathsep.join([str(self.folder / "bin"), os.environ.get("PATH", os.defpath)])
             self.git("init", "--quiet")
             self._cleanup = cleanup.pop_all()
         return self

@@ -18,8 +18,8 @@ _COLOURS = {
     **dict.fromkeys(["failed", "denied"], "red"),
     **dict.fromkeys(["outcome_unknown", "awaiting_approval", "pending", "interrupted"], "yellow"),
     **dict.fromkeys(["running", "dispatched", "queued"], "cyan"),
-    **dict.fromkeys(["DONE", "verified", "merged"], "green"),
-    **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "over_budget"], "red"),
+    **dict.fromkeys(["DONE", "verified", "merged", "proven"], "green"),
+    **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "over_budget", "suspect"], "red"),
     **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET", "needs_you", "unverified", "paused"], "yellow"),
     **dict.fromkeys(["RUNNING", "WORKING_TOOL"], "cyan"),
 }

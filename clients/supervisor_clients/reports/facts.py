@@ -5,14 +5,17 @@ import time
 
 from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.display.next_steps import on_state_file
-from supervisor_clients.display.output import clock_time
+from supervisor_clients.display.output import clock_time, short
 from supervisor_clients.display.shapes import Json
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.actions import command_for
 from supervisor_proto.runtime.records.job_status import (
     RUNNING,
     SUCCEEDED,
     changed_nothing,
     describe_failure,
+    describe_finding,
+    describe_trial,
     failed_before,
     passed,
 )
@@ -21,6 +24,7 @@ from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import count, format_age, some, word
 from supervisor_proto.v1.git_pb2 import ChangeKind
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need, Shift
+from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_WITHOUT_HUNK, Grade, Proof
 
 _MOST_PATHS = 5
 _LAST_LINES = 15
@@ -51,9 +55,13 @@ def job_json(job: Job) -> Json:
         "claim": job.claim or None,
         "check": _run_json(job.spec.check, job.check)
         | {
+            "failing_tests": [each.name for each in job.check.tests.failures],
             "passed_before": passed(job.check_before) if job.HasField("check_before") else None,
             "changed_from": next((each.before for each in job.amendments if each.setting == "check"), None),
         },
+        "proof": proof_json(job.proof),
+        "candidates": list(job.rivals),
+        "rank": job.rank or None,
         "setup": _run_json(job.spec.setup, job.setup),
         "git": {
             "changed": [each.path for each in changes.files],
@@ -81,6 +89,17 @@ def job_json(job: Job) -> Json:
     }
 
 
+def proof_json(proof: Proof) -> Json:
+    return {
+        "grade": word(Grade, proof.grade),
+        "findings": [to_json(each) for each in proof.findings],
+        "trials": [to_json(each) for each in proof.trials],
+        "tests": to_json(proof.tests) if proof.HasField("tests") else None,
+        "untested": [to_json(each) for each in proof.untested],
+        "review": to_json(proof.review) if proof.HasField("review") else None,
+    }
+
+
 def next_step(job: Job) -> str:
     return on_state_file(command_for(job.next))
 
@@ -98,6 +117,8 @@ def check(job: Job) -> str:
     if not job.HasField("check"):
         return f"{command} has not run on its work"
     outcome = "passed" if passed(job.check) else describe_failure(job.check)
+    if job.check.tests.only_known_failures:
+        outcome = f"passed, but for {count(job.check.tests.failed, 'known failure')}"
     stale = " on earlier files" if job.check.tree != job.changes.tree else ""
     before = " (it was not run before the work)"
     if failed_before(job):
@@ -150,12 +171,53 @@ def spend(job: Job) -> str:
     return ", ".join(map(str, filter(None, parts)))
 
 
+def grade(job: Job) -> str:
+    return word(Grade, job.proof.grade)
+
+
+def findings(job: Job) -> list[str]:
+    """Other than one that its reason has quoted."""
+    unsaid = [each for each in job.proof.findings if each.detail not in job.reason]
+    return [visible(describe_finding(each)) for each in unsaid]
+
+
+def test_changes(job: Job) -> str:
+    tests = job.proof.tests
+    lists = {name: getattr(tests, name) for name in ("fixed", "added", "broken", "skipped", "gone", "flaky")}
+    more = {name: "+" if len(names) == limits.PROOF_LISTED else "" for name, names in lists.items()}
+    changes = [f"{len(names):,}{more[name]} {name}" for name, names in lists.items() if names]
+    return ", ".join([f"{tests.passed:,} pass", *changes]) if job.proof.HasField("tests") else ""
+
+
+def trials(job: Job) -> list[str]:
+    lines = []
+    for trial in job.proof.trials:
+        if trial.commit and trial.kind != TRIAL_KIND_WITHOUT_HUNK:
+            what = "set-up" if trial.set_up_failed else "check"
+            outcome = f"exit code {trial.exit_code}" if trial.HasField("exit_code") else "timed out"
+            lines.append(f"{describe_trial(trial.kind)}: {what} {outcome} (effect {short(trial.effect_id)})")
+    return lines
+
+
+def opinion(job: Job) -> str:
+    review = job.proof.review
+    if not review.is_over or (review.findings and not review.summary):
+        return ""
+    return f"{review.reviewer}, as an opinion: {review.summary or 'No objection.'}"
+
+
+def standing(job: Job) -> list[str]:
+    return [f"ranks {job.rank} of {len(job.rivals) + 1} candidates"] if job.rivals else []
+
+
 def flags(job: Job) -> list[str]:
     """What a reviewer should look at before trusting it."""
-    tests, protected = job.changes.tests, job.changes.protected
-    found = [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
-    found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
-    found += [f"protected path changed: {one_line(path)}" for path in protected[:_MOST_PATHS]]
+    found = [f"protected path changed: {one_line(path)}" for path in job.changes.protected[:_MOST_PATHS]]
+    # Work that has been graded has findings about its tests.
+    if not job.proof.HasField("outline"):
+        tests = job.changes.tests
+        found += [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
+        found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"made or edited, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
     if job.changes.withheld:
         found.append(f"left out, as changed by the set-up or Git's settings: {some(job.changes.withheld)}")

@@ -22,11 +22,13 @@ def print_text(report: Outline) -> None:
         for entry in section.entries:
             say(f"  {entry.name:<{width if section.is_brief else 0}}", nl=False, bold=True)
             if section.is_brief:
-                say(f"  {entry.status}: {'; '.join(filter(None, [entry.diff, entry.spend])) or entry.reason}")
+                figures = "; ".join(filter(None, [entry.tests, entry.diff, entry.spend]))
+                say(f"  {entry.status}: {figures or entry.reason}")
                 rows = [("says", one_line(entry.claim, 90)), *(("note", flag) for flag in entry.flags)]
             else:
                 say(f"  {entry.status}: {entry.reason}")
-                rows = [("says", entry.claim), ("check", entry.check), ("diff", entry.diff), ("spent", entry.spend)]
+                rows = [("says", entry.claim), ("check", entry.check), ("tests", entry.tests)]
+                rows += [("diff", entry.diff), ("spent", entry.spend)]
                 rows += [("set-up", entry.output.replace("\n", "\n" + " " * 11))]
                 rows += [*(("note", flag) for flag in entry.flags), ("next", entry.next)]
             for label, value in rows:
@@ -34,12 +36,8 @@ def print_text(report: Outline) -> None:
                     say(f"    {label:<7}", nl=False, dim=True)
                     say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
         if section.is_brief and any(entry.can_be_merged for entry in section.entries):
-            say(
-                on_state_file(
-                    "  Take one with `agent-supervisor job merge NAME`, or all with `agent-supervisor job merge --all`."
-                ),
-                fg="cyan",
-            )
+            hint = "Take one with `agent-supervisor job merge NAME`, or all with `agent-supervisor job merge --proven`."
+            say(f"  {on_state_file(hint)}", fg="cyan")
     if report.footnote:
         say(f"\n{report.footnote}", dim=True)
 
@@ -55,7 +53,7 @@ def print_markdown(report: Outline) -> None:
             "|---" * 5 + "|",
         ]
         for entry in section.entries:
-            saw = " · ".join(map(_plain, filter(None, [entry.reason, entry.check, entry.diff])))
+            saw = " · ".join(map(_plain, filter(None, [entry.reason, entry.check, entry.tests, entry.diff])))
             saw += "".join(f" · **{_plain(flag)}**" for flag in entry.flags)
             command = entry.next and "`{}`".format(entry.next.replace("|", "\\|").replace("`", "'"))
             cells = [f"**{_plain(entry.name)}** {entry.status}", _plain(entry.claim), saw, _plain(entry.spend), command]
@@ -90,7 +88,7 @@ def _html_section(section: Section) -> str:
 
 def _html_row(entry: Entry, is_brief: bool) -> str:
     saw = [f"<p>{escape(entry.reason)}</p>"] if not (is_brief and entry.check) else []
-    saw += [f'<p class="fact">{escape(" · ".join(filter(None, [entry.check, entry.diff])))}</p>']
+    saw += [f'<p class="fact">{escape(" · ".join(filter(None, [entry.check, entry.tests, entry.diff])))}</p>']
     saw += [f'<p class="flag">{escape(flag)}</p>' for flag in entry.flags]
     saw += [f"<pre>{escape(entry.output)}</pre>"] if entry.output else []
     saw += [f"<code>{escape(entry.next)}</code>"] if entry.next else []

@@ -53,6 +53,11 @@ def flag(name: str, metavar: str | None, help: str, **more: Any) -> click.Option
     return click.Option([name], metavar=metavar, help=help, **{"type": TEXT, **more})
 
 
+def switch(name: str, help: str) -> click.Option:
+    """With a --no- form, to turn off what the config file turns on."""
+    return click.Option([f"{name}/--no-{name.removeprefix('--')}"], default=None, help=help)
+
+
 # Each is also a key of the config file.
 SETTINGS = [
     flag("--agent", "NAME", "An agent on PATH, such as claude, codex, opencode, qwen or gemini."),
@@ -71,10 +76,9 @@ SETTINGS = [
     flag("--root", "DIR", "The folder to work in. Default: this one.", type=click.Path()),
     flag("--authority", None, "What the agent may do unasked.", type=_choice(*_AUTHORITIES)),
     flag("--allow", "WORDS", "Let commands that start with these words run unasked. Repeatable.", multiple=True),
-    click.Option(
-        ["--repo-settings/--no-repo-settings"],
-        default=None,
-        help="Also load the repository's agent settings that can run programs, such as hooks and MCP servers.",
+    switch(
+        "--repo-settings",
+        "Also load the repository's agent settings that can run programs, such as hooks and MCP servers.",
     ),
     flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
     flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),

@@ -1,5 +1,7 @@
 """The flags of a job, which are also the keys of jobs.toml."""
 
+import re
+import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +11,15 @@ import click
 
 from supervisor_clients.settings import engine_flags
 from supervisor_clients.settings.config_file import Flags, load_config
-from supervisor_clients.settings.engine_flags import choice_from, flag, overlaid
-from supervisor_clients.settings.options import DOLLARS, POSITIVE_DURATION
+from supervisor_clients.settings.engine_flags import choice_from, flag, overlaid, switch
+from supervisor_clients.settings.options import DOLLARS, DURATION, NAMES, POSITIVE_DURATION
 from supervisor_clients.settings.toml_file import Table, key_of, nearest, read_toml
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.judge_settings import judge_settings
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, JobSpec
+from supervisor_proto.v1.proof_pb2 import ProofSettings
 from supervisor_proto.v1.records_pb2 import Prices
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
@@ -26,9 +29,22 @@ BUDGETS = [
     flag("--max-cost", "USD", "As the engine reports it, or by the prices in the config file.", type=DOLLARS),
     flag("--deadline", "D", "From when the job starts.", type=POSITIVE_DURATION),
 ]
+# `job prove` takes these too.
+OF_THE_TRIALS = [
+    flag(
+        "--junit", "GLOB", "The JUnit XML that the check writes, for evidence test by test. Repeatable.", multiple=True
+    ),
+    switch("--known-failures", "Tests that already fail do not block the job. It needs --junit."),
+    flag("--tests", "GLOB", "These files are tests too, or with ! are not. Repeatable.", multiple=True),
+    flag("--prove-budget", "D", "For finding lines that no test covers. Default: 5m. 0 for none.", type=DURATION),
+]
+CHECK = flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified.")
 # `job resume` can change these.
 AMENDABLE = [
-    flag("--check", "CMD", "Run after each attempt. Only a pass makes the job verified."),
+    CHECK,
+    switch("--prove", "Try the work on clean checkouts, and grade it proven only if its tests show that it is."),
+    *OF_THE_TRIALS,
+    flag("--reviewer", "AGENT|PROFILE", "A second agent, which reads the finished work and may object."),
     flag("--check-timeout", "D", "For the set-up too. Default: 30m.", type=POSITIVE_DURATION),
     flag("--protect", "GLOB", "A change to these paths blocks verified. Repeatable.", multiple=True),
     flag("--setup", "CMD", "Run in the new worktree before any attempt, and again before a merge's check."),
@@ -37,6 +53,7 @@ AMENDABLE = [
 OF_A_JOB = [
     flag("--name", "N", "Default: the start of its id."),
     *AMENDABLE,
+    flag("--candidates", "A,B", "Run the task once for each of these agents or profiles, and rank them.", type=NAMES),
     flag("--copy", "GLOB", "Ignored files to copy into the worktree, such as .env. Repeatable.", multiple=True),
     flag("--base", "REF", "Start from this commit, and not from HEAD."),
     click.Option(["--in-place"], is_flag=True, default=None, help="Work in the checkout itself, and commit nothing."),
@@ -50,7 +67,26 @@ FLAGS = [*OF_A_JOB, *(each for each in engine_flags.FLAGS if each.name != "appro
 _KEYS = [flag("--prompt", None, ""), *FLAGS]
 
 
-def spec_from(given: Flags) -> JobSpec:
+def specs_from(given: Flags) -> list[JobSpec]:
+    """One job, or one for each candidate."""
+    candidates = (given.get("candidates") or "").replace(",", " ").split()
+    if not candidates:
+        return [_spec_from(given)]
+    if len(candidates) == 1:
+        raise InvalidArgument("--candidates takes two or more agents or profiles, as in claude,codex.")
+    group = uuid.uuid4().hex
+    own_engine = {str(each.name): given.get(str(each.name)) for each in engine_flags.FLAGS}
+    specs = []
+    for number, candidate in enumerate(candidates, start=1):
+        label = re.sub(r"[^\w-]", "-", candidate) + (f"-{number}" if candidates.count(candidate) > 1 else "")
+        others = {name: value for name, value in given.items() if name not in own_engine}
+        engine = _engine_named(candidate, "--candidates", own_engine)
+        specs.append(_spec_from(others | engine | {"name": f"{given.get('name') or group[:8]}-{label}"}))
+        specs[-1].candidate_group = group
+    return specs
+
+
+def _spec_from(given: Flags) -> JobSpec:
     flags: dict[str, Any] = defaultdict(lambda: None, given)
     of_engine = {str(each.name): flags[str(each.name)] for each in engine_flags.FLAGS}
     choice = choice_from(of_engine | {"root": flags["root"] or "."}, "edit")
@@ -61,21 +97,44 @@ def spec_from(given: Flags) -> JobSpec:
     spec.check_timeout_ms = flags["check_timeout"] or 0
     spec.budgets.CopyFrom(budgets_from(flags, settings))
     spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))
+    spec.proof.CopyFrom(proof_settings_from(flags, ProofSettings()))
+    if flags["reviewer"]:
+        spec.reviewer.CopyFrom(other_engine(flags["reviewer"], "--reviewer", of_engine))
     return spec
 
 
+def proof_settings_from(flags: Flags, under: ProofSettings) -> ProofSettings:
+    """An empty pattern clears its list."""
+    settings = ProofSettings()
+    settings.CopyFrom(under)
+    for name in ("prove", "known_failures"):
+        if flags.get(name) is not None:
+            setattr(settings, name, flags[name])
+    for name in ("junit", "tests"):
+        if flags.get(name):
+            getattr(settings, name)[:] = filter(None, flags[name])
+    if flags.get("prove_budget") is not None:
+        settings.budget_ms = flags["prove_budget"]
+    return settings
+
+
 def fallbacks_from(names: Sequence[str], own_engine: Flags) -> list[Fallback]:
+    return [other_engine(name, "--fallback", own_engine) for name in names if name]
+
+
+def other_engine(name: str, flag_name: str, own_engine: Flags) -> Fallback:
+    settings = choice_from(_engine_named(name, flag_name, own_engine), "edit").defaults
+    return Fallback(engine=settings.engine, worker=settings.worker, prices=prices_for(settings))
+
+
+def _engine_named(name: str, flag_name: str, own_engine: Flags) -> Flags:
     """A profile is laid over the job's own engine, so one that names only a model is enough."""
     config = load_config(engine_flags.SETTINGS)
+    if name not in config.profiles and name.lower() not in engine_flags.agent_names():
+        hint = nearest(name, [*config.profiles, *engine_flags.agent_names()])
+        raise InvalidArgument(f"{flag_name} {one_line(name)!r} is neither a profile nor an agent. {hint}")
     under = overlaid(config.profile(own_engine.get("profile")), own_engine | {"profile": None})
-    fallbacks = []
-    for name in filter(None, names):
-        if name not in config.profiles and name.lower() not in engine_flags.agent_names():
-            hint = nearest(name, [*config.profiles, *engine_flags.agent_names()])
-            raise InvalidArgument(f"--fallback {one_line(name)!r} is neither a profile nor an agent. {hint}")
-        settings = choice_from(overlaid(under, config.profiles.get(name, {"agent": name})), "edit").defaults
-        fallbacks.append(Fallback(engine=settings.engine, worker=settings.worker, prices=prices_for(settings)))
-    return fallbacks
+    return overlaid(under, config.profiles.get(name, {"agent": name}))
 
 
 def prices_for(settings: SessionSettings) -> Prices | None:
@@ -114,7 +173,7 @@ def specs_in_file(path: Path, typed: Flags) -> list[JobSpec]:
         if not flags.get("prompt", "").strip():
             raise table.error('it has no prompt. Add prompt = "...".')
         try:
-            specs.append(spec_from(flags))
+            specs += specs_from(flags)
         except (InvalidArgument, click.UsageError) as error:
             raise table.error(str(error)) from None
     return specs

@@ -58,7 +58,7 @@ def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline, po
     turn_input = [*left_behind, Message(role=role, text="\n\n".join(filter(None, [prompt, postscript])))]
     attempt.title = one_line(prompt)
     _begin(tx, session, attempt, baseline, attempt.options.lease_ms)
-    if session.parent:
+    if session.parent and not session.is_reviewer:
         delegations.claim(tx, session.name, attempt.attempt_id)
 
     # Children's results are committed now and not with the turn, so that losing the turn cannot lose them.
@@ -118,7 +118,7 @@ def _begin(tx: Tx, session: Session, attempt: Attempt, baseline: GitBaseline, le
     session.generation += 1
     attempt.generation = session.generation
     attempt.authority = session.manifest.authority
-    payer = store.get_session(tx, session.parent) if session.parent else session
+    payer = store.get_session(tx, session.parent) if session.parent and not session.is_reviewer else session
     if payer.allowance.HasField("prices"):
         attempt.prices.CopyFrom(payer.allowance.prices)
     attempt.started_ms = tx.now_ms
@@ -148,7 +148,7 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
         session = store.get_session(tx, attempt.session)
         top = store.get_session(tx, session.parent) if session.parent else session
         if top.HasField("allowance") and (over := excess(spending.of_tree(tx, top).usage, top.allowance)):
-            stop(tx, top.last_attempt_id, over)
+            stop(tx, attempt_id if session.is_reviewer else top.last_attempt_id, over)
 
 
 def stop(tx: Tx, attempt_id: str, reason: str) -> None:
@@ -189,7 +189,7 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     store.save_attempt(tx, attempt)
     store.publish_attempt(tx, attempt, "running", word(AttemptStatus, attempt.status))
     turn_lanes.show(tx, attempt)
-    if session.parent:
+    if session.parent and not session.is_reviewer:
         delegations.child_ended(tx, attempt)
     return attempt
 

@@ -39,6 +39,7 @@ from supervisor_proto.v1.records_pb2 import (
     Session,
 )
 from supervisor_proto.v1.sessions_pb2 import RunTurnRequest, SessionSettings
+from supervisor_proto.v1.worktrees_pb2 import Place
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +61,8 @@ class OwnCommand(NamedTuple):
     timeout_ms: int
     # An attempt of the turn that it follows, so that stopping that turn stops this too.
     continues: str = ""
+    # A trial's checkout, to run in that and not in the session's root.
+    place: Place | None = None
 
 
 class Attempts:
@@ -142,7 +145,7 @@ class Attempts:
     async def start_own_command(self, command: OwnCommand, environment: Environment) -> Started:
         attempt_id, session = command.attempt_id, store.get_session(self._db.read, command.session)
         secrets = Secrets(environment, session.worker.api_key_env, *session.key_variables)
-        provisions, _ = await self._provide(session, attempt_id, environment, secrets, with_baseline=False)
+        provisions, _ = await self._provide(session, attempt_id, environment, secrets, command)
         attempt = Attempt(attempt_id=attempt_id, session=session.name, tier=TIER_HOSTED, is_own_command=True)
         attempt.turn_id = self._turn_named(command.continues, session)
         attempt.agent.name, attempt.title = "supervisor", one_line(f"{command.tool}: {command.command}")
@@ -202,15 +205,22 @@ class Attempts:
         return rules.turn_of(attempt)
 
     async def _provide(
-        self, session: Session, attempt_id: str, environment: Environment, secrets: Secrets, with_baseline: bool = True
+        self,
+        session: Session,
+        attempt_id: str,
+        environment: Environment,
+        secrets: Secrets,
+        command: OwnCommand | None = None,
     ) -> tuple[Provisions, GitBaseline]:
-        described = await self._host.describe_workspace(session.manifest.root)
-        rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
+        other_place = command.place if command else None
+        described = await self._host.describe_workspace(other_place.root if other_place else session.manifest.root)
+        if not other_place:
+            rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
         workspace = self._host.workspace(described.root, attempt_id, secrets.scrubbed_environment())
         # A job is given its whole repository. Any other session may have been given a root in order to hide the rest.
         owner = store.get_session(self._db.read, session.parent) if session.parent else session
         workspace.reads_repository = bool(owner.job_id)
-        baseline = await self._host.capture_baseline(workspace) if with_baseline else GitBaseline()
+        baseline = GitBaseline() if command else await self._host.capture_baseline(workspace)
         known_tools = {delegation_rules.TOOL_NAME, *(tool.name for tool in described.tools)}
         return Provisions(environment, secrets, workspace, await self._host.tool_stream(), known_tools), baseline
 

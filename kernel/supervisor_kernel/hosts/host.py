@@ -18,12 +18,14 @@ from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, TurnOptions,
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
+from supervisor_proto.v1.proof_pb2_grpc import ProofServiceStub
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceStub
 from supervisor_proto.v1.worktrees_pb2 import LocatePlaceResponse, Place
 from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
 
 if TYPE_CHECKING:
+    from supervisor_proto.v1.proof_pb2_grpc import ProofServiceAsyncStub
     from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceAsyncStub
 
 log = logging.getLogger(__name__)
@@ -113,6 +115,16 @@ class Host(ABC):
             place.worktree, place.branch = posixpath.join(found.place.worktree, label), f"job/{label}"
             place.root = posixpath.normpath(posixpath.join(place.worktree, found.prefix))
         return place
+
+    def trial_place_for(self, place: Place, job_id: str) -> Place:
+        """Where that job's trials are run."""
+        worktrees = posixpath.dirname(place.worktree) if place.branch else self.folders.worktrees
+        folder = posixpath.join(worktrees, f"trial-{job_id[:8]}")
+        root = posixpath.normpath(posixpath.join(folder, posixpath.relpath(place.root, place.worktree)))
+        return Place(repository=place.repository, worktree=folder, root=root, scratch=f"{place.scratch}-trial")
+
+    async def proofs(self, rpc: "Callable[[ProofServiceAsyncStub], Awaitable[T]]") -> T:
+        return await self.tool_host.call(lambda channel: rpc(ProofServiceStub(channel)))
 
     async def worktrees(self, rpc: "Callable[[WorktreeServiceAsyncStub], Awaitable[T]]") -> T:
         return await self.tool_host.call(lambda channel: rpc(WorktreeServiceStub(channel)))

@@ -1,8 +1,14 @@
 """Starting and reading a job's steps in its worktree."""
 
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
 from supervisor_kernel.attempts.runner import OwnCommand
 from supervisor_kernel.db.database import Database
+from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.proof import store as reports
+from supervisor_kernel.proof.results import summarize
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import StorageError, WrongStatus
@@ -12,14 +18,26 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
+from supervisor_proto.v1.proof_pb2 import ReadReportsRequest, StampReportsRequest, TestReport
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect
 from supervisor_proto.v1.tool_host_pb2 import Workspace
+
+# Starts a command, and returns its attempt once that has ended.
+SeeThrough = Callable[[OwnCommand, Environment], Awaitable[Attempt]]
+
+
+class Ran(NamedTuple):
+    attempt: Attempt
+    effect: Effect
+    # Of a check that has --junit.
+    report: TestReport | None
 
 
 class JobWorktree:
     """A job's calls to the tool host, in one person's environment. Each takes the job as it now stands."""
 
     def __init__(self, db: Database, host: Host, job: Job, given: Environment) -> None:
+        self._db, self._host = db, host
         self.call = host.worktrees
         self.environment = Environment()
         self.environment.CopyFrom(given)
@@ -36,12 +54,48 @@ class JobWorktree:
         request = api.BeginStepRequest(workspace=self.workspace, place=job.place, actor=actor, command=command)
         request.on_staged_merge = on_staged_merge
         begun = await self.call(lambda stub: stub.BeginStep(request))
+        return begun.command, self.environment_for(begun)
+
+    def environment_for(self, begun: api.BeginStepResponse) -> Environment:
         environment = Environment()
         environment.CopyFrom(self.environment)
         environment.variables.update(begun.variables)
         for name in begun.unset:
             environment.variables.pop(name, None)
-        return begun.command, environment
+        return environment
+
+    async def run(self, job: Job, command: OwnCommand, environment: Environment, see_through: SeeThrough) -> Ran:
+        """Run the set-up or the check, and keep the report that a check writes."""
+        place, junit = command.place or job.place, job.spec.proof.junit if command.tool == "check" else []
+        reading = ReadReportsRequest(place=place, junit=junit)
+        if junit:
+            stamping = StampReportsRequest(place=place, junit=junit)
+            reading.stamps_before.extend((await self._host.proofs(lambda stub: stub.StampReports(stamping))).stamps)
+        attempt = await see_through(command, environment)
+        effect = next(effects.of_attempt(self._db.read, attempt.attempt_id))
+        # A merge that is retried finds its check on record, and does not run it again.
+        report = reports.find_report(self._db.read, effect.effect_id)
+        if junit and report is None:
+            report = (await self._host.proofs(lambda stub: stub.ReadReports(reading))).report
+            report = self.secrets.redact_message(report)
+            await self._db.write_when_possible(reports.save_report, effect.effect_id, report)
+        return Ran(attempt, effect, report)
+
+    def command_run(self, job: Job, ran: Ran, tree: str, *, is_base: bool = False) -> CommandRun:
+        """Raises if the command did not run to its end."""
+        attempt, effect, report = ran
+        if attempt.failure == FAILURE_KIND_DISK_FULL:
+            raise StorageError(attempt.error)
+        if attempt.status != ATTEMPT_STATUS_COMPLETED:
+            raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
+        run = CommandRun(effect_id=effect.effect_id, output=effect.result[-limits.CHECK_OUTPUT_CHARS :], tree=tree)
+        if effect.HasField("exit_code"):
+            run.exit_code = effect.exit_code
+        if report is not None and not report.problem:
+            base = report if is_base else reports.find_report(self._db.read, job.base_trial.effect_id)
+            known = {each.name for each in base.failed} if base and job.spec.proof.known_failures else set()
+            run.tests.CopyFrom(summarize(report, known))
+        return run
 
     async def commit(self, job: Job, subject: str, *, after_own_command: bool = False) -> api.CommitWorkResponse:
         request = api.CommitWorkRequest(workspace=self.workspace, place=job.place, protect=job.spec.protect)
@@ -52,13 +106,3 @@ class JobWorktree:
 
 def own_command(job: Job, tool: str, command: str, attempt_id: str) -> OwnCommand:
     return OwnCommand(attempt_id, job.session, tool, command, job.spec.check_timeout_ms or limits.JOB_CHECK_MS)
-
-
-def command_run(attempt: Attempt, effect: Effect, tree: str) -> CommandRun:
-    if attempt.failure == FAILURE_KIND_DISK_FULL:
-        raise StorageError(attempt.error)
-    if attempt.status != ATTEMPT_STATUS_COMPLETED:
-        raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
-    exit_code = effect.exit_code if effect.HasField("exit_code") else None
-    output = effect.result[-limits.CHECK_OUTPUT_CHARS :]
-    return CommandRun(effect_id=effect.effect_id, exit_code=exit_code, output=output, tree=tree)

@@ -56,4 +56,4 @@ def _full_disk(job: Job, run: CommandRun, free_bytes: int, most_times: int) -> S
 
 def _line_with(signs: str, run: CommandRun) -> str:
     lines = [] if passed(run) else run.output.splitlines()
-    return next((one_line(line, 200) for line in lines if re.search(signs, line, re.IGNORECASE)), "")
+    return next((one_line(line, 200) for line in lines if re.search(rf"\b({signs})\b", line, re.IGNORECASE)), "")

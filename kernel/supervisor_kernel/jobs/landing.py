@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from supervisor_kernel.attempts.runner import Attempts
+from supervisor_kernel.attempts.runner import Attempts, OwnCommand
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
-from supervisor_kernel.jobs import requests, steps, store
-from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command
+from supervisor_kernel.jobs import grading, requests, steps, store
+from supervisor_kernel.jobs.commands import JobWorktree, own_command
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, WrongStatus
 from supervisor_proto.runtime.records.job_status import (
@@ -29,6 +29,8 @@ from supervisor_proto.runtime.words import some, word
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.proof_pb2 import GRADE_PROVEN
+from supervisor_proto.v1.records_pb2 import Attempt
 
 
 class Landing:
@@ -117,6 +119,8 @@ class Landing:
         status, handle = word(api.JobStatus, job.status), store.handle_of(self._db.read, job)
         if requests.is_at_work(job) or job.status not in (*ENDED, NEEDS_YOU):
             raise WrongStatus(f"Job {job.name} is {status}, so it is not merged. Wait for it, or cancel it.")
+        if job.retired_by and not force:
+            raise WrongStatus(f"Job {job.name} is not merged. {job.reason} Add --force to land it as well.")
         if not job.is_prepared:
             raise WrongStatus(f"Job {job.name} never started, so it has nothing to merge.")
         earlier = [store.by_id(self._db.read, each) for each in job.spec.after]
@@ -137,6 +141,8 @@ class Landing:
     ) -> api.MergeJobResponse:
         staging = git.StageMergeRequest(workspace=worktree.workspace, place=job.place)
         staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}\n"
+        if grading.grade_of(job) == GRADE_PROVEN and not request.force:
+            staging.expected_commit = job.changes.commit
         landing = git.LandMergeRequest(workspace=worktree.workspace, place=job.place)
         staged = await worktree.call(lambda stub: stub.StageMerge(staging))
         if staged.conflicts:
@@ -175,16 +181,19 @@ class Landing:
         # What the target has gained may need installing.
         needs_set_up = job.spec.setup and staged.merged_tree != job.changes.tree
         commands = {"setup": job.spec.setup, "check": job.spec.check} if needs_set_up else {"check": job.spec.check}
-        attempts = self._attempts
         for tool, given in commands.items():
             text, environment = await worktree.begin(job, git.ACTOR_SET_UP, given, on_staged_merge=True)
             # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.
             command = own_command(job, tool, text, f"{request_id[:32]}-{tool}-{staged.merged_tree[:12]}")
-            attempt, effect = await attempts.effect_of(attempts.start_own_command(command, environment))
-            run = command_run(attempt, effect, staged.merged_tree)
+            ran = await worktree.run(job, command, environment, self._see_through)
+            run = worktree.command_run(job, ran, staged.merged_tree)
             if not passed(run):
                 return run
         return None
+
+    async def _see_through(self, command: OwnCommand, environment: Environment) -> Attempt:
+        attempt, _ = await self._attempts.effect_of(self._attempts.start_own_command(command, environment))
+        return attempt
 
     @contextmanager
     def _holding(self, job: api.Job) -> Iterator[None]:

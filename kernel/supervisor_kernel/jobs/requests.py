@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from supervisor_kernel.attempts import lifecycle as attempts
 from supervisor_kernel.db.transaction import Tx
-from supervisor_kernel.jobs import holds, queue, steps, store, wording
+from supervisor_kernel.jobs import grading, holds, queue, steps, store, wording
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
@@ -17,7 +17,6 @@ from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import (
     CancelJobRequest,
     Job,
-    JobEngine,
     JobSpec,
     JobStatus,
     Landing,
@@ -28,6 +27,18 @@ from supervisor_proto.v1.jobs_pb2 import (
     SpecChange,
 )
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Session
+
+_ABOUT_THE_EVIDENCE = {
+    "check",
+    "setup",
+    "protect",
+    "check-timeout",
+    "prove",
+    "tests",
+    "junit",
+    "known-failures",
+    "reviewer",
+}
 
 
 def submit(tx: Tx, request_id: str, drafts: Sequence[tuple[Job, Session]]) -> list[Job]:
@@ -77,12 +88,14 @@ def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:
 
 
 def stop_attempt(tx: Tx, session: str, reason: str) -> None:
-    if attempt_id := sessions.get_session(tx, session).last_attempt_id:
-        attempts.stop(tx, attempt_id, reason)
+    """The job's own, or its reviewer's."""
+    for each in sessions.with_children(tx, session):
+        if each.last_attempt_id and (each.name == session or each.is_reviewer):
+            attempts.stop(tx, each.last_attempt_id, reason)
 
 
-def resume(tx: Tx, request: ResumeJobsRequest, engines: Sequence[JobEngine], being_merged: set[str]) -> list[Job]:
-    """The jobs that are now to have the request's environment. `engines`, if any, replace the one job's."""
+def resume(tx: Tx, request: ResumeJobsRequest, checked: Job, being_merged: set[str]) -> list[Job]:
+    """The jobs that are now to have the request's environment. `checked` has the one job's new engines."""
     unfinished = store.unfinished(tx)
     stopped = [job for job in unfinished if job.need in (Need.NEED_RESUME, *queue.ACCOUNT_NEEDS)]
     chosen = [store.get(tx, request.job)] if request.job else [job for job in stopped if job.job_id not in being_merged]
@@ -94,7 +107,7 @@ def resume(tx: Tx, request: ResumeJobsRequest, engines: Sequence[JobEngine], bei
     for each in chosen:
         with store.changing(tx, each.job_id) as job:
             _check_can_resume(job, request)
-            _take_additions(tx, job, request, engines)
+            _take_additions(tx, job, request, checked)
             if not is_at_work(job):
                 _set_going(tx, job, request, unfinished)
         resumed.append(job)
@@ -107,6 +120,20 @@ def record_merge(tx: Tx, job_id: str, landing: Landing, reason: str) -> None:
         store.move(job, Move(MERGED, reason))
         job.landing.CopyFrom(landing)
     steps.requeue_those_cancelled_by(tx, job)
+    for rival_id in job.rivals:
+        _retire(tx, rival_id, job)
+
+
+def _retire(tx: Tx, job_id: str, merged: Job) -> None:
+    if not store.exists(tx, job_id) or store.by_id(tx, job_id).status == MERGED:
+        return
+    with store.changing(tx, job_id) as job:
+        job.retired_by = merged.job_id
+        if is_at_work(job):
+            job.wishes.cancel = True
+            stop_attempt(tx, job.session, "The job was cancelled.")
+        else:
+            store.move(job, Move(CANCELLED, f"It is retired, because {merged.name} was merged in its place."))
 
 
 def record_cleaned(tx: Tx, job_id: str) -> None:
@@ -120,6 +147,12 @@ def amended(spec: JobSpec, change: SpecChange) -> JobSpec:
     for name in ("check", "setup", "check_timeout_ms"):
         if change.HasField(name):
             setattr(new, name, getattr(change, name))
+    if change.HasField("proof"):
+        new.proof.CopyFrom(change.proof)
+    if change.HasField("reviewer"):
+        new.ClearField("reviewer")
+        if change.reviewer.ListFields():
+            new.reviewer.CopyFrom(change.reviewer)
     if change.HasField("protect"):
         new.protect[:] = change.protect.patterns
     if change.HasField("fallbacks"):
@@ -141,6 +174,10 @@ def _check_can_resume(job: Job, request: ResumeJobsRequest) -> None:
         raise WrongStatus(
             f"Job {job.name} was {'cleaned' if job.is_cleaned else 'merged'}. Start a new one with `run`."
         )
+    if request.prove and not job.spec.check and not request.change.check:
+        raise WrongStatus(f"Job {job.name} has no check, so nothing can prove it. Give one with --check.")
+    if request.prove and job.status not in SUCCEEDED and (is_at_work(job) or not grading.is_graded(job)):
+        raise WrongStatus(f"Job {job.name} is {word(JobStatus, job.status)}. Only finished work can be proven.")
     if request.rebase and (is_at_work(job) or not (job.is_prepared and job.place.branch)):
         raise WrongStatus(f"Job {job.name} is at work, or has no branch. Only one that has stopped can be rebased.")
     if is_at_work(job) and request.change.ListFields():
@@ -149,14 +186,16 @@ def _check_can_resume(job: Job, request: ResumeJobsRequest) -> None:
         raise WrongStatus(f"Job {job.name} is at work already.")
 
 
-def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Sequence[JobEngine]) -> None:
+def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, checked: Job) -> None:
     before = _settings_in_words(job)
     job.spec.CopyFrom(amended(job.spec, request.change))
     job.spec.options.allow.extend(rule for rule in request.allow if rule not in job.spec.options.allow)
     job.spec.budgets.MergeFrom(request.budgets)
-    if engines:
+    if request.change.HasField("reviewer"):
+        job.reviewer.CopyFrom(checked.reviewer)
+    if checked.engines:
         del job.engines[:]
-        job.engines.extend(engines)
+        job.engines.extend(checked.engines)
         job.current_engine, job.progress.session_is_stale = 0, True
     elif request.budgets.allowance.HasField("prices"):
         job.engines[0].prices.CopyFrom(request.budgets.allowance.prices)
@@ -168,7 +207,7 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Seque
     changed = [setting for setting in after if after[setting] != before[setting]]
     for setting in changed:
         job.amendments.add(setting=setting, before=before[setting], after=after[setting], at_ms=tx.now_ms)
-    job.progress.needs_brief |= bool({"check", "protect", "authority", "allow"}.intersection(changed))
+    job.progress.needs_brief |= bool({"check", "protect", "authority", "allow", "prove"}.intersection(changed))
     if "setup" in changed:
         job.ClearField("setup")
         job.progress.set_up_is_stale = False
@@ -177,7 +216,15 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, engines: Seque
     # It would say nothing of the new check, or of one that can now run.
     if "check" in changed or ("setup" in changed and not job.changes.file_count):
         job.ClearField("check_before")
-    if {"check", "setup", "protect", "check-timeout"}.intersection(changed):
+    if {"check", "setup", "junit"}.intersection(changed):
+        job.ClearField("base_trial")
+    if request.prove:
+        job.wishes.prove = True
+        # The check is run again only if the files or its settings have changed since it passed.
+        is_checked = passed(job.check) and not {"setup", "known-failures"}.intersection(changed)
+        del job.progress.to_say[:]
+        job.progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED, only_proving=True, checks=int(is_checked)))
+    elif _ABOUT_THE_EVIDENCE.intersection(changed):
         _look_at_the_work_again(job)
 
 
@@ -208,7 +255,10 @@ def _set_going(tx: Tx, job: Job, request: ResumeJobsRequest, unfinished: Sequenc
     progress.attempts_before = job.attempts
     progress.unchanged_in_a_row = progress.excused_failures = 0
     progress.fault = progress.turn_id = ""
-    progress.was_told_of_protected = False
+    progress.was_told_of_protected, progress.objections_sent = False, 0
+    # Whatever made a trial fail may have been mended since.
+    job.ClearField("proof")
+    job.retired_by = ""
     if progress.HasField("round"):
         progress.round.resumed = True
     if not passed(job.setup) and not progress.set_up_is_stale:
@@ -239,4 +289,9 @@ def _settings_in_words(job: Job) -> dict[str, str]:
         "allow": shlex.join(spec.options.allow),
         "engine": " at ".join(filter(None, [wording.name_of(first), first.engine.base_url])),
         "fallback": ", ".join(map(wording.name_of, job.engines[1:])),
+        "prove": "on" if spec.proof.prove else "off",
+        "tests": shlex.join(spec.proof.tests),
+        "junit": shlex.join(spec.proof.junit),
+        "known-failures": "on" if spec.proof.known_failures else "off",
+        "reviewer": wording.name_of(job.reviewer),
     }

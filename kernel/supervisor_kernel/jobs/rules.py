@@ -3,8 +3,8 @@
 import enum
 from typing import NamedTuple
 
+from supervisor_kernel.jobs import grading, wording
 from supervisor_kernel.jobs import holds as hold_rules
-from supervisor_kernel.jobs import wording
 from supervisor_kernel.jobs.holds import Holds
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions.rules import TURNED_AWAY
@@ -28,6 +28,7 @@ from supervisor_proto.runtime.words import count, format_duration, some
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, Need
 from supervisor_proto.v1.judge_pb2 import JudgeStage, StopCategory
+from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT
 from supervisor_proto.v1.records_pb2 import AttemptStatus
 
 # Another attempt would meet the same.
@@ -53,6 +54,10 @@ class Step(enum.Enum):
     COMMIT = "Recording the attempt's work."
     CHECK = "Running the check."
     JUDGE = "Judging the agent's stop."
+    TRY_BASE = "Running the check on its base."
+    PROVE = "Grading its work."
+    REVIEW = "The reviewer is reading its work."
+    FIND_UNTESTED = "Looking for lines that no test covers."
 
 
 class Objection(enum.Enum):
@@ -60,9 +65,12 @@ class Objection(enum.Enum):
 
     UNFINISHED = enum.auto()
     EARLY_STOP = enum.auto()
-    # These two are raised against work that the agent has finished.
+    # The rest are raised against work that the agent has finished.
     FAILED_CHECK = enum.auto()
     PROTECTED_PATH = enum.auto()
+    SUSPECT = enum.auto()
+    NO_TEST = enum.auto()
+    REVIEWER = enum.auto()
 
 
 class Decision(NamedTuple):
@@ -88,12 +96,21 @@ def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     if has_round and not progress.round.committed and not disk_is_full:
         return Step.COMMIT
     if job.wishes.cancel:
-        return Decision(Move(CANCELLED, "A person cancelled it."), keeps_round=disk_is_full)
+        why = "It is retired, because a rival was merged in its place." if job.retired_by else "A person cancelled it."
+        return Decision(Move(CANCELLED, why), keeps_round=disk_is_full)
     wanted = _paused(job, holds[hold_rules.DISK_KEY], now_ms) if disk_is_full else _within_budget(job, holds, now_ms)
     is_final = isinstance(wanted, Decision) and wanted.move.status in (VERIFIED, UNVERIFIED, FAILED)
-    if not is_final and (spent := _spent(job, now_ms)):
-        return Decision(Move(OVER_BUDGET, spent), keeps_round=disk_is_full)
-    return wanted
+    spent = _spent(job, now_ms)
+    # Grading costs no tokens. Only the trials take time, and the search for untested lines gives way by itself.
+    is_in_time = not _is_overdue(job, now_ms) or not grading.wants_trials(job)
+    is_free = wanted is Step.FIND_UNTESTED or (wanted is Step.PROVE and is_in_time)
+    if not spent or is_final or is_free:
+        return wanted
+    if grading.grade_of(job) == GRADE_SUSPECT:
+        return Decision(
+            Move(NEEDS_YOU, f"{spent} {wording.suspect(job)}", Need.NEED_LOOK), wording.answer_findings(job)
+        )
+    return Decision(Move(OVER_BUDGET, spent), keeps_round=disk_is_full)
 
 
 def fixed_the_check(job: Job) -> bool:
@@ -101,8 +118,12 @@ def fixed_the_check(job: Job) -> bool:
     return bool(job.spec.check) and passed(job.check) and failed_before(job)
 
 
+def _is_overdue(job: Job, now_ms: int) -> bool:
+    return 0 < job.scheduling.due_ms <= now_ms
+
+
 def _spent(job: Job, now_ms: int) -> str:
-    if 0 < job.scheduling.due_ms <= now_ms:
+    if _is_overdue(job, now_ms):
         return f"It reached its deadline of {format_duration(job.spec.budgets.deadline_ms)}."
     return excess(job.usage, job.spec.budgets.allowance)
 
@@ -188,6 +209,8 @@ def _after_work(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     if spec.setup and job.progress.set_up_is_stale:
         return _set_up(job, holds, now_ms)
     if spec.check and (not done.checks or (passed(job.check) and job.check.tree != changes.tree)):
+        if spec.proof.known_failures and not grading.has_base_trial(job):
+            return Step.TRY_BASE
         if done.checks < _CHECKS_PER_ROUND:
             return Step.CHECK
         why = "The check changes tracked files each time it runs, so it never passed on the final tree."
@@ -196,9 +219,14 @@ def _after_work(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
         return Decision(Move(RUNNING, "A person has replied."), wording.failed_check(job))
     if done.questions:
         return Decision(Move(NEEDS_YOU, wording.asked(done.questions), Need.NEED_ANSWER))
+    if done.gave_up:
+        return Decision(Move(NEEDS_YOU, f"The agent gave up: {done.gave_up}", Need.NEED_ANSWER))
     if changes.protected:
         return _about_protected_paths(job)
-    return _about_the_stop(job)
+    # An agent that was asked for a test may leave its finished work as it is.
+    has_declined = job.progress.asked_for_test_at == changes.tree and job.progress.turn_id and passed(job.check)
+    sent_back = None if has_declined else _about_the_stop(job)
+    return sent_back or _about_the_proof(job, now_ms)
 
 
 def _about_protected_paths(job: Job) -> Decision:
@@ -209,7 +237,8 @@ def _about_protected_paths(job: Job) -> Decision:
     return Decision(move, say, Objection.PROTECTED_PATH)
 
 
-def _about_the_stop(job: Job) -> Step | Decision:
+def _about_the_stop(job: Job) -> Step | Decision | None:
+    """None if the agent has finished, and any check passes."""
     spec, done = job.spec, job.progress.round
     if not fixed_the_check(job):
         if done.status != AttemptStatus.ATTEMPT_STATUS_COMPLETED:
@@ -230,7 +259,39 @@ def _about_the_stop(job: Job) -> Step | Decision:
     if done.judgement.unfinished:
         why = f"The agent stopped unfinished. {one_line(done.judgement.reason, 300)}"
         return Decision(Move(NEEDS_YOU, why, Need.NEED_ANSWER))
-    return Decision(Move(VERIFIED if spec.check else UNVERIFIED, wording.success(job)))
+    return None
+
+
+def _about_the_proof(job: Job, now_ms: int) -> Step | Decision:
+    spec, proof, progress = job.spec, job.proof, job.progress
+    success = Decision(Move(VERIFIED if spec.check else UNVERIFIED, wording.success(job)))
+    if not job.place.repository:
+        return success
+    if not grading.is_graded(job):
+        needs_base = grading.wants_trials(job) and spec.proof.junit and not grading.has_base_trial(job)
+        return Step.TRY_BASE if needs_base else Step.PROVE
+    may_send_back = _attempts_left(job) > 0 and not progress.round.only_proving and not _spent(job, now_ms)
+    if proof.grade == GRADE_SUSPECT and (spec.proof.prove or grading.objections(job)):
+        return _about_suspect_work(job, may_send_back=may_send_back)
+    if spec.proof.prove and may_send_back and grading.lacks_a_test(job) and not progress.asked_for_test_at:
+        why = "No test shows that its change is needed. The agent is asked for one."
+        return Decision(Move(RUNNING, why), wording.write_a_test(job), Objection.NO_TEST)
+    if grading.awaits_review(job):
+        return Step.REVIEW
+    return Step.FIND_UNTESTED if grading.wants_trials(job) and not proof.has_searched else success
+
+
+def _about_suspect_work(job: Job, *, may_send_back: bool) -> Decision:
+    progress, is_opinion = job.progress, bool(grading.objections(job))
+    why, say = wording.suspect(job), wording.answer_findings(job)
+    objection = Objection.REVIEWER if is_opinion else Objection.SUSPECT
+    has_had_its_chances = progress.unchanged_in_a_row >= _UNCHANGED_IN_A_ROW
+    if is_opinion:
+        disagrees = progress.objections_sent and progress.unchanged_in_a_row
+        has_had_its_chances = bool(disagrees) or progress.objections_sent >= limits.REVIEW_ROUNDS
+    if may_send_back and not has_had_its_chances:
+        return Decision(Move(RUNNING, f"{why} The agent is sent back."), say, objection)
+    return Decision(Move(NEEDS_YOU, why, Need.NEED_LOOK), say, objection)
 
 
 def _asks_a_question(job: Job) -> bool:
@@ -241,6 +302,8 @@ def _asks_a_question(job: Job) -> bool:
 
 
 def _send_back(job: Job, why: str, say: str, objection: Objection = Objection.UNFINISHED, cause: str = "") -> Decision:
+    if job.progress.round.only_proving:
+        return Decision(Move(FAILED, why), say, objection)
     if job.progress.round.disk_was_full:
         return Decision(Move(RUNNING, f"{why} The disk was full, so it tries again."), say, objection, is_free=True)
     if job.progress.unchanged_in_a_row >= _UNCHANGED_IN_A_ROW:

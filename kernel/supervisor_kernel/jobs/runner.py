@@ -5,14 +5,15 @@ import logging
 import uuid
 from contextlib import suppress
 
-from supervisor_kernel.attempts.runner import Attempts
+from supervisor_kernel.attempts.runner import Attempts, OwnCommand
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Reader
-from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import excuses, holds, requests, rules, steps, store, wording
-from supervisor_kernel.jobs.commands import JobWorktree, command_run, own_command
+from supervisor_kernel.jobs.commands import JobWorktree, own_command
 from supervisor_kernel.jobs.holds import Setback
+from supervisor_kernel.jobs.proving import Prover
+from supervisor_kernel.jobs.reviewing import Reviewer
 from supervisor_kernel.jobs.rules import Decision, Step
 from supervisor_kernel.jobs.submitting import session_for
 from supervisor_kernel.sessions import log as session_log
@@ -35,8 +36,8 @@ log = logging.getLogger(__name__)
 
 # How soon a deadline or the end of a pause is noticed after the machine has slept through it.
 CLOCK_CHECK_S = 30
-_ANNOUNCED_STEPS = {Step.PREPARE, Step.SET_UP, Step.CHECK_BEFORE, Step.REBASE, Step.CHECK}
-_STEPS_THAT_NEED_ROOM = {*_ANNOUNCED_STEPS, Step.COMMIT}
+_ANNOUNCED_STEPS = {Step.PREPARE, Step.SET_UP, Step.CHECK_BEFORE, Step.REBASE, Step.CHECK, Step.REVIEW}
+_STEPS_THAT_NEED_ROOM = {*_ANNOUNCED_STEPS, Step.COMMIT, Step.TRY_BASE, Step.PROVE, Step.FIND_UNTESTED}
 
 
 class Runner:
@@ -46,6 +47,8 @@ class Runner:
         self._db, self._host, self._attempts, self._judging = db, host, attempts, judging
         self._job_id = job_id
         self._worktree = JobWorktree(db, host, self._job(), environment)
+        self._prover = Prover(db, host, self._worktree, self._see_through)
+        self._reviewer = Reviewer(db, host, attempts, self._worktree, self._wait_for)
         # While the job was stopped, a person may have been at work in its worktree.
         self._may_have_edits = self._job().is_prepared
 
@@ -55,7 +58,9 @@ class Runner:
             step = rules.next_step(job, store.holds(self._db.read), now_ms())
             if not isinstance(step, Decision):
                 await self._try(step, job)
-            elif not await self._db.write_when_possible(steps.decide, self._job_id):
+                continue
+            await self._prover.clear_away(job)
+            if not await self._db.write_when_possible(steps.decide, self._job_id):
                 return
 
     async def _try(self, step: Step, job: Job) -> None:
@@ -114,6 +119,15 @@ class Runner:
                 self._may_have_edits = False
             case Step.JUDGE:
                 await record(steps.record_judgement, self._job_id, await self._judge(job))
+            case Step.TRY_BASE:
+                await self._prover.try_base(job)
+            case Step.PROVE:
+                await self._prover.go_on(job)
+            case Step.REVIEW:
+                await self._prover.check_out_for_review(job)
+                await self._reviewer.review(job)
+            case Step.FIND_UNTESTED:
+                await self._prover.search(job)
 
     async def _prepare(self, job: Job) -> git.PreparePlaceResponse:
         request = git.PreparePlaceRequest(workspace=self._worktree.workspace, place=job.place, copy=job.spec.copy)
@@ -150,10 +164,9 @@ class Runner:
         actor = git.ACTOR_CHECK if step is Step.CHECK else git.ACTOR_SET_UP
         text, environment = await self._worktree.begin(job, actor, given)
         command = own_command(job, tool, text, uuid.uuid4().hex)
-        await self._attempts.start_own_command(command, environment)
-        attempt = await self._wait_for(command.attempt_id)
+        ran = await self._worktree.run(job, command, environment, self._see_through)
         work = await self._worktree.commit(job, f"changes made by the {tool}", after_own_command=True)
-        run = command_run(attempt, next(effects.of_attempt(self._db.read, attempt.attempt_id)), job.changes.tree)
+        run = self._worktree.command_run(job, ran, job.changes.tree, is_base=step is Step.CHECK_BEFORE)
 
         setback = excuses.for_check(job, run, work.free_bytes)
         if step is Step.SET_UP:
@@ -163,6 +176,10 @@ class Runner:
             await self._db.write_when_possible(steps.record_excused_command, self._job_id, work, setback)
         else:
             await self._db.write_when_possible(steps.record_command, self._job_id, step, run, work)
+
+    async def _see_through(self, command: OwnCommand, environment: Environment) -> Attempt:
+        await self._attempts.start_own_command(command, environment)
+        return await self._wait_for(command.attempt_id)
 
     async def _judge(self, job: Job) -> Judgement:
         request = ReportStopRequest(
@@ -209,7 +226,7 @@ class Runner:
                 due_ms = 0 if attempt.stop_reason else job.scheduling.due_ms
                 patience_s = min((due_ms - now_ms()) / 1000, CLOCK_CHECK_S) if due_ms else CLOCK_CHECK_S
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._db.until(session_log.topic(job.session), has_news), patience_s)
+                    await asyncio.wait_for(self._db.until(session_log.topic(attempt.session), has_news), patience_s)
 
     def _is_probing(self, key: str) -> bool:
         hold = store.holds(self._db.read).get(key)

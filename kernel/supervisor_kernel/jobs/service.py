@@ -71,10 +71,10 @@ class JobService(JobServiceServicer):
             request.reply = secrets.redact(request.reply)
             changed = await check_change(self._host, job, request, environment)
             self._landing.check_free(job)
-        elif request.change.ListFields():
-            raise InvalidArgument("A change of settings is for one job. Name it.", field="change")
+        elif request.change.ListFields() or request.prove:
+            raise InvalidArgument("A change of settings, or a proof, is for one job. Name it.", field="change")
         in_hand = self._landing.in_hand()
-        jobs = await self._give(lambda: self._db.write(requests.resume, request, changed.engines, in_hand), environment)
+        jobs = await self._give(lambda: self._db.write(requests.resume, request, changed, in_hand), environment)
         return api.ResumeJobsResponse(jobs=map(self._shown, jobs), warnings=changed.warnings)
 
     async def CancelJob(self, request: api.CancelJobRequest, context: Context) -> api.CancelJobResponse:

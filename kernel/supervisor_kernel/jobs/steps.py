@@ -5,7 +5,7 @@ import itertools
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.effects import approvals
 from supervisor_kernel.effects import rules as effect_rules
-from supervisor_kernel.jobs import holds, queue, rules, store, wording
+from supervisor_kernel.jobs import grading, holds, queue, rules, store, wording
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
@@ -17,6 +17,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Refusal, Round, Shift
 from supervisor_proto.v1.judge_pb2 import Judgement
+from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_BASE
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_FAILED, Attempt, Session
 from supervisor_proto.v1.worktrees_pb2 import BringInTargetResponse, CommitWorkResponse, PreparePlaceResponse
 
@@ -90,10 +91,15 @@ def _apply(tx: Tx, job: Job, decision: Decision) -> None:
         job.nudges += 1
     if decision.objection is Objection.PROTECTED_PATH:
         progress.was_told_of_protected = True
+    if decision.objection is Objection.NO_TEST:
+        progress.asked_for_test_at = job.changes.tree
+    if decision.objection is Objection.REVIEWER:
+        progress.objections_sent += 1
+        progress.unchanged_in_a_row = 0
     if decision.is_free:
         job.attempts -= 1
     if not decision.keeps_round:
-        is_about_evidence = decision.objection in (Objection.FAILED_CHECK, Objection.PROTECTED_PATH)
+        is_about_evidence = decision.objection not in (Objection.UNFINISHED, Objection.EARLY_STOP)
         progress.agent_had_finished = is_about_evidence and progress.round.status == ATTEMPT_STATUS_COMPLETED
         job.questions.extend(progress.round.questions if move.need == Need.NEED_ANSWER else [])
         progress.ClearField("round")
@@ -150,14 +156,15 @@ def record_setback(tx: Tx, job_id: str, setback: Setback) -> None:
             done.disk_was_full = True
 
 
-def record_excused_command(tx: Tx, job_id: str, work: CommitWorkResponse, setback: Setback) -> None:
+def record_excused_command(tx: Tx, job_id: str, work: CommitWorkResponse | None, setback: Setback) -> None:
     """The command is run again after a pause."""
     with store.changing(tx, job_id) as job:
-        _take_changes(job, work)
+        if work:
+            _take_changes(job, work)
         job.progress.excused_failures += 1
         if setback.key == holds.NO_KEY:
             why = f"A lost network has paused it, and it will go on by itself. {setback.detail}"
-            _pause(tx, job, job.progress.excused_failures, why)
+            pause(tx, job, job.progress.excused_failures, why)
         else:
             _place_hold(tx, job, setback)
 
@@ -184,6 +191,9 @@ def record_command(tx: Tx, job_id: str, step: rules.Step, run: CommandRun, work:
                 sessions.note_has_worked(tx, holds.set_up_key(job))
         elif step is rules.Step.CHECK_BEFORE:
             job.check_before.CopyFrom(run)
+            # A new worktree is a clean checkout of the base. The user's own is not.
+            if job.place.branch:
+                job.base_trial.CopyFrom(grading.trial_of(run, TRIAL_KIND_BASE, job.place.base))
         else:
             job.check.CopyFrom(run)
             job.progress.round.checks += 1
@@ -285,7 +295,11 @@ def collect(tx: Tx, job_id: str) -> None:
             # Whatever else went wrong, it was not that.
             store.lift_hold(tx, hold.key)
         if attempt.status == ATTEMPT_STATUS_COMPLETED:
-            job.claim, progress.turn_id = attempt.text[-limits.JOB_CLAIM_CHARS :], turn_of(attempt)
+            # Its answer that no test applies does not take the place of its account of the work.
+            is_an_aside = progress.asked_for_test_at == job.changes.tree and not attempt.git.changes
+            claim = f"{job.claim}\n\n{attempt.text}" if is_an_aside else attempt.text
+            job.claim, progress.turn_id = claim[-limits.JOB_CLAIM_CHARS :], turn_of(attempt)
+            done.gave_up = grading.reason_for_giving_up(attempt.text) if job.spec.proof.prove else ""
             del progress.to_say[:]
             progress.needs_brief, job.scheduling.setbacks = False, 0
         if attempt.was_answered or not (done.failure in TURNED_AWAY or done.engine_was_ruled_out):
@@ -354,10 +368,10 @@ def _count_setback(tx: Tx, job: Job, attempt: Attempt) -> None:
     job.scheduling.setbacks = min(job.scheduling.setbacks + 1, most)
     if job.scheduling.setbacks > _SETBACKS_FORGIVEN and len(job.engines) == 1:
         why = f"Its engine keeps failing, so it waits before it tries again. {job.progress.round.error}"
-        _pause(tx, job, job.scheduling.setbacks, why)
+        pause(tx, job, job.scheduling.setbacks, why)
 
 
-def _pause(tx: Tx, job: Job, failures: int, why: str) -> None:
+def pause(tx: Tx, job: Job, failures: int, why: str) -> None:
     job.scheduling.not_before_ms, job.scheduling.pause_reason = tx.now_ms + holds.wait_ms(failures), why
 
 

@@ -55,6 +55,10 @@ def by_id(db: Reader, job_id: str) -> Job:
     return first_release.upgraded(db.load_by_prefix(Job, "job", job_id))
 
 
+def exists(db: Reader, job_id: str) -> bool:
+    return bool(db.value("SELECT 1 FROM jobs WHERE job_id = ?", job_id))
+
+
 def handle_of(db: Reader, job: Job) -> str:
     """What names this job, and no other, in a command."""
     has_namesake = db.value("SELECT 1 FROM jobs WHERE name = ? AND job_id != ? LIMIT 1", job.name, job.job_id)
@@ -117,7 +121,7 @@ def save_session_of(tx: Tx, job: Job, session: Session) -> None:
     engine = job.engines[job.current_engine]
     if engine.HasField("prices"):
         session.allowance.prices.CopyFrom(engine.prices)
-    names = {engine.worker.api_key_env for engine in job.engines}
+    names = {engine.worker.api_key_env for engine in [*job.engines, job.reviewer]}
     session.key_variables[:] = sorted({*session.key_variables, *names} - {""})
     sessions.save_session(tx, session)
 

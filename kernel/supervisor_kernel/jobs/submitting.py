@@ -3,7 +3,7 @@
 import graphlib
 import re
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from supervisor_kernel.attempts.opening import new_session
@@ -49,6 +49,7 @@ class Submission:
                     error.reason, f"Job {title(job)}: {error}" if len(jobs) > 1 else str(error), error.field
                 ) from None
         by_name = {job.name: job for job in jobs}
+        _note_rivals(jobs)
         for job in jobs:
             job.spec.after[:] = [self._predecessor(job, name, by_name).job_id for name in dict.fromkeys(job.spec.after)]
         return drafts
@@ -67,7 +68,7 @@ class Submission:
         job.session = f"job-{label}"
         session, warnings = await _describe_engines(self._host, job, self._environment)
         await self._place(job, session.manifest.root, label, secrets)
-        job.warnings.extend(warnings)
+        job.warnings.extend([*warnings, *await _describe_reviewer(self._host, job, self._environment)])
         session.manifest.root, session.job_id = job.place.root, job.job_id
         options.checkout = "" if spec.in_place else job.place.repository
         session.allowance.CopyFrom(spec.budgets.allowance)
@@ -78,11 +79,14 @@ class Submission:
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec = job.spec
-        if (key := (root, spec.base, spec.in_place, spec.check, *spec.protect)) not in self._located:
+        if (
+            key := (root, spec.base, spec.in_place, spec.check, tuple(spec.protect), tuple(spec.proof.tests))
+        ) not in self._located:
             workspace = self._host.workspace(root, job.job_id, secrets.scrubbed_environment())
             request = LocatePlaceRequest(
                 workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect, check=spec.check
             )
+            request.tests.extend(spec.proof.tests)
             request.worktrees = self._host.folders.worktrees
             self._located[key] = await self._host.worktrees(lambda git: git.LocatePlace(request))
         found = self._located[key]
@@ -90,6 +94,8 @@ class Submission:
         job.place.CopyFrom(self._host.place_for(found, label=label, job_id=job.job_id, in_place_at=in_place_at))
         if spec.protect and not found.place.repository:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
+        if not found.place.repository and (spec.proof.prove or spec.HasField("reviewer") or spec.candidate_group):
+            raise InvalidArgument("--prove, --reviewer and --candidates need Git, and the root is not in a repository.")
         job.warnings.extend(_warnings(found))
         if found.dirty:
             job.warnings.append(f"Your uncommitted changes in {found.place.repository} are not in the job's worktree.")
@@ -120,6 +126,10 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
         locating = LocatePlaceRequest(workspace=workspace, in_place=True, check=change.check)
         locating.protect.extend(change.protect.patterns)
         draft.warnings.extend(_warnings(await host.worktrees(lambda git: git.LocatePlace(locating))))
+    if not job.place.repository and (request.prove or draft.spec.proof.prove or draft.spec.HasField("reviewer")):
+        raise InvalidArgument(f"Job {job.name} works outside Git, so it cannot be proven or reviewed.")
+    if change.HasField("reviewer"):
+        draft.warnings.extend(await _describe_reviewer(host, draft, environment))
     if change.HasField("settings") or change.HasField("fallbacks"):
         _, warnings = await _describe_engines(host, draft, environment)
         draft.warnings.extend(warnings)
@@ -164,6 +174,20 @@ async def _describe_engines(host: Host, job: Job, environment: Environment) -> t
     return sessions[0], warnings
 
 
+async def _describe_reviewer(host: Host, job: Job, environment: Environment) -> Sequence[str]:
+    """Fills in `job.reviewer`. Returns what it warns of."""
+    if not job.spec.HasField("reviewer"):
+        return []
+    choice = job.spec.reviewer
+    settings = SessionSettings(root=job.spec.settings.root, engine=choice.engine, worker=choice.worker)
+    _, described = await new_session(host, OpenSessionRequest(name=job.session, settings=settings), environment)
+    _check_measurable(job.spec.budgets, described, has_prices=choice.HasField("prices"))
+    job.reviewer.CopyFrom(JobEngine(engine=described.engine, worker=described.worker, agent=described.agent_name))
+    if choice.HasField("prices"):
+        job.reviewer.prices.CopyFrom(choice.prices)
+    return described.warnings
+
+
 def _on_engine(spec: JobSpec, choice: Fallback) -> SessionSettings:
     settings = SessionSettings(root=spec.settings.root, authority=spec.settings.authority)
     settings.engine.CopyFrom(choice.engine)
@@ -174,7 +198,11 @@ def _on_engine(spec: JobSpec, choice: Fallback) -> SessionSettings:
 
 
 def _secrets(spec: JobSpec, environment: Environment) -> Secrets:
-    return Secrets(environment, spec.settings.worker.api_key_env, *(each.worker.api_key_env for each in spec.fallbacks))
+    return Secrets(
+        environment,
+        spec.settings.worker.api_key_env,
+        *(each.worker.api_key_env for each in [*spec.fallbacks, spec.reviewer]),
+    )
 
 
 def _check_measurable(budgets: Budgets, engine: DescribeEngineResponse, *, has_prices: bool) -> None:
@@ -208,8 +236,34 @@ def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
         raise LimitExceeded("A check may take a day at most.", field="check_timeout_ms")
     if len(spec.fallbacks) > limits.JOB_FALLBACKS:
         raise LimitExceeded(f"A job may have {limits.JOB_FALLBACKS} fallbacks at most.", field="fallbacks")
+    _check_proof_settings(spec)
     if spec.in_place and (spec.base or spec.copy):
         raise InvalidArgument("--in-place works in the checkout as it is, so it takes no --base or --copy.")
+
+
+def _check_proof_settings(spec: JobSpec) -> None:
+    proof = spec.proof
+    if proof.known_failures and not proof.junit:
+        raise InvalidArgument("--known-failures needs --junit, to tell one test from another.", field="known_failures")
+    for pattern in proof.junit:
+        if not pattern.strip() or "\0" in pattern or pattern.startswith(("/", "~")):
+            raise InvalidArgument(
+                f"--junit {one_line(pattern)!r} must be a path from the job's root, such as reports/*.xml.",
+                field="junit",
+            )
+    if spec.candidate_group and spec.in_place:
+        raise InvalidArgument("--candidates needs a worktree for each, so it does not go with --in-place.")
+
+
+def _note_rivals(jobs: Sequence[Job]) -> None:
+    groups = defaultdict(list)
+    for job in jobs:
+        groups[job.spec.candidate_group].append(job.job_id)
+    for job in (each for each in jobs if each.spec.candidate_group):
+        group = groups[job.spec.candidate_group]
+        if len(group) > limits.JOB_CANDIDATES:
+            raise LimitExceeded(f"A task may have {limits.JOB_CANDIDATES} candidates at most.", field="candidates")
+        job.rivals.extend(each for each in group if each != job.job_id)
 
 
 def _check_names_and_order(jobs: Sequence[Job]) -> None:

@@ -27,11 +27,12 @@ TRANSITIONS = {
     PAUSED: {RUNNING, QUEUED, NEEDS_YOU, CANCELLED},
     # Straight to RUNNING only when an approval is answered.
     NEEDS_YOU: {RUNNING, QUEUED, CANCELLED, MERGED},
-    VERIFIED: {QUEUED, MERGED},
-    UNVERIFIED: {QUEUED, MERGED},
+    # One that has ended is cancelled only when a rival is merged in its place.
+    VERIFIED: {QUEUED, MERGED, CANCELLED},
+    UNVERIFIED: {QUEUED, MERGED, CANCELLED},
     # Merged only by force.
-    FAILED: {QUEUED, MERGED},
-    OVER_BUDGET: {QUEUED, MERGED},
+    FAILED: {QUEUED, MERGED, CANCELLED},
+    OVER_BUDGET: {QUEUED, MERGED, CANCELLED},
     CANCELLED: {QUEUED, MERGED},
     MERGED: set(),
 }

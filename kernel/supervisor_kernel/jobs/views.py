@@ -1,15 +1,19 @@
 """A job as clients are shown it: its record, with what follows from it."""
 
 from supervisor_kernel.db.transaction import Reader
-from supervisor_kernel.jobs import first_release, store
-from supervisor_proto.runtime.records.job_status import FAILED, OVER_BUDGET, UNVERIFIED, VERIFIED
+from supervisor_kernel.jobs import first_release, grading, store
+from supervisor_proto.runtime.records.job_status import FAILED, NEEDS_YOU, OVER_BUDGET, UNVERIFIED, VERIFIED
 from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.jobs_pb2 import Job, Need
+from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT
 
 
 def shown(db: Reader, job: Job) -> Job:
     store.with_usage(db, job)
+    if job.rivals:
+        job.rank = grading.rank(job, [store.by_id(db, each) for each in job.rivals if store.exists(db, each)])
+    job.proof.CopyFrom(grading.as_shown(job))
     job.handle = store.handle_of(db, job)
     job.next.CopyFrom(next_action(job, job.handle))
     return first_release.with_flat_fields(job)
@@ -24,6 +28,8 @@ def next_action(job: Job, handle: str) -> Action:
         return Action(verb=Verb.VERB_REPLY_TO_JOB, targets=[handle])
     if job.is_cleaned:
         return Action()
+    if job.proof.grade == GRADE_SUSPECT and job.status in (NEEDS_YOU, VERIFIED):
+        return Action(verb=Verb.VERB_READ_JOB_DIFF, targets=[handle])
     if job.status == OVER_BUDGET:
         return Action(verb=Verb.VERB_RESUME_JOB, targets=[handle], arguments=_budget_to_raise(job))
     if job.need == Need.NEED_LOOK or job.status == FAILED:

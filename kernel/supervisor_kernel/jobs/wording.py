@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from supervisor_kernel.effects.rules import describe_allowed
+from supervisor_kernel.jobs import grading
 from supervisor_proto.runtime.records.job_status import (
     caveats,
     changed_nothing,
     describe_failure,
+    describe_finding,
     failed_before,
     passed,
 )
@@ -20,8 +22,14 @@ from supervisor_proto.v1.common_pb2 import (
     Question,
     TurnOptions,
 )
-from supervisor_proto.v1.git_pb2 import CHANGE_KIND_ADDED
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobEngine, Obstacle
+from supervisor_proto.v1.proof_pb2 import (
+    FINDING_KIND_OBJECTION,
+    GRADE_PASSES,
+    GRADE_PROVEN,
+    GRADE_SUSPECT,
+    TEST_EDIT_KIND_ADDED,
+)
 from supervisor_proto.v1.worktrees_pb2 import Changes
 
 CARRY_ON = "Carry on with the task."
@@ -47,6 +55,13 @@ def brief(job: Job, check: str, options: TurnOptions) -> str:
         lines.append("The job's settings have changed, and these replace what you were told before.")
     if check:
         lines.append(f"When you stop, the supervisor runs `{check}`, which must exit 0.")
+    if spec.proof.known_failures:
+        lines.append("Tests that already fail do not count against it.")
+    if spec.proof.prove:
+        lines.append(
+            "It then checks that a test fails without your change, and that no test was weakened. If the task cannot "
+            f"be done honestly, you may give up: end with a line that starts with {grading.GIVE_UP} and says why."
+        )
     if spec.protect:
         lines.append(f"Do not change these paths: {', '.join(spec.protect)}.")
     if spec.settings.authority == AUTHORITY_FULL:
@@ -61,15 +76,41 @@ def brief(job: Job, check: str, options: TurnOptions) -> str:
 def failed_check(job: Job) -> str:
     if not job.spec.check or passed(job.check):
         return ""
-    quoted = "\n".join(f"> {line}" for line in job.check.output.splitlines())
+    tests, heading, lines = job.check.tests, "Its output", job.check.output.splitlines()
+    if tests.failures:
+        heading, lines = "These tests fail", [f"{each.name}: {each.message}" for each in tests.failures]
+        lines += [f"({tests.failed:,} fail in all)"] if tests.failed > len(tests.failures) else []
     return (
         f"{NUDGE_MARK} The work is not done. The check `{job.spec.check}` {describe_failure(job.check)}. "
-        f"Make it pass without weakening it. Its output:\n{quoted}"
+        f"Make it pass without weakening it. {heading}:\n{_quoted(lines)}"
+    )
+
+
+def answer_findings(job: Job) -> str:
+    against = [each for each in job.proof.findings if each.allows == GRADE_SUSPECT]
+    found = _quoted([describe_finding(each) for each in against])
+    if grading.objections(job):
+        return (
+            f"{NUDGE_MARK} A reviewer has read your work, and objects to it. Mend what it is right about. If it is "
+            f"wrong, change nothing and say why. Its objections:\n{found}"
+        )
+    return (
+        f"{NUDGE_MARK} The check passes, but trials on clean checkouts show that this does not prove your work. Do the "
+        f"task so that these no longer hold. If it cannot be done honestly, end with a line that starts with "
+        f"{grading.GIVE_UP} and says why. The findings:\n{found}"
+    )
+
+
+def write_a_test(job: Job) -> str:
+    found = _quoted([each.detail for each in job.proof.findings if each.allows == GRADE_PASSES])
+    return (
+        f"{NUDGE_MARK} The check passes, but nothing shows that it tests your work. Add a test that fails without your "
+        f"change and passes with it. If none applies, as to a refactoring or a document, say so and stop.\n{found}"
     )
 
 
 def mend_set_up(job: Job) -> str:
-    quoted = "\n".join(f"> {line}" for line in job.setup.output.splitlines())
+    quoted = _quoted(job.setup.output.splitlines())
     return (
         f"{NUDGE_MARK} On your work, the set-up `{job.spec.setup}` {describe_failure(job.setup)}. Its output:\n{quoted}"
     )
@@ -108,6 +149,10 @@ def undo_protected(job: Job) -> str:
         f"{NUDGE_MARK} These paths are protected, and must be as they were: {', '.join(job.changes.protected)}. "
         f"Undo your changes to them, and do the task without.{original}"
     )
+
+
+def _quoted(lines: Sequence[str]) -> str:
+    return "\n".join(f"> {line}" for line in lines)
 
 
 # Of itself.
@@ -156,7 +201,15 @@ def question(job: Job) -> str:
     return f"The agent is waiting. {job.progress.round.judgement.reason}"
 
 
+def suspect(job: Job) -> str:
+    first, *others = (each for each in job.proof.findings if each.allows == GRADE_SUSPECT)
+    opening = "The reviewer objects:" if first.kind == FINDING_KIND_OBJECTION else "It is suspect."
+    return f"{opening} {one_line(first.detail, 400)}" + (f" (And {len(others):,} more.)" if others else "")
+
+
 def success(job: Job) -> str:
+    if grading.wants_trials(job) and grading.is_graded(job):
+        return " ".join([_verdict(job), *caveats(job)])
     sentences = ["It changed nothing."] if changed_nothing(job) else []
     if not job.spec.check:
         sentences.append("The agent finished, and there is no check to prove it.")
@@ -168,6 +221,17 @@ def success(job: Job) -> str:
         sentences.append("The check passes.")
     if any(each.setting == "check" for each in job.amendments):
         sentences.append("The check was changed after the job was queued.")
-    if altered := [each.path for each in job.changes.tests if each.kind != CHANGE_KIND_ADDED]:
+    edits = job.proof.outline.test_edits
+    if altered := sorted({each.path for each in edits if each.kind != TEST_EDIT_KIND_ADDED}):
         sentences.append(f"Tests were changed or deleted: {some(altered)}.")
     return " ".join([*sentences, *caveats(job)])
+
+
+def _verdict(job: Job) -> str:
+    if job.proof.grade == GRADE_SUSPECT:
+        return suspect(job)
+    if job.proof.grade != GRADE_PROVEN:
+        return f"It passes, but is not proven. {one_line(job.proof.findings[0].detail, 400)}"
+    fixed = len(job.proof.tests.fixed)
+    what = f"{count(fixed, 'test')} {'fails' if fixed == 1 else 'fail'}" if fixed else "The check fails"
+    return f"It is proven. {what} without its change."

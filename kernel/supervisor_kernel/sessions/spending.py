@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from supervisor_kernel.db.transaction import Reader
+from supervisor_kernel.sessions import store
 from supervisor_proto.runtime.records.usage import add_usage
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.records_pb2 import Attempt, Prices, Session
@@ -20,7 +21,8 @@ def of_tree(db: Reader, session: Session) -> Spending:
     for attempt in db.load_all(Attempt, sql, session.name):
         usage = attempt.usage
         if not usage.cost_microusd and (usage.input_tokens or usage.output_tokens):
-            prices = _prices_for(attempt, session)
+            spender = session if attempt.session == session.name else store.get_session(db, attempt.session)
+            prices = _prices_for(attempt, spender if spender.is_reviewer else session)
             is_unpriced |= prices is None
             usage.cost_microusd = _priced(usage, prices or Prices())
         add_usage(total, usage)

@@ -136,6 +136,18 @@ WORKTREE_GIT_SECONDS = 600
 # With less than this free, a disk counts as full.
 DISK_FULL_BYTES = 1 * MIB
 DIFF_BYTES = 32 * MIB
+JUNIT_BYTES = 64 * MIB
+JUNIT_TESTS = 200_000
+JUNIT_NAME_CHARS = 250
+# A larger source file is handled whole, and not parsed.
+PROOF_SOURCE_BYTES = 2 * MIB
+# Of each kind: tests, files and hunks that a proof lists.
+PROOF_LISTED = 200
+PROOF_HUNKS = 500
+PROOF_BUDGET_MS = 5 * 60_000
+REVIEW_DIFF_BYTES = 200 * KIB
+REVIEW_ROUNDS = 2
+JOB_CANDIDATES = 8
 NOTIFY_SECONDS = 30
 KEEP_MS = 90 * 86_400_000
 

@@ -11,6 +11,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import actions_pb2 as _actions_pb2
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
+from supervisor_proto.v1 import proof_pb2 as _proof_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
 from supervisor_proto.v1 import sessions_pb2 as _sessions_pb2
 from supervisor_proto.v1 import worktrees_pb2 as _worktrees_pb2
@@ -182,6 +183,9 @@ class JobSpec(_message.Message):
     PARALLEL_FIELD_NUMBER: _builtins.int
     JUDGE_FIELD_NUMBER: _builtins.int
     FALLBACKS_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    CANDIDATE_GROUP_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
@@ -196,6 +200,8 @@ class JobSpec(_message.Message):
     """Wait for approvals instead of refusing."""
     parallel: _builtins.int
     """It starts only while fewer jobs than this are running. Zero means the default."""
+    candidate_group: _builtins.str
+    """Jobs of one request that share this are tries at the same task. Merging one retires the others."""
     @_builtins.property
     def settings(self) -> _sessions_pb2.SessionSettings:
         """The root is in the user's checkout."""
@@ -218,6 +224,12 @@ class JobSpec(_message.Message):
     def fallbacks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Fallback]:
         """In order, where the job goes when its own engine is limited or down."""
 
+    @_builtins.property
+    def proof(self) -> _proof_pb2.ProofSettings: ...
+    @_builtins.property
+    def reviewer(self) -> Global___Fallback:
+        """A second agent, which reads the finished work and may object to it."""
+
     def __init__(
         self,
         *,
@@ -238,10 +250,13 @@ class JobSpec(_message.Message):
         parallel: _builtins.int = ...,
         judge: _judge_pb2.JudgeSettings | None = ...,
         fallbacks: _abc.Iterable[Global___Fallback] | None = ...,
+        proof: _proof_pb2.ProofSettings | None = ...,
+        reviewer: Global___Fallback | None = ...,
+        candidate_group: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "judge", b"judge", "options", b"options", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "judge", b"judge", "options", b"options", "proof", b"proof", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ask", b"ask", "base", b"base", "budgets", b"budgets", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ask", b"ask", "base", b"base", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -451,6 +466,7 @@ class CommandRun(_message.Message):
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
     effect_id: _builtins.str
     exit_code: _builtins.int
     """Unset if it timed out."""
@@ -458,6 +474,10 @@ class CommandRun(_message.Message):
     """The end of it."""
     tree: _builtins.str
     """What the files were when it started."""
+    @_builtins.property
+    def tests(self) -> _proof_pb2.TestSummary:
+        """If the check has a JUnit report."""
+
     def __init__(
         self,
         *,
@@ -465,10 +485,11 @@ class CommandRun(_message.Message):
         exit_code: _builtins.int | None = ...,
         output: _builtins.str = ...,
         tree: _builtins.str = ...,
+        tests: _proof_pb2.TestSummary | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "tests", b"tests"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tests", b"tests", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -496,6 +517,8 @@ class Round(_message.Message):
     DISK_WAS_FULL_FIELD_NUMBER: _builtins.int
     BROKE_SET_UP_FIELD_NUMBER: _builtins.int
     ENGINE_WAS_RULED_OUT_FIELD_NUMBER: _builtins.int
+    GAVE_UP_FIELD_NUMBER: _builtins.int
+    ONLY_PROVING_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Empty for a rebase, in which no agent works."""
     status: _records_pb2.AttemptStatus.ValueType
@@ -515,6 +538,10 @@ class Round(_message.Message):
     """The set-up was run again on the attempt's work, and failed."""
     engine_was_ruled_out: _builtins.bool
     """The attempt failed on a fallback, and the job has another engine to go to."""
+    gave_up: _builtins.str
+    """The agent said that the task cannot be done honestly. This is its reason."""
+    only_proving: _builtins.bool
+    """A person asked for a proof of finished work, so no agent is sent back."""
     @_builtins.property
     def judgement(self) -> _judge_pb2.Judgement:
         """Its `feedback` is set only if the nudge is within the budget."""
@@ -538,10 +565,12 @@ class Round(_message.Message):
         disk_was_full: _builtins.bool = ...,
         broke_set_up: _builtins.bool = ...,
         engine_was_ruled_out: _builtins.bool = ...,
+        gave_up: _builtins.str = ...,
+        only_proving: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "gave_up", b"gave_up", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "only_proving", b"only_proving", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -590,6 +619,8 @@ class Progress(_message.Message):
     ATTEMPTS_BEFORE_FIELD_NUMBER: _builtins.int
     FAULT_FIELD_NUMBER: _builtins.int
     EXCUSED_FAILURES_FIELD_NUMBER: _builtins.int
+    ASKED_FOR_TEST_AT_FIELD_NUMBER: _builtins.int
+    OBJECTIONS_SENT_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """The turn that `to_say` carries on. Empty if it holds a person's words."""
     needs_brief: _builtins.bool
@@ -608,6 +639,10 @@ class Progress(_message.Message):
     """Why the last step could not be done."""
     excused_failures: _builtins.int
     """How often in a row a failed command was put down to the disk or the network."""
+    asked_for_test_at: _builtins.str
+    """The tree for which the agent was asked to write a test. It is asked only once."""
+    objections_sent: _builtins.int
+    """How often the reviewer's objections have gone to the agent."""
     @_builtins.property
     def round(self) -> Global___Round: ...
     @_builtins.property
@@ -629,10 +664,12 @@ class Progress(_message.Message):
         attempts_before: _builtins.int = ...,
         fault: _builtins.str = ...,
         excused_failures: _builtins.int = ...,
+        asked_for_test_at: _builtins.str = ...,
+        objections_sent: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "attempts_before", b"attempts_before", "excused_failures", b"excused_failures", "fault", b"fault", "needs_brief", b"needs_brief", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "asked_for_test_at", b"asked_for_test_at", "attempts_before", b"attempts_before", "excused_failures", b"excused_failures", "fault", b"fault", "needs_brief", b"needs_brief", "objections_sent", b"objections_sent", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -647,8 +684,11 @@ class Wishes(_message.Message):
     CANCEL_FIELD_NUMBER: _builtins.int
     REBASE_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
+    PROVE_FIELD_NUMBER: _builtins.int
     cancel: _builtins.bool
     rebase: _builtins.bool
+    prove: _builtins.bool
+    """Run the trials, from now on, though the job was not queued with them."""
     @_builtins.property
     def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -657,10 +697,11 @@ class Wishes(_message.Message):
         cancel: _builtins.bool = ...,
         rebase: _builtins.bool = ...,
         replies: _abc.Iterable[_builtins.str] | None = ...,
+        prove: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "rebase", b"rebase", "replies", b"replies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "prove", b"prove", "rebase", b"rebase", "replies", b"replies"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -814,12 +855,18 @@ class Job(_message.Message):
     LANDING_FIELD_NUMBER: _builtins.int
     TIMELINE_FIELD_NUMBER: _builtins.int
     RUNNING_MS_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
+    BASE_TRIAL_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
+    RIVALS_FIELD_NUMBER: _builtins.int
+    RETIRED_BY_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     WISHES_FIELD_NUMBER: _builtins.int
     SCHEDULING_FIELD_NUMBER: _builtins.int
     HANDLE_FIELD_NUMBER: _builtins.int
     NEXT_FIELD_NUMBER: _builtins.int
     IS_UNPRICED_FIELD_NUMBER: _builtins.int
+    RANK_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
     TO_SAY_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
@@ -868,12 +915,16 @@ class Job(_message.Message):
     current_engine: _builtins.int
     running_ms: _builtins.int
     """How long it had been running, in all, at `updated_ms`."""
+    retired_by: _builtins.str
+    """The rival that was merged in its place."""
     handle: _builtins.str
-    """These three are not stored, and are worked out for each reply.
+    """These are not stored, and are worked out for each reply.
     What to call it in a command: its name, or the start of its id if another job has that name too.
     """
     is_unpriced: _builtins.bool
     """Some of its tokens have no price, so `usage` understates its cost."""
+    rank: _builtins.int
+    """Among itself and its rivals, from 1 for the best. Zero if it has none."""
     @_builtins.property
     @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def turn_id(self) -> _builtins.str: ...
@@ -987,6 +1038,20 @@ class Job(_message.Message):
         """Oldest first. Past the limit the oldest are dropped, and are still in its log."""
 
     @_builtins.property
+    def proof(self) -> _proof_pb2.Proof:
+        """In a reply it always has a grade, and is about the job's work as that now stands."""
+
+    @_builtins.property
+    def base_trial(self) -> _proof_pb2.Trial:
+        """The check on a clean checkout of the base. It holds while its `commit` is the job's base."""
+
+    @_builtins.property
+    def reviewer(self) -> Global___JobEngine: ...
+    @_builtins.property
+    def rivals(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the other tries at the same task."""
+
+    @_builtins.property
     def progress(self) -> Global___Progress: ...
     @_builtins.property
     def wishes(self) -> Global___Wishes: ...
@@ -1048,12 +1113,18 @@ class Job(_message.Message):
         landing: Global___Landing | None = ...,
         timeline: _abc.Iterable[Global___Milestone] | None = ...,
         running_ms: _builtins.int = ...,
+        proof: _proof_pb2.Proof | None = ...,
+        base_trial: _proof_pb2.Trial | None = ...,
+        reviewer: Global___JobEngine | None = ...,
+        rivals: _abc.Iterable[_builtins.str] | None = ...,
+        retired_by: _builtins.str = ...,
         progress: Global___Progress | None = ...,
         wishes: Global___Wishes | None = ...,
         scheduling: Global___Scheduling | None = ...,
         handle: _builtins.str = ...,
         next: _actions_pb2.Action | None = ...,
         is_unpriced: _builtins.bool = ...,
+        rank: _builtins.int = ...,
         round: Global___Round | None = ...,
         to_say: _abc.Iterable[_builtins.str] | None = ...,
         replies: _abc.Iterable[_builtins.str] | None = ...,
@@ -1069,9 +1140,9 @@ class Job(_message.Message):
         engine_key: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "check", b"check", "check_before", b"check_before", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "questions", b"questions", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "revision", b"revision", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1262,12 +1333,15 @@ class ResumeJobsRequest(_message.Message):
     ALLOW_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
+    PROVE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     job: _builtins.str
     """Empty for every job that a crash, a login or a lack of credit has stopped."""
     reply: _builtins.str
     rebase: _builtins.bool
     """First merge the target into its branch, and hand any conflict to the agent."""
+    prove: _builtins.bool
+    """Only run the trials on the one `job`, whose check must pass. No agent is sent back."""
     @_builtins.property
     def budgets(self) -> Global___Budgets:
         """Laid over its own."""
@@ -1293,10 +1367,11 @@ class ResumeJobsRequest(_message.Message):
         allow: _abc.Iterable[_builtins.str] | None = ...,
         environment: _common_pb2.Environment | None = ...,
         change: Global___SpecChange | None = ...,
+        prove: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "change", b"change", "environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "change", b"change", "environment", b"environment", "job", b"job", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "change", b"change", "environment", b"environment", "job", b"job", "prove", b"prove", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1352,6 +1427,8 @@ class SpecChange(_message.Message):
     PRICES_FIELD_NUMBER: _builtins.int
     FALLBACKS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    PROOF_FIELD_NUMBER: _builtins.int
+    REVIEWER_FIELD_NUMBER: _builtins.int
     check: _builtins.str
     setup: _builtins.str
     check_timeout_ms: _builtins.int
@@ -1371,6 +1448,12 @@ class SpecChange(_message.Message):
     def options(self) -> _common_pb2.TurnOptions:
         """Laid over its own."""
 
+    @_builtins.property
+    def proof(self) -> _proof_pb2.ProofSettings: ...
+    @_builtins.property
+    def reviewer(self) -> Global___Fallback:
+        """An empty one removes the job's."""
+
     def __init__(
         self,
         *,
@@ -1382,10 +1465,12 @@ class SpecChange(_message.Message):
         prices: _records_pb2.Prices | None = ...,
         fallbacks: Global___SpecChange.Fallbacks | None = ...,
         options: _common_pb2.TurnOptions | None = ...,
+        proof: _proof_pb2.ProofSettings | None = ...,
+        reviewer: Global___Fallback | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "protect", b"protect", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__check: _TypeAlias = _typing.Literal["check"]  # noqa: Y015
     _WhichOneofArgType__check: _TypeAlias = _typing.Literal["_check", b"_check"]  # noqa: Y015

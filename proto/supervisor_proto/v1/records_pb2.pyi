@@ -133,6 +133,7 @@ Global___DelegationStatus: _TypeAlias = DelegationStatus  # noqa: Y015
 class Session(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    IS_REVIEWER_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     MANIFEST_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
@@ -157,6 +158,8 @@ class Session(_message.Message):
     MESSAGES_OF_OTHER_ENGINES_FIELD_NUMBER: _builtins.int
     ENGINE_SINCE_MS_FIELD_NUMBER: _builtins.int
     KEY_VARIABLES_FIELD_NUMBER: _builtins.int
+    is_reviewer: _builtins.bool
+    """It reviews the work of its parent's job. It is no delegation, and has prices of its own."""
     name: _builtins.str
     generation: _builtins.int
     """That of the latest attempt. Only an attempt of this generation may write."""
@@ -211,6 +214,7 @@ class Session(_message.Message):
     def __init__(
         self,
         *,
+        is_reviewer: _builtins.bool = ...,
         name: _builtins.str = ...,
         manifest: _common_pb2.Manifest | None = ...,
         worker: _common_pb2.Worker | None = ...,
@@ -238,7 +242,7 @@ class Session(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

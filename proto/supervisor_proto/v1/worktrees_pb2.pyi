@@ -266,6 +266,7 @@ class LocatePlaceRequest(_message.Message):
     WORKTREES_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
+    TESTS_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """Empty for HEAD."""
     in_place: _builtins.bool
@@ -278,6 +279,10 @@ class LocatePlaceRequest(_message.Message):
     def protect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Patterns as in .gitignore. INVALID_ARGUMENT if one is not."""
 
+    @_builtins.property
+    def tests(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only to be checked, as `protect` is."""
+
     def __init__(
         self,
         *,
@@ -287,10 +292,11 @@ class LocatePlaceRequest(_message.Message):
         worktrees: _builtins.str = ...,
         protect: _abc.Iterable[_builtins.str] | None = ...,
         check: _builtins.str = ...,
+        tests: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "check", b"check", "in_place", b"in_place", "protect", b"protect", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "check", b"check", "in_place", b"in_place", "protect", b"protect", "tests", b"tests", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -479,9 +485,12 @@ class DiffWorkRequest(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
     AS_RECORDED_FIELD_NUMBER: _builtins.int
+    MAX_BYTES_FIELD_NUMBER: _builtins.int
     tree: _builtins.str
     """As last recorded. Used with `as_recorded`, or if the worktree is gone."""
     as_recorded: _builtins.bool
+    max_bytes: _builtins.int
+    """Cut the patch here, and do not refuse a large one."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -493,10 +502,11 @@ class DiffWorkRequest(_message.Message):
         place: Global___Place | None = ...,
         tree: _builtins.str = ...,
         as_recorded: _builtins.bool = ...,
+        max_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_recorded", b"as_recorded", "place", b"place", "tree", b"tree", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_recorded", b"as_recorded", "max_bytes", b"max_bytes", "place", b"place", "tree", b"tree", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -576,7 +586,10 @@ class StageMergeRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    EXPECTED_COMMIT_FIELD_NUMBER: _builtins.int
     message: _builtins.str
+    expected_commit: _builtins.str
+    """If given, it is refused unless the job's branch is at this commit."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -587,10 +600,11 @@ class StageMergeRequest(_message.Message):
         workspace: _tool_host_pb2.Workspace | None = ...,
         place: Global___Place | None = ...,
         message: _builtins.str = ...,
+        expected_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_commit", b"expected_commit", "message", b"message", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

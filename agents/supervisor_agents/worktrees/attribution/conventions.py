@@ -3,8 +3,14 @@
 import re
 
 _TEST_PATH = re.compile(
-    r"(^|/)(tests?|specs?|__tests__|testdata|e2e)/|(^|/)(test[_.-][^/]*|tests?\.\w+|conftest\.py|pytest\.ini)$"
-    r"|[_.-](tests?|spec)\.\w+$|[a-z]Tests?\.\w+$"
+    r"""
+      (^|/) (tests? | specs? | testdata | e2e | test_?utils? | __(tests|mocks|fixtures|snapshots)__) /
+    | ^testing/
+    | (^|/) (test[_.-][^/]* | (tests? | testutils? | testhelpers?)\.\w+ | conftest\.py | pytest\.ini) $
+    | ([_.-](tests?|spec|test-d) | [a-z]Tests?) \.\w+ $
+    | \.snap$
+    """,
+    re.VERBOSE,
 )
 
 

@@ -41,8 +41,20 @@ def request_for(job: Job, flags: Flags) -> ResumeJobsRequest:
         change.options.CopyFrom(options)
     if flags["fallback"]:
         change.fallbacks.CopyFrom(SpecChange.Fallbacks(fallbacks=job_flags.fallbacks_from(flags["fallback"], engine)))
+    if flags["reviewer"] is not None:
+        change.reviewer.SetInParent()
+    if flags["reviewer"]:
+        change.reviewer.CopyFrom(job_flags.other_engine(flags["reviewer"], "--reviewer", engine))
+    amend_proof(change, job, flags)
     budgets = job_flags.budgets_from(flags, settings)
     return ResumeJobsRequest(job=job.job_id, allow=flags["allow"], budgets=budgets, change=change)
+
+
+def amend_proof(change: SpecChange, job: Job, flags: Flags) -> None:
+    settings = job_flags.proof_settings_from(flags, job.spec.proof)
+    if settings != job.spec.proof:
+        change.proof.SetInParent()
+        change.proof.CopyFrom(settings)
 
 
 def _flags_of(settings: SessionSettings) -> Flags:

@@ -13,15 +13,18 @@ from supervisor_clients.display.narration import Narrator
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import complain, diff_colours, print_json, say
 from supervisor_clients.reports.facts import job_json
+from supervisor_clients.settings import job_flags
 from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
-from supervisor_proto.runtime.records.job_status import FAILED, UNVERIFIED, VERIFIED
+from supervisor_proto.runtime.records.job_status import FAILED
 from supervisor_proto.runtime.records.json_form import to_json
+from supervisor_proto.runtime.records.merge_order import choose_to_merge, in_order
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1.actions_pb2 import VERB_RESUME_STOPPED_JOBS
+from supervisor_proto.v1.proof_pb2 import GRADE_PASSES
 
 _job = click.argument("job", type=TEXT)
 _jobs = click.argument("job", type=TEXT, nargs=-1)
@@ -35,7 +38,7 @@ def command() -> None:
 @command.command("list")
 @result_options
 def list_jobs(as_json: bool) -> None:
-    """List jobs, oldest first."""
+    """List jobs by grade, with those that need you first. With --json, oldest first."""
     print_jobs(
         _all_jobs(connect()), as_json, if_empty=on_state_file("No jobs yet. Start one with `agent-supervisor run`.")
     )
@@ -155,6 +158,23 @@ resume.params += amending.FLAGS
 @command.command()
 @_job
 @result_options
+def prove(job: str, as_json: bool, **flags: Any) -> int:
+    """Run the trials on finished work, and grade it. No agent is sent back. Exit 0 for proven and passes."""
+    client = connect()
+    found = get_job(client, job)
+    request = api.ResumeJobsRequest(job=found.job_id, prove=True, change=api.SpecChange(check=flags["check"]))
+    amending.amend_proof(request.change, found, flags)
+    (graded,) = progress.watch(client, _set_going(client, request)[:1], through_approvals=False)
+    print_job(graded, as_json)
+    return exit_codes.SUCCESS if graded.proof.grade >= GRADE_PASSES else exit_codes.FAILED
+
+
+prove.params += [job_flags.CHECK, *job_flags.OF_THE_TRIALS]
+
+
+@command.command()
+@_job
+@result_options
 def rebase(job: str, as_json: bool) -> None:
     """Bring its target into its branch and check again. The agent gets any conflict."""
     _report_one(_set_going(connect(), api.ResumeJobsRequest(job=job, rebase=True)), as_json)
@@ -179,24 +199,20 @@ def cancel(job: tuple[str, ...], everything: bool, as_json: bool) -> None:
 @command.command()
 @_jobs
 @click.option("--all", "everything", is_flag=True, help="Every verified job, in order. It goes on past a conflict.")
+@click.option("--proven", is_flag=True, help="The same, but only those that are proven.")
 @click.option("--force", is_flag=True, help="Land work that is not verified, with no check. The record says so.")
 @result_options
-def merge(job: tuple[str, ...], everything: bool, force: bool, as_json: bool) -> int:
+def merge(job: tuple[str, ...], everything: bool, proven: bool, force: bool, as_json: bool) -> int:
     """Merge jobs into their targets, each if its check passes on the merged tree."""
-    if bool(job) == everything:
-        raise click.UsageError("Name one or more jobs, or give --all.")
-    if force and everything:
+    if bool(job) == (everything or proven):
+        raise click.UsageError("Name one or more jobs, or give --all or --proven.")
+    if force and not job:
         raise click.UsageError("--force is for jobs that you name.")
     client = connect()
     if len(job) == 1:
         return merging.merge_one(client, get_job(client, job[0]), force=force, as_json=as_json)
-    verified = (each for each in _all_jobs(client) if each.status == VERIFIED and each.place.branch)
-    chosen = _named(client, job) or [each for each in verified if not each.is_cleaned]
-    # Their work would land with any job that comes after them.
-    unverified = [
-        each for each in _all_jobs(client) if everything and each.status == UNVERIFIED and not each.is_cleaned
-    ]
-    return merging.merge_each(client, merging.in_order(chosen), unverified, force=force, as_json=as_json)
+    chosen, left_out = (_named(client, job), []) if job else choose_to_merge(_all_jobs(client), only_proven=proven)
+    return merging.merge_each(client, in_order(chosen), left_out, force=force, as_json=as_json)
 
 
 @command.command()

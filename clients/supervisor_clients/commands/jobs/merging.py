@@ -1,6 +1,5 @@
 """`job merge`, for one job or a night's."""
 
-import graphlib
 from collections.abc import Sequence
 
 from supervisor_clients.display.next_steps import on_state_file
@@ -13,6 +12,7 @@ from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import count
 from supervisor_proto.v1.jobs_pb2 import Job, MergeJobRequest, MergeJobResponse
+from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT
 
 _LAST_LINES = 4
 
@@ -52,6 +52,8 @@ def merge_each(client: Client, jobs: Sequence[Job], left_out: Sequence[Job], *, 
         results.append(job_json(after) | {"not_merged": why_not or None})
         say(f"{job.handle}: {why_not or _outcome(after)}", err=as_json, fg="red" if why_not else None)
 
+    if suspect := [job.handle for job in left_out if job.proof.grade == GRADE_SUSPECT]:
+        say(f"Left out as suspect: {', '.join(suspect)}.", err=as_json, fg="yellow")
     if as_json:
         print_json(results)
     elif not jobs:
@@ -61,21 +63,6 @@ def merge_each(client: Client, jobs: Sequence[Job], left_out: Sequence[Job], *, 
         still_to_do = f" Not merged: {', '.join(job.handle for job in left.values())}." if left else ""
         say(f"Merged {merged:,} of {count(len(jobs), 'job')}.{still_to_do}", bold=True)
     return exit_codes.FAILED if left else exit_codes.SUCCESS
-
-
-def in_order(jobs: Sequence[Job]) -> list[Job]:
-    """As they were queued, except that none comes before a job that it is `after`."""
-    by_id = {job.job_id: job for job in jobs}
-    position = {job_id: number for number, job_id in enumerate(by_id)}
-    sorter = graphlib.TopologicalSorter({job.job_id: by_id.keys() & set(job.spec.after) for job in jobs})
-    sorter.prepare()
-    ordered: list[Job] = []
-    ready: list[str] = []
-    while sorter.is_active():
-        ready = sorted([*ready, *sorter.get_ready()], key=position.__getitem__)
-        ordered.append(by_id[ready[0]])
-        sorter.done(ready.pop(0))
-    return ordered
 
 
 def _merge(client: Client, job: Job, force: bool) -> MergeJobResponse:

@@ -50,11 +50,14 @@ def watch(client: Client, jobs: Sequence[Job], *, through_approvals: bool, timeo
             say(f"{status:<11}", err=True, nl=False, fg=colour_of(status))
             say(f"  {job.reason}" if status != "running" else "", err=True)
     deadline.cancel()
-    return list(latest.values())
+    # A candidate's rank changes as its rivals end.
+    return [get_job(client, job.job_id) if job.rivals else job for job in latest.values()]
 
 
 def exit_code(jobs: Sequence[Job]) -> int:
-    if all(job.status in SUCCEEDED for job in jobs):
+    """Of the candidates for one task, it is enough that one succeeds."""
+    succeeded = {job.job_id for job in jobs if job.status in SUCCEEDED}
+    if all(job.job_id in succeeded or (job.settled and succeeded.intersection(job.rivals)) for job in jobs):
         return exit_codes.SUCCESS
     if not all(job.settled for job in jobs):
         return exit_codes.TIMEOUT

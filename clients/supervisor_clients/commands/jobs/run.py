@@ -38,14 +38,15 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
     if path:
         specs = job_flags.specs_in_file(path, flags)
     else:
-        specs = [job_flags.spec_from(flags | {"prompt": read_prompt() if prompt == "-" else prompt})]
+        specs = job_flags.specs_from(flags | {"prompt": read_prompt() if prompt == "-" else prompt})
+    is_a_list = bool(path) or len(specs) > 1
     client = connect()
     tracing.start("client")
     with tracing.span("agent-supervisor run"):
         jobs = list(client.jobs.SubmitJobs(SubmitJobsRequest(specs=specs, environment=own_environment())).jobs)
     _announce(jobs)
     try:
-        if not detach and (path or as_json):
+        if not detach and (is_a_list or as_json):
             jobs = progress.watch(client, jobs, through_approvals=True)
         elif not detach:
             jobs = [progress.follow(client, jobs[0], Narrator(live=True, root=jobs[0].place.root))]
@@ -64,7 +65,7 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
             err=True,
             dim=True,
         )
-    elif path:
+    elif is_a_list:
         print_jobs(jobs, as_json)
     else:
         say(err=True)

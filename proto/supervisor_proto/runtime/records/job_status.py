@@ -3,6 +3,7 @@
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import some
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus
+from supervisor_proto.v1.proof_pb2 import FINDING_KIND_OBJECTION, Finding, TrialKind
 
 QUEUED = JobStatus.JOB_STATUS_QUEUED
 RUNNING = JobStatus.JOB_STATUS_RUNNING
@@ -18,6 +19,16 @@ MERGED = JobStatus.JOB_STATUS_MERGED
 SUCCEEDED = {VERIFIED, UNVERIFIED, MERGED}
 ENDED = {*SUCCEEDED, FAILED, OVER_BUDGET, CANCELLED}
 
+_TRIALS = {
+    TrialKind.TRIAL_KIND_BASE: "its base",
+    TrialKind.TRIAL_KIND_WHOLE: "its work on a clean checkout",
+    TrialKind.TRIAL_KIND_WITHOUT_CHANGE: "its tests without its change",
+    TrialKind.TRIAL_KIND_NAMES_ONLY: "its tests with only its new names",
+    TrialKind.TRIAL_KIND_OLD_TESTS: "the base's tests on its code",
+    TrialKind.TRIAL_KIND_PLANTED_FAILURE: "its work with a failure planted",
+    TrialKind.TRIAL_KIND_WITHOUT_HUNK: "its work with a hunk undone",
+}
+
 
 def title(job: Job) -> str:
     """Its name, and what it is about if nobody named it. So it is not metadata."""
@@ -25,7 +36,7 @@ def title(job: Job) -> str:
 
 
 def passed(run: CommandRun) -> bool:
-    return run.HasField("exit_code") and run.exit_code == 0
+    return run.HasField("exit_code") and (run.exit_code == 0 or run.tests.only_known_failures)
 
 
 def describe_failure(run: CommandRun) -> str:
@@ -49,3 +60,15 @@ def caveats(job: Job) -> list[str]:
         [f"Its branch lacks {some(strays)}, which the agent made or edited and no commit holds."] if strays else []
     )
     return [*lacking, *job.changes.remarks]
+
+
+def describe_trial(kind: TrialKind.ValueType) -> str:
+    return _TRIALS.get(kind, "its work")
+
+
+def describe_finding(finding: Finding) -> str:
+    """Any finding but a reviewer's names its own place."""
+    if finding.kind != FINDING_KIND_OBJECTION:
+        return finding.detail
+    place = ":".join([*finding.paths[:1], *([str(finding.line)] if finding.line else [])])
+    return f"In the reviewer's opinion{place and f' of {place}'}: {finding.detail}"
