@@ -2,15 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
-TESTS ?= -n 3
+TESTS ?= -n 4
 
-.PHONY: run test lint pytest night proof crash bench installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest coverage fuzz night proof crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
 
 test: lint pytest
 	scripts/check_installs uv:wheel:$(CURDIR)/$(BIN)/python
+
+quick: lint
+	@scripts/require git node ps rg
+	scripts/isolated $(BIN)/pytest -n 3 -m quick --quiet
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -25,6 +29,14 @@ lint: .venv/installed-dev
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git node ps rg strace chromium
 	scripts/isolated $(BIN)/pytest $(TESTS)
+
+coverage: .venv/installed-dev
+	scripts/coverage $(MAKE) pytest
+
+fuzz: export TEST_GIT_SEEDS = 100
+fuzz: export SHELL_ROUNDS = 5
+fuzz: TESTS = -n 3 tests/worktrees/test_against_plain_git.py tests/agents/test_reading_commands.py
+fuzz: pytest
 
 night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetched
 	@scripts/require git node npm rg
