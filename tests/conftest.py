@@ -10,7 +10,9 @@ pytest.register_assert_rewrite("tests.support")
 
 from supervisor_agents.scripted.server import ScriptedModel  # noqa: E402
 from supervisor_proto.runtime.client import Client  # noqa: E402
+from supervisor_proto.runtime.rpc.daemon import is_listening  # noqa: E402
 from tests.support.fleet import Fleet  # noqa: E402
+from tests.support.fork_server import ForkServer  # noqa: E402
 from tests.support.jobs import Jobs  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
@@ -25,16 +27,32 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         signal.signal(number, lambda *_: None)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks what `make quick` runs: the contracts, and every test that has no world and no job's worktree."""
+    for item in items:
+        is_slow = "forks" in item.fixturenames or "project" in item.fixturenames
+        if item.path.parent.name == "contracts" or not is_slow:
+            item.add_marker("quick")
+
+
 @pytest.fixture
 def model():
     with ScriptedModel() as scripted:
         yield scripted
 
 
+@pytest.fixture(scope="session")
+def forks():
+    """Every world starts its commands from this."""
+    with ForkServer() as server:
+        yield server
+
+
 @pytest.fixture
-def world(tmp_path, model):
-    """A user with a state file of their own. For tests that kill, stop, configure or count a kernel's records."""
-    with World(tmp_path, model) as own:
+def world(tmp_path, model, forks):
+    """A user with a state file of their own. For tests that configure a kernel, or count all of its records."""
+    with World(tmp_path, model, forks=forks) as own:
         yield own
 
 
@@ -46,9 +64,15 @@ def shared_state(tmp_path_factory):
 
 
 @pytest.fixture
-def warm(tmp_path, model, shared_state):
-    """A user whose kernel and services are shared with other tests, which saves seconds. Prefer it."""
-    with World(tmp_path, model, shared_state=shared_state) as shared:
+def warm(tmp_path, model, shared_state, forks):
+    """A user who takes over the kernel and services of the test before, which saves seconds. Prefer it.
+
+    A test may kill any of them, since each pytest worker has its own and runs one test at a time.
+    """
+    with World(tmp_path, model, shared_state, forks) as shared:
+        # Now, so that the kernel inherits nothing that a test has put in its environment.
+        if not is_listening(shared.client.paths, "kernel"):
+            shared.run("kernel", "start")
         yield shared
 
 
@@ -59,7 +83,7 @@ def fleet(warm):
 
 @pytest.fixture
 def own_fleet(world):
-    """For tests that kill the kernel, or count its calls."""
+    """For tests that configure the kernel, or count its calls."""
     return Fleet(world)
 
 

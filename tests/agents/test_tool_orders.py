@@ -51,13 +51,13 @@ def test_a_path_longer_than_any_file_has_is_refused_before_it_is_resolved(tmp_pa
     assert "4,096 characters" in asyncio.run(scenario())[0].result.text
 
 
-def test_a_diff_too_long_to_send_fails_its_call_and_leaves_the_host_alive(world):
+def test_a_diff_too_long_to_send_fails_its_call_and_leaves_the_host_alive(warm):
     # Each of these bytes is shown as four, before and after.
-    world.write({"blob": b"x".ljust(limits.TOOL_FILE_BYTES, b"\xff")})
-    world.model.play(calling("edit_file", path="blob", old_text="x", new_text="y"), "Done.")
+    warm.write({"blob": b"x".ljust(limits.TOOL_FILE_BYTES, b"\xff")})
+    warm.model.play(calling("edit_file", path="blob", old_text="x", new_text="y"), "Done.")
 
-    assert world.chat("--authority", "ask")["approvals"] == []
-    assert "too long to show" in tool_results(world.model.requests[-1])[0]
+    assert warm.chat("--authority", "ask")["approvals"] == []
+    assert "too long to show" in tool_results(warm.model.requests[-1])[0]
 
 
 def test_slow_searches_hold_up_neither_another_attempt_nor_the_end_of_their_own(tmp_path, monkeypatch):

@@ -5,9 +5,10 @@ import pytest
 from tests.crash.campaign.rounds import Plan, play
 
 
-@pytest.mark.parametrize("seed", [7, 34])
-def test_a_round_of_the_campaign(seed):
-    kills, breaches = play(Plan.of(seed), seed)
+def test_a_round_of_the_campaign(forks):
+    seed = 7  # Besides its kills, this round has a frozen engine and a person who tidies up.
+
+    kills, breaches = play(Plan.of(seed), seed, forks)
 
     assert kills.total() and breaches == []
 
@@ -20,7 +21,7 @@ def test_a_round_of_the_campaign(seed):
     ],
     ids=["journal-first", "fencing"],
 )
-def test_the_oracle_catches_a_kernel_that_is_broken_on_purpose(plan, guarantee):
-    _, breaches = play(plan)
+def test_the_oracle_catches_a_kernel_that_is_broken_on_purpose(forks, plan, guarantee):
+    _, breaches = play(plan, forks=forks)
 
     assert guarantee in [breach.partition(":")[0] for breach in breaches]

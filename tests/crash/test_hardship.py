@@ -62,18 +62,18 @@ def test_on_a_full_disk_nothing_runs_unjournaled_and_it_recovers(world, full_dis
     assert world.chat()["text"] == "Back." and world.pid_of("kernel") == kernel
 
 
-def test_a_frozen_tool_host_is_killed_and_its_command_is_unknown(world):
-    world.model.play(calling("terminal", command="touch began; sleep 600"), "Again.")
-    chat = world.start_chat("--authority", "full")
-    eventually((world.root / "began").exists)
-    frozen = psutil.Process(world.pid_of("tool-host"))
+def test_a_frozen_tool_host_is_killed_and_its_command_is_unknown(warm):
+    warm.model.play(calling("terminal", command="touch began; sleep 600"), "Again.")
+    chat = warm.start_chat("--authority", "full")
+    eventually((warm.root / "began").exists)
+    frozen = psutil.Process(warm.pid_of("tool-host"))
 
     frozen.suspend()
-    world.run("session", "interrupt", world.session)
+    warm.run("session", "interrupt", warm.session)
 
     assert chat.finish(4).json["effects"][0]["status"] == "outcome_unknown"
-    assert not is_running(frozen.pid) and not world.attempt_processes()
-    assert world.chat()["text"] == "Again."
+    assert not is_running(frozen.pid) and not warm.attempt_processes()
+    assert warm.chat()["text"] == "Again."
 
 
 def test_a_client_that_stops_reading_holds_nobody_up_and_loses_nothing(warm):

@@ -15,7 +15,7 @@ APPEND = "echo x >> f; sleep 30"
 
 
 def statuses(world):
-    return [effect["status"] for effect in world.json("effect", "list")]
+    return [effect["status"] for effect in world.json("effect", "list", "--session", world.session)]
 
 
 def test_journal_first(world):
@@ -62,56 +62,56 @@ def test_never_twice(world):
 
 
 @pytest.mark.parametrize(("victim", "effect"), [("engine", "failed"), ("tool-host", "outcome_unknown")])
-def test_a_service_killed_during_a_command(world, victim, effect):
-    world.model.play(calling("terminal", command=APPEND), "Next turn.")
-    chat = world.start_chat("--authority", "full")
-    eventually((world.root / "f").exists)
+def test_a_service_killed_during_a_command(warm, victim, effect):
+    warm.model.play(calling("terminal", command=APPEND), "Next turn.")
+    chat = warm.start_chat("--authority", "full")
+    eventually((warm.root / "f").exists)
 
-    world.kill(victim)
+    warm.kill(victim)
 
     result = chat.finish(exit_code=4).json
-    assert (statuses(world), result["git"]["changed"]) == ([effect], ["f"])
-    assert world.attempt_processes() == []
-    assert len(world.model.requests) == 1
-    assert world.chat()["text"] == "Next turn."
-    assert APPEND in world.model.requests[1].text
+    assert (statuses(warm), result["git"]["changed"]) == ([effect], ["f"])
+    assert warm.attempt_processes() == []
+    assert len(warm.model.requests) == 1
+    assert warm.chat()["text"] == "Next turn."
+    assert APPEND in warm.model.requests[1].text
 
 
-def test_each_of_our_processes_killed_during_a_model_call(world):
+def test_each_of_our_processes_killed_during_a_model_call(warm):
     for count, victim in enumerate(["kernel", "engine", "tool-host"], start=1):
-        world.model.play(Reply(text=f"Before the {victim} died.", hold=True))
-        chat = world.start_chat()
-        world.model.wait_for_requests(count)
-        eventually(lambda: victim in "".join(entry.text for entry in world.client.read_log(world.session)))  # noqa: B023
+        warm.model.play(Reply(text=f"Before the {victim} died.", hold=True))
+        chat = warm.start_chat()
+        warm.model.wait_for_requests(count)
+        eventually(lambda: victim in "".join(entry.text for entry in warm.client.read_log(warm.session)))  # noqa: B023
 
-        world.kill(victim)
+        warm.kill(victim)
 
         assert victim.replace("-", " ") in chat.finish(exit_code=4).json["error"]
-        world.model.wait_until(lambda: not any(request.is_open for request in world.model.requests))
-        assert len(world.model.requests) == count
+        warm.model.wait_until(lambda: not any(request.is_open for request in warm.model.requests))
+        assert len(warm.model.requests) == count
 
-    world.model.play("Whole.")
-    world.chat()
-    assert world.messages() == [("user", "go"), ("assistant", "Whole.")]
-    assert "Before the kernel died." in world.run("session", "log", world.session).stdout
+    warm.model.play("Whole.")
+    warm.chat()
+    assert warm.messages() == [("user", "go"), ("assistant", "Whole.")]
+    assert "Before the kernel died." in warm.run("session", "log", warm.session).stdout
 
 
-def test_an_external_agent_and_its_command_end_with_the_kernel_or_the_engine(world):
-    claude = real_agents.claude(world)
+def test_an_external_agent_and_its_command_end_with_the_kernel_or_the_engine(warm):
+    claude = real_agents.claude(warm)
     for count, victim in enumerate(["kernel", "engine"], start=1):
-        world.model.play(calling("Bash", command=f"touch {victim}; sleep 60"))
-        chat = world.start_chat("--authority", "full", engine=claude)
-        eventually((world.root / victim).exists)
+        warm.model.play(calling("Bash", command=f"touch {victim}; sleep 60"))
+        chat = warm.start_chat("--authority", "full", engine=claude)
+        eventually((warm.root / victim).exists)
 
-        world.kill(victim)
+        warm.kill(victim)
 
         result = chat.finish(exit_code=4).json
         assert (result["agent"]["name"], result["git"]["changed"]) == ("Claude Code", [victim])
-        assert world.attempt_processes() == []
-        assert len(world.model.requests) == count
+        assert warm.attempt_processes() == []
+        assert len(warm.model.requests) == count
 
-    world.model.play("Back.")
-    assert world.chat(engine=[])["text"] == "Back."
+    warm.model.play("Back.")
+    assert warm.chat(engine=[])["text"] == "Back."
 
 
 @pytest.mark.parametrize(

@@ -69,24 +69,24 @@ def test_a_tool_call_crosses_the_journal(warm):
 
 
 @pytest.mark.parametrize("victim", ["kernel", "launcher"])
-def test_turn_three_holds_turn_one_and_nothing_of_a_killed_turn_two(world, victim):
-    codex = real_agents.codex(world)
-    world.model.play("Noted: tangerine.", calling("list_files", "Walrus time."), Reply(hold=True), "Three.")
-    world.chat(engine=codex, prompt="Remember the fruit.")
+def test_turn_three_holds_turn_one_and_nothing_of_a_killed_turn_two(warm, victim):
+    codex = real_agents.codex(warm)
+    warm.model.play("Noted: tangerine.", calling("list_files", "Walrus time."), Reply(hold=True), "Three.")
+    warm.chat(engine=codex, prompt="Remember the fruit.")
 
-    second = world.start_chat(engine=[], prompt="Think of a walrus.")
-    world.model.wait_for_requests(3)
+    second = warm.start_chat(engine=[], prompt="Think of a walrus.")
+    warm.model.wait_for_requests(3)
     if victim == "kernel":
-        world.kill("kernel")
+        warm.kill("kernel")
     else:
-        next(each for each in world.attempt_processes() if "node" in each.name()).send_signal(signal.SIGKILL)
+        next(each for each in warm.attempt_processes() if "node" in each.name()).send_signal(signal.SIGKILL)
     assert second.finish(exit_code=4).json["status"] == "outcome_unknown"
-    assert world.attempt_processes() == []
-    eventually(lambda: not world.model.requests[2].is_open)
-    world.chat(engine=[], prompt="Which fruit?")
+    assert warm.attempt_processes() == []
+    eventually(lambda: not warm.model.requests[2].is_open)
+    warm.chat(engine=[], prompt="Which fruit?")
 
-    assert len(world.model.requests) == 4
-    third = world.model.requests[3].text
+    assert len(warm.model.requests) == 4
+    third = warm.model.requests[3].text
     assert "Remember the fruit." in third
     assert "Noted: tangerine." in third
     assert "earlier-user" not in third, "it should branch Codex's own thread, not retell the history"

@@ -87,60 +87,60 @@ def test_interrupting_a_parent_cancels_the_child_that_it_waits_for(warm):
     warm.model.wait_until(lambda: not warm.model.requests[1].is_open)
 
 
-def test_delivered_once(world):
+def test_delivered_once(warm):
     """Even when the turn that the result entered with is lost, along with the kernel."""
-    start_background_child(world)
-    world.model.release()
-    ended(world)
-    assert "quince" not in str(world.messages())
+    start_background_child(warm)
+    warm.model.release()
+    ended(warm)
+    assert "quince" not in str(warm.messages())
 
-    world.model.play(Reply(hold=True), "Third.", "Fourth.")
-    lost = world.start_chat()
-    world.model.wait_for_requests(4)
-    world.kill("kernel")
+    warm.model.play(Reply(hold=True), "Third.", "Fourth.")
+    lost = warm.start_chat()
+    warm.model.wait_for_requests(4)
+    warm.kill("kernel")
     lost.finish(exit_code=4)
-    world.chat()
-    world.chat()
+    warm.chat()
+    warm.chat()
 
-    assert [request.text.count("Found the quince.") for request in world.model.requests[3:]] == [1, 1, 1]
-    assert ended(world).delivered_to == lost.json["attempt_id"]
+    assert [request.text.count("Found the quince.") for request in warm.model.requests[3:]] == [1, 1, 1]
+    assert ended(warm).delivered_to == lost.json["attempt_id"]
 
 
-def test_a_cancellation_beats_a_late_success(world):
-    delegation_id = start_background_child(world)
-    engine = psutil.Process(world.pid_of("engine"))
+def test_a_cancellation_beats_a_late_success(warm):
+    delegation_id = start_background_child(warm)
+    engine = psutil.Process(warm.pid_of("engine"))
     engine.suspend()
 
-    assert world.json("delegation", "cancel", delegation_id[:8])["status"] == "cancelled"
-    world.model.release()
+    assert warm.json("delegation", "cancel", delegation_id[:8])["status"] == "cancelled"
+    warm.model.release()
     engine.resume()
-    world.model.play("Noted.")
-    world.chat()
+    warm.model.play("Noted.")
+    warm.chat()
 
-    child = ended(world).child_session
-    eventually(lambda: world.client.list_attempts(child)[0].ended_ms)
-    assert world.client.list_messages(child) == []
-    assert "cancelled" in world.model.requests[-1].text
-    assert "quince" not in world.model.requests[-1].text
+    child = ended(warm).child_session
+    eventually(lambda: warm.client.list_attempts(child)[0].ended_ms)
+    assert warm.client.list_messages(child) == []
+    assert "cancelled" in warm.model.requests[-1].text
+    assert "quince" not in warm.model.requests[-1].text
 
 
 @pytest.mark.parametrize("fault", ["frozen engine", "dead kernel"])
-def test_a_child_that_is_lost_is_unknown_and_never_run_again(world, fault):
+def test_a_child_that_is_lost_is_unknown_and_never_run_again(warm, fault):
     if fault == "frozen engine":
         # A short lease leaves no time for the engine to start and load its libraries.
-        world.model.play("Warm.")
-        world.run("chat", *world.hosted, "go")
-        world.model.requests.clear()
-        delegation_id = start_background_child(world, "--lease", "5")
-        psutil.Process(world.pid_of("engine")).suspend()
-        assert "lease expired" in ended(world).summary
+        warm.model.play("Warm.")
+        warm.run("chat", *warm.hosted, "go")
+        warm.model.requests.clear()
+        delegation_id = start_background_child(warm, "--lease", "5")
+        psutil.Process(warm.pid_of("engine")).suspend()
+        assert "lease expired" in ended(warm).summary
     else:
-        delegation_id = start_background_child(world)
-        world.kill("kernel")
-    assert world.json("delegation", "status", delegation_id)["status"] == "outcome_unknown"
-    world.model.play("Noted.")
-    world.chat()
+        delegation_id = start_background_child(warm)
+        warm.kill("kernel")
+    assert warm.json("delegation", "status", delegation_id)["status"] == "outcome_unknown"
+    warm.model.play("Noted.")
+    warm.chat()
 
-    assert "outcome_unknown" in world.model.requests[-1].text
-    assert sum(CHILD in request.text for request in world.model.requests) == 1
-    assert "already outcome_unknown" in world.refusal("delegation", "cancel", delegation_id)
+    assert "outcome_unknown" in warm.model.requests[-1].text
+    assert sum(CHILD in request.text for request in warm.model.requests) == 1
+    assert "already outcome_unknown" in warm.refusal("delegation", "cancel", delegation_id)

@@ -125,8 +125,6 @@ def test_a_kernel_that_dies_beside_a_commit_runs_and_ends_the_lane_once(own_flee
 
 
 def test_a_wrapper_that_dies_before_opening_the_gate_starts_nothing(fleet):
-    fleet.slots()
-
     fleet.start("a", "touch", "ran", env={"AGENT_SUPERVISOR_CRASH_AT": "before_gate"}).finish(-9)
 
     fleet.reaches("a", "DIED")

@@ -83,7 +83,6 @@ def test_forty_dispatches_racing_for_a_cap_of_ten_start_exactly_ten(fleet):
 
 
 def test_of_many_claims_on_one_lane_one_wins_and_its_retry_is_no_second_run(fleet):
-    fleet.slots()
     me, lanes = identity.identify(os.getpid()), fleet.world.client.lanes
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as holder:
         process = identity.identify(holder.pid)
@@ -215,7 +214,6 @@ def test_in_a_terminal_keys_ctrl_z_fg_and_ctrl_c_work_as_without_us(fleet):
 
 
 def test_tail_does_not_feed_on_its_own_output(fleet):
-    fleet.slots()  # Or the shared kernel could start under the limit.
     where = f"--task {fleet.task} --lane a"
     script = f"ulimit -f 64; agent-dispatch {where} --exec echo -- hello; switchboard tail {where}"
 

@@ -207,13 +207,13 @@ def test_a_killed_bridges_turn_is_interrupted_and_its_child_runs_on(warm):
     assert second.event("delegation.complete")["status"] == "cancelled"
 
 
-def test_it_rides_out_a_kernel_crash_and_reports_what_became_unknown(world):
-    world.model.play(calling("terminal", command="echo ran >> count; sleep 600"), "Carried on.")
-    front, session = FrontEnd(world, "--authority", "full"), world.session
+def test_it_rides_out_a_kernel_crash_and_reports_what_became_unknown(warm):
+    warm.model.play(calling("terminal", command="echo ran >> count; sleep 600"), "Carried on.")
+    front, session = FrontEnd(warm, "--authority", "full"), warm.session
     front.start_turn(session)
-    eventually(lambda: (count := world.root / "count").exists() and count.read_text())
+    eventually(lambda: (count := warm.root / "count").exists() and count.read_text())
 
-    world.kill("kernel")
+    warm.kill("kernel")
 
     done = front.event("message.complete")
     assert done["status"] == front.payloads("tool.complete")[0]["status"] == "outcome_unknown"
@@ -221,4 +221,4 @@ def test_it_rides_out_a_kernel_crash_and_reports_what_became_unknown(world):
         assert [each["name"] for each in told["unknown_effects"]] == ["terminal"]
     front.call("prompt.submit", session_id=session, text="Go on.")
     assert front.event("message.complete")["text"] == "Carried on."
-    assert (world.root / "count").read_text() == "ran\n"
+    assert (warm.root / "count").read_text() == "ran\n"

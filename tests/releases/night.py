@@ -28,8 +28,11 @@ STATUSES = {
 
 
 @contextmanager
-def world_of_fixed_length(model):
-    with tempfile.TemporaryDirectory(prefix="night-", dir="/tmp") as folder, World(Path(folder), model) as world:
+def world_of_fixed_length(model, forks=None):
+    with (
+        tempfile.TemporaryDirectory(prefix="night-", dir="/tmp") as folder,
+        World(Path(folder), model, forks=forks) as world,
+    ):
         yield world
 
 

@@ -35,8 +35,8 @@ def test_a_releases_records_open_whole(world, release):
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_a_releases_jobs_can_be_resumed_merged_and_cleaned(model, release):
-    with night.world_of_fixed_length(model) as world:
+def test_a_releases_jobs_can_be_resumed_merged_and_cleaned(model, forks, release):
+    with night.world_of_fixed_length(model, forks) as world:
         night.unpack(release, world)
         world.env |= KEEP_ALL
         assert {job["name"]: job["status"] for job in world.json("job", "list")} == night.STATUSES

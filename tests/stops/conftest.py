@@ -54,8 +54,3 @@ class Runtime:
 @pytest.fixture
 def runtime(warm):
     return Runtime(warm)
-
-
-@pytest.fixture
-def own_runtime(world):
-    return Runtime(world)

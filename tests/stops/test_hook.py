@@ -158,14 +158,14 @@ def test_a_hook_that_is_killed_spends_nothing_and_its_check_is_stopped(runtime):
     assert runtime.command("goal")["nudges"] == 0
 
 
-def test_a_check_that_a_crash_cuts_short_is_not_run_again_and_no_nudge_follows(own_runtime):
-    world = own_runtime.world
-    own_runtime.command("goal", "--check", "echo >> ran; touch began; sleep 600")
-    hook = own_runtime.start_stop()
+def test_a_check_that_a_crash_cuts_short_is_not_run_again_and_no_nudge_follows(runtime):
+    world = runtime.world
+    runtime.command("goal", "--check", "echo >> ran; touch began; sleep 600")
+    hook = runtime.start_stop()
     eventually((world.root / "began").exists)
 
     world.kill("kernel")
 
     assert hook.finish().stdout == ""
     assert (world.root / "ran").read_text() == "\n"
-    assert own_runtime.command("judge", "log")[0]["needs_person"]
+    assert runtime.command("judge", "log")[0]["needs_person"]

@@ -41,49 +41,49 @@ def test_a_goal_that_is_never_met_ends_at_the_budget_and_exits_1(warm):
     assert (turn["text"], turn["verdict"]["outcome"]) == ("Three.", "out_of_budget")
 
 
-def test_a_persons_stop_wins(world):
+def test_a_persons_stop_wins(warm):
     """The goal is never met, so only the stop can be why no nudge follows."""
 
     def settled(chat, requests):
         chat.finish(None)
-        assert len(world.model.requests) == requests
+        assert len(warm.model.requests) == requests
 
     # An interrupt in mid-turn.
-    world.model.play(Reply(text=PUNT, hold=True))
-    chat = world.start_chat("--authority", "ask", "--check", "false", prompt=REQUEST)
-    world.model.wait_for_requests(1)
+    warm.model.play(Reply(text=PUNT, hold=True))
+    chat = warm.start_chat("--authority", "ask", "--check", "false", prompt=REQUEST)
+    warm.model.wait_for_requests(1)
     chat.signal(signal.SIGINT)
     settled(chat, 1)
 
     # A denial.
-    world.model.play(WRITE, PUNT)
-    chat = world.start_chat(prompt=REQUEST)
-    world.run("approval", "deny", world.waiting_approval().approval_id)
+    warm.model.play(WRITE, PUNT)
+    chat = warm.start_chat(prompt=REQUEST)
+    warm.run("approval", "deny", warm.waiting_approval().approval_id)
     settled(chat, 3)
 
     # An interrupt from elsewhere, while the judge's model is thinking.
-    world.model.play(PUNT, Reply(text=model_verdict("tool_available_punt", goal_met=False), hold=True))
-    chat = world.start_chat("--goal", "all is well", prompt=REQUEST)
-    world.model.wait_for_requests(5)
-    world.run("session", "interrupt", world.session)
-    world.model.release()
+    warm.model.play(PUNT, Reply(text=model_verdict("tool_available_punt", goal_met=False), hold=True))
+    chat = warm.start_chat("--goal", "all is well", prompt=REQUEST)
+    warm.model.wait_for_requests(5)
+    warm.run("session", "interrupt", warm.session)
+    warm.model.release()
     settled(chat, 5)
     assert "A person stopped" in chat.json["verdict"]["reason"]
 
     # An interrupt during the check.
-    world.model.play(PUNT)
-    chat = world.start_chat("--check", "touch checking; sleep 600", prompt=REQUEST)
-    eventually((world.root / "checking").exists)
+    warm.model.play(PUNT)
+    chat = warm.start_chat("--check", "touch checking; sleep 600", prompt=REQUEST)
+    eventually((warm.root / "checking").exists)
     chat.signal(signal.SIGINT)
     settled(chat, 6)
 
     # An unknown outcome.
-    world.model.play(Reply(text=PUNT, hold=True))
-    chat = world.start_chat("--check", "false", prompt=REQUEST)
-    world.model.wait_for_requests(7)
-    world.kill("engine")
+    warm.model.play(Reply(text=PUNT, hold=True))
+    chat = warm.start_chat("--check", "false", prompt=REQUEST)
+    warm.model.wait_for_requests(7)
+    warm.kill("engine")
     settled(chat, 7)
-    assert "nudged" not in [each["outcome"] for each in world.json("judge", "log")]
+    assert "nudged" not in [each["outcome"] for each in warm.json("judge", "log", "--session", warm.session)]
 
 
 def test_slash_goal_in_the_repl(warm):

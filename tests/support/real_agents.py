@@ -37,6 +37,9 @@ def opencode(world, **more_config):
     # These two stop it from installing its plugin library, which waits over a minute with no network.
     (folder / "node_modules").mkdir()
     _write(folder / "package-lock.json", '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}')
+    # It would spend half of each start on its built-in list of every provider's models.
+    _write(world.folder / "no-models.json", "{}")
+    world.env["OPENCODE_MODELS_PATH"] = str(world.folder / "no-models.json")
     features = ["MODELS_FETCH", "AUTOUPDATE", "DEFAULT_PLUGINS", "LSP_DOWNLOAD", "CLAUDE_CODE", "EXTERNAL_SKILLS"]
     world.env |= {f"OPENCODE_DISABLE_{feature}": "1" for feature in features} | {"npm_config_offline": "true"}
     return ["--agent", "opencode"]

@@ -49,21 +49,20 @@ def tool_results(request):
 class Command:
     """A command of ours, running. Its output goes to files, so it can be read at any time and never blocks."""
 
-    def __init__(self, world, argv, stdin=None, env=None, cwd=None):
+    def __init__(self, world, argv, stdin=None, env=None, cwd=None, cold=False):
+        """With `cold` it starts as a shell would start it, and not from the fork server."""
+        cwd, env = cwd or world.root, world.env | (env or {})
         name = uuid.uuid4().hex
         self._out, self._err = world.folder / f"{name}.out", world.folder / f"{name}.err"
         stdin_path = world.folder / f"{name}.in"
         stdin_path.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin or b"")
         with stdin_path.open("rb") as source, self._out.open("wb") as out, self._err.open("wb") as err:
-            self.process = subprocess.Popen(
-                argv,
-                stdin=source,
-                stdout=out,
-                stderr=err,
-                cwd=cwd or world.root,
-                env=world.env | (env or {}),
-                start_new_session=True,
-            )
+            if world.forks and world.forks.can_start(argv, env) and not cold:
+                self.process = world.forks.start(argv, [source, out, err], cwd, env)
+            else:
+                self.process = subprocess.Popen(
+                    argv, stdin=source, stdout=out, stderr=err, cwd=cwd, env=env, start_new_session=True
+                )
 
     @property
     def stdout(self):
@@ -89,8 +88,9 @@ class Command:
 
 
 class World:
-    def __init__(self, folder, model, shared_state=None):
-        self.folder, self.model = folder, model
+    def __init__(self, folder, model, shared_state=None, forks=None):
+        """`forks` is a `ForkServer` to start commands from. A benchmark must have none."""
+        self.folder, self.model, self.forks = folder, model, forks
         self.home, self.root, self.bin = folder / "home", folder / "project", folder / "bin"
         self.state = shared_state or folder / "state" / "state.db"
         self.session = f"s-{uuid.uuid4().hex[:8]}"

@@ -9,8 +9,8 @@ expect.set_options(timeout=PATIENCE_S * 1000)
 
 
 @pytest.fixture(scope="module")
-def shared_port(tmp_path_factory, shared_state):
-    with ScriptedModel() as model, World(tmp_path_factory.mktemp("web"), model, shared_state) as world:
+def shared_port(tmp_path_factory, shared_state, forks):
+    with ScriptedModel() as model, World(tmp_path_factory.mktemp("web"), model, shared_state, forks) as world:
         yield Server(world).start().port
 
 

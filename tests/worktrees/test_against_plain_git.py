@@ -11,9 +11,10 @@ import random
 import pytest
 
 from supervisor_proto.runtime.errors import WrongStatus
-from tests.support.worktrees import LINES, Project
+from tests.support.worktrees import LINES
 
-SEEDS = int(os.environ.get("TEST_GIT_SEEDS", "24"))
+# `make fuzz` plays many more.
+SEEDS = int(os.environ.get("TEST_GIT_SEEDS", "8"))
 
 # The user's side.
 FEATURES = {
@@ -84,8 +85,8 @@ def every_byte_kept(project, job):
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_no_work_lost(tmp_path, seed):
-    chance, project = random.Random(seed), Project(tmp_path)
+def test_no_work_lost(project, tmp_path, seed):
+    chance = random.Random(seed)
     has_submodule = build(project, chance)
     job, stash = project.job(), project.sh("git stash list")
     job.set_up("; ".join(["true", *chance.sample(SET_UPS, chance.randint(0, 3))]))

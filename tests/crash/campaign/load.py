@@ -65,6 +65,11 @@ class Load:
         engine = self.world.hosted if engine is None else engine
         self.chats[name] = self.world.start("chat", "--json", "--session", name, *engine, *flags, f"<{name}>")
 
+    def run_one_turn(self):
+        self.chat("turn", "--authority", "full", replies=[self.mark("turn"), "Done."])
+        for chat in self.chats.values():
+            chat.finish(None)
+
     def start(self):
         world, mark = self.world, self.mark
         write = calling("write_file", path="written.txt", content="whole\n" * 1000)

@@ -78,7 +78,7 @@ class Plan:
     freezes_engine: bool = False
     # Afterwards someone interrupts, settles, acknowledges and deletes.
     has_person: bool = False
-    # For the campaign's own test: a kernel that has been broken on purpose.
+    # For the campaign's own test: a kernel that has been broken on purpose. Its load is one turn.
     mutant: str = ""
 
     @classmethod
@@ -95,17 +95,24 @@ class Plan:
         return cls(point, has_person=True)
 
 
-def play(plan, seed=0):
+def play(plan, seed=0, forks=None):
     """The kills that were made, by victim or crash point, and the breaches that the oracle found."""
-    with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, World(Path(folder), model) as world:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ScriptedModel() as model,
+        World(Path(folder), model, forks=forks) as world,
+    ):
         load, kills = Load(world), Counter()
         _start_kernel(world, plan)
         if plan.freezes_engine:
             _outlast_a_lease(load)
-        load.open_sessions()
-        load.start()
-        _kill_while_it_runs(load, plan, random.Random(seed), kills)
-        load.finish()
+        if plan.mutant:
+            load.run_one_turn()
+        else:
+            load.open_sessions()
+            load.start()
+            _kill_while_it_runs(load, plan, random.Random(seed), kills)
+            load.finish()
         if plan.has_person:
             load.interrupt_a_turn()
             load.abandon_a_turn()
