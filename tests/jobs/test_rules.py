@@ -22,6 +22,10 @@ COMMITTED = "progress {round {committed: true}}"
 PASSES = 'progress {round {checks: 1}} check {exit_code: 0 tree: "t"}'
 FAILS = 'progress {round {checks: 1}} check {exit_code: 1 tree: "t"}'
 JUDGED = "progress {round {judgement {}}}"
+GRADED = 'proof {tree: "t" grade: GRADE_PASSES findings {kind: FINDING_KIND_FLAKY allows: GRADE_PASSES}}'
+SUSPECT = 'proof {tree: "t" grade: GRADE_SUSPECT findings {kind: FINDING_KIND_WEAKENED allows: GRADE_SUSPECT}}'
+PROVES = "spec {proof {prove: true}}"
+REVIEWED = "spec {reviewer {}}"
 DONE = [READY, WORKED, COMMITTED]
 FALLBACK = 'engines {key: "second" login_key: "b"}'
 PROTECTED = 'changes {protected: "tests/a"}'
@@ -71,8 +75,19 @@ def in_words(outcome):
         (DONE, "CHECK"),
         ([*DONE, 'spec {setup: "make"} setup {exit_code: 0} progress {set_up_is_stale: true}'], "SET_UP"),
         ([*DONE, "progress {set_up_is_stale: true round {broke_set_up: true}}"], "running"),
-        ([*DONE, PASSES], "verified"),
-        ([*DONE, PASSES, "scheduling {due_ms: 5}"], "verified"),
+        ([*DONE, PASSES], "PROVE"),
+        ([*DONE, PASSES, GRADED], "verified"),
+        ([*DONE, PASSES, GRADED, 'proof {tree: "older"}'], "PROVE"),
+        ([*DONE, PASSES, "scheduling {due_ms: 5}"], "PROVE"),
+        ([*DONE, PASSES, GRADED, "scheduling {due_ms: 5}"], "verified"),
+        ([*DONE, PASSES, PROVES, "scheduling {due_ms: 5}"], "over_budget"),
+        ([*DONE, PASSES, PROVES, 'spec {proof {junit: "r.xml"}} place {base: "b"}'], "TRY_BASE"),
+        ([*DONE, PASSES, PROVES, GRADED], "FIND_UNTESTED"),
+        ([*DONE, PASSES, PROVES, GRADED, "proof {has_searched: true}"], "verified"),
+        ([*DONE, PASSES, SUSPECT], "verified"),
+        ([*DONE, PASSES, PROVES, SUSPECT], "running"),
+        ([*DONE, PASSES, PROVES, SUSPECT, "attempts: 5"], "needs_you look"),
+        ([*DONE, PASSES, GRADED, REVIEWED], "REVIEW"),
         ([*DONE, PASSES, 'changes {tree: "reformatted"}'], "CHECK"),
         ([*DONE, PASSES, 'changes {tree: "again"} progress {round {checks: 2}}'], "failed"),
         ([*DONE, PASSES, 'wishes {replies: "More."}'], "running"),
@@ -83,8 +98,8 @@ def in_words(outcome):
         ([*DONE, PASSES, PROTECTED, "progress {was_told_of_protected: true}"], "failed"),
         ([*DONE, FAILS, PROTECTED, "spec {budgets {max_attempts: 1}}"], "failed"),
         ([*DONE, PASSES, "check_before {exit_code: 0}"], "JUDGE"),
-        ([*DONE, PASSES, "check_before {exit_code: 0}", JUDGED], "verified"),
-        ([*DONE, 'spec {check: ""}', JUDGED], "unverified"),
+        ([*DONE, PASSES, "check_before {exit_code: 0}", JUDGED, GRADED], "verified"),
+        ([*DONE, 'spec {check: ""}', JUDGED, GRADED], "unverified"),
         ([*DONE, 'spec {check: ""} progress {round {judgement {feedback: "Go on."}}}'], "running"),
         ([*DONE, 'spec {check: ""} progress {round {judgement {unfinished: true}}}'], "needs_you answer"),
         ([*DONE, FAILS, JUDGED], "running"),
