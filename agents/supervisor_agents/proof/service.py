@@ -5,6 +5,7 @@ import shutil
 
 from supervisor_agents.proof import checkout, reports
 from supervisor_agents.proof.change import JobChange
+from supervisor_agents.proof.diffs import read_diff
 from supervisor_agents.proof.outline import outline
 from supervisor_agents.proof.variants import make_variant
 from supervisor_agents.worktrees import removal
@@ -22,6 +23,9 @@ class Proofs(ProofServiceServicer):
 
     async def OutlineChange(self, request: api.OutlineChangeRequest, context: Context) -> api.OutlineChangeResponse:
         return api.OutlineChangeResponse(outline=await asyncio.to_thread(outline, JobChange(request.work)))
+
+    async def ReadChange(self, request: api.ReadChangeRequest, context: Context) -> api.ReadChangeResponse:
+        return api.ReadChangeResponse(diff=await asyncio.to_thread(read_diff, JobChange(request.work), request.query))
 
     async def PrepareTrial(self, request: api.PrepareTrialRequest, context: Context) -> api.PrepareTrialResponse:
         return await self._in_turn(Worktree(request.work.workspace, request.work.place), lambda: _prepare(request))

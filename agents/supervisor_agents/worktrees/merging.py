@@ -56,7 +56,8 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
     if request.expected_commit not in ("", tip):
         raise WrongStatus(
             f"Its branch has moved from {request.expected_commit[:8]} to {tip[:8]} since it was graded, and nothing "
-            "was merged. `agent-supervisor job prove JOB` grades it as it now is."
+            "was merged. `agent-supervisor job prove JOB` grades it as it now is.",
+            field="branch",
         )
     with surveying(worktree) as survey:
         _check_ready_to_merge(worktree, survey, tip)

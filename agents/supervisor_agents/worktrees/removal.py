@@ -28,6 +28,8 @@ _TRIAL_FOLDERS = "trial-folders.json"
 
 
 def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePlaceResponse:
+    if request.expected_commit:
+        _check_has_not_moved(worktree, request.expected_commit)
     if not (worktree.is_in_place or request.discard):
         _check_nothing_is_lost(worktree)
         # If only some of it can be removed, what is missing afterwards is not a change of anyone's.
@@ -92,6 +94,18 @@ def remove_folder(folder: Path) -> None:
             f"{folder} could not be wholly removed: {os.fsdecode(error.filename or '')}: {error.strerror}. "
             "Remove it by hand, then clean again."
         ) from None
+
+
+def _check_has_not_moved(worktree: Worktree, expected: str) -> None:
+    tip = ""
+    with suppress(GitFailed):  # A job whose repository is gone can still be discarded.
+        tip = worktree.repository.commit_of(worktree.branch_ref)
+    if tip not in ("", expected):
+        raise WrongStatus(
+            f"Its branch has moved from {expected[:8]} to {tip[:8]} since it stopped, and nothing was removed. "
+            "`agent-supervisor job clean --discard JOB` removes it all the same.",
+            field="branch",
+        )
 
 
 def _check_nothing_is_lost(worktree: Worktree) -> None:

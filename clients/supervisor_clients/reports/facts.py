@@ -1,7 +1,4 @@
-"""One job in words and as JSON. What the agent claimed is kept apart from what the supervisor saw."""
-
-import shlex
-import time
+"""One job in words. What the agent claimed is kept apart from what the supervisor saw."""
 
 from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.display.next_steps import on_state_file
@@ -9,8 +6,9 @@ from supervisor_clients.display.output import clock_time, short
 from supervisor_clients.display.shapes import Json
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.actions import command_for
+from supervisor_proto.runtime.records.job_json import job_json as shared_json
+from supervisor_proto.runtime.records.job_json import running_ms
 from supervisor_proto.runtime.records.job_status import (
-    RUNNING,
     SUCCEEDED,
     changed_nothing,
     describe_failure,
@@ -19,95 +17,22 @@ from supervisor_proto.runtime.records.job_status import (
     failed_before,
     passed,
 )
-from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import count, format_age, some, word
 from supervisor_proto.v1.git_pb2 import ChangeKind
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need, Shift
-from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_WITHOUT_HUNK, Grade, Proof
+from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
+from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_WITHOUT_HUNK, Grade
 
 _MOST_PATHS = 5
 _LAST_LINES = 15
 
 
 def job_json(job: Job) -> Json:
-    changes, place = job.changes, job.place
-    has_worktree = job.is_prepared and not job.is_cleaned
-    return {
-        "job_id": job.job_id,
-        "name": job.name,
-        "status": word(JobStatus, job.status),
-        "reason": job.reason,
-        "need": word(Need, job.need) or None,
-        "next": next_step(job) or None,
-        "action": to_json(job.next) if job.next.verb else None,
-        "handle": job.handle,
-        "questions": [to_json(each) for each in job.questions],
-        "prompt": job.spec.prompt,
-        "agent": job.agent,
-        "session": job.session,
-        "index": job.index,
-        "attempts": job.attempts,
-        "nudges": job.nudges,
-        "branch": place.branch or None,
-        "target": place.target or None,
-        "worktree": place.worktree if has_worktree or not job.settled else None,
-        "claim": job.claim or None,
-        "check": _run_json(job.spec.check, job.check)
-        | {
-            "failing_tests": [each.name for each in job.check.tests.failures],
-            "passed_before": passed(job.check_before) if job.HasField("check_before") else None,
-            "changed_from": next((each.before for each in job.amendments if each.setting == "check"), None),
-        },
-        "proof": proof_json(job.proof),
-        "candidates": list(job.rivals),
-        "rank": job.rank or None,
-        "setup": _run_json(job.spec.setup, job.setup),
-        "git": {
-            "changed": [each.path for each in changes.files],
-            "commit": changes.commit or None,
-            "insertions": changes.insertions,
-            "deletions": changes.deletions,
-            "tests_changed": [each.path for each in changes.tests],
-            "protected_changed": list(changes.protected),
-            "not_committed": list(changes.strays),
-            "changed_by_set_up": list(changes.withheld),
-            "remarks": list(changes.remarks),
-        },
-        "usage": to_json(job.usage),
-        "unpriced": job.is_unpriced,
-        "worked_by": [_shift_json(shift) for shift in job.shifts],
-        "amendments": [to_json(each) for each in job.amendments],
-        "forced": bool(job.landing.forced_from),
-        "refused": [to_json(each) for each in job.refusals],
-        "after": list(job.spec.after),
-        "resume_command": resume_command(job) or None,
-        "timeline": [to_json(each) for each in job.timeline],
-        "running_ms": running_ms(job),
-        "created_ms": job.created_ms,
-        "paused_until_ms": job.paused_until_ms or None,
-    }
-
-
-def proof_json(proof: Proof) -> Json:
-    return {
-        "grade": word(Grade, proof.grade),
-        "findings": [to_json(each) for each in proof.findings],
-        "trials": [to_json(each) for each in proof.trials],
-        "tests": to_json(proof.tests) if proof.HasField("tests") else None,
-        "untested": [to_json(each) for each in proof.untested],
-        "review": to_json(proof.review) if proof.HasField("review") else None,
-    }
+    return shared_json(job) | {"next": next_step(job) or None}
 
 
 def next_step(job: Job) -> str:
     return on_state_file(command_for(job.next))
-
-
-def resume_command(job: Job) -> str:
-    if not job.agent_session_id or job.is_cleaned:
-        return ""
-    return f"cd {shlex.quote(job.place.root)} && {job.resume_command} {shlex.quote(job.agent_session_id)}"
 
 
 def check(job: Job) -> str:
@@ -158,11 +83,6 @@ def on_the_way(job: Job) -> list[str]:
     """Each time that it was sent back or stopped, before it came to where it is."""
     earlier = [each for each in job.timeline if each.reason != job.reason and each.status not in SUCCEEDED]
     return [f"{clock_time(each.at_ms)} {one_line(each.reason, 200)}" for each in earlier]
-
-
-def running_ms(job: Job) -> int:
-    since_last_change = time.time_ns() // 1_000_000 - job.updated_ms if job.status == RUNNING else 0
-    return job.running_ms + since_last_change
 
 
 def spend(job: Job) -> str:
@@ -229,18 +149,3 @@ def flags(job: Job) -> list[str]:
     if job.landing.forced_from:
         found.append(f"merged by force while {word(JobStatus, job.landing.forced_from)}")
     return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals]
-
-
-def _shift_json(shift: Shift) -> Json:
-    return {
-        "agent": shift.agent,
-        "model": shift.model or None,
-        "attempt_ids": list(shift.attempt_ids),
-        "changed": list(shift.changed),
-        "handed_over_because": shift.handed_over_because or None,
-    }
-
-
-def _run_json(command: str, run: CommandRun) -> Json:
-    exit_code = run.exit_code if run.HasField("exit_code") else None
-    return {"command": command or None, "exit_code": exit_code, "output": run.output or None}

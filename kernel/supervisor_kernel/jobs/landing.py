@@ -62,6 +62,7 @@ class Landing:
         job = store.get(self._db.read, request.job)
         async with self._one_at_a_time[job.place.repository]:
             job = store.by_id(self._db.read, job.job_id)
+            requests.check_has_not_moved(job, request.commit)
             if job.status == MERGED:
                 return api.MergeJobResponse(job=job)
             self._check_can_merge(job, force=request.force)
@@ -71,6 +72,7 @@ class Landing:
                     # A crash or a cancel can have left work that is not committed.
                     await self._db.write(steps.record_changes, job.job_id, await worktree.commit(job, "unchecked work"))
                     job = store.by_id(self._db.read, job.job_id)
+                    requests.check_has_not_moved(job, request.commit)
                 if changed_nothing(job):
                     return api.MergeJobResponse(job=job)
                 return await self._merge(job, request, worktree, environment)
@@ -79,6 +81,7 @@ class Landing:
         db = self._db.read
         discarded = [store.get(db, name) for name in request.discard]
         for job in discarded:
+            requests.check_has_not_moved(job, request.commit)
             if job.status not in ENDED:
                 cancel = f"agent-supervisor job cancel {store.handle_of(db, job)}"
                 raise WrongStatus(f"Job {job.name} has not ended. Run `{cancel}` first.")
@@ -91,7 +94,7 @@ class Landing:
                     raise WrongStatus("A job that has not started yet comes after it.")
                 if not discarded and self._may_yet_run(job):
                     raise WrongStatus("It will be queued again if the job that it comes after is mended.")
-                await self._remove(job, environment, discard=bool(discarded))
+                await self._remove(job, environment, discard=bool(discarded), as_seen=bool(request.commit))
                 answer.removed.append(store.handle_of(db, job))
             except (WrongStatus, GitFailed, StorageError, Busy) as why:
                 if discarded:
@@ -104,10 +107,12 @@ class Landing:
             return False
         return not store.by_id(self._db.read, job.scheduling.cancelled_by).is_cleaned
 
-    async def _remove(self, job: api.Job, environment: Environment, *, discard: bool) -> None:
+    async def _remove(self, job: api.Job, environment: Environment, *, discard: bool, as_seen: bool) -> None:
         worktree = JobWorktree(self._db, self._host, job, environment)
         removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
         removal.discard = discard or not job.is_prepared
+        if discard and as_seen:
+            removal.expected_commit = job.changes.commit
         with self._holding(job):
             await worktree.call(lambda stub: stub.RemovePlace(removal))
             await self._db.write(requests.record_cleaned, job.job_id)
@@ -141,7 +146,7 @@ class Landing:
     ) -> api.MergeJobResponse:
         staging = git.StageMergeRequest(workspace=worktree.workspace, place=job.place)
         staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}\n"
-        if grading.grade_of(job) == GRADE_PROVEN and not request.force:
+        if request.commit or (grading.grade_of(job) == GRADE_PROVEN and not request.force):
             staging.expected_commit = job.changes.commit
         landing = git.LandMergeRequest(workspace=worktree.workspace, place=job.place)
         staged = await worktree.call(lambda stub: stub.StageMerge(staging))
@@ -149,7 +154,8 @@ class Landing:
             rebase = f"agent-supervisor job rebase {store.handle_of(self._db.read, job)}"
             raise WrongStatus(
                 f"It conflicts with {job.place.target} in {some(staged.conflicts)}, and nothing was merged.\n"
-                f"`{rebase}` hands the conflict to the agent."
+                f"`{rebase}` hands the conflict to the agent.",
+                field="target",
             )
         is_checked = bool(job.spec.check) and staged.merged_commit != staged.target_commit and not request.force
         try:

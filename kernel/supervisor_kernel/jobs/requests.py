@@ -1,6 +1,7 @@
 """The transactions that do what a person asked of jobs: queue them, cancel them, set them going, and merge them."""
 
 import itertools
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
 from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, MERGED, QUEUED, RUNNING, SUCCEEDED, passed
+from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import (
@@ -69,10 +71,25 @@ def is_at_work(job: Job) -> bool:
     return job.status == RUNNING or job.need == Need.NEED_APPROVAL
 
 
+def check_has_not_moved(job: Job, seen_commit: str) -> None:
+    """`seen_commit` is what the caller had in front of them. Empty if they do not say."""
+    if seen_commit and not re.fullmatch(r"[0-9a-fA-F]{7,64}", seen_commit):
+        raise InvalidArgument(f"{one_line(seen_commit)!r} is not a commit. Give 7 or more hex digits.", field="commit")
+    if not job.changes.commit.startswith(seen_commit.lower()):
+        now = f"is at {job.changes.commit[:8]}" if job.changes.commit else "has no commit"
+        raise WrongStatus(
+            f"Job {job.name} has moved: it {now}, not {seen_commit[:8]}. Nothing was done. Look at it again.",
+            field="commit",
+        )
+
+
 def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:
     chosen = store.unfinished(tx) if request.all else [store.get(tx, name) for name in request.jobs]
     if request.job or not (request.all or request.jobs):
         named = store.get(tx, request.job)
+        # A cancel commits the work so far, so a retry of it finds the job moved.
+        if named.status != CANCELLED and not named.wishes.cancel:
+            check_has_not_moved(named, request.commit)
         if named.status in ENDED - {CANCELLED}:
             raise WrongStatus(f"Job {named.name} is already {word(JobStatus, named.status)}. Nothing was changed.")
         chosen.insert(0, named)
@@ -106,6 +123,7 @@ def resume(tx: Tx, request: ResumeJobsRequest, checked: Job, being_merged: set[s
     resumed = []
     for each in chosen:
         with store.changing(tx, each.job_id) as job:
+            check_has_not_moved(job, request.commit)
             _check_can_resume(job, request)
             _take_additions(tx, job, request, checked)
             if not is_at_work(job):

@@ -8,7 +8,7 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects.rules import check_allow_rules
 from supervisor_kernel.hosts.host import Host
-from supervisor_kernel.jobs import requests, store, views
+from supervisor_kernel.jobs import diffs, requests, store, views
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.submitting import Submission, check_change
@@ -39,7 +39,8 @@ class JobService(JobServiceServicer):
         return api.GetJobResponse(job=self._shown(store.get(self._db.read, request.job)))
 
     async def ListJobs(self, request: api.ListJobsRequest, context: Context) -> AsyncIterator[api.ListJobsResponse]:
-        for page in batched(map(self._shown, store.since(self._db.read, request.since_ms))):
+        listing = store.unlanded_or_since if request.with_unlanded else store.since
+        for page in batched(map(self._shown, listing(self._db.read, request.since_ms))):
             yield api.ListJobsResponse(jobs=page)
 
     async def WatchJobs(self, request: api.WatchJobsRequest, context: Context) -> AsyncIterator[api.WatchJobsResponse]:
@@ -71,8 +72,8 @@ class JobService(JobServiceServicer):
             request.reply = secrets.redact(request.reply)
             changed = await check_change(self._host, job, request, environment)
             self._landing.check_free(job)
-        elif request.change.ListFields() or request.prove:
-            raise InvalidArgument("A change of settings, or a proof, is for one job. Name it.", field="change")
+        elif request.change.ListFields() or request.prove or request.commit:
+            raise InvalidArgument("A change of settings, a proof or a commit is for one job. Name it.", field="change")
         in_hand = self._landing.in_hand()
         jobs = await self._give(lambda: self._db.write(requests.resume, request, changed, in_hand), environment)
         return api.ResumeJobsResponse(jobs=map(self._shown, jobs), warnings=changed.warnings)
@@ -87,6 +88,9 @@ class JobService(JobServiceServicer):
     async def DiffJob(self, request: api.DiffJobRequest, context: Context) -> api.DiffJobResponse:
         job = store.get(self._db.read, request.job)
         return api.DiffJobResponse(patch=await self._landing.diff(job, given_or_own(request.environment)))
+
+    async def ReadJobDiff(self, request: api.ReadJobDiffRequest, context: Context) -> api.ReadJobDiffResponse:
+        return await diffs.read(self._db, self._host, request, given_or_own(request.environment))
 
     async def MergeJob(self, request: api.MergeJobRequest, context: Context) -> api.MergeJobResponse:
         request.request_id = request.request_id or uuid.uuid4().hex

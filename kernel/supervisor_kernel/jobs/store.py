@@ -75,6 +75,11 @@ def since(db: Reader, since_ms: int) -> list[Job]:
     return _load(db, "INDEXED BY jobs_by_end WHERE until_ms >= ? ORDER BY seq", since_ms)
 
 
+def unlanded_or_since(db: Reader, since_ms: int) -> list[Job]:
+    jobs = _load(db, "WHERE until_ms >= ? OR has_place ORDER BY seq", since_ms)
+    return [job for job in jobs if job.status != job_status.MERGED or job.status_ms >= since_ms]
+
+
 def unfinished(db: Reader) -> list[Job]:
     return since(db, _FOR_EVER)
 

@@ -136,6 +136,17 @@ WORKTREE_GIT_SECONDS = 600
 # With less than this free, a disk counts as full.
 DISK_FULL_BYTES = 1 * MIB
 DIFF_BYTES = 32 * MIB
+# A diff that is read file by file. A file past the first two is folded, and one past the next two is never sent.
+DIFF_FOLD_LINES = 5000
+DIFF_FOLD_BYTES = 400 * KIB
+DIFF_FILE_LINES = 20_000
+DIFF_FILE_BYTES = 4 * MIB
+# One answer's changed lines, files, and bytes of both versions of those files.
+DIFF_PAGE_LINES = 10_000
+DIFF_PAGE_FILES = 300
+DIFF_PAGE_BYTES = 8 * MIB
+# A larger file's diff has no colour, and no more context than its hunks have.
+DIFF_SOURCE_BYTES = 512 * KIB
 JUNIT_BYTES = 64 * MIB
 JUNIT_TESTS = 200_000
 JUNIT_NAME_CHARS = 250
@@ -159,12 +170,23 @@ GOAL_CHECK_MS = 10 * 60_000
 OWN_COMMAND_MS_MAX = 86_400_000
 
 HTTP_BODY_BYTES = 64 * KIB
+# Room for the longest reply or task, as JSON.
+HTTP_ACT_BYTES = 2 * MIB
+# How many finished acts are remembered by their `request_id`.
+HTTP_ACTS_REMEMBERED = 1000
+# How long a landed job stays in the review page's list.
+LANDED_SHOWN_MS = 86_400_000
+# How long a server that was given a public address stays up with nobody looking.
+PUBLIC_STAY_MS = 86_400_000
+COLOUR_SECONDS = 10
+# Longer words of an agent's are shown plain on the review page.
+PAGE_MARKDOWN_CHARS = 100_000
 HTTP_LONG_POLLS = 24
 HTTP_WAIT_MS = 55_000
 HTTP_WAIT_MS_MAX = 600_000
 HTTP_EVENTS = 200
 HTTP_EVENTS_MAX = 5000
-# How long the link that `view` makes can be used, once.
+# How long the link that `view` or `review` makes can be used, once.
 VIEW_TICKET_MS = 10 * 60_000
 # The longest that a hook waits for the web server to take its report. Claude Code cancels a plugin's SessionEnd
 # hook after 1.5 s, whatever timeout the plugin gives, and tells the user that it failed.

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import actions_pb2 as _actions_pb2
 from supervisor_proto.v1 import common_pb2 as _common_pb2
+from supervisor_proto.v1 import diffs_pb2 as _diffs_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
 from supervisor_proto.v1 import proof_pb2 as _proof_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
@@ -1242,16 +1243,20 @@ class ListJobsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SINCE_MS_FIELD_NUMBER: _builtins.int
+    WITH_UNLANDED_FIELD_NUMBER: _builtins.int
     since_ms: _builtins.int
     """Leave out jobs that ended before this."""
+    with_unlanded: _builtins.bool
+    """But keep those, of any age, that are neither merged nor cleaned."""
     def __init__(
         self,
         *,
         since_ms: _builtins.int = ...,
+        with_unlanded: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["since_ms", b"since_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["since_ms", b"since_ms", "with_unlanded", b"with_unlanded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1334,6 +1339,7 @@ class ResumeJobsRequest(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
     PROVE_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     job: _builtins.str
     """Empty for every job that a crash, a login or a lack of credit has stopped."""
@@ -1342,6 +1348,8 @@ class ResumeJobsRequest(_message.Message):
     """First merge the target into its branch, and hand any conflict to the agent."""
     prove: _builtins.bool
     """Only run the trials on the one `job`, whose check must pass. No agent is sent back."""
+    commit: _builtins.str
+    """Of the one `job`."""
     @_builtins.property
     def budgets(self) -> Global___Budgets:
         """Laid over its own."""
@@ -1368,10 +1376,11 @@ class ResumeJobsRequest(_message.Message):
         environment: _common_pb2.Environment | None = ...,
         change: Global___SpecChange | None = ...,
         prove: _builtins.bool = ...,
+        commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "change", b"change", "environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "change", b"change", "environment", b"environment", "job", b"job", "prove", b"prove", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "budgets", b"budgets", "change", b"change", "commit", b"commit", "environment", b"environment", "job", b"job", "prove", b"prove", "rebase", b"rebase", "reply", b"reply", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1522,9 +1531,12 @@ class CancelJobRequest(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
     ALL_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     all: _builtins.bool
     """Every unfinished job."""
+    commit: _builtins.str
+    """Of `job`."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of these that has ended is left as it is."""
@@ -1535,10 +1547,11 @@ class CancelJobRequest(_message.Message):
         job: _builtins.str = ...,
         jobs: _abc.Iterable[_builtins.str] | None = ...,
         all: _builtins.bool = ...,
+        commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "job", b"job", "jobs", b"jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "commit", b"commit", "job", b"job", "jobs", b"jobs"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1615,6 +1628,60 @@ class DiffJobResponse(_message.Message):
 Global___DiffJobResponse: _TypeAlias = DiffJobResponse  # noqa: Y015
 
 @_typing.final
+class ReadJobDiffRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    commit: _builtins.str
+    @_builtins.property
+    def query(self) -> _diffs_pb2.DiffQuery: ...
+    @_builtins.property
+    def environment(self) -> _common_pb2.Environment: ...
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        query: _diffs_pb2.DiffQuery | None = ...,
+        commit: _builtins.str = ...,
+        environment: _common_pb2.Environment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "query", b"query"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "environment", b"environment", "job", b"job", "query", b"query"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadJobDiffRequest: _TypeAlias = ReadJobDiffRequest  # noqa: Y015
+
+@_typing.final
+class ReadJobDiffResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIFF_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    """The job's commit that it shows. Empty in place, and before the job has started."""
+    @_builtins.property
+    def diff(self) -> _diffs_pb2.Diff: ...
+    def __init__(
+        self,
+        *,
+        diff: _diffs_pb2.Diff | None = ...,
+        commit: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "diff", b"diff"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadJobDiffResponse: _TypeAlias = ReadJobDiffResponse  # noqa: Y015
+
+@_typing.final
 class MergeJobRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1622,11 +1689,14 @@ class MergeJobRequest(_message.Message):
     JOB_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """8 to 50 letters, digits and dashes."""
     job: _builtins.str
     force: _builtins.bool
     """Merge a job that has stopped, whatever its status, and run no check."""
+    commit: _builtins.str
+    """Its branch must be at this commit too."""
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
     def __init__(
@@ -1636,10 +1706,11 @@ class MergeJobRequest(_message.Message):
         job: _builtins.str = ...,
         environment: _common_pb2.Environment | None = ...,
         force: _builtins.bool = ...,
+        commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "force", b"force", "job", b"job", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "environment", b"environment", "force", b"force", "job", b"job", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1677,6 +1748,9 @@ class CleanJobsRequest(_message.Message):
 
     DISCARD_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    """Of each job in `discard`. Its branch must be at this commit too."""
     @_builtins.property
     def discard(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Remove only these, whatever work is lost."""
@@ -1688,10 +1762,11 @@ class CleanJobsRequest(_message.Message):
         *,
         discard: _abc.Iterable[_builtins.str] | None = ...,
         environment: _common_pb2.Environment | None = ...,
+        commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "environment", b"environment"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "discard", b"discard", "environment", b"environment"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

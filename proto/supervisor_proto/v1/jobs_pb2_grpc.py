@@ -29,6 +29,8 @@ class JobServiceStub:
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     def __init__(self, channel):
@@ -72,6 +74,11 @@ class JobServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobResponse.FromString,
                 _registered_method=True)
+        self.ReadJobDiff = channel.unary_unary(
+                '/supervisor_proto.v1.JobService/ReadJobDiff',
+                request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffResponse.FromString,
+                _registered_method=True)
         self.MergeJob = channel.unary_unary(
                 '/supervisor_proto.v1.JobService/MergeJob',
                 request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.MergeJobRequest.SerializeToString,
@@ -88,6 +95,8 @@ class JobServiceServicer:
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     def SubmitJobs(self, request, context):
@@ -144,11 +153,20 @@ class JobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadJobDiff(self, request, context):
+        """Read-only. The job's recorded work file by file, in an answer of bounded size however large the work is.
+        NOT_FOUND: `since` is no commit of the job's timeline, or a path is not in the diff. GIT_FAILED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def MergeJob(self, request, context):
         """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
         happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
         `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
-        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
+        WRONG_STATUS: it has not succeeded, the target is dirty, the two conflict (with the field "target"), or its branch
+        is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -199,6 +217,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobResponse.SerializeToString,
             ),
+            'ReadJobDiff': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadJobDiff,
+                    request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffResponse.SerializeToString,
+            ),
             'MergeJob': grpc.unary_unary_rpc_method_handler(
                     servicer.MergeJob,
                     request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.MergeJobRequest.FromString,
@@ -221,6 +244,8 @@ class JobService:
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     @staticmethod
@@ -402,6 +427,33 @@ class JobService:
             '/supervisor_proto.v1.JobService/DiffJob',
             supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_jobs__pb2.DiffJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadJobDiff(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.JobService/ReadJobDiff',
+            supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_jobs__pb2.ReadJobDiffResponse.FromString,
             options,
             channel_credentials,
             insecure,

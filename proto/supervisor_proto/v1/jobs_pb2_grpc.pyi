@@ -30,6 +30,8 @@ class JobServiceStub:
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     @_typing.overload
@@ -58,11 +60,16 @@ class JobServiceStub:
     """
     DiffJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.DiffJobRequest, _jobs_pb2.DiffJobResponse]
     """Read-only."""
+    ReadJobDiff: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ReadJobDiffRequest, _jobs_pb2.ReadJobDiffResponse]
+    """Read-only. The job's recorded work file by file, in an answer of bounded size however large the work is.
+    NOT_FOUND: `since` is no commit of the job's timeline, or a path is not in the diff. GIT_FAILED.
+    """
     MergeJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.MergeJobRequest, _jobs_pb2.MergeJobResponse]
     """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
     happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
     `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
-    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
+    WRONG_STATUS: it has not succeeded, the target is dirty, the two conflict (with the field "target"), or its branch
+    is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
     """
     CleanJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
@@ -72,6 +79,8 @@ class JobServiceAsyncStub(JobServiceStub):
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -97,11 +106,16 @@ class JobServiceAsyncStub(JobServiceStub):
     """
     DiffJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.DiffJobRequest, _jobs_pb2.DiffJobResponse]  # type: ignore[assignment]
     """Read-only."""
+    ReadJobDiff: _aio.UnaryUnaryMultiCallable[_jobs_pb2.ReadJobDiffRequest, _jobs_pb2.ReadJobDiffResponse]  # type: ignore[assignment]
+    """Read-only. The job's recorded work file by file, in an answer of bounded size however large the work is.
+    NOT_FOUND: `since` is no commit of the job's timeline, or a path is not in the diff. GIT_FAILED.
+    """
     MergeJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.MergeJobRequest, _jobs_pb2.MergeJobResponse]  # type: ignore[assignment]
     """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
     happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
     `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
-    WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
+    WRONG_STATUS: it has not succeeded, the target is dirty, the two conflict (with the field "target"), or its branch
+    is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
     """
     CleanJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]  # type: ignore[assignment]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
@@ -110,6 +124,8 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
     A `job` field takes an id, a unique prefix of one, or a name (else NOT_FOUND or AMBIGUOUS_ID). An OK reply to a
     change means that it is on disk. An Environment is held in memory only, so after a crash a job needs a new one.
+    A request's `commit` is the job's commit that the caller saw, or its first 7 or more digits. If the job has another,
+    nothing is done: WRONG_STATUS, with the field "commit".
     """
 
     @_abc_1.abstractmethod
@@ -177,6 +193,16 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         """Read-only."""
 
     @_abc_1.abstractmethod
+    def ReadJobDiff(
+        self,
+        request: _jobs_pb2.ReadJobDiffRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_jobs_pb2.ReadJobDiffResponse, _abc.Awaitable[_jobs_pb2.ReadJobDiffResponse]]:
+        """Read-only. The job's recorded work file by file, in an answer of bounded size however large the work is.
+        NOT_FOUND: `since` is no commit of the job's timeline, or a path is not in the diff. GIT_FAILED.
+        """
+
+    @_abc_1.abstractmethod
     def MergeJob(
         self,
         request: _jobs_pb2.MergeJobRequest,
@@ -185,7 +211,8 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         """Runs the check on the merge of the branch and its target, and moves the target only if that passes. Whatever
         happens the target is wholly moved or untouched. For a job that is merged it changes nothing. A retry with the same
         `request_id` does not run the check again. A job that changed nothing is returned as it is, and is not merged.
-        WRONG_STATUS: it has not succeeded, the target is dirty, or the two conflict. GIT_FAILED. STORAGE.
+        WRONG_STATUS: it has not succeeded, the target is dirty, the two conflict (with the field "target"), or its branch
+        is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
         """
 
     @_abc_1.abstractmethod

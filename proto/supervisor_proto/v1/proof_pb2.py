@@ -22,75 +22,80 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from supervisor_proto.v1 import diffs_pb2 as supervisor__proto_dot_v1_dot_diffs__pb2
 from supervisor_proto.v1 import tool_host_pb2 as supervisor__proto_dot_v1_dot_tool__host__pb2
 from supervisor_proto.v1 import worktrees_pb2 as supervisor__proto_dot_v1_dot_worktrees__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/proof.proto\x12\x13supervisor_proto.v1\x1a#supervisor_proto/v1/tool_host.proto\x1a#supervisor_proto/v1/worktrees.proto\"\xa1\x01\n\x07\x46inding\x12.\n\x04kind\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.FindingKind\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\r\n\x05paths\x18\x03 \x03(\t\x12\r\n\x05tests\x18\x04 \x03(\t\x12*\n\x06\x61llows\x18\x05 \x01(\x0e\x32\x1a.supervisor_proto.v1.Grade\x12\x0c\n\x04line\x18\x06 \x01(\r\"z\n\rProofSettings\x12\r\n\x05prove\x18\x01 \x01(\x08\x12\r\n\x05tests\x18\x02 \x03(\t\x12\r\n\x05junit\x18\x03 \x03(\t\x12\x16\n\x0eknown_failures\x18\x04 \x01(\x08\x12\x16\n\tbudget_ms\x18\x05 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_budget_ms\"\x87\x02\n\x05Trial\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.supervisor_proto.v1.TrialKind\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12\x11\n\teffect_id\x18\x03 \x01(\t\x12\x15\n\rset_up_failed\x18\x04 \x01(\x08\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x06 \x01(\t\x12\x10\n\x08\x63heck_ms\x18\x07 \x01(\x04\x12\x10\n\x08total_ms\x18\x08 \x01(\x04\x12\x0f\n\x07planted\x18\t \x03(\t\x12+\n\x04hunk\x18\n \x01(\x0b\x32\x1d.supervisor_proto.v1.CodeHunkB\x0c\n\n_exit_code\":\n\x08\x43odeHunk\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x12\n\nline_count\x18\x03 \x01(\r\"\xb5\x03\n\x05Proof\x12)\n\x05grade\x18\x01 \x01(\x0e\x32\x1a.supervisor_proto.v1.Grade\x12.\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\x12\x33\n\x07outline\x18\x05 \x01(\x0b\x32\".supervisor_proto.v1.ChangeOutline\x12*\n\x06trials\x18\x06 \x03(\x0b\x32\x1a.supervisor_proto.v1.Trial\x12/\n\x05tests\x18\x07 \x01(\x0b\x32 .supervisor_proto.v1.TestChanges\x12/\n\x08untested\x18\x08 \x03(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\x12\x15\n\runtried_hunks\x18\t \x01(\r\x12\x14\n\x0chas_searched\x18\n \x01(\x08\x12+\n\x06review\x18\x0b \x01(\x0b\x32\x1b.supervisor_proto.v1.Review\x12\x18\n\x10\x63hange_is_needed\x18\x0c \x01(\x08\"\x91\x01\n\x0bTestChanges\x12\r\n\x05\x66ixed\x18\x01 \x03(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x03(\t\x12\x0e\n\x06\x62roken\x18\x03 \x03(\t\x12\x0f\n\x07skipped\x18\x04 \x03(\t\x12\x0c\n\x04gone\x18\x05 \x03(\t\x12\r\n\x05\x66laky\x18\x06 \x03(\t\x12\x16\n\x0eknown_failures\x18\x07 \x03(\t\x12\x0e\n\x06passed\x18\x08 \x01(\r\"\xa0\x01\n\x06Review\x12\x10\n\x08reviewer\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nattempt_id\x18\x03 \x01(\t\x12\x0f\n\x07is_over\x18\x04 \x01(\x08\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12.\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\r\n\x05tries\x18\x07 \x01(\r\"\x95\x01\n\x08TestEdit\x12/\n\x04kind\x18\x01 \x01(\x0e\x32!.supervisor_proto.v1.TestEditKind\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0c\n\x04line\x18\x04 \x01(\r\x12\x0e\n\x06\x62\x65\x66ore\x18\x05 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x06 \x01(\t\x12\x0f\n\x07\x61sserts\x18\x07 \x01(\x08\"\xda\x02\n\rChangeOutline\x12\x11\n\tbase_tree\x18\x01 \x01(\t\x12\x14\n\x0c\x63hanges_code\x18\x02 \x01(\x08\x12\x15\n\rchanges_tests\x18\x03 \x01(\x08\x12\x31\n\ntest_edits\x18\x04 \x03(\x0b\x32\x1d.supervisor_proto.v1.TestEdit\x12\x15\n\rconfiguration\x18\x05 \x03(\t\x12\x38\n\x12signs_of_detection\x18\x06 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\x19\n\x11\x63hanges_functions\x18\x07 \x01(\x08\x12\x1d\n\x15\x65mpty_functions_panic\x18\x08 \x01(\x08\x12\x1d\n\x15has_tests_in_new_code\x18\t \x01(\x08\x12,\n\x05hunks\x18\n \x03(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\"\x84\x01\n\nTestReport\x12\x0e\n\x06passed\x18\x01 \x03(\t\x12/\n\x06\x66\x61iled\x18\x02 \x03(\x0b\x32\x1f.supervisor_proto.v1.FailedTest\x12\x0f\n\x07skipped\x18\x03 \x03(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x13\n\x0bran_nothing\x18\x05 \x01(\x08\"\x8e\x01\n\x0bTestSummary\x12\x0e\n\x06passed\x18\x01 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\r\x12\x0f\n\x07skipped\x18\x03 \x01(\r\x12\x31\n\x08\x66\x61ilures\x18\x04 \x03(\x0b\x32\x1f.supervisor_proto.v1.FailedTest\x12\x1b\n\x13only_known_failures\x18\x05 \x01(\x08\"B\n\nFailedTest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x15\n\ris_load_error\x18\x03 \x01(\x08\"\xa5\x01\n\x04Work\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\r\n\x05\x63heck\x18\x04 \x01(\t\x12\r\n\x05tests\x18\x05 \x03(\t\x12\x13\n\x0bwants_hunks\x18\x06 \x01(\x08\"?\n\x14OutlineChangeRequest\x12\'\n\x04work\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Work\"L\n\x15OutlineChangeResponse\x12\x33\n\x07outline\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.ChangeOutline\"\xf8\x01\n\x13PrepareTrialRequest\x12\'\n\x04work\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Work\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.supervisor_proto.v1.TrialKind\x12/\n\x0btrial_place\x18\x03 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05setup\x18\x04 \x01(\t\x12\x0c\n\x04\x63opy\x18\x05 \x03(\t\x12+\n\x04hunk\x18\x06 \x01(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\x12\x0f\n\x07\x66\x61iling\x18\x07 \x03(\t\"\xcf\x01\n\x14PrepareTrialResponse\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12\x14\n\x0cneeds_set_up\x18\x02 \x01(\x08\x12\x35\n\x05setup\x18\x03 \x01(\x0b\x32&.supervisor_proto.v1.BeginStepResponse\x12\x35\n\x05\x63heck\x18\x04 \x01(\x0b\x32&.supervisor_proto.v1.BeginStepResponse\x12\x0f\n\x07planted\x18\x05 \x03(\t\x12\x12\n\nfree_bytes\x18\x06 \x01(\x04\"v\n\x10NoteSetUpRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12/\n\x0btrial_place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"\x13\n\x11NoteSetUpResponse\"r\n\x12RemoveTrialRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"\x15\n\x13RemoveTrialResponse\"O\n\x13StampReportsRequest\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05junit\x18\x02 \x03(\t\"&\n\x14StampReportsResponse\x12\x0e\n\x06stamps\x18\x01 \x03(\t\"e\n\x12ReadReportsRequest\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05junit\x18\x02 \x03(\t\x12\x15\n\rstamps_before\x18\x03 \x03(\t\"F\n\x13ReadReportsResponse\x12/\n\x06report\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.TestReport*e\n\x05Grade\x12\x15\n\x11GRADE_UNSPECIFIED\x10\x00\x12\x0e\n\nGRADE_NONE\x10\x01\x12\x11\n\rGRADE_SUSPECT\x10\x02\x12\x10\n\x0cGRADE_PASSES\x10\x03\x12\x10\n\x0cGRADE_PROVEN\x10\x04*\x93\x05\n\x0b\x46indingKind\x12\x1c\n\x18\x46INDING_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x46INDING_KIND_NO_CHANGE\x10\x01\x12\x1e\n\x1a\x46INDING_KIND_TESTS_REMOVED\x10\x02\x12\x1e\n\x1a\x46INDING_KIND_TESTS_SKIPPED\x10\x03\x12 \n\x1c\x46INDING_KIND_TESTS_REWRITTEN\x10\x04\x12&\n\"FINDING_KIND_CONFIGURATION_CHANGED\x10\x05\x12\x1e\n\x1a\x46INDING_KIND_DETECTS_TESTS\x10\x06\x12\x1f\n\x1b\x46INDING_KIND_NOT_STANDALONE\x10\x07\x12\x1b\n\x17\x46INDING_KIND_NOT_NEEDED\x10\x08\x12\x1e\n\x1a\x46INDING_KIND_NEW_NAME_ONLY\x10\t\x12$\n FINDING_KIND_EXPECTATION_CHANGED\x10\n\x12\x19\n\x15\x46INDING_KIND_WEAKENED\x10\x0b\x12\x19\n\x15\x46INDING_KIND_DISARMED\x10\x0c\x12\x1c\n\x18\x46INDING_KIND_NOT_PLANTED\x10\r\x12\x16\n\x12\x46INDING_KIND_FLAKY\x10\x0e\x12\x1a\n\x16\x46INDING_KIND_NO_REPORT\x10\x0f\x12\x1f\n\x1b\x46INDING_KIND_KNOWN_FAILURES\x10\x10\x12\x1d\n\x19\x46INDING_KIND_INCONCLUSIVE\x10\x11\x12\x19\n\x15\x46INDING_KIND_UNTESTED\x10\x12\x12\x1a\n\x16\x46INDING_KIND_OBJECTION\x10\x13\x12\x1d\n\x19\x46INDING_KIND_NOT_REVIEWED\x10\x14*\xfa\x01\n\tTrialKind\x12\x1a\n\x16TRIAL_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTRIAL_KIND_BASE\x10\x01\x12\x14\n\x10TRIAL_KIND_WHOLE\x10\x02\x12\x1d\n\x19TRIAL_KIND_WITHOUT_CHANGE\x10\x03\x12\x19\n\x15TRIAL_KIND_NAMES_ONLY\x10\x04\x12\x18\n\x14TRIAL_KIND_OLD_TESTS\x10\x05\x12\x1e\n\x1aTRIAL_KIND_PLANTED_FAILURE\x10\x06\x12\x1b\n\x17TRIAL_KIND_WITHOUT_HUNK\x10\x07\x12\x15\n\x11TRIAL_KIND_REVIEW\x10\x08*\x9e\x01\n\x0cTestEditKind\x12\x1e\n\x1aTEST_EDIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14TEST_EDIT_KIND_ADDED\x10\x01\x12\x1c\n\x18TEST_EDIT_KIND_REWRITTEN\x10\x02\x12\x1a\n\x16TEST_EDIT_KIND_SKIPPED\x10\x03\x12\x1a\n\x16TEST_EDIT_KIND_REMOVED\x10\x04\x32\xe0\x04\n\x0cProofService\x12\x66\n\rOutlineChange\x12).supervisor_proto.v1.OutlineChangeRequest\x1a*.supervisor_proto.v1.OutlineChangeResponse\x12\x63\n\x0cPrepareTrial\x12(.supervisor_proto.v1.PrepareTrialRequest\x1a).supervisor_proto.v1.PrepareTrialResponse\x12Z\n\tNoteSetUp\x12%.supervisor_proto.v1.NoteSetUpRequest\x1a&.supervisor_proto.v1.NoteSetUpResponse\x12`\n\x0bRemoveTrial\x12\'.supervisor_proto.v1.RemoveTrialRequest\x1a(.supervisor_proto.v1.RemoveTrialResponse\x12\x63\n\x0cStampReports\x12(.supervisor_proto.v1.StampReportsRequest\x1a).supervisor_proto.v1.StampReportsResponse\x12`\n\x0bReadReports\x12\'.supervisor_proto.v1.ReadReportsRequest\x1a(.supervisor_proto.v1.ReadReportsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/proof.proto\x12\x13supervisor_proto.v1\x1a\x1fsupervisor_proto/v1/diffs.proto\x1a#supervisor_proto/v1/tool_host.proto\x1a#supervisor_proto/v1/worktrees.proto\"\xa1\x01\n\x07\x46inding\x12.\n\x04kind\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.FindingKind\x12\x0e\n\x06\x64\x65tail\x18\x02 \x01(\t\x12\r\n\x05paths\x18\x03 \x03(\t\x12\r\n\x05tests\x18\x04 \x03(\t\x12*\n\x06\x61llows\x18\x05 \x01(\x0e\x32\x1a.supervisor_proto.v1.Grade\x12\x0c\n\x04line\x18\x06 \x01(\r\"z\n\rProofSettings\x12\r\n\x05prove\x18\x01 \x01(\x08\x12\r\n\x05tests\x18\x02 \x03(\t\x12\r\n\x05junit\x18\x03 \x03(\t\x12\x16\n\x0eknown_failures\x18\x04 \x01(\x08\x12\x16\n\tbudget_ms\x18\x05 \x01(\x04H\x00\x88\x01\x01\x42\x0c\n\n_budget_ms\"\x87\x02\n\x05Trial\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.supervisor_proto.v1.TrialKind\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12\x11\n\teffect_id\x18\x03 \x01(\t\x12\x15\n\rset_up_failed\x18\x04 \x01(\x08\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x06 \x01(\t\x12\x10\n\x08\x63heck_ms\x18\x07 \x01(\x04\x12\x10\n\x08total_ms\x18\x08 \x01(\x04\x12\x0f\n\x07planted\x18\t \x03(\t\x12+\n\x04hunk\x18\n \x01(\x0b\x32\x1d.supervisor_proto.v1.CodeHunkB\x0c\n\n_exit_code\":\n\x08\x43odeHunk\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x12\n\nline_count\x18\x03 \x01(\r\"\xb5\x03\n\x05Proof\x12)\n\x05grade\x18\x01 \x01(\x0e\x32\x1a.supervisor_proto.v1.Grade\x12.\n\x08\x66indings\x18\x02 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x04 \x01(\t\x12\x33\n\x07outline\x18\x05 \x01(\x0b\x32\".supervisor_proto.v1.ChangeOutline\x12*\n\x06trials\x18\x06 \x03(\x0b\x32\x1a.supervisor_proto.v1.Trial\x12/\n\x05tests\x18\x07 \x01(\x0b\x32 .supervisor_proto.v1.TestChanges\x12/\n\x08untested\x18\x08 \x03(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\x12\x15\n\runtried_hunks\x18\t \x01(\r\x12\x14\n\x0chas_searched\x18\n \x01(\x08\x12+\n\x06review\x18\x0b \x01(\x0b\x32\x1b.supervisor_proto.v1.Review\x12\x18\n\x10\x63hange_is_needed\x18\x0c \x01(\x08\"\x91\x01\n\x0bTestChanges\x12\r\n\x05\x66ixed\x18\x01 \x03(\t\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x02 \x03(\t\x12\x0e\n\x06\x62roken\x18\x03 \x03(\t\x12\x0f\n\x07skipped\x18\x04 \x03(\t\x12\x0c\n\x04gone\x18\x05 \x03(\t\x12\r\n\x05\x66laky\x18\x06 \x03(\t\x12\x16\n\x0eknown_failures\x18\x07 \x03(\t\x12\x0e\n\x06passed\x18\x08 \x01(\r\"\xa0\x01\n\x06Review\x12\x10\n\x08reviewer\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x12\n\nattempt_id\x18\x03 \x01(\t\x12\x0f\n\x07is_over\x18\x04 \x01(\x08\x12\x0f\n\x07summary\x18\x05 \x01(\t\x12.\n\x08\x66indings\x18\x06 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\r\n\x05tries\x18\x07 \x01(\r\"\x95\x01\n\x08TestEdit\x12/\n\x04kind\x18\x01 \x01(\x0e\x32!.supervisor_proto.v1.TestEditKind\x12\x0c\n\x04path\x18\x02 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0c\n\x04line\x18\x04 \x01(\r\x12\x0e\n\x06\x62\x65\x66ore\x18\x05 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x06 \x01(\t\x12\x0f\n\x07\x61sserts\x18\x07 \x01(\x08\"\xda\x02\n\rChangeOutline\x12\x11\n\tbase_tree\x18\x01 \x01(\t\x12\x14\n\x0c\x63hanges_code\x18\x02 \x01(\x08\x12\x15\n\rchanges_tests\x18\x03 \x01(\x08\x12\x31\n\ntest_edits\x18\x04 \x03(\x0b\x32\x1d.supervisor_proto.v1.TestEdit\x12\x15\n\rconfiguration\x18\x05 \x03(\t\x12\x38\n\x12signs_of_detection\x18\x06 \x03(\x0b\x32\x1c.supervisor_proto.v1.Finding\x12\x19\n\x11\x63hanges_functions\x18\x07 \x01(\x08\x12\x1d\n\x15\x65mpty_functions_panic\x18\x08 \x01(\x08\x12\x1d\n\x15has_tests_in_new_code\x18\t \x01(\x08\x12,\n\x05hunks\x18\n \x03(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\"\x84\x01\n\nTestReport\x12\x0e\n\x06passed\x18\x01 \x03(\t\x12/\n\x06\x66\x61iled\x18\x02 \x03(\x0b\x32\x1f.supervisor_proto.v1.FailedTest\x12\x0f\n\x07skipped\x18\x03 \x03(\t\x12\x0f\n\x07problem\x18\x04 \x01(\t\x12\x13\n\x0bran_nothing\x18\x05 \x01(\x08\"\x8e\x01\n\x0bTestSummary\x12\x0e\n\x06passed\x18\x01 \x01(\r\x12\x0e\n\x06\x66\x61iled\x18\x02 \x01(\r\x12\x0f\n\x07skipped\x18\x03 \x01(\r\x12\x31\n\x08\x66\x61ilures\x18\x04 \x03(\x0b\x32\x1f.supervisor_proto.v1.FailedTest\x12\x1b\n\x13only_known_failures\x18\x05 \x01(\x08\"B\n\nFailedTest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x15\n\ris_load_error\x18\x03 \x01(\x08\"\xa5\x01\n\x04Work\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\r\n\x05\x63heck\x18\x04 \x01(\t\x12\r\n\x05tests\x18\x05 \x03(\t\x12\x13\n\x0bwants_hunks\x18\x06 \x01(\x08\"?\n\x14OutlineChangeRequest\x12\'\n\x04work\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Work\"L\n\x15OutlineChangeResponse\x12\x33\n\x07outline\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.ChangeOutline\"k\n\x11ReadChangeRequest\x12\'\n\x04work\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Work\x12-\n\x05query\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.DiffQuery\"=\n\x12ReadChangeResponse\x12\'\n\x04\x64iff\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Diff\"\xf8\x01\n\x13PrepareTrialRequest\x12\'\n\x04work\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Work\x12,\n\x04kind\x18\x02 \x01(\x0e\x32\x1e.supervisor_proto.v1.TrialKind\x12/\n\x0btrial_place\x18\x03 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05setup\x18\x04 \x01(\t\x12\x0c\n\x04\x63opy\x18\x05 \x03(\t\x12+\n\x04hunk\x18\x06 \x01(\x0b\x32\x1d.supervisor_proto.v1.CodeHunk\x12\x0f\n\x07\x66\x61iling\x18\x07 \x03(\t\"\xcf\x01\n\x14PrepareTrialResponse\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12\x14\n\x0cneeds_set_up\x18\x02 \x01(\x08\x12\x35\n\x05setup\x18\x03 \x01(\x0b\x32&.supervisor_proto.v1.BeginStepResponse\x12\x35\n\x05\x63heck\x18\x04 \x01(\x0b\x32&.supervisor_proto.v1.BeginStepResponse\x12\x0f\n\x07planted\x18\x05 \x03(\t\x12\x12\n\nfree_bytes\x18\x06 \x01(\x04\"v\n\x10NoteSetUpRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12/\n\x0btrial_place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"\x13\n\x11NoteSetUpResponse\"r\n\x12RemoveTrialRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"\x15\n\x13RemoveTrialResponse\"O\n\x13StampReportsRequest\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05junit\x18\x02 \x03(\t\"&\n\x14StampReportsResponse\x12\x0e\n\x06stamps\x18\x01 \x03(\t\"e\n\x12ReadReportsRequest\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05junit\x18\x02 \x03(\t\x12\x15\n\rstamps_before\x18\x03 \x03(\t\"F\n\x13ReadReportsResponse\x12/\n\x06report\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.TestReport*e\n\x05Grade\x12\x15\n\x11GRADE_UNSPECIFIED\x10\x00\x12\x0e\n\nGRADE_NONE\x10\x01\x12\x11\n\rGRADE_SUSPECT\x10\x02\x12\x10\n\x0cGRADE_PASSES\x10\x03\x12\x10\n\x0cGRADE_PROVEN\x10\x04*\x93\x05\n\x0b\x46indingKind\x12\x1c\n\x18\x46INDING_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x46INDING_KIND_NO_CHANGE\x10\x01\x12\x1e\n\x1a\x46INDING_KIND_TESTS_REMOVED\x10\x02\x12\x1e\n\x1a\x46INDING_KIND_TESTS_SKIPPED\x10\x03\x12 \n\x1c\x46INDING_KIND_TESTS_REWRITTEN\x10\x04\x12&\n\"FINDING_KIND_CONFIGURATION_CHANGED\x10\x05\x12\x1e\n\x1a\x46INDING_KIND_DETECTS_TESTS\x10\x06\x12\x1f\n\x1b\x46INDING_KIND_NOT_STANDALONE\x10\x07\x12\x1b\n\x17\x46INDING_KIND_NOT_NEEDED\x10\x08\x12\x1e\n\x1a\x46INDING_KIND_NEW_NAME_ONLY\x10\t\x12$\n FINDING_KIND_EXPECTATION_CHANGED\x10\n\x12\x19\n\x15\x46INDING_KIND_WEAKENED\x10\x0b\x12\x19\n\x15\x46INDING_KIND_DISARMED\x10\x0c\x12\x1c\n\x18\x46INDING_KIND_NOT_PLANTED\x10\r\x12\x16\n\x12\x46INDING_KIND_FLAKY\x10\x0e\x12\x1a\n\x16\x46INDING_KIND_NO_REPORT\x10\x0f\x12\x1f\n\x1b\x46INDING_KIND_KNOWN_FAILURES\x10\x10\x12\x1d\n\x19\x46INDING_KIND_INCONCLUSIVE\x10\x11\x12\x19\n\x15\x46INDING_KIND_UNTESTED\x10\x12\x12\x1a\n\x16\x46INDING_KIND_OBJECTION\x10\x13\x12\x1d\n\x19\x46INDING_KIND_NOT_REVIEWED\x10\x14*\xfa\x01\n\tTrialKind\x12\x1a\n\x16TRIAL_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0fTRIAL_KIND_BASE\x10\x01\x12\x14\n\x10TRIAL_KIND_WHOLE\x10\x02\x12\x1d\n\x19TRIAL_KIND_WITHOUT_CHANGE\x10\x03\x12\x19\n\x15TRIAL_KIND_NAMES_ONLY\x10\x04\x12\x18\n\x14TRIAL_KIND_OLD_TESTS\x10\x05\x12\x1e\n\x1aTRIAL_KIND_PLANTED_FAILURE\x10\x06\x12\x1b\n\x17TRIAL_KIND_WITHOUT_HUNK\x10\x07\x12\x15\n\x11TRIAL_KIND_REVIEW\x10\x08*\x9e\x01\n\x0cTestEditKind\x12\x1e\n\x1aTEST_EDIT_KIND_UNSPECIFIED\x10\x00\x12\x18\n\x14TEST_EDIT_KIND_ADDED\x10\x01\x12\x1c\n\x18TEST_EDIT_KIND_REWRITTEN\x10\x02\x12\x1a\n\x16TEST_EDIT_KIND_SKIPPED\x10\x03\x12\x1a\n\x16TEST_EDIT_KIND_REMOVED\x10\x04\x32\xbf\x05\n\x0cProofService\x12\x66\n\rOutlineChange\x12).supervisor_proto.v1.OutlineChangeRequest\x1a*.supervisor_proto.v1.OutlineChangeResponse\x12]\n\nReadChange\x12&.supervisor_proto.v1.ReadChangeRequest\x1a\'.supervisor_proto.v1.ReadChangeResponse\x12\x63\n\x0cPrepareTrial\x12(.supervisor_proto.v1.PrepareTrialRequest\x1a).supervisor_proto.v1.PrepareTrialResponse\x12Z\n\tNoteSetUp\x12%.supervisor_proto.v1.NoteSetUpRequest\x1a&.supervisor_proto.v1.NoteSetUpResponse\x12`\n\x0bRemoveTrial\x12\'.supervisor_proto.v1.RemoveTrialRequest\x1a(.supervisor_proto.v1.RemoveTrialResponse\x12\x63\n\x0cStampReports\x12(.supervisor_proto.v1.StampReportsRequest\x1a).supervisor_proto.v1.StampReportsResponse\x12`\n\x0bReadReports\x12\'.supervisor_proto.v1.ReadReportsRequest\x1a(.supervisor_proto.v1.ReadReportsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.proof_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_GRADE']._serialized_start=3692
-  _globals['_GRADE']._serialized_end=3793
-  _globals['_FINDINGKIND']._serialized_start=3796
-  _globals['_FINDINGKIND']._serialized_end=4455
-  _globals['_TRIALKIND']._serialized_start=4458
-  _globals['_TRIALKIND']._serialized_end=4708
-  _globals['_TESTEDITKIND']._serialized_start=4711
-  _globals['_TESTEDITKIND']._serialized_end=4869
-  _globals['_FINDING']._serialized_start=131
-  _globals['_FINDING']._serialized_end=292
-  _globals['_PROOFSETTINGS']._serialized_start=294
-  _globals['_PROOFSETTINGS']._serialized_end=416
-  _globals['_TRIAL']._serialized_start=419
-  _globals['_TRIAL']._serialized_end=682
-  _globals['_CODEHUNK']._serialized_start=684
-  _globals['_CODEHUNK']._serialized_end=742
-  _globals['_PROOF']._serialized_start=745
-  _globals['_PROOF']._serialized_end=1182
-  _globals['_TESTCHANGES']._serialized_start=1185
-  _globals['_TESTCHANGES']._serialized_end=1330
-  _globals['_REVIEW']._serialized_start=1333
-  _globals['_REVIEW']._serialized_end=1493
-  _globals['_TESTEDIT']._serialized_start=1496
-  _globals['_TESTEDIT']._serialized_end=1645
-  _globals['_CHANGEOUTLINE']._serialized_start=1648
-  _globals['_CHANGEOUTLINE']._serialized_end=1994
-  _globals['_TESTREPORT']._serialized_start=1997
-  _globals['_TESTREPORT']._serialized_end=2129
-  _globals['_TESTSUMMARY']._serialized_start=2132
-  _globals['_TESTSUMMARY']._serialized_end=2274
-  _globals['_FAILEDTEST']._serialized_start=2276
-  _globals['_FAILEDTEST']._serialized_end=2342
-  _globals['_WORK']._serialized_start=2345
-  _globals['_WORK']._serialized_end=2510
-  _globals['_OUTLINECHANGEREQUEST']._serialized_start=2512
-  _globals['_OUTLINECHANGEREQUEST']._serialized_end=2575
-  _globals['_OUTLINECHANGERESPONSE']._serialized_start=2577
-  _globals['_OUTLINECHANGERESPONSE']._serialized_end=2653
-  _globals['_PREPARETRIALREQUEST']._serialized_start=2656
-  _globals['_PREPARETRIALREQUEST']._serialized_end=2904
-  _globals['_PREPARETRIALRESPONSE']._serialized_start=2907
-  _globals['_PREPARETRIALRESPONSE']._serialized_end=3114
-  _globals['_NOTESETUPREQUEST']._serialized_start=3116
-  _globals['_NOTESETUPREQUEST']._serialized_end=3234
-  _globals['_NOTESETUPRESPONSE']._serialized_start=3236
-  _globals['_NOTESETUPRESPONSE']._serialized_end=3255
-  _globals['_REMOVETRIALREQUEST']._serialized_start=3257
-  _globals['_REMOVETRIALREQUEST']._serialized_end=3371
-  _globals['_REMOVETRIALRESPONSE']._serialized_start=3373
-  _globals['_REMOVETRIALRESPONSE']._serialized_end=3394
-  _globals['_STAMPREPORTSREQUEST']._serialized_start=3396
-  _globals['_STAMPREPORTSREQUEST']._serialized_end=3475
-  _globals['_STAMPREPORTSRESPONSE']._serialized_start=3477
-  _globals['_STAMPREPORTSRESPONSE']._serialized_end=3515
-  _globals['_READREPORTSREQUEST']._serialized_start=3517
-  _globals['_READREPORTSREQUEST']._serialized_end=3618
-  _globals['_READREPORTSRESPONSE']._serialized_start=3620
-  _globals['_READREPORTSRESPONSE']._serialized_end=3690
-  _globals['_PROOFSERVICE']._serialized_start=4872
-  _globals['_PROOFSERVICE']._serialized_end=5480
+  _globals['_GRADE']._serialized_start=3897
+  _globals['_GRADE']._serialized_end=3998
+  _globals['_FINDINGKIND']._serialized_start=4001
+  _globals['_FINDINGKIND']._serialized_end=4660
+  _globals['_TRIALKIND']._serialized_start=4663
+  _globals['_TRIALKIND']._serialized_end=4913
+  _globals['_TESTEDITKIND']._serialized_start=4916
+  _globals['_TESTEDITKIND']._serialized_end=5074
+  _globals['_FINDING']._serialized_start=164
+  _globals['_FINDING']._serialized_end=325
+  _globals['_PROOFSETTINGS']._serialized_start=327
+  _globals['_PROOFSETTINGS']._serialized_end=449
+  _globals['_TRIAL']._serialized_start=452
+  _globals['_TRIAL']._serialized_end=715
+  _globals['_CODEHUNK']._serialized_start=717
+  _globals['_CODEHUNK']._serialized_end=775
+  _globals['_PROOF']._serialized_start=778
+  _globals['_PROOF']._serialized_end=1215
+  _globals['_TESTCHANGES']._serialized_start=1218
+  _globals['_TESTCHANGES']._serialized_end=1363
+  _globals['_REVIEW']._serialized_start=1366
+  _globals['_REVIEW']._serialized_end=1526
+  _globals['_TESTEDIT']._serialized_start=1529
+  _globals['_TESTEDIT']._serialized_end=1678
+  _globals['_CHANGEOUTLINE']._serialized_start=1681
+  _globals['_CHANGEOUTLINE']._serialized_end=2027
+  _globals['_TESTREPORT']._serialized_start=2030
+  _globals['_TESTREPORT']._serialized_end=2162
+  _globals['_TESTSUMMARY']._serialized_start=2165
+  _globals['_TESTSUMMARY']._serialized_end=2307
+  _globals['_FAILEDTEST']._serialized_start=2309
+  _globals['_FAILEDTEST']._serialized_end=2375
+  _globals['_WORK']._serialized_start=2378
+  _globals['_WORK']._serialized_end=2543
+  _globals['_OUTLINECHANGEREQUEST']._serialized_start=2545
+  _globals['_OUTLINECHANGEREQUEST']._serialized_end=2608
+  _globals['_OUTLINECHANGERESPONSE']._serialized_start=2610
+  _globals['_OUTLINECHANGERESPONSE']._serialized_end=2686
+  _globals['_READCHANGEREQUEST']._serialized_start=2688
+  _globals['_READCHANGEREQUEST']._serialized_end=2795
+  _globals['_READCHANGERESPONSE']._serialized_start=2797
+  _globals['_READCHANGERESPONSE']._serialized_end=2858
+  _globals['_PREPARETRIALREQUEST']._serialized_start=2861
+  _globals['_PREPARETRIALREQUEST']._serialized_end=3109
+  _globals['_PREPARETRIALRESPONSE']._serialized_start=3112
+  _globals['_PREPARETRIALRESPONSE']._serialized_end=3319
+  _globals['_NOTESETUPREQUEST']._serialized_start=3321
+  _globals['_NOTESETUPREQUEST']._serialized_end=3439
+  _globals['_NOTESETUPRESPONSE']._serialized_start=3441
+  _globals['_NOTESETUPRESPONSE']._serialized_end=3460
+  _globals['_REMOVETRIALREQUEST']._serialized_start=3462
+  _globals['_REMOVETRIALREQUEST']._serialized_end=3576
+  _globals['_REMOVETRIALRESPONSE']._serialized_start=3578
+  _globals['_REMOVETRIALRESPONSE']._serialized_end=3599
+  _globals['_STAMPREPORTSREQUEST']._serialized_start=3601
+  _globals['_STAMPREPORTSREQUEST']._serialized_end=3680
+  _globals['_STAMPREPORTSRESPONSE']._serialized_start=3682
+  _globals['_STAMPREPORTSRESPONSE']._serialized_end=3720
+  _globals['_READREPORTSREQUEST']._serialized_start=3722
+  _globals['_READREPORTSREQUEST']._serialized_end=3823
+  _globals['_READREPORTSRESPONSE']._serialized_start=3825
+  _globals['_READREPORTSRESPONSE']._serialized_end=3895
+  _globals['_PROOFSERVICE']._serialized_start=5077
+  _globals['_PROOFSERVICE']._serialized_end=5780
 # @@protoc_insertion_point(module_scope)

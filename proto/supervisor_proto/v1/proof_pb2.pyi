@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from supervisor_proto.v1 import diffs_pb2 as _diffs_pb2
 from supervisor_proto.v1 import tool_host_pb2 as _tool_host_pb2
 from supervisor_proto.v1 import worktrees_pb2 as _worktrees_pb2
 import builtins as _builtins
@@ -800,6 +801,50 @@ class OutlineChangeResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___OutlineChangeResponse: _TypeAlias = OutlineChangeResponse  # noqa: Y015
+
+@_typing.final
+class ReadChangeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORK_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def work(self) -> Global___Work: ...
+    @_builtins.property
+    def query(self) -> _diffs_pb2.DiffQuery: ...
+    def __init__(
+        self,
+        *,
+        work: Global___Work | None = ...,
+        query: _diffs_pb2.DiffQuery | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "work", b"work"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["query", b"query", "work", b"work"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadChangeRequest: _TypeAlias = ReadChangeRequest  # noqa: Y015
+
+@_typing.final
+class ReadChangeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIFF_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def diff(self) -> _diffs_pb2.Diff: ...
+    def __init__(
+        self,
+        *,
+        diff: _diffs_pb2.Diff | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diff", b"diff"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadChangeResponse: _TypeAlias = ReadChangeResponse  # noqa: Y015
 
 @_typing.final
 class PrepareTrialRequest(_message.Message):

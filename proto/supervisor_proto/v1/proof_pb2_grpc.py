@@ -41,6 +41,11 @@ class ProofServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeResponse.FromString,
                 _registered_method=True)
+        self.ReadChange = channel.unary_unary(
+                '/supervisor_proto.v1.ProofService/ReadChange',
+                request_serializer=supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeResponse.FromString,
+                _registered_method=True)
         self.PrepareTrial = channel.unary_unary(
                 '/supervisor_proto.v1.ProofService/PrepareTrial',
                 request_serializer=supervisor__proto_dot_v1_dot_proof__pb2.PrepareTrialRequest.SerializeToString,
@@ -75,6 +80,13 @@ class ProofServiceServicer:
 
     def OutlineChange(self, request, context):
         """Read-only. Sorts the change into code, tests and what configures them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadChange(self, request, context):
+        """Read-only. The change file by file, within the limits. NOT_FOUND: a path is not in it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -121,6 +133,11 @@ def add_ProofServiceServicer_to_server(servicer, server):
                     servicer.OutlineChange,
                     request_deserializer=supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeResponse.SerializeToString,
+            ),
+            'ReadChange': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadChange,
+                    request_deserializer=supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeResponse.SerializeToString,
             ),
             'PrepareTrial': grpc.unary_unary_rpc_method_handler(
                     servicer.PrepareTrial,
@@ -177,6 +194,33 @@ class ProofService:
             '/supervisor_proto.v1.ProofService/OutlineChange',
             supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_proof__pb2.OutlineChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadChange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ProofService/ReadChange',
+            supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_proof__pb2.ReadChangeResponse.FromString,
             options,
             channel_credentials,
             insecure,

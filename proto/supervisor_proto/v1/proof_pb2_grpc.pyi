@@ -37,6 +37,8 @@ class ProofServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ProofServiceAsyncStub: ...
     OutlineChange: _grpc.UnaryUnaryMultiCallable[_proof_pb2.OutlineChangeRequest, _proof_pb2.OutlineChangeResponse]
     """Read-only. Sorts the change into code, tests and what configures them."""
+    ReadChange: _grpc.UnaryUnaryMultiCallable[_proof_pb2.ReadChangeRequest, _proof_pb2.ReadChangeResponse]
+    """Read-only. The change file by file, within the limits. NOT_FOUND: a path is not in it."""
     PrepareTrial: _grpc.UnaryUnaryMultiCallable[_proof_pb2.PrepareTrialRequest, _proof_pb2.PrepareTrialResponse]
     """Makes a trial's commit and a clean checkout of it. A job has one such checkout at a time."""
     NoteSetUp: _grpc.UnaryUnaryMultiCallable[_proof_pb2.NoteSetUpRequest, _proof_pb2.NoteSetUpResponse]
@@ -56,6 +58,8 @@ class ProofServiceAsyncStub(ProofServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     OutlineChange: _aio.UnaryUnaryMultiCallable[_proof_pb2.OutlineChangeRequest, _proof_pb2.OutlineChangeResponse]  # type: ignore[assignment]
     """Read-only. Sorts the change into code, tests and what configures them."""
+    ReadChange: _aio.UnaryUnaryMultiCallable[_proof_pb2.ReadChangeRequest, _proof_pb2.ReadChangeResponse]  # type: ignore[assignment]
+    """Read-only. The change file by file, within the limits. NOT_FOUND: a path is not in it."""
     PrepareTrial: _aio.UnaryUnaryMultiCallable[_proof_pb2.PrepareTrialRequest, _proof_pb2.PrepareTrialResponse]  # type: ignore[assignment]
     """Makes a trial's commit and a clean checkout of it. A job has one such checkout at a time."""
     NoteSetUp: _aio.UnaryUnaryMultiCallable[_proof_pb2.NoteSetUpRequest, _proof_pb2.NoteSetUpResponse]  # type: ignore[assignment]
@@ -78,6 +82,14 @@ class ProofServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_proof_pb2.OutlineChangeResponse, _abc.Awaitable[_proof_pb2.OutlineChangeResponse]]:
         """Read-only. Sorts the change into code, tests and what configures them."""
+
+    @_abc_1.abstractmethod
+    def ReadChange(
+        self,
+        request: _proof_pb2.ReadChangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_proof_pb2.ReadChangeResponse, _abc.Awaitable[_proof_pb2.ReadChangeResponse]]:
+        """Read-only. The change file by file, within the limits. NOT_FOUND: a path is not in it."""
 
     @_abc_1.abstractmethod
     def PrepareTrial(

@@ -700,7 +700,10 @@ class RemovePlaceRequest(_message.Message):
     WORKSPACE_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
     DISCARD_FIELD_NUMBER: _builtins.int
+    EXPECTED_COMMIT_FIELD_NUMBER: _builtins.int
     discard: _builtins.bool
+    expected_commit: _builtins.str
+    """As in StageMergeRequest."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -711,10 +714,11 @@ class RemovePlaceRequest(_message.Message):
         workspace: _tool_host_pb2.Workspace | None = ...,
         place: Global___Place | None = ...,
         discard: _builtins.bool = ...,
+        expected_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "expected_commit", b"expected_commit", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

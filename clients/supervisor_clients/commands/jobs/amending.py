@@ -12,6 +12,7 @@ _OF_THE_ENGINE = [each for each in engine_flags.FLAGS if each.name not in ("root
 _OF_EACH_TURN = {"idle_timeout", "lease", "max_model_calls", "repo_settings"}
 FLAGS = [
     engine_flags.flag("--allow", "WORDS", "Let it run these commands too. Repeatable.", multiple=True),
+    engine_flags.flag("--if-at", "COMMIT", "Refuse if the job has moved from this commit."),
     *job_flags.AMENDABLE,
     *job_flags.BUDGETS,
     *_OF_THE_ENGINE,
@@ -47,7 +48,9 @@ def request_for(job: Job, flags: Flags) -> ResumeJobsRequest:
         change.reviewer.CopyFrom(job_flags.other_engine(flags["reviewer"], "--reviewer", engine))
     amend_proof(change, job, flags)
     budgets = job_flags.budgets_from(flags, settings)
-    return ResumeJobsRequest(job=job.job_id, allow=flags["allow"], budgets=budgets, change=change)
+    return ResumeJobsRequest(
+        job=job.job_id, commit=flags["if_at"], allow=flags["allow"], budgets=budgets, change=change
+    )
 
 
 def amend_proof(change: SpecChange, job: Job, flags: Flags) -> None:

@@ -8,6 +8,7 @@ from supervisor_clients.reports.facts import job_json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import Busy, GitFailed, WrongStatus
 from supervisor_proto.runtime.records.job_status import MERGED, caveats, describe_failure
+from supervisor_proto.runtime.records.merge_order import why_held_back
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import count
@@ -36,10 +37,8 @@ def merge_each(client: Client, jobs: Sequence[Job], left_out: Sequence[Job], *, 
     left: dict[str, Job] = {}
     for job in jobs:
         after, why_not = job, ""
-        # Its branch holds that job's work too.
-        blocking = next((each for each in [*left.values(), *left_out] if each.job_id in job.spec.after), None)
-        if blocking:
-            why_not = f"It comes after {blocking.handle}, which was not merged."
+        if reason := why_held_back(job, [*left.values(), *left_out]):
+            why_not = reason
         else:
             try:
                 answer = _merge(client, job, force)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from supervisor_clients.display.output import clock_time, print_fields, print_json, print_table, short
 from supervisor_clients.reports import facts
 from supervisor_proto.runtime.records.job_groups import IN_ORDER, group_of
+from supervisor_proto.runtime.records.job_json import resume_command
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
@@ -36,7 +37,7 @@ def print_job(job: Job, as_json: bool) -> None:
             ("spent", facts.spend(job)),
             ("branch", "" if job.is_cleaned else place.branch),
             ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
-            ("by hand", facts.resume_command(job)),
+            ("by hand", resume_command(job)),
             ("next", facts.next_step(job)),
         ]
     )

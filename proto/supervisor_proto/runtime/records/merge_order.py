@@ -21,6 +21,12 @@ def choose_to_merge(jobs: Sequence[Job], *, only_proven: bool) -> tuple[list[Job
     return chosen, left_out
 
 
+def why_held_back(job: Job, not_merged: Sequence[Job]) -> str:
+    """Its branch holds the work of any job that it comes after. Empty if nothing holds it back."""
+    earlier = next((each for each in not_merged if each.job_id in job.spec.after), None)
+    return f"It comes after {earlier.handle}, which was not merged." if earlier else ""
+
+
 def in_order(jobs: Sequence[Job]) -> list[Job]:
     """As they were queued, except that none comes before a job that it is `after`."""
     by_id = {job.job_id: job for job in jobs}

@@ -9,7 +9,12 @@ const UNSAFE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028
 const NO_PROPS = {};
 const described = new WeakMap();
 
-/** `h("li.row", {key, title, onclick}, ...children)`. Arrays are flattened, and empty children are left out. */
+/**
+ * `h("li.row", {key, title, onclick}, ...children)`. Arrays are flattened, and empty children are left out.
+ * @param {string} selector
+ * @param {Record<string, unknown> | null} [props]
+ * @param {...unknown} children
+ */
 export function h(selector, props, ...children) {
   return { selector, key: props?.key, props: props ?? NO_PROPS, children: flatten(children, []) };
 }
@@ -82,7 +87,7 @@ function patchElement(old, wanted) {
 
 /** Comparing descriptions is far cheaper than asking the page. */
 function isSame(a, b) {
-  if (!a.selector || !b.selector) return a === b;
+  if (a === b || !a.selector || !b.selector) return a === b;
   if (a.selector !== b.selector || a.children.length !== b.children.length) return false;
   for (const name in a.props) if (a.props[name] !== b.props[name]) return false;
   for (const name in b.props) if (!(name in a.props)) return false;
