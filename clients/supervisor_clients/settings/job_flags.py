@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from supervisor_clients.settings import engine_flags
-from supervisor_clients.settings.config_file import Flags, load_config
+from supervisor_clients.settings.config_file import Config, Flags, load_config, why_not_an_engine
 from supervisor_clients.settings.engine_flags import choice_from, flag, overlaid, switch
 from supervisor_clients.settings.options import DOLLARS, DURATION, NAMES, POSITIVE_DURATION
-from supervisor_clients.settings.toml_file import Table, key_of, nearest, read_toml
+from supervisor_clients.settings.projects import over_project
+from supervisor_clients.settings.toml_file import Table, key_of, read_toml
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.judge_settings import judge_settings
-from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, JobSpec
 from supervisor_proto.v1.proof_pb2 import ProofSettings
 from supervisor_proto.v1.records_pb2 import Prices
@@ -56,8 +56,8 @@ OF_A_JOB = [
     flag("--candidates", "A,B", "Run the task once for each of these agents or profiles, and rank them.", type=NAMES),
     flag("--copy", "GLOB", "Ignored files to copy into the worktree, such as .env. Repeatable.", multiple=True),
     flag("--base", "REF", "Start from this commit, and not from HEAD."),
-    click.Option(["--in-place"], is_flag=True, default=None, help="Work in the checkout itself, and commit nothing."),
-    click.Option(["--ask"], is_flag=True, default=None, help="Wait for approvals instead of refusing."),
+    switch("--in-place", "Work in the checkout itself, and commit nothing."),
+    switch("--ask", "Wait for approvals instead of refusing."),
     flag("--after", "JOB", "Start from that job's branch, if it succeeds. Repeatable.", multiple=True),
     flag("--parallel", "N", "Start only while fewer jobs than this run. Default: 4.", type=click.IntRange(1, 1000)),
     *BUDGETS,
@@ -67,8 +67,23 @@ FLAGS = [*OF_A_JOB, *(each for each in engine_flags.FLAGS if each.name != "appro
 _KEYS = [flag("--prompt", None, ""), *FLAGS]
 
 
+def projects_in(config: Config) -> dict[Path, Flags]:
+    return {folder: table.as_flags(FLAGS) for folder, table in config.projects.items()}
+
+
 def specs_from(given: Flags) -> list[JobSpec]:
-    """One job, or one for each candidate."""
+    """One job, or one for each candidate. `given` has only what was set, so an empty list clears the project's."""
+    config = load_config(engine_flags.SETTINGS)
+    return _specs_in_project(config, projects_in(config), given)
+
+
+def _specs_in_project(config: Config, projects: dict[Path, Flags], given: Flags) -> list[JobSpec]:
+    if folder := config.project_folder(given.get("root")):
+        given = over_project(config, folder, projects[folder], given)
+    return specs_without_project(given)
+
+
+def specs_without_project(given: Flags) -> list[JobSpec]:
     candidates = (given.get("candidates") or "").replace(",", " ").split()
     if not candidates:
         return [_spec_from(given)]
@@ -92,8 +107,10 @@ def _spec_from(given: Flags) -> JobSpec:
     choice = choice_from(of_engine | {"root": flags["root"] or "."}, "edit")
     settings = choice.defaults
     spec = JobSpec(settings=settings, options=choice.options, judge=judge_settings(settings.root))
-    for name in ("name", "prompt", "check", "setup", "base", "in_place", "ask", "parallel", "protect", "copy", "after"):
+    for name in ("name", "prompt", "check", "setup", "base", "in_place", "ask", "parallel"):
         spec.MergeFrom(JobSpec(**{name: flags[name]}))
+    for name in ("protect", "copy", "after"):
+        getattr(spec, name).extend(filter(None, flags[name] or ()))
     spec.check_timeout_ms = flags["check_timeout"] or 0
     spec.budgets.CopyFrom(budgets_from(flags, settings))
     spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))
@@ -130,9 +147,8 @@ def other_engine(name: str, flag_name: str, own_engine: Flags) -> Fallback:
 def _engine_named(name: str, flag_name: str, own_engine: Flags) -> Flags:
     """A profile is laid over the job's own engine, so one that names only a model is enough."""
     config = load_config(engine_flags.SETTINGS)
-    if name not in config.profiles and name.lower() not in engine_flags.agent_names():
-        hint = nearest(name, [*config.profiles, *engine_flags.agent_names()])
-        raise InvalidArgument(f"{flag_name} {one_line(name)!r} is neither a profile nor an agent. {hint}")
+    if fault := why_not_an_engine(name, config):
+        raise InvalidArgument(f"{flag_name} {fault}")
     under = overlaid(config.profile(own_engine.get("profile")), own_engine | {"profile": None})
     return overlaid(under, config.profiles.get(name, {"agent": name}))
 
@@ -164,6 +180,8 @@ def specs_in_file(path: Path, typed: Flags) -> list[JobSpec]:
     if not entries or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise file.error("it has no jobs. Start each with the line [[job]], in double brackets.")
     shared = overlaid(file.table("defaults").as_flags(_KEYS), typed)
+    config = load_config(engine_flags.SETTINGS)
+    projects = projects_in(config)
     specs = []
     for number, entry in enumerate(entries, start=1):
         table = Table(file.path, f"[[job]] number {number}", entry)
@@ -173,7 +191,7 @@ def specs_in_file(path: Path, typed: Flags) -> list[JobSpec]:
         if not flags.get("prompt", "").strip():
             raise table.error('it has no prompt. Add prompt = "...".')
         try:
-            specs += specs_from(flags)
+            specs += _specs_in_project(config, projects, flags)
         except (InvalidArgument, click.UsageError) as error:
             raise table.error(str(error)) from None
     return specs

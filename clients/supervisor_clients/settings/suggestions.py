@@ -9,7 +9,8 @@ from click.shell_completion import CompletionItem
 from supervisor_clients.display.narration import describe_call
 from supervisor_clients.display.output import short
 from supervisor_clients.settings.config_file import load_config
-from supervisor_clients.settings.engine_flags import SETTINGS, agent_names
+from supervisor_clients.settings.engine_flags import SETTINGS
+from supervisor_clients.settings.known_agents import agent_names
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.system.paths import StatePaths

@@ -10,10 +10,11 @@ from typing import Any
 
 import click
 
-from supervisor_clients.settings.options import NAMES
+from supervisor_clients.settings.options import DURATION, NAMES, POSITIVE_DURATION
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import format_duration
 
 
 def nearest(wrong: str, known: Collection[str]) -> str:
@@ -25,6 +26,18 @@ def nearest(wrong: str, known: Collection[str]) -> str:
 
 def key_of(flag: click.Option) -> str:
     return max(flag.opts, key=len).removeprefix("--")
+
+
+def as_keys(values: dict[str, Any], flags: Iterable[click.Option]) -> dict[str, Any]:
+    """The reverse of `Table.as_flags`: values by parameter name, as a file would hold them."""
+    keys: dict[str, Any] = {}
+    for flag in flags:
+        value = values.get(str(flag.name))
+        if value is not None and flag.type in (DURATION, POSITIVE_DURATION):
+            keys[key_of(flag)] = format_duration(value)
+        elif value is not None:
+            keys[key_of(flag)] = list(value) if flag.multiple else value
+    return keys
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
     """
     if (prompt is None) == (path is None):
         raise click.UsageError("Give either a PROMPT or --file.")
+    flags = {name: value for name, value in flags.items() if value not in (None, ())}
     if path:
         specs = job_flags.specs_in_file(path, flags)
     else:

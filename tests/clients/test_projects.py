@@ -1,0 +1,136 @@
+"""A project's table in the config file: which jobs get it, what beats it, and how `init` writes it."""
+
+import json
+import tomllib
+
+import pytest
+
+from supervisor_clients.cli.main import cli
+from supervisor_clients.settings import job_flags
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.terminal.command_line import run
+
+CONFIG = """\
+[defaults]
+agent = "opencode"
+model = "small"
+
+[profiles.night]
+agent = "codex"
+lease = "5m"
+
+[projects."~/app"]
+agent = "claude"
+lease = "2m"
+setup = "npm ci"
+check = "npm test"
+junit = "report.xml"
+known-failures = true
+copy = [".env"]
+protect = ["test/"]
+prove = true
+deadline = "2h"
+"""
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    for folder in ("app/.git", "app/src/deep", "app/vendored/.git", "application", "agent-supervisor"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "link").symlink_to("app")
+    monkeypatch.chdir(tmp_path / "app")
+    return tmp_path / "app"
+
+
+@pytest.fixture
+def config(app):
+    path = app.parent / "agent-supervisor" / "config.toml"
+    path.write_text(CONFIG)
+    return path
+
+
+def spec_of(**flags):
+    (spec,) = job_flags.specs_from({"prompt": "Fix it.", **flags})
+    return spec
+
+
+@pytest.mark.parametrize(
+    ("folder", "root"),
+    [("app", None), ("app/src/deep", None), ("link/src", None), (".", "app"), ("application", "../link/src")],
+)
+def test_a_job_anywhere_in_a_project_needs_no_flag(app, config, monkeypatch, folder, root):
+    monkeypatch.chdir(app.parent / folder)
+    spec = spec_of(root=root)
+    assert (spec.settings.root, spec.setup, spec.check) == (str(app), "npm ci", "npm test")
+    assert (spec.settings.worker.agent, spec.settings.engine.model) == ("claude", "")
+
+
+@pytest.mark.parametrize("root", ["../application", "vendored", "mistyped"])
+def test_a_neighbour_an_inner_repository_and_a_mistyped_root_get_nothing(config, root):
+    spec = spec_of(root=root)
+    assert (spec.check, spec.settings.worker.agent) == ("", "opencode")
+
+
+def test_flags_beat_a_profile_which_beats_the_project(config):
+    night = spec_of(profile="night")
+    assert (night.settings.worker.agent, night.options.lease_ms, night.check) == ("codex", 300_000, "npm test")
+    flagged = spec_of(profile="night", lease=1000, prove=False, protect=("",), setup="")
+    assert (flagged.options.lease_ms, flagged.proof.prove, flagged.protect, flagged.setup) == (1000, False, [], "")
+
+
+def test_a_project_beats_the_profile_that_it_names(config):
+    config.write_text(CONFIG.replace('agent = "claude"', 'profile = "night"'))
+    spec = spec_of()
+    assert (spec.settings.worker.agent, spec.options.lease_ms) == ("codex", 120_000)
+
+
+def test_another_check_runs_where_it_was_typed_and_is_not_expected_to_write_the_report(app, config):
+    spec = spec_of(root="src/deep", check="make")
+    assert (spec.settings.root, spec.setup) == (str(app / "src/deep"), "cd ../..\nnpm ci")
+    assert (spec.proof.junit, spec.proof.known_failures) == ([], False)
+
+
+def test_a_job_in_place_does_without_what_only_a_worktree_takes(config):
+    assert (spec_of().copy, spec_of(in_place=True).copy) == ([".env"], [])
+
+
+def test_each_job_of_a_file_gets_the_project_of_its_own_root(app, config):
+    queue = app.parent / "jobs.toml"
+    queue.write_text(
+        '[defaults]\nprompt = "Go."\ndeadline = "1h"\n[[job]]\n[[job]]\nprotect = []\n[[job]]\nroot = "application"'
+    )
+    specs = job_flags.specs_in_file(queue, {})
+    assert [(each.check, each.protect) for each in specs] == [("npm test", ["test/"]), ("npm test", []), ("", [])]
+    assert {each.budgets.deadline_ms for each in specs} == {3_600_000}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('[defaults]\nagent = "cluade"', "in [defaults]: there is no agent 'cluade'. Did you mean 'claude'?"),
+        ('[profiles.a]\nAgent = "codx"', "in [profiles.a]: there is no agent 'codx'. Did you mean 'codex'?"),
+        ('[projects."/x"]\nagent = "open-code"', "there is no agent 'open-code'. Did you mean 'opencode'?"),
+        ('[projects."/x"]\nfallback = ["codex", "quen"]', "fallback 'quen' is neither a profile nor an agent. Did"),
+        ('[projects."/x"]\ncandidates = "codex, clade"', "Did you mean 'claude'?"),
+        ('[profiles.night]\n[projects."/x"]\nprofile = "nite"', "there is no profile 'nite'. Did you mean 'night'?"),
+        ('[projects."/x"]\nchek = "make"', "in [projects.\"/x\"]: unknown key 'chek'. Did you mean 'check'?"),
+        ('[projects.app]\ncheck = "make"', "'app' is not the table of a folder"),
+        ('[projects]\ncheck = "make"', "'check' is not the table of a folder"),
+        ('[projects."~/app/"]\n[projects."~/link"]', 'the same folder as [projects."~/app/"]'),
+    ],
+)
+def test_a_mistake_in_any_table_is_named(config, content, message):
+    config.write_text(content)
+    with pytest.raises(InvalidArgument) as refusal:
+        spec_of()
+    assert message in str(refusal.value)
+
+
+def test_config_shows_each_project(app, config, capsys):
+    assert run(cli, "agent-supervisor", ["config", "--json"]) == 0
+    shown = json.loads(capsys.readouterr().out)["projects"][str(app)]
+    assert shown == tomllib.loads(CONFIG)["projects"]["~/app"] | {"junit": ["report.xml"]}
+    run(cli, "agent-supervisor", ["config"])
+    assert "--check='npm test' --prove" in capsys.readouterr().out
