@@ -21,6 +21,7 @@ from supervisor_kernel.events.service import EventService
 from supervisor_kernel.hosts.local import LocalHost
 from supervisor_kernel.hosts.services import Services
 from supervisor_kernel.inbox.service import InboxService
+from supervisor_kernel.jobs.dry_runs import DryRuns
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.runner import Runner
 from supervisor_kernel.jobs.scheduler import Scheduler
@@ -76,6 +77,7 @@ class Kernel(KernelServiceServicer):
         inbox = InboxService(db, activity, paths.database)
         judging = Judging(db, host, attempts, self._services.named("judge", "supervisor_agents.judge"))
         scheduler = Scheduler(db, activity, partial(Runner, db, host, attempts, judging))
+        dry_runs = DryRuns(db, host, attempts, activity)
         background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
         with self._activity.holding("start"):
             await db.write(Tx.forget_old_requests)
@@ -83,6 +85,7 @@ class Kernel(KernelServiceServicer):
             await recover(db, host, self._services)
             await exits.resume()
             await scheduler.start()
+            dry_runs.clear_away_leftovers()
             servicers: list[object] = [
                 self,
                 SessionService(db, host, attempts, GoalLoop(db, attempts, judging).run_turn),
@@ -93,7 +96,7 @@ class Kernel(KernelServiceServicer):
                 LaneService(db, paths, exits, watching),
                 agents,
                 StopService(db, judging),
-                JobService(db, host, scheduler, Landing(db, host, attempts, scheduler)),
+                JobService(db, host, scheduler, Landing(db, host, attempts, scheduler), dry_runs),
                 inbox,
             ]
             server = await start_server(self._paths.address("kernel"), servicers, self._admit)
@@ -110,6 +113,7 @@ class Kernel(KernelServiceServicer):
         # From here on a new client starts the next kernel, which waits for our lock.
         self._paths.socket("kernel").unlink(missing_ok=True)
         await scheduler.close()
+        await dry_runs.close()
         await self._attempts.close()
         await background.cancel()
         await agents.record_ended_lanes()

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from supervisor_clients.cli.main import cli
+from supervisor_clients.projects.saving import save_project
 from supervisor_clients.settings import job_flags
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.terminal.command_line import run
@@ -134,3 +135,67 @@ def test_config_shows_each_project(app, config, capsys):
     assert shown == tomllib.loads(CONFIG)["projects"]["~/app"] | {"junit": ["report.xml"]}
     run(cli, "agent-supervisor", ["config"])
     assert "--check='npm test' --prove" in capsys.readouterr().out
+
+
+BEFORE = """\
+# Mine.
+[Projects."~/link"]  # The app.
+Check = 'old'  # Slow.
+known_failures = true
+
+# For the night.
+[profiles.night]
+agent = "codex"
+"""
+AFTER = """\
+# Mine.
+[Projects."~/link"]  # The app.
+Check = "echo 'new'"  # Slow.
+prove = true
+
+# For the night.
+[profiles.night]
+agent = "codex"
+
+[Projects."/other \\"one\\""]
+junit = ["a.xml"]
+"""
+
+
+@pytest.mark.parametrize("as_saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["lf", "bom-crlf"])
+def test_saving_changes_only_its_own_keys_and_follows_a_link(app, config, as_saved):
+    dotfile = app.parent / "dotfile.toml"
+    dotfile.write_bytes(as_saved(BEFORE).encode())
+    dotfile.chmod(0o600)
+    config.unlink()
+    config.symlink_to(dotfile)
+
+    save_project(config, app, {"check": "echo 'new'", "prove": True}, ["known-failures"])
+    save_project(config, app / '/other "one"', {"junit": ["a.xml"]}, [])
+
+    assert dotfile.read_bytes().decode() == as_saved(AFTER)
+    assert config.is_symlink()
+    assert dotfile.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# No line end",
+        '[projects]\n"~/app" = { setup = "make" }\n',
+        '[projects]\n"~/app".setup = "make"\n"~/app".ask = true\n',
+        '[projects."/a"]\n[defaults]\n[projects."~/app"]\nsetup = "make"',
+    ],
+)
+def test_saving_works_however_the_tables_are_written(app, config, content):
+    config.write_text(content)
+    save_project(config, app, {"check": "make test", "prove": True}, [])
+    spec = spec_of()
+    assert (spec.check, spec.proof.prove, spec.setup) == ("make test", True, "make" if "setup" in content else "")
+
+
+def test_a_file_that_cannot_be_edited_is_left_as_it_is(app, config):
+    config.write_text(content := 'projects = { "/a" = {} }\n')
+    with pytest.raises(InvalidArgument, match=r"(?s)Add this by hand.*prove = true"):
+        save_project(config, app, {"prove": True}, [])
+    assert config.read_text() == content

@@ -19,6 +19,8 @@ class Preset:
     warnings: Callable[[AgentContext], list[str]] = lambda context: []
     # The reasoning effort of a new session that names none. Empty to leave it to the agent.
     reasoning: Callable[[AgentContext], str] = lambda context: ""
+    # Whether its files or the environment hold a login or a key. That may still have expired.
+    has_login: Callable[[AgentContext], bool] = lambda context: False
     # Whether a budget in tokens, or in dollars, can be enforced.
     reports_tokens: bool = True
     reports_cost: bool = False

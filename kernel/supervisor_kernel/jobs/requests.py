@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 
 from supervisor_kernel.attempts import lifecycle as attempts
-from supervisor_kernel.db.transaction import Tx
+from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.jobs import grading, holds, queue, steps, store, wording
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
@@ -46,25 +46,31 @@ _ABOUT_THE_EVIDENCE = {
 def submit(tx: Tx, request_id: str, drafts: Sequence[tuple[Job, Session]]) -> list[Job]:
     if known := store.of_request(tx, request_id):
         return known
-    unfinished = store.unfinished(tx)
-    if len(unfinished) + len(drafts) > limits.UNFINISHED_JOBS:
+    jobs = [job for job, _ in drafts]
+    admit(tx, jobs)
+    for job, session in drafts:
+        store.move(job, Move(QUEUED, "It was queued."))
+        sessions.create_session(tx, session)
+        store.save_session_of(tx, job, session)
+        store.insert(tx, job, request_id)
+    # These jobs may have another account's key.
+    _probe_now(tx, jobs, only=Obstacle.OBSTACLE_USAGE_LIMIT)
+    return jobs
+
+
+def admit(db: Reader, jobs: Sequence[Job]) -> None:
+    """Refuse jobs that do not fit beside the unfinished ones, and give each its index."""
+    unfinished = store.unfinished(db)
+    if len(unfinished) + len(jobs) > limits.UNFINISHED_JOBS:
         raise LimitExceeded(
             f"That would make more than {limits.UNFINISHED_JOBS:,} unfinished jobs, which is the limit."
         )
     names, indexes = {job.name for job in unfinished}, {job.index for job in unfinished}
     free = (index for index in itertools.count() if index not in indexes)
-    for job, session in drafts:
+    for job in jobs:
         if job.name in names:
             raise InvalidArgument(f"There is an unfinished job named {job.name}. Cancel it, or choose another name.")
         job.index = next(free)
-        store.move(job, Move(QUEUED, "It was queued."))
-        sessions.create_session(tx, session)
-        store.save_session_of(tx, job, session)
-        store.insert(tx, job, request_id)
-    jobs = [job for job, _ in drafts]
-    # These jobs may have another account's key.
-    _probe_now(tx, jobs, only=Obstacle.OBSTACLE_USAGE_LIMIT)
-    return jobs
 
 
 def is_at_work(job: Job) -> bool:

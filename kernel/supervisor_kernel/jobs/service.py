@@ -1,6 +1,7 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 
 from supervisor_kernel.attempts.opening import given_or_own
@@ -9,6 +10,7 @@ from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects.rules import check_allow_rules
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import diffs, requests, store, views
+from supervisor_kernel.jobs.dry_runs import DryRuns
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.submitting import Submission, check_change
@@ -24,8 +26,9 @@ from supervisor_proto.v1.jobs_pb2_grpc import JobServiceServicer
 
 
 class JobService(JobServiceServicer):
-    def __init__(self, db: Database, host: Host, scheduler: Scheduler, landing: Landing) -> None:
+    def __init__(self, db: Database, host: Host, scheduler: Scheduler, landing: Landing, dry_runs: DryRuns) -> None:
         self._db, self._host, self._scheduler, self._landing = db, host, scheduler, landing
+        self._dry_runs = dry_runs
 
     async def SubmitJobs(self, request: api.SubmitJobsRequest, context: Context) -> api.SubmitJobsResponse:
         request_id, environment = request.request_id or uuid.uuid4().hex, given_or_own(request.environment)
@@ -34,6 +37,23 @@ class JobService(JobServiceServicer):
         drafts = await Submission(self._db, self._host, environment).drafts(request.specs)
         jobs = await self._give(lambda: self._db.write(requests.submit, request_id, drafts), environment)
         return api.SubmitJobsResponse(jobs=map(self._shown, jobs))
+
+    async def DryRunJobs(
+        self, request: api.DryRunJobsRequest, context: Context
+    ) -> AsyncIterator[api.DryRunJobsResponse]:
+        environment = given_or_own(request.environment)
+        drafts = await Submission(self._db, self._host, environment).drafts(request.specs)
+        jobs = [job for job, _ in drafts]
+        requests.admit(self._db.read, jobs)
+        for page in batched(jobs):
+            yield api.DryRunJobsResponse(jobs=page)
+        async with aclosing(self._dry_runs.probes(request, drafts, environment)) as probes:
+            async for probe in probes:
+                yield api.DryRunJobsResponse(probe=probe)
+
+    async def EndDryRun(self, request: api.EndDryRunRequest, context: Context) -> api.EndDryRunResponse:
+        await self._dry_runs.end(request.dry_run_id)
+        return api.EndDryRunResponse()
 
     async def GetJob(self, request: api.GetJobRequest, context: Context) -> api.GetJobResponse:
         return api.GetJobResponse(job=self._shown(store.get(self._db.read, request.job)))

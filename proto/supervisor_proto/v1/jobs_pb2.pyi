@@ -134,6 +134,27 @@ OBSTACLE_NO_NETWORK: Obstacle.ValueType  # 4
 """A set-up that has passed before cannot reach the network."""
 Global___Obstacle: _TypeAlias = Obstacle  # noqa: Y015
 
+class _ProbeKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ProbeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ProbeKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PROBE_KIND_UNSPECIFIED: _ProbeKind.ValueType  # 0
+    PROBE_KIND_WORKTREE: _ProbeKind.ValueType  # 1
+    PROBE_KIND_SETUP: _ProbeKind.ValueType  # 2
+    PROBE_KIND_CHECK: _ProbeKind.ValueType  # 3
+    PROBE_KIND_ENGINE: _ProbeKind.ValueType  # 4
+
+class ProbeKind(_ProbeKind, metaclass=_ProbeKindEnumTypeWrapper): ...
+
+PROBE_KIND_UNSPECIFIED: ProbeKind.ValueType  # 0
+PROBE_KIND_WORKTREE: ProbeKind.ValueType  # 1
+PROBE_KIND_SETUP: ProbeKind.ValueType  # 2
+PROBE_KIND_CHECK: ProbeKind.ValueType  # 3
+PROBE_KIND_ENGINE: ProbeKind.ValueType  # 4
+Global___ProbeKind: _TypeAlias = ProbeKind  # noqa: Y015
+
 @_typing.final
 class Budgets(_message.Message):
     """Zero means no limit, or for attempts the default."""
@@ -1198,6 +1219,160 @@ class SubmitJobsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubmitJobsResponse: _TypeAlias = SubmitJobsResponse  # noqa: Y015
+
+@_typing.final
+class DryRunJobsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRY_RUN_ID_FIELD_NUMBER: _builtins.int
+    SPECS_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    SKIP_ENGINES_FIELD_NUMBER: _builtins.int
+    dry_run_id: _builtins.str
+    """Made by the client, and random."""
+    skip_engines: _builtins.bool
+    """Try only the set-ups and checks, so that no model is called."""
+    @_builtins.property
+    def specs(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobSpec]: ...
+    @_builtins.property
+    def environment(self) -> _common_pb2.Environment: ...
+    def __init__(
+        self,
+        *,
+        dry_run_id: _builtins.str = ...,
+        specs: _abc.Iterable[Global___JobSpec] | None = ...,
+        environment: _common_pb2.Environment | None = ...,
+        skip_engines: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run_id", b"dry_run_id", "environment", b"environment", "skip_engines", b"skip_engines", "specs", b"specs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DryRunJobsRequest: _TypeAlias = DryRunJobsRequest  # noqa: Y015
+
+@_typing.final
+class DryRunJobsResponse(_message.Message):
+    """The jobs come first. Each probe then comes twice, as it begins and as it ends."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOBS_FIELD_NUMBER: _builtins.int
+    PROBE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedCompositeFieldContainer[Global___Job]:
+        """As they would be queued, in the order of `specs`."""
+
+    @_builtins.property
+    def probe(self) -> Global___Probe: ...
+    def __init__(
+        self,
+        *,
+        jobs: _abc.Iterable[Global___Job] | None = ...,
+        probe: Global___Probe | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["probe", b"probe"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["jobs", b"jobs", "probe", b"probe"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DryRunJobsResponse: _TypeAlias = DryRunJobsResponse  # noqa: Y015
+
+@_typing.final
+class Probe(_message.Message):
+    """One thing that a dry run tries. What needs a worktree or a set-up that has failed is not tried."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    JOBS_FIELD_NUMBER: _builtins.int
+    COMMAND_FIELD_NUMBER: _builtins.int
+    ENGINE_FIELD_NUMBER: _builtins.int
+    HAS_ENDED_FIELD_NUMBER: _builtins.int
+    DURATION_MS_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    REPORT_PROBLEM_FIELD_NUMBER: _builtins.int
+    REFUSALS_FIELD_NUMBER: _builtins.int
+    kind: Global___ProbeKind.ValueType
+    command: _builtins.str
+    """Of a set-up or a check."""
+    has_ended: _builtins.bool
+    duration_ms: _builtins.int
+    error: _builtins.str
+    """Why it could not be run to its end, or why the engine gave no answer."""
+    failure: _common_pb2.FailureKind.ValueType
+    report_problem: _builtins.str
+    """Why a check that has --junit gave no results."""
+    @_builtins.property
+    def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The ids of the jobs that depend on it."""
+
+    @_builtins.property
+    def engine(self) -> Global___JobEngine: ...
+    @_builtins.property
+    def run(self) -> Global___CommandRun: ...
+    @_builtins.property
+    def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]: ...
+    def __init__(
+        self,
+        *,
+        kind: Global___ProbeKind.ValueType = ...,
+        jobs: _abc.Iterable[_builtins.str] | None = ...,
+        command: _builtins.str = ...,
+        engine: Global___JobEngine | None = ...,
+        has_ended: _builtins.bool = ...,
+        duration_ms: _builtins.int = ...,
+        error: _builtins.str = ...,
+        failure: _common_pb2.FailureKind.ValueType = ...,
+        run: Global___CommandRun | None = ...,
+        report_problem: _builtins.str = ...,
+        refusals: _abc.Iterable[Global___Refusal] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "duration_ms", b"duration_ms", "engine", b"engine", "error", b"error", "failure", b"failure", "has_ended", b"has_ended", "jobs", b"jobs", "kind", b"kind", "refusals", b"refusals", "report_problem", b"report_problem", "run", b"run"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Probe: _TypeAlias = Probe  # noqa: Y015
+
+@_typing.final
+class EndDryRunRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DRY_RUN_ID_FIELD_NUMBER: _builtins.int
+    dry_run_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        dry_run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dry_run_id", b"dry_run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndDryRunRequest: _TypeAlias = EndDryRunRequest  # noqa: Y015
+
+@_typing.final
+class EndDryRunResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndDryRunResponse: _TypeAlias = EndDryRunResponse  # noqa: Y015
 
 @_typing.final
 class GetJobRequest(_message.Message):

@@ -44,6 +44,16 @@ class JobServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsResponse.FromString,
                 _registered_method=True)
+        self.DryRunJobs = channel.unary_stream(
+                '/supervisor_proto.v1.JobService/DryRunJobs',
+                request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsResponse.FromString,
+                _registered_method=True)
+        self.EndDryRun = channel.unary_unary(
+                '/supervisor_proto.v1.JobService/EndDryRun',
+                request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunResponse.FromString,
+                _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/supervisor_proto.v1.JobService/GetJob',
                 request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobRequest.SerializeToString,
@@ -103,6 +113,22 @@ class JobServiceServicer:
         """Checks every job, and then queues all of them or none. A retry with the same `request_id` returns the same jobs.
         INVALID_ARGUMENT: also for a cycle, a name in use, or a budget that the engine gives no means to measure.
         BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DryRunJobs(self, request, context):
+        """Checks the jobs as SubmitJobs does, with its errors, and queues none. It then tries each distinct engine, set-up
+        and check once, as a job would run them, in scratch worktrees. It stops if the caller goes away. However it ends,
+        its worktrees, branches and sessions are removed: after a crash, by the next kernel. BUSY: the id is in use.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndDryRun(self, request, context):
+        """Stops that dry run, and returns once nothing is left of it. Calling it again is harmless.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -187,6 +213,16 @@ def add_JobServiceServicer_to_server(servicer, server):
                     request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsResponse.SerializeToString,
             ),
+            'DryRunJobs': grpc.unary_stream_rpc_method_handler(
+                    servicer.DryRunJobs,
+                    request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsResponse.SerializeToString,
+            ),
+            'EndDryRun': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndDryRun,
+                    request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunResponse.SerializeToString,
+            ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
                     request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobRequest.FromString,
@@ -265,6 +301,60 @@ class JobService:
             '/supervisor_proto.v1.JobService/SubmitJobs',
             supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_jobs__pb2.SubmitJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DryRunJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/supervisor_proto.v1.JobService/DryRunJobs',
+            supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_jobs__pb2.DryRunJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndDryRun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.JobService/EndDryRun',
+            supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_jobs__pb2.EndDryRunResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,6 +43,13 @@ class JobServiceStub:
     INVALID_ARGUMENT: also for a cycle, a name in use, or a budget that the engine gives no means to measure.
     BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
     """
+    DryRunJobs: _grpc.UnaryStreamMultiCallable[_jobs_pb2.DryRunJobsRequest, _jobs_pb2.DryRunJobsResponse]
+    """Checks the jobs as SubmitJobs does, with its errors, and queues none. It then tries each distinct engine, set-up
+    and check once, as a job would run them, in scratch worktrees. It stops if the caller goes away. However it ends,
+    its worktrees, branches and sessions are removed: after a crash, by the next kernel. BUSY: the id is in use.
+    """
+    EndDryRun: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.EndDryRunRequest, _jobs_pb2.EndDryRunResponse]
+    """Stops that dry run, and returns once nothing is left of it. Calling it again is harmless."""
     GetJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.GetJobRequest, _jobs_pb2.GetJobResponse]
     """Read-only."""
     ListJobs: _grpc.UnaryStreamMultiCallable[_jobs_pb2.ListJobsRequest, _jobs_pb2.ListJobsResponse]
@@ -89,6 +96,13 @@ class JobServiceAsyncStub(JobServiceStub):
     INVALID_ARGUMENT: also for a cycle, a name in use, or a budget that the engine gives no means to measure.
     BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
     """
+    DryRunJobs: _aio.UnaryStreamMultiCallable[_jobs_pb2.DryRunJobsRequest, _jobs_pb2.DryRunJobsResponse]  # type: ignore[assignment]
+    """Checks the jobs as SubmitJobs does, with its errors, and queues none. It then tries each distinct engine, set-up
+    and check once, as a job would run them, in scratch worktrees. It stops if the caller goes away. However it ends,
+    its worktrees, branches and sessions are removed: after a crash, by the next kernel. BUSY: the id is in use.
+    """
+    EndDryRun: _aio.UnaryUnaryMultiCallable[_jobs_pb2.EndDryRunRequest, _jobs_pb2.EndDryRunResponse]  # type: ignore[assignment]
+    """Stops that dry run, and returns once nothing is left of it. Calling it again is harmless."""
     GetJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.GetJobRequest, _jobs_pb2.GetJobResponse]  # type: ignore[assignment]
     """Read-only."""
     ListJobs: _aio.UnaryStreamMultiCallable[_jobs_pb2.ListJobsRequest, _jobs_pb2.ListJobsResponse]  # type: ignore[assignment]
@@ -138,6 +152,25 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         INVALID_ARGUMENT: also for a cycle, a name in use, or a budget that the engine gives no means to measure.
         BAD_ROOT. ENGINE_NOT_READY. LIMIT_EXCEEDED.
         """
+
+    @_abc_1.abstractmethod
+    def DryRunJobs(
+        self,
+        request: _jobs_pb2.DryRunJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_jobs_pb2.DryRunJobsResponse], _abc.AsyncIterator[_jobs_pb2.DryRunJobsResponse]]:
+        """Checks the jobs as SubmitJobs does, with its errors, and queues none. It then tries each distinct engine, set-up
+        and check once, as a job would run them, in scratch worktrees. It stops if the caller goes away. However it ends,
+        its worktrees, branches and sessions are removed: after a crash, by the next kernel. BUSY: the id is in use.
+        """
+
+    @_abc_1.abstractmethod
+    def EndDryRun(
+        self,
+        request: _jobs_pb2.EndDryRunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_jobs_pb2.EndDryRunResponse, _abc.Awaitable[_jobs_pb2.EndDryRunResponse]]:
+        """Stops that dry run, and returns once nothing is left of it. Calling it again is harmless."""
 
     @_abc_1.abstractmethod
     def GetJob(

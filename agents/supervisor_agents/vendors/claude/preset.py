@@ -18,6 +18,7 @@ PRESET = Preset(
     kind="claude",
     endpoint=settings.endpoint,
     warnings=_warnings,
+    has_login=settings.has_login,
     reports_cost=True,
     resume_command="claude --resume",
     tested_version="2.1.358",

@@ -111,19 +111,32 @@ def hook_warnings(context: AgentContext) -> list[str]:
 def billing_warnings(context: AgentContext) -> list[str]:
     """Given both a login and an API key, it asks which to use when run by hand. Under `-p` the key always wins."""
     variables = _variables(context)
-    state_folder = context.user_folder("CLAUDE_CONFIG_DIR", "")
-    has_login = (
-        variables.get("CLAUDE_CODE_OAUTH_TOKEN")
-        or os.path.exists(user_folder(context) / ".credentials.json")
-        # On macOS the login itself is in the keychain.
-        or _read(state_folder / ".claude.json").get("oauthAccount")
-    )
-    if not (has_login and variables.get("ANTHROPIC_API_KEY")) or _cloud(variables):
+    if not (_has_subscription(context) and variables.get("ANTHROPIC_API_KEY")) or _cloud(variables):
         return []
     return [
         "Claude Code will bill the API key in ANTHROPIC_API_KEY, and not the subscription that you are logged in to. "
         "To use the subscription, unset that variable."
     ]
+
+
+def has_login(context: AgentContext) -> bool:
+    variables = _variables(context)
+    has_key = variables.get("ANTHROPIC_API_KEY") or variables.get("ANTHROPIC_AUTH_TOKEN") or _cloud(variables)
+    has_saved_key = _user_settings(context).get("apiKeyHelper") or _state(context).get("primaryApiKey")
+    return bool(has_key or has_saved_key) or _has_subscription(context)
+
+
+def _has_subscription(context: AgentContext) -> bool:
+    return bool(
+        _variables(context).get("CLAUDE_CODE_OAUTH_TOKEN")
+        or os.path.exists(user_folder(context) / ".credentials.json")
+        # On macOS the login itself is in the keychain.
+        or _state(context).get("oauthAccount")
+    )
+
+
+def _state(context: AgentContext) -> Frame:
+    return _read(context.user_folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
 
 
 def _user_settings(context: AgentContext) -> Frame:

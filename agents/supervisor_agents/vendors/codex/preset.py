@@ -1,5 +1,6 @@
 """Codex."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,19 @@ def _endpoint(context: AgentContext) -> str:
     if provider == "openai":
         return text_at(config, "openai_base_url")
     return text_at(config, "model_providers", provider, "base_url")
+
+
+def _has_login(context: AgentContext) -> bool:
+    config = _user_config(context)
+    name = text_at(config, "model_provider") or "openai"
+    provider = dig(config, "model_providers", name)
+    if variable := text_at(provider, "env_key"):
+        return bool(context.variables.get(variable))
+    if name != "openai" and not dig(provider, "requires_openai_auth"):
+        return True
+    # A login in the system's keyring cannot be seen from here.
+    is_in_keyring = text_at(config, "cli_auth_credentials_store") == "keyring"
+    return is_in_keyring or os.path.exists(user_folder(context) / "auth.json")
 
 
 def _reasoning(context: AgentContext) -> str:
@@ -61,6 +75,7 @@ PRESET = Preset(
     endpoint=_endpoint,
     warnings=_warnings,
     reasoning=_reasoning,
+    has_login=_has_login,
     resume_command="codex resume",
     tested_version="0.177.3",
 )

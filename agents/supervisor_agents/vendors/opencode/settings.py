@@ -27,6 +27,8 @@ _HANDLED_KEYS = {
     *("theme", "keybinds", "tui", "autoupdate"),
 }
 _EFFORT_KEYS = ("variant", "reasoningEffort", "textVerbosity", "thinking", "temperature", "top_p")
+# Those of its commonest providers, which it uses with no settings.
+_KEY_VARIABLES = [f"{name}_API_KEY" for name in ("OPENCODE", "ANTHROPIC", "OPENAI", "OPENROUTER", "GEMINI")]
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
@@ -63,6 +65,12 @@ def endpoint(context: AgentContext) -> str:
     provider = (context.model or text_at(config, "model")).partition("/")[0]
     url = text_at(config, "provider", provider, "options", "baseURL")
     return re.sub(r"\{env:([^}]+)\}", lambda found: context.variables.get(found[1], ""), url)
+
+
+def has_login(context: AgentContext) -> bool:
+    logins = context.user_folder("XDG_DATA_HOME", ".local/share") / "opencode" / "auth.json"
+    has_key = any(context.variables.get(name) for name in _KEY_VARIABLES)
+    return has_key or os.path.exists(logins) or bool(table_at(_user_settings(context), "provider"))
 
 
 def warnings(context: AgentContext) -> list[str]:

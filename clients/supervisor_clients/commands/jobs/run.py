@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from supervisor_clients.commands.jobs import progress
+from supervisor_clients.commands.jobs import plan, probes, progress
 from supervisor_clients.commands.jobs.view import print_job, print_jobs
 from supervisor_clients.display.narration import Narrator
 from supervisor_clients.display.next_steps import on_state_file
-from supervisor_clients.display.output import say
+from supervisor_clients.display.output import print_json, say
 from supervisor_clients.settings import job_flags
 from supervisor_clients.settings.options import TEXT, connect, read_prompt, result_options
 from supervisor_proto.runtime.rpc import tracing
@@ -26,12 +26,13 @@ from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
 @click.argument("prompt", type=TEXT, required=False)
 @click.option("--file", "path", type=click.Path(path_type=Path), help="Queue every job of a jobs.toml.")
 @click.option("--detach", is_flag=True, help="Return once it is queued.")
+@click.option("--dry-run", is_flag=True, help="Queue nothing. Try each distinct engine, set-up and check once.")
 @result_options
-def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, **flags: Any) -> int:
+def command(prompt: str | None, path: Path | None, detach: bool, dry_run: bool, as_json: bool, **flags: Any) -> int:
     """Run a task unattended, until its check passes.
 
     The job has a Git worktree and a branch of its own, and outlives this terminal. With - as the PROMPT it is read from
-    standard input. The exit code is 0 only for verified and unverified.
+    standard input. The exit code is 0 only for verified and unverified. After `init` it needs no flag.
     """
     if (prompt is None) == (path is None):
         raise click.UsageError("Give either a PROMPT or --file.")
@@ -40,6 +41,8 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
         specs = job_flags.specs_in_file(path, flags)
     else:
         specs = job_flags.specs_from(flags | {"prompt": read_prompt() if prompt == "-" else prompt})
+    if dry_run:
+        return _dry_run(specs, as_json)
     is_a_list = bool(path) or len(specs) > 1
     client = connect()
     tracing.start("client")
@@ -75,6 +78,25 @@ def command(prompt: str | None, path: Path | None, detach: bool, as_json: bool, 
 
 
 command.params += job_flags.FLAGS
+
+
+def _dry_run(specs: list[JobSpec], as_json: bool) -> int:
+    def show_plan(jobs: list[Job]) -> None:
+        if not as_json:
+            plan.print_plan(jobs)
+            say(err=True)
+        _announce(jobs)
+        say(err=True)
+
+    tried = probes.dry_run(connect(), specs, show_plan)
+    if as_json:
+        jobs = [plan.planned_json(job, tried.jobs) for job in tried.jobs]
+        findings = [probes.finding_json(each, tried.jobs) for each in tried.findings]
+        print_json({"ok": not tried.has_failed, "jobs": jobs, "tried": findings})
+    else:
+        next_step = "Mend what failed, and try again." if tried.has_failed else "Leave out --dry-run to start."
+        say(f"\nNothing was queued. {next_step}", err=True)
+    return exit_codes.FAILED if tried.has_failed else exit_codes.SUCCESS
 
 
 def _announce(jobs: list[Job]) -> None:
