@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PAGE_BIN := scripts/page_checks/node_modules/.bin
+PRETTIER := $(PAGE_BIN)/prettier --log-level warn --print-width 120 'gateway/supervisor_gateway/web/static/review/**/*.{js,ts}'
 ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 4
@@ -16,11 +18,13 @@ quick: lint
 	@scripts/require git node ps rg
 	scripts/isolated $(BIN)/pytest -n 3 -m quick --quiet
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev scripts/page_checks/node_modules/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(PAGE_BIN)/tsc --project scripts/page_checks
+	$(PRETTIER) --check
 	$(BIN)/buf lint
 	$(BIN)/buf build --output .venv/contracts.binpb
 	for old in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking .venv/contracts.binpb --against $$old || exit 1; done
@@ -62,7 +66,8 @@ release-fixture: .venv/installed-dev
 	scripts/isolated $(BIN)/python -m tests.releases.record
 	$(BIN)/buf build --exclude-source-info --output tests/releases/$$($(BIN)/agent-supervisor --version | cut -d' ' -f2)/contracts.binpb
 
-format: .venv/installed-dev
+format: .venv/installed-dev scripts/page_checks/node_modules/installed
+	$(PRETTIER) --write
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
@@ -105,5 +110,5 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 # Not `npm ci`, which refuses a lock file that lacks the agents' binaries for other platforms.
 %/node_modules/installed: %/package-lock.json
 	@scripts/require node npm
-	npm install --prefix $* --no-save --no-audit --no-fund
+	npm install --prefix $* --include=dev --no-save --no-audit --no-fund
 	@touch $@

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from aiohttp import web
 
+PAGES = {"/": "index.html", "/review": "review.html"}
+
 _PACKAGE = Path(__file__).parent
 # Not left to `mimetypes`, which the machine's own tables can override.
 _TYPES = {
@@ -20,7 +22,7 @@ _TYPES = {
 def routes() -> list[web.RouteDef]:
     static = _PACKAGE / "static"
     files = {f"/{file.relative_to(static)}": file for file in static.rglob("*") if file.suffix in _TYPES}
-    files |= {"/": static / "index.html", "/openapi.json": _PACKAGE / "openapi.json"}
+    files |= {path: static / name for path, name in PAGES.items()} | {"/openapi.json": _PACKAGE / "openapi.json"}
     return [_route(path, file) for path, file in files.items()]
 
 

@@ -6,41 +6,48 @@ from typing import cast
 from aiohttp import web
 
 from supervisor_gateway.web import query
-from supervisor_gateway.web.guards import Token
+from supervisor_gateway.web.grant import Grant
+from supervisor_gateway.web.guards import Tokens
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.replies import get_json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.records.board_json import Json
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.rpc.connection import Stream
+from supervisor_proto.runtime.settings.web_token import Power
 from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
 from supervisor_proto.v1.sessions_pb2 import ReadLogRequest, ReadLogResponse
 
 
 class PrivateRoutes:
-    def __init__(self, client: Client, polls: LongPolls) -> None:
-        self._client, self._polls, self._token = client, polls, Token(client.paths)
+    def __init__(self, client: Client, polls: LongPolls, tokens: Tokens, grant: Grant) -> None:
+        self._client, self._polls, self._tokens, self._grant = client, polls, tokens, grant
 
     def routes(self) -> list[web.RouteDef]:
         return [
-            get_json("/v1/token", lambda request: {"token": self._token.for_ticket(request)}),
+            get_json("/v1/token", self._tokens.for_ticket),
+            get_json("/v1/access", self._access),
             get_json("/v1/inbox", self._inbox),
             get_json("/v1/session", self._session),
             web.get("/v1/log", self._log, allow_head=False),
         ]
 
+    def _access(self, request: web.Request) -> Json:
+        self._tokens.require(request)
+        return {"may_act": self._tokens.power_of(request) is Power.ACT, "has_environment": self._grant.is_given}
+
     def _inbox(self, request: web.Request) -> list[Json]:
-        hidden = {} if self._token.is_given(request) else {"detail": None}
+        hidden = {} if self._tokens.is_given(request) else {"detail": None}
         items = self._client.inbox.ListInbox(ListInboxRequest()).items
         return [to_json(item) | hidden for item in items]
 
     def _session(self, request: web.Request) -> Json:
-        self._token.require(request)
+        self._tokens.require(request)
         return to_json(self._client.get_session(query.name(request, "session", required=True)))
 
     async def _log(self, request: web.Request) -> web.Response:
         """One page of it, so that no session is too long to read."""
-        self._token.require(request)
+        self._tokens.require(request)
         session, cursor = query.name(request, "session", required=True), query.number(request, "cursor") or 0
         timeout_ms = query.timeout_ms(request, 0)
         asked = ReadLogRequest(session=session, after_cursor=cursor, follow=timeout_ms > 0)

@@ -12,12 +12,25 @@ from supervisor_proto.runtime.text import one_line
 
 log = logging.getLogger(__name__)
 
-_STATUSES = {
+
+class ActFailed(errors.WrongStatus):
+    """An act could not be done. `way_out` names what would most likely help."""
+
+    def __init__(self, message: str, *, way_out: str, output: str = "") -> None:
+        super().__init__(message)
+        self.way_out, self.output = way_out, output
+
+
+_STATUSES: dict[type[errors.SupervisorError], int] = {
     errors.InvalidArgument: 400,
     errors.AmbiguousId: 400,
     errors.NotFound: 404,
     errors.LimitExceeded: 429,
+    **dict.fromkeys([ActFailed, errors.WrongStatus, errors.Busy, errors.IdReused], 409),
+    **dict.fromkeys([errors.GitFailed, errors.BadRoot, errors.EngineNotReady], 409),
 }
+# By the field that the kernel names as the obstacle.
+_WAYS_OUT = {"commit": "reload", "branch": "rebase", "target": "rebase"}
 # Whatever else the kernel refuses is no fault of the request.
 _KERNEL_FAULT = 502
 _KEPT_HEADERS = ("Allow", "Retry-After", "WWW-Authenticate")
@@ -32,12 +45,21 @@ def get_json(path: str, read: Callable[[web.Request], object]) -> web.RouteDef:
     return web.get(path, handle, allow_head=False)
 
 
+def error_json(error: errors.SupervisorError) -> dict[str, str]:
+    more = {}
+    if isinstance(error, ActFailed):
+        more = {"way_out": error.way_out, "output": error.output}
+    elif isinstance(error, errors.WrongStatus):
+        more = {"way_out": _WAYS_OUT.get(error.field, "")}
+    return {"error": str(error)} | {key: value for key, value in more.items() if value}
+
+
 @web.middleware
 async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except errors.SupervisorError as error:
-        return web.json_response({"error": str(error)}, status=_STATUSES.get(type(error), _KERNEL_FAULT))
+        return web.json_response(error_json(error), status=_STATUSES.get(type(error), _KERNEL_FAULT))
     except web.HTTPException as error:
         headers = {name: error.headers[name] for name in _KEPT_HEADERS if name in error.headers}
         return web.json_response({"error": _explain(error, request)}, status=error.status, headers=headers)

@@ -15,16 +15,22 @@ from aiohttp import web
 from supervisor_gateway.web import assets
 from supervisor_gateway.web.agent_routes import AgentRoutes
 from supervisor_gateway.web.board_routes import BoardRoutes
-from supervisor_gateway.web.guards import add_headers, refusing_strangers
+from supervisor_gateway.web.grant import Grant
+from supervisor_gateway.web.guards import Tokens, add_headers, refusing_strangers
 from supervisor_gateway.web.health import Health
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.private_routes import PrivateRoutes
 from supervisor_gateway.web.replies import errors_as_json
+from supervisor_gateway.web.review.acting import ActRoutes
+from supervisor_gateway.web.review.merges import Merges
+from supervisor_gateway.web.review.once import Once
+from supervisor_gateway.web.review.reading import JobReader, JobRoutes
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.server.activity import Activity, configured_idle_ms
+from supervisor_proto.runtime.server.serving import start_server
 from supervisor_proto.runtime.settings.web_address import WebAddress
 from supervisor_proto.runtime.system.paths import StatePaths
 
@@ -48,14 +54,17 @@ async def serve(paths: StatePaths, address: WebAddress, on_ready: Callable[[WebA
         on_ready(address, False)
         return
     with listener, Client(paths.database) as client:
-        app, health = build_app(client, address.host, activity, polls)
+        address, grant = WebAddress(address.host, listener.getsockname()[1]), Grant(activity)
+        app, health = build_app(client, address.host, activity, polls, grant)
+        # Before the port answers, so that whoever finds the server up also finds its socket.
+        private = await start_server(paths.address(address.socket_name), [grant])
         # With cancellation, a caller that hangs up gives back its long poll.
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=_DRAIN_S)
         await runner.setup()
         try:
             await web.SockSite(runner, listener).start()
             await asyncio.to_thread(client.start_kernel)
-            on_ready(WebAddress(address.host, listener.getsockname()[1]), True)
+            on_ready(address, True)
             staying = asyncio.create_task(health.stay_while_the_fleet_is_busy())
             staying.add_done_callback(lambda _: activity.leaving.set())
             await activity.leaving.wait()
@@ -64,16 +73,28 @@ async def serve(paths: StatePaths, address: WebAddress, on_ready: Callable[[WebA
                 await staying
         finally:
             polls.drain()
+            await private.stop(None)
             await runner.cleanup()
 
 
-def build_app(client: Client, host: str, activity: Activity, polls: LongPolls) -> tuple[web.Application, Health]:
-    agents = AgentRoutes(client)
+def build_app(
+    client: Client, host: str, activity: Activity, polls: LongPolls, grant: Grant
+) -> tuple[web.Application, Health]:
+    agents, tokens, merges = AgentRoutes(client), Tokens(client.paths), Merges(client)
+    jobs = JobReader(client, merges)
     health = Health(client, agents, activity)
-    middlewares = [errors_as_json, refusing_strangers(host), health.counting_viewers()]
+    middlewares = [errors_as_json, refusing_strangers(host, grant), health.counting_viewers()]
     app = web.Application(middlewares=middlewares, client_max_size=limits.HTTP_BODY_BYTES)
     app.on_response_prepare.append(add_headers(client.paths))
-    for group in (health, agents, BoardRoutes(client, polls), PrivateRoutes(client, polls), assets):
+    for group in (
+        health,
+        agents,
+        BoardRoutes(client, polls),
+        PrivateRoutes(client, polls, tokens, grant),
+        JobRoutes(client, tokens, jobs),
+        ActRoutes(client, tokens, grant, jobs, merges, Once(activity)),
+        assets,
+    ):
         app.add_routes(group.routes())
     return app, health
 

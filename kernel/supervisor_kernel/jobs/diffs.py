@@ -2,10 +2,11 @@
 
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
-from supervisor_kernel.jobs import requests, store
+from supervisor_kernel.jobs import store
 from supervisor_kernel.jobs.commands import JobWorktree
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, NotFound, WrongStatus
+from supervisor_proto.runtime.records.job_status import check_has_not_moved
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Job, ReadJobDiffRequest, ReadJobDiffResponse
@@ -14,7 +15,7 @@ from supervisor_proto.v1.proof_pb2 import ReadChangeRequest, Work
 
 async def read(db: Database, host: Host, request: ReadJobDiffRequest, environment: Environment) -> ReadJobDiffResponse:
     job, query = store.get(db.read, request.job), request.query
-    requests.check_has_not_moved(job, request.commit)
+    check_has_not_moved(job, request.commit)
     if not job.place.repository:
         raise WrongStatus(f"Job {job.name} works outside Git, so it has no diff.")
     if query.sources and not query.paths:

@@ -20,6 +20,7 @@ from supervisor_proto.runtime.records.job_status import (
     SUCCEEDED,
     caveats,
     changed_nothing,
+    check_has_not_moved,
     passed,
     title,
 )
@@ -62,7 +63,7 @@ class Landing:
         job = store.get(self._db.read, request.job)
         async with self._one_at_a_time[job.place.repository]:
             job = store.by_id(self._db.read, job.job_id)
-            requests.check_has_not_moved(job, request.commit)
+            check_has_not_moved(job, request.commit)
             if job.status == MERGED:
                 return api.MergeJobResponse(job=job)
             self._check_can_merge(job, force=request.force)
@@ -72,7 +73,7 @@ class Landing:
                     # A crash or a cancel can have left work that is not committed.
                     await self._db.write(steps.record_changes, job.job_id, await worktree.commit(job, "unchecked work"))
                     job = store.by_id(self._db.read, job.job_id)
-                    requests.check_has_not_moved(job, request.commit)
+                    check_has_not_moved(job, request.commit)
                 if changed_nothing(job):
                     return api.MergeJobResponse(job=job)
                 return await self._merge(job, request, worktree, environment)
@@ -81,7 +82,7 @@ class Landing:
         db = self._db.read
         discarded = [store.get(db, name) for name in request.discard]
         for job in discarded:
-            requests.check_has_not_moved(job, request.commit)
+            check_has_not_moved(job, request.commit)
             if job.status not in ENDED:
                 cancel = f"agent-supervisor job cancel {store.handle_of(db, job)}"
                 raise WrongStatus(f"Job {job.name} has not ended. Run `{cancel}` first.")

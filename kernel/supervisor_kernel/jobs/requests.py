@@ -1,7 +1,6 @@
 """The transactions that do what a person asked of jobs: queue them, cancel them, set them going, and merge them."""
 
 import itertools
-import re
 import shlex
 from collections.abc import Sequence
 
@@ -12,8 +11,16 @@ from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
-from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, MERGED, QUEUED, RUNNING, SUCCEEDED, passed
-from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.records.job_status import (
+    CANCELLED,
+    ENDED,
+    MERGED,
+    QUEUED,
+    RUNNING,
+    SUCCEEDED,
+    check_has_not_moved,
+    passed,
+)
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import Authority
 from supervisor_proto.v1.jobs_pb2 import (
@@ -75,18 +82,6 @@ def admit(db: Reader, jobs: Sequence[Job]) -> None:
 
 def is_at_work(job: Job) -> bool:
     return job.status == RUNNING or job.need == Need.NEED_APPROVAL
-
-
-def check_has_not_moved(job: Job, seen_commit: str) -> None:
-    """`seen_commit` is what the caller had in front of them. Empty if they do not say."""
-    if seen_commit and not re.fullmatch(r"[0-9a-fA-F]{7,64}", seen_commit):
-        raise InvalidArgument(f"{one_line(seen_commit)!r} is not a commit. Give 7 or more hex digits.", field="commit")
-    if not job.changes.commit.startswith(seen_commit.lower()):
-        now = f"is at {job.changes.commit[:8]}" if job.changes.commit else "has no commit"
-        raise WrongStatus(
-            f"Job {job.name} has moved: it {now}, not {seen_commit[:8]}. Nothing was done. Look at it again.",
-            field="commit",
-        )
 
 
 def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:

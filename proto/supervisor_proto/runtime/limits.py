@@ -173,6 +173,7 @@ OWN_COMMAND_MS_MAX = 86_400_000
 HTTP_BODY_BYTES = 64 * KIB
 # Room for the longest reply or task, as JSON.
 HTTP_ACT_BYTES = 2 * MIB
+HTTP_ACTS_AT_ONCE = 64
 # How many finished acts are remembered by their `request_id`.
 HTTP_ACTS_REMEMBERED = 1000
 # How long a landed job stays in the review page's list.

@@ -2,8 +2,8 @@
 
 import click
 
-from supervisor_clients.commands.fleet.web_server import ensure_option, try_to_ensure_server
 from supervisor_clients.display.output import clock_time, print_json, print_sparse_table, say
+from supervisor_clients.pages.web_server import ensure_option, try_to_ensure_server
 from supervisor_clients.settings.options import POSITIVE_DURATION, connect, result_options
 from supervisor_proto.runtime.records.agent_tree import ledger_json, live_by_family, walk
 from supervisor_proto.runtime.settings.observer_settings import observer_settings

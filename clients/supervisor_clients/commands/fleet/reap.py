@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from supervisor_clients.commands.fleet.web_server import is_server
 from supervisor_clients.display.output import complain, print_json, say
+from supervisor_clients.pages.web_server import is_server
 from supervisor_clients.settings.options import connect, lane_option, result_options, task_option
 from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.records import board

@@ -2,14 +2,14 @@
 
 import click
 
-from supervisor_clients.commands.fleet.web_server import (
+from supervisor_clients.display.output import print_json, say
+from supervisor_clients.pages.web_server import (
     become_server,
     ensure_option,
     ensure_server,
     host_option,
     port_option,
 )
-from supervisor_clients.display.output import print_json, say
 from supervisor_clients.settings.options import result_options
 from supervisor_proto.runtime.settings.web_address import WebAddress
 
@@ -22,7 +22,8 @@ from supervisor_proto.runtime.settings.web_address import WebAddress
 def command(host: str | None, port: int | None, ensure: bool, as_json: bool) -> None:
     """Serve the dashboard and the HTTP API.
 
-    No route can start, answer or stop anything. It leaves after five minutes with no viewer, agent or live lane.
+    It only watches, until `agent-supervisor review` lets it act on jobs. It leaves after five minutes with no viewer,
+    agent or live lane.
     """
     address = WebAddress.locate(host, port)
     if not ensure:

@@ -7,8 +7,8 @@ from collections import Counter
 
 import click
 
-from supervisor_clients.commands.fleet.web_server import ensure_option, try_to_ensure_server
 from supervisor_clients.display.output import clock_time, print_json, print_sparse_table, say
+from supervisor_clients.pages.web_server import ensure_option, try_to_ensure_server
 from supervisor_clients.settings.options import connect, quiet_after_option, result_options, task_option
 from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.records.board_json import status_json

@@ -1,5 +1,8 @@
 """Job statuses by their short names, and what the kernel and its clients both say of a job."""
 
+import re
+
+from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import some
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus
@@ -33,6 +36,18 @@ _TRIALS = {
 def title(job: Job) -> str:
     """Its name, and what it is about if nobody named it. So it is not metadata."""
     return job.spec.name or f"{job.name} ({one_line(job.spec.prompt, 40)})"
+
+
+def check_has_not_moved(job: Job, seen_commit: str) -> None:
+    """`seen_commit` is what the caller had in front of them. Empty if they do not say."""
+    if seen_commit and not re.fullmatch(r"[0-9a-fA-F]{7,64}", seen_commit):
+        raise InvalidArgument(f"{one_line(seen_commit)!r} is not a commit. Give 7 or more hex digits.", field="commit")
+    if not job.changes.commit.startswith(seen_commit.lower()):
+        now = f"is at {job.changes.commit[:8]}" if job.changes.commit else "has no commit"
+        raise WrongStatus(
+            f"Job {job.name} has moved: it {now}, not {seen_commit[:8]}. Nothing was done. Look at it again.",
+            field="commit",
+        )
 
 
 def passed(run: CommandRun) -> bool:

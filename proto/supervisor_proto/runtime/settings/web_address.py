@@ -7,6 +7,7 @@ import re
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import urlsplit
 
 from supervisor_proto.runtime.errors import Busy, InvalidArgument
 from supervisor_proto.runtime.system.paths import StatePaths
@@ -18,6 +19,7 @@ PORT_VARIABLE = "AGENT_SWITCHBOARD_PORT"
 STATE_HEADER = "Agent-Supervisor-State"
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_USUAL_PORTS = {"http": 80, "https": 443}
 # Our own server, starting on a busy machine, must not be taken for a stranger.
 _PROBE_TIMEOUT_S = 30
 
@@ -45,6 +47,11 @@ class WebAddress:
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     @property
+    def socket_name(self) -> str:
+        """Of the private socket of the server on this port. A state file may have several servers."""
+        return f"web-{self.port}"
+
+    @property
     def variables(self) -> dict[str, str]:
         return {HOST_VARIABLE: self.host, PORT_VARIABLE: str(self.port)}
 
@@ -70,6 +77,23 @@ class WebAddress:
 
     def taken(self, holder: str) -> Busy:
         return Busy(f"Port {self.port} of {self.host} is held by {holder}. Choose another: --port or {PORT_VARIABLE}.")
+
+
+def public_origin(url: str) -> str:
+    """As a browser would send it in an Origin header."""
+    refusal = InvalidArgument(
+        f"{one_line(url)!r} is not a public address. Write it like https://desk.example, with no path."
+    )
+    try:
+        parts = urlsplit(url.strip())
+        port = parts.port
+    except ValueError:
+        raise refusal from None
+    has_more = parts.path.strip("/") or parts.query or parts.fragment or parts.username is not None
+    if parts.scheme not in _USUAL_PORTS or not re.fullmatch(r"[\w.:-]+", parts.hostname or "", re.ASCII) or has_more:
+        raise refusal
+    host = f"[{parts.hostname}]" if ":" in (parts.hostname or "") else parts.hostname
+    return f"{parts.scheme}://{host}" + ("" if port in (None, _USUAL_PORTS[parts.scheme]) else f":{port}")
 
 
 def state_mark(paths: StatePaths) -> str:

@@ -103,6 +103,7 @@ function create(selector) {
 
 function setProp(node, name, value) {
   if (name.startsWith("on")) node.addEventListener(name.slice(2), dispatch);
+  else if (name === "value" && node.matches("input, textarea")) node.value = value ?? "";
   else if (value === null || value === undefined) node.removeAttribute(name);
   else node.setAttribute(name, value);
 }

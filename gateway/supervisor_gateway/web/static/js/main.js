@@ -3,6 +3,7 @@
 import * as api from "./api.js";
 import { patch } from "./dom.js";
 import { followAgents, followBoard, followLane, followSession } from "./follow.js";
+import { setUpTheme } from "./theme.js";
 import { agentsView, harnessesView } from "./views/agents.js";
 import { tasksView, tilesView } from "./views/board.js";
 import { drawerView } from "./views/drawer.js";
@@ -110,15 +111,6 @@ async function readAddress() {
 
 const forgetAddress = () => history.replaceState(null, "", location.pathname + location.search);
 
-function switchTheme() {
-  const root = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
-  // Switching back to the system's theme follows the system again.
-  root.dataset.theme = theme === system ? "" : theme;
-  localStorage.setItem("theme", root.dataset.theme);
-}
-
 function onKey(event) {
   if (drawer.open || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") update({ only: [], search: "" });
@@ -128,8 +120,7 @@ function onKey(event) {
   }
 }
 
-document.documentElement.dataset.theme = localStorage.getItem("theme") ?? "";
-document.getElementById("theme").addEventListener("click", switchTheme);
+setUpTheme();
 search.addEventListener("input", () => update({ search: search.value }));
 drawer.addEventListener("click", (event) => event.target === drawer && drawer.close());
 drawer.addEventListener("close", () => {

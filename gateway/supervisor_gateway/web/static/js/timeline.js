@@ -2,7 +2,7 @@
 
 export class Timeline {
   #turns = new Map();
-  // The latest of the agent's own words.
+  /** The latest of the agent's own words. @type {{attemptId: string, value: string} | null} */
   saying = null;
   // How the job stands, if the session is a job's.
   job = null;

@@ -1,0 +1,1 @@
+"""Starting the web server, and opening its pages."""

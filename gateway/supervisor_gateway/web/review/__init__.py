@@ -1,0 +1,1 @@
+"""The routes of the review page: reading jobs, and acting on them."""
