@@ -1,6 +1,7 @@
 """A web server of a world's own, whose every answer is checked against its OpenAPI file, and a browser to look with."""
 
 import json
+import re
 import shutil
 import subprocess
 from contextlib import closing, contextmanager
@@ -19,7 +20,7 @@ from tests.support.world import PATIENCE_S, eventually
 
 PACKAGE = files("supervisor_gateway.web")
 # These list only a few of their fields, and name the protobuf message that has the rest.
-_OPEN_SCHEMAS = ("Session", "Log")
+_OPEN_SCHEMAS = ("Session", "Log", "Job")
 
 
 def _strict_description():
@@ -35,9 +36,12 @@ OPENAPI = _strict_description()
 
 
 def check_against_openapi(method, path, status, body):
-    responses = OPENAPI["paths"].get(path, {}).get(method.lower(), {}).get("responses", {})
-    if status == 200:
-        schema = responses["200"]["content"]["application/json"]["schema"]
+    template = re.sub(r"^/v1/jobs/[^/]+", "/v1/jobs/{id}", path)
+    responses = OPENAPI["paths"].get(template, {}).get(method.lower(), {}).get("responses", {})
+    if status < 300:
+        response = responses[str(status)]
+        response = OPENAPI["components"]["responses"].get(response.get("$ref", "").rpartition("/")[2], response)
+        schema = response["content"]["application/json"]["schema"]
     else:
         schema = {"$ref": "#/components/schemas/Error"}
     Draft202012Validator(schema | {"components": OPENAPI["components"]}).validate(body)
@@ -65,6 +69,10 @@ class Server:
     def authorization(self):
         return {"Authorization": f"Bearer {(self.world.client.paths.folder / 'web-token').read_text()}"}
 
+    @property
+    def act_authorization(self):
+        return {"Authorization": f"Bearer {(self.world.client.paths.folder / 'web-act-token').read_text()}"}
+
     def start(self, **settings):
         """On the same port as before, if it has run before. `settings` are AGENT_SWITCHBOARD_ variables."""
         env = {f"AGENT_SWITCHBOARD_{name}": value for name, value in settings.items()}
@@ -76,6 +84,18 @@ class Server:
 
     def link(self):
         return self.world.json("view", "--no-open", program="switchboard", env=self.env)["url"]
+
+    def review(self, *args, env=None):
+        """Gives the server this world's environment. Returns the link."""
+        return self.world.json("review", "--no-open", *args, env=self.env | (env or {}))["url"]
+
+    def job(self, job, route="", status=200):
+        return self.get(f"/v1/jobs/{job['job_id']}{route}", status, headers=self.authorization)
+
+    def act(self, job, name, status=200, **body):
+        answer = self.ask("POST", f"/v1/jobs/{job['job_id']}/{name}", body, self.act_authorization)
+        assert answer.status == status, answer.body
+        return answer.body
 
     def send(self, method, target, body=None, headers=None):
         """Returns a function that waits for the answer, and that `select` accepts."""

@@ -4,6 +4,7 @@ import signal
 
 from jsonschema import Draft202012Validator
 
+from supervisor_gateway.web.grant import Grant
 from supervisor_gateway.web.long_polls import LongPolls
 from supervisor_gateway.web.server import build_app
 from supervisor_proto.runtime.server.activity import Activity
@@ -143,7 +144,7 @@ def test_a_foreign_host_or_origin_is_refused(server):
         assert answer.status == 200 and "Access-Control-Allow-Origin" not in answer.headers
 
 
-def test_no_route_acts_and_only_the_token_shows_what_was_said(server, fleet):
+def test_no_route_acts_for_a_watcher_and_only_the_token_shows_what_was_said(server, fleet):
     world, token = fleet.world, server.authorization
     slot = fleet.detach("a", "exec sleep 600 # walrus")
     world.model.play(calling("terminal", "The walrus said so.", command="touch walrus"))
@@ -154,7 +155,11 @@ def test_no_route_acts_and_only_the_token_shows_what_was_said(server, fleet):
     quoting = set()
     for path, operations in OPENAPI["paths"].items():
         for method in {"get", "post", "put", "patch", "delete", "options"} - set(operations):
-            assert server.ask(method.upper(), path + names, headers=token).status == 405
+            assert server.ask(method.upper(), path.format(id="a") + names, headers=token).status == 405
+        if "post" in operations and path != "/v1/report":
+            assert server.ask("POST", path.format(id="a"), {}, token).status == 403
+            assert server.ask("POST", path.format(id="a"), {}).status == 401
+        path = path.format(id="a")
         if "get" in operations:
             assert "walrus" not in json.dumps(server.ask("GET", path + names).body)
             if "walrus" in json.dumps(server.ask("GET", path + names, headers=token).body):
@@ -162,13 +167,12 @@ def test_no_route_acts_and_only_the_token_shows_what_was_said(server, fleet):
     assert server.ask("POST", f"/v1/reap?task={fleet.task}&lane=a", headers=token).status == 404
 
     assert quoting == {"/v1/inbox", "/v1/session", "/v1/log"}
-    assert [path for path, operations in OPENAPI["paths"].items() if set(operations) != {"get"}] == ["/v1/report"]
     assert all(server.get(path + names, 401, headers={"Authorization": "Bearer é"}) for path in quoting)
     assert is_running(slot["pid"]) and world.waiting_approval() == approval
 
 
 def test_the_openapi_file_describes_exactly_the_routes_that_there_are(warm):
-    app, _ = build_app(warm.client, "127.0.0.1", Activity(0), LongPolls())
+    app, _ = build_app(warm.client, "127.0.0.1", Activity(0), LongPolls(), Grant(Activity(0)))
     routes = {(route.method.lower(), route.resource.canonical) for route in app.router.routes()}
     files = {(method, path) for method, path in routes if method in ("get", "head") and not path.startswith("/v1/")}
 
