@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -101,7 +102,11 @@ def test_a_python_project_gets_what_its_tests_need_and_a_report(detect, install,
         ({"Cargo.toml": "[workspace]"}, "cargo fetch", "cargo test --workspace"),
         ({"go.mod": "", "a.go": "", "b.go": "", "a.js": ""} | package(), "go mod download", "go test ./..."),
         ({"Makefile": "test := 1\nall check: app\n\t./app"}, "", "make check"),
-        ({"Makefile": "test:\n\t./run", "requirements.txt": ""}, f"{PIP} -r requirements.txt pytest", "make test"),
+        (
+            {"Makefile": "test:\n\t./run", "requirements.txt": ""},
+            f"{PIP} -r requirements.txt pytest",
+            ". .venv/bin/activate && make test",
+        ),
         ({"manage.py": "", "shop/tests.py": ""}, f"{PIP} pytest", ". .venv/bin/activate && python manage.py test"),
     ],
 )
@@ -134,6 +139,12 @@ def test_a_report_is_asked_for_only_where_the_request_reaches_the_runner(detect,
 def test_what_a_job_would_not_have_is_not_counted_on(detect):
     files = {"pyproject.toml": PROJECT, "uv.lock": ""} | TESTS
     assert detect(files, uncommitted=["requirements.txt"]).setup == f"{PIP} -e . pytest"
+
+
+def test_with_nothing_to_install_the_users_own_pytest_is_enough(detect, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    recipe = detect(TESTS)
+    assert (recipe.setup, recipe.check) == ("", f"python3 -m pytest --junitxml={recipe.junit}")
 
 
 def test_an_agent_is_logged_in_if_its_own_files_say_so(tmp_path, install, monkeypatch):

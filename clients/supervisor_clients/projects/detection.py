@@ -44,9 +44,10 @@ def recipes(files: ProjectFiles) -> list[Recipe]:
     by_size = sorted(_ECOSYSTEMS, key=lambda each: -sum(endings[ending] for ending in _ECOSYSTEMS[each]))
     found = [recipe for each in by_size if (recipe := each(files))]
     ranked = sorted(found, key=lambda recipe: not recipe.check)
-    if ranked and ranked[0].tool == "make":
+    installer = next((each for each in found if not each.check), None)
+    if installer and ranked[0].tool == "make":
         # The Makefile may count on packages that it does not install.
-        ranked[0] = ranked[0]._replace(setup=next((each.setup for each in found if not each.check), ""))
+        ranked[0] = installer._replace(tool="make", check=installer.activation + ranked[0].check)
     return ranked
 
 

@@ -52,8 +52,9 @@ class Proposal:
             self.flags["agent"] = max(self.agents, key=self.agents.__getitem__)
         if self.recipes:
             recipe = self.recipes[0]
-            # Beside a saved check, a missing set-up was the person's choice.
-            if recipe.setup and "check" not in self.saved:
+            # Beside a saved check, a missing set-up was the person's choice. A typed one may have no use for ours.
+            is_of_use = not recipe.activation or ".venv" in self.flags.get("check", recipe.activation)
+            if recipe.setup and is_of_use and "check" not in self.saved:
                 self.flags.setdefault("setup", recipe.setup)
             if recipe.check and "check" not in self.flags:
                 self.flags["check"] = recipe.check

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 from typing import Any, Literal, NamedTuple
 
 from supervisor_clients.projects.files import ProjectFiles, table_at
@@ -37,19 +38,31 @@ def recipe(files: ProjectFiles) -> Recipe | None:
     if not is_configured and not any(_TEST_FILE.search(path) for path in files.paths if path.count("/") <= 1):
         return None
     bundles, tools = _bundles(files, pyproject), table_at(pyproject, "tool")
+    activation = ""
     if "project" in pyproject and (files.has("uv.lock") or "uv" in tools) and shutil.which("uv"):
         tool, setup, python = "uv", _with_uv(files, pyproject, bundles), "uv run --no-sync python"
     elif (files.has("poetry.lock") or "poetry" in tools) and shutil.which("poetry"):
         tool, setup, python = "poetry", _with_poetry(bundles), "poetry run python"
+    elif not is_configured and not any(each.packages for each in bundles) and _is_pytest_installed():
+        tool, setup, python = "python", "", "python3"
     else:
-        tool, setup, python = "pip", _with_pip(files, pyproject, bundles), ". .venv/bin/activate && python"
+        activation = ". .venv/bin/activate && "
+        tool, setup, python = "pip", _with_pip(files, pyproject, bundles), f"{activation}python"
+    found = Recipe(tool, setup, "", activation=activation)
 
     if not has_tests and not files.has("pytest.ini") and "pytest" not in tools:
-        return Recipe(tool, setup, "")
+        return found
     packages = " ".join([files.text("requirements.txt"), *(name for each in bundles for name in each.packages)])
     if files.has("manage.py") and "pytest-django" not in packages:
-        return Recipe(tool, setup, f"{python} manage.py test")
-    return Recipe(tool, setup, f"{python} -m pytest --junitxml={_REPORT}", _REPORT)
+        return found._replace(check=f"{python} manage.py test")
+    return found._replace(check=f"{python} -m pytest --junitxml={_REPORT}", junit=_REPORT)
+
+
+def _is_pytest_installed() -> bool:
+    """For the `python3` on PATH. A version manager's shim is there whether or not its program is."""
+    python = shutil.which("python3")
+    asking = [python or "", "-I", "-c", "import pytest"]
+    return bool(python) and not subprocess.run(asking, stdin=subprocess.DEVNULL, capture_output=True).returncode
 
 
 def _with_uv(files: ProjectFiles, pyproject: dict[str, Any], bundles: list[_Bundle]) -> str:

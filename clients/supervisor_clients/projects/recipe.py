@@ -14,3 +14,5 @@ class Recipe(NamedTuple):
     junit: str = ""
     # The check without the report, in case the runner's version cannot write one.
     plain_check: str = ""
+    # What a check has to start with, if the set-up is to make any difference to it.
+    activation: str = ""
