@@ -16,6 +16,8 @@ from supervisor_proto.runtime.records.board_json import Json
 Node = str | Json
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
+# The parser limits how deep blocks go, but not emphasis. Past this, what is inside is kept and the element is not.
+_DEEPEST = 30
 _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -31,7 +33,9 @@ def _nest(tokens: Sequence[Token]) -> list[Node]:
         # The paragraphs of a tight list are hidden.
         if token.hidden:
             continue
-        if token.nesting > 0:
+        if token.nesting > 0 and len(open_lists) > _DEEPEST:
+            open_lists.append(open_lists[-1])
+        elif token.nesting > 0:
             children: list[Node] = []
             open_lists[-1].append(_opened(token, children))
             open_lists.append(children)

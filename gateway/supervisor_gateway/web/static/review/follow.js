@@ -26,6 +26,10 @@ export async function followList() {
     try {
       const [access, rows] = await Promise.all([get("access"), get("jobs")]);
       const wasAway = !state.access || state.trouble;
+      // The list is what hears of a merge's progress.
+      for (const { job } of state.reviews) {
+        if (job) job.merge = rows.find((/** @type {Row} */ row) => row.job_id === job.job_id)?.merge ?? null;
+      }
       update({ access, rows, hasNoToken: false, trouble: null, seenMs: Date.now() });
       await pause(BREATH_MS);
       if (wasAway) {

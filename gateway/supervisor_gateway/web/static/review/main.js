@@ -33,6 +33,7 @@ function draw() {
   if (isOnList()) state.listRoute = route;
   if (rows && (isOnList() || state.order.length === 0)) state.order = idsInOrder(rows, state.listRoute);
 
+  const focusedRow = document.activeElement?.closest(".row")?.getAttribute("data-job");
   patch(part("link"), linkView());
   patch(part("banners"), bannerView());
   patch(
@@ -50,6 +51,8 @@ function draw() {
   watchFiles();
   measureHead();
   placeFocus();
+  // A row that moves to another group is made anew.
+  if (focusedRow && document.activeElement === document.body) rowTitle(focusedRow)?.focus({ preventScroll: true });
 }
 
 /** Files' headers stick just below the job's, whose height depends on what it has to say. */
@@ -62,11 +65,14 @@ function measureHead() {
   for (const head of all(".job-head")) headSize.observe(head);
 }
 
+/** @param {string} jobId */
+const rowTitle = (jobId) => all(`[data-job="${CSS.escape(jobId)}"] .row-title`).at(0);
+
 /** Back on the list it is on the job that was open, and elsewhere on the title. */
 function placeFocus() {
   const [title] = all("#main h1");
   if (cameFrom === null || !title) return;
-  const [row] = isOnList() ? all(`[data-job="${CSS.escape(cameFrom)}"] .row-title`) : [];
+  const row = rowTitle(cameFrom);
   if (row) {
     bring(row, "center");
   } else {

@@ -7,7 +7,8 @@
 
 import { Timeline } from "../js/timeline.js";
 import { Diff } from "./diff/diff.js";
-import { redraw } from "./state.js";
+import { amendRoute } from "./route.js";
+import { redraw, state } from "./state.js";
 
 export class Review {
   /** @type {Job | null} */
@@ -47,6 +48,7 @@ export class Review {
 
   /** Of the job as it now is. @param {string} since An earlier commit, or nothing for all of the work. */
   showDiff(since) {
+    if (since !== this.since && state.route.job) amendRoute({ since });
     this.since = since;
     if (this.job) this.diff = new Diff(this.job, since);
     redraw();

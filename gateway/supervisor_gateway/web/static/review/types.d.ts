@@ -49,6 +49,8 @@ interface Job extends Row {
   discarded: boolean;
   session: string;
   branch: string | null;
+  worktree: string | null;
+  resume_command: string | null;
   tree: string | null;
   model: string | null;
   authority: string;

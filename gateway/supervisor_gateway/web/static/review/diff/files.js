@@ -5,10 +5,10 @@ import { h } from "../../js/dom.js";
 import { count, shellLine } from "../../js/format.js";
 import { chevron, command } from "../../js/views/parts.js";
 import { draftOf, isViewed, toggleViewed } from "../drafts.js";
-import { amendRoute } from "../route.js";
+import { kept } from "../kept.js";
 import { state, update } from "../state.js";
 import { startComment } from "../views/comments.js";
-import { bytes, changeSize, short, spinner, withCode } from "../views/parts.js";
+import { bytes, changeSize, hasStopped, short, spinner, withCode } from "../views/parts.js";
 import { linesView, markView } from "./lines.js";
 import { marksOf } from "./marks.js";
 import { showInDiff } from "./navigation.js";
@@ -73,11 +73,7 @@ export function changesView(review, job) {
 function sinceView(review) {
   const { earlierCommits, since } = review;
   if (earlierCommits.length === 0 && !since) return null;
-  /** @param {Event & {target: HTMLSelectElement}} event */
-  function onchange({ target }) {
-    amendRoute({ since: target.value });
-    review.showDiff(target.value);
-  }
+  const onchange = (/** @type {Event & {target: HTMLSelectElement}} */ { target }) => review.showDiff(target.value);
   const option = (/** @type {string} */ value, /** @type {string} */ label) =>
     h("option", { key: value, value, selected: value === since ? "" : null }, label);
   const earlier = earlierCommits.map(({ commit, attempts }) =>
@@ -103,13 +99,13 @@ function indexView(review, job) {
   const marks = marksIn(review, job);
   /** @param {ChangedFile} file */
   function entry({ facts }) {
+    const [tone, viewed] = [marks.get(facts.path)?.[0].tone, isViewed(job.job_id, facts)];
+    return kept(facts, [tone, viewed], () => entryView(facts, tone, viewed));
+  }
+  /** @param {FileDiff} facts @param {string | undefined} tone @param {boolean} viewed */
+  function entryView(facts, tone, viewed) {
     const [, folder, name] = /^(.*\/)?(.*)$/s.exec(facts.path) ?? [];
-    const tone = marks.get(facts.path)?.[0].tone;
-    const props = {
-      title: facts.path,
-      "data-viewed": isViewed(job.job_id, facts),
-      onclick: () => showInDiff(review, facts.path),
-    };
+    const props = { title: facts.path, "data-viewed": viewed, onclick: () => showInDiff(review, facts.path) };
     return h(
       "li",
       { key: facts.path },
@@ -140,19 +136,12 @@ export function filesView(review, job, isSideBySide) {
       h("button.button", { onclick: () => review.showDiff(diff.since) }, "Try again"),
     );
   if (!diff?.files || !diff.summary) return note(spinner(), "Loading the diff");
-  if (diff.files.length === 0) {
-    return note(
-      diff.since
-        ? "Nothing has changed since then."
-        : job.settled
-          ? "It changed nothing."
-          : "Nothing is committed yet.",
-    );
-  }
+  if (diff.files.length === 0 && diff.since) return note("Nothing has changed since then.");
+  if (diff.files.length === 0) return note(hasStopped(job) ? "It changed nothing." : "Nothing is committed yet.");
   const marks = marksIn(review, job);
   const groups = byRole(diff.files).map(([role, files]) => [
     h("h3.role", { key: role }, ROLE_TITLES[role], h("span.muted", null, ` ${count(files.length, "file")}`)),
-    files.map((file) => fileView(job, diff, file, marks.get(file.facts.path) ?? [], isSideBySide)),
+    files.map((file) => keptFileView(job, diff, file, marks.get(file.facts.path) ?? [], isSideBySide)),
   ]);
   const unlisted = diff.summary.file_count - diff.files.length;
   const rest =
@@ -167,11 +156,25 @@ export function filesView(review, job, isSideBySide) {
  * @param {Mark[]} marks
  * @param {boolean} isSideBySide
  */
-function fileView(job, diff, file, marks, isSideBySide) {
-  const { facts } = file;
+function keptFileView(job, diff, file, marks, isSideBySide) {
   const jobId = job.job_id;
-  const isOpen = !isViewed(jobId, facts);
-  const comments = draftOf(jobId).comments.filter((comment) => comment.path === facts.path);
+  const isOpen = !isViewed(jobId, file.facts);
+  const comments = draftOf(jobId).comments.filter((comment) => comment.path === file.facts.path);
+  // A new or deleted file has only one side.
+  const context = { jobId, file, marks, comments, isSideBySide: isSideBySide && file.facts.kind === "modified" };
+  const rest = JSON.stringify([marks, comments, isSideBySide, isOpen, job.acts, file.asked.patch, file.fault]);
+  return kept(file, [file.facts, file.chunks, rest], () => fileView(job, diff, context, isOpen));
+}
+
+/**
+ * @param {Job} job
+ * @param {Diff} diff
+ * @param {import("./lines.js").Context} context
+ * @param {boolean} isOpen
+ */
+function fileView(job, diff, context, isOpen) {
+  const { jobId, file, marks, comments } = context;
+  const { facts } = file;
   const toggle = () => toggleViewed(jobId, facts);
   const header = h(
     "header",
@@ -193,8 +196,6 @@ function fileView(job, diff, file, marks, isSideBySide) {
     const [side, number] = target.dataset.at?.split(" ") ?? [];
     if (side === "old" || side === "new") startComment(job, file, side, Number(number));
   }
-  // A new or deleted file has only one side.
-  const context = { jobId, file, marks, comments, isSideBySide: isSideBySide && facts.kind === "modified" };
   const body = isOpen && [
     h(
       "div",

@@ -4,6 +4,7 @@
 import { h } from "../../js/dom.js";
 import { count } from "../../js/format.js";
 import { keyOf } from "../drafts.js";
+import { kept } from "../kept.js";
 import { redraw } from "../state.js";
 import { commentView } from "../views/comments.js";
 import { withCode } from "../views/parts.js";
@@ -21,23 +22,13 @@ const REVEALED_AT_ONCE = 20;
  * @property {LineComment[]} comments
  */
 
-/**
- * Describing thousands of lines at every keystroke would be slow.
- * @type {WeakMap<object, {inputs: string, view: unknown}>}
- */
-const drawn = new WeakMap();
-
 /** @param {Context} context */
 export function linesView(context) {
   const { file, isSideBySide, marks, comments } = context;
   const shared = JSON.stringify([isSideBySide, marks]);
   return file.chunks.map((chunk, position) => {
     const own = comments.filter((comment) => chunk.some((row) => "sign" in row && isOn(comment, row)));
-    const inputs = shared + JSON.stringify(own);
-    if (drawn.get(chunk)?.inputs !== inputs) {
-      drawn.set(chunk, { inputs, view: chunkView(chunk, position, { ...context, comments: own }) });
-    }
-    return drawn.get(chunk)?.view;
+    return kept(chunk, [shared, JSON.stringify(own)], () => chunkView(chunk, position, { ...context, comments: own }));
   });
 }
 

@@ -90,7 +90,7 @@ export function neighbour(elements, step) {
   const holding = elements.findIndex((element) => element.contains(focused));
   if (holding >= 0) return elements[holding + step];
   const { top, bottom } = focused.getBoundingClientRect();
-  const isOnScreen = focused !== document.body && bottom > 0 && top < innerHeight;
+  const isOnScreen = focused !== document.body && !focused.closest(".job-head") && bottom > 0 && top < innerHeight;
   const next = elements.findIndex((element) =>
     isOnScreen
       ? focused.compareDocumentPosition(element) & Node.DOCUMENT_POSITION_FOLLOWING

@@ -2,9 +2,9 @@
 // A job's attempts, the supervisor's own commands and its decisions, oldest first. It grows while the job runs.
 
 import { h } from "../../js/dom.js";
-import { age, clock, count, joined, usage } from "../../js/format.js";
+import { age, clock, count, joined, shellLine, usage } from "../../js/format.js";
 import { gitView, itemView } from "../../js/views/entries.js";
-import { badge as attemptBadge } from "../../js/views/parts.js";
+import { badge as attemptBadge, command } from "../../js/views/parts.js";
 import { redraw } from "../state.js";
 import { badge, folding, spinner, withCode } from "./parts.js";
 
@@ -32,7 +32,13 @@ export function attemptsView(review, job) {
     if (Array.isArray(entry)) return commandsView(review, entry);
     return "attempt" in entry ? attemptView(review, entry) : milestoneView(entry);
   });
-  const header = h("header.section-head", null, h("h2", null, "Attempts"));
+  const byHand = job.resume_command ?? (job.worktree && shellLine("cd", job.worktree));
+  const header = h(
+    "header.section-head",
+    null,
+    h("h2", null, "Attempts"),
+    byHand && h("span.end", null, command(byHand)),
+  );
   const body = h("div.body.timeline", null, views.length > 0 ? views : h("p.muted", null, "None yet."));
   return h("section", { key: "attempts", "aria-label": "Attempts" }, header, body);
 }

@@ -7,13 +7,10 @@ import { isBusy, sendReply } from "../acts.js";
 import { all, showInDiff } from "../diff/navigation.js";
 import { draftOf, editDraft, keyOf, removeComment, replyText, saveComment, writtenComments } from "../drafts.js";
 import { state } from "../state.js";
-import { actButton } from "./parts.js";
+import { actButton, hasStopped, isSubmitKey } from "./parts.js";
 
 /** @import { Review } from "../review.js" */
 /** @typedef {Event & {target: HTMLTextAreaElement}} Typing */
-
-/** @param {KeyboardEvent} event */
-export const isSubmitKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
 
 /**
  * @param {Job} job
@@ -89,10 +86,7 @@ export function replyForm(review, job) {
     oninput: (/** @type {Typing} */ { target }) => editDraft(id, { text: target.value }),
     onkeydown: (/** @type {KeyboardEvent} */ event) => isSubmitKey(event) && sendReply(job),
   });
-  const when =
-    job.settled && job.need !== "approval"
-      ? "This sets the job going again."
-      : "The agent gets it after its current attempt.";
+  const when = hasStopped(job) ? "This sets the job going again." : "The agent gets it after its current attempt.";
   const send = actButton(sendLabel(job), () => sendReply(job), {
     look: "primary",
     isOff: isBusy(job) || !replyText(job),

@@ -5,8 +5,7 @@ import { h } from "../../js/dom.js";
 import { count } from "../../js/format.js";
 import { actOn, commitOnScreen, mergeProven } from "../acts.js";
 import { update } from "../state.js";
-import { isSubmitKey } from "./comments.js";
-import { changeSize, firstLine, short } from "./parts.js";
+import { changeSize, firstLine, isSubmitKey, short } from "./parts.js";
 
 export const closeDialog = () => update({ dialog: null });
 

@@ -5,7 +5,7 @@ import { h } from "../../js/dom.js";
 import { count, spoken } from "../../js/format.js";
 import { titleOf, toneOf } from "../diff/marks.js";
 import { showInDiff } from "../diff/navigation.js";
-import { badge, folding, outputView, withCode } from "./parts.js";
+import { badge, folding, hasStopped, outputView, withCode } from "./parts.js";
 
 /** @import { Review } from "../review.js" */
 
@@ -40,7 +40,7 @@ export function evidenceView(review, job) {
     ),
     part(
       "Look at",
-      warnings(job).map((words) => h("p.item-line", null, withCode(words))),
+      warnings(job).map((words) => h("p", null, withCode(words))),
     ),
     part("Reviewer's opinion", opinionView(review, proof)),
     part("Check", runsView(review, job)),
@@ -61,18 +61,17 @@ function part(title, items) {
 }
 
 /** @param {Job} job */
-function gradeView({ proof: { grade }, check, settled }) {
-  const ungraded = !check.command
-    ? "There is no check, so nothing has tested this work."
-    : settled
-      ? "Its work has not passed the check."
-      : "It is not graded yet.";
-  return h(
-    "p.grade",
-    { key: "grade" },
-    badge(grade === "none" ? "no grade" : grade),
-    h("span", null, grade === "none" ? ungraded : MEANINGS[grade]),
-  );
+function gradeView(job) {
+  const { grade } = job.proof;
+  return h("p.grade", { key: "grade" }, badge(grade === "none" ? "no grade" : grade), h("span", null, meaningOf(job)));
+}
+
+/** @param {Job} job */
+function meaningOf(job) {
+  if (job.proof.grade !== "none") return MEANINGS[job.proof.grade];
+  if (!job.check.command) return "There is no check, so nothing has tested this work.";
+  if (!hasStopped(job)) return "It is not graded yet.";
+  return job.check.passed ? "It stopped before it was graded." : "Its work has not passed the check.";
 }
 
 /** @param {Review} review @param {string} path @param {number} line */
@@ -157,28 +156,35 @@ function runsView(review, { check, setup }) {
   return [
     setup.passed === false && ran("set-up", setup, ""),
     check.passed !== null && ran("check", check, check.is_stale ? ", on earlier files" : ""),
-    check.command &&
-      check.passed === null &&
-      h("p.item-line", null, h("code", null, check.command), " has not run on its work."),
+    check.command && check.passed === null && h("p", null, h("code", null, check.command), " has not run on its work."),
     check.failing_tests.length > 0 && namesView(check.failing_tests),
-    check.passed_before !== null && h("p.item-line.muted", null, before),
+    check.passed_before !== null && h("p.muted", null, before),
   ];
 }
 
 /** @param {Review} review @param {Proof} proof */
-function trialsView(review, { trials }) {
+function trialsView(review, { trials, tests }) {
   const tried = trials.filter((trial) => trial.commit && trial.kind !== "without_hunk");
-  return tried.map((trial, position) => {
-    const hasPassed = trial.exit_code === 0 && !trial.set_up_failed;
-    const shouldPass = SHOULD_PASS[trial.kind];
+  const hasKnownFailures = Boolean(tests?.known_failures.length);
+  const views = tried.map((trial, position) => {
     const isAgain = tried.slice(0, position).some((earlier) => earlier.kind === trial.kind);
-    let [outcome, tone] = [hasPassed ? "passed" : failure(trial.exit_code), "idle"];
-    if (trial.set_up_failed) [outcome, tone] = [`set-up ${outcome}`, "warn"];
-    else if (shouldPass !== undefined) tone = shouldPass === hasPassed ? "good" : "warn";
-    if (tone === "good" && !hasPassed) outcome = `${trial.exit_code === null ? "timed out" : "failed"}, as it should`;
     const title = trial.title[0].toUpperCase() + trial.title.slice(1) + (isAgain ? ", again" : "");
-    return runView(review, { key: `trial ${position}`, title, outcome, tone }, trial);
+    const outcome = outcomeOf(trial, hasKnownFailures ? undefined : SHOULD_PASS[trial.kind]);
+    return runView(review, { key: `trial ${position}`, title, ...outcome }, trial);
   });
+  const why = "Some tests failed before any work, so each trial is judged test by test, and not by its exit code.";
+  return [...views, tried.length > 0 && hasKnownFailures && h("p.muted", null, why)];
+}
+
+/** @param {Trial} trial @param {boolean | undefined} shouldPass */
+function outcomeOf({ exit_code, set_up_failed }, shouldPass) {
+  if (set_up_failed) return { outcome: `set-up ${failure(exit_code)}`, tone: "warn" };
+  const hasPassed = exit_code === 0;
+  const outcome = hasPassed ? "passed" : failure(exit_code);
+  if (shouldPass === undefined) return { outcome, tone: "idle" };
+  if (shouldPass) return { outcome, tone: hasPassed ? "good" : "warn" };
+  if (hasPassed) return { outcome: "passed, and should not", tone: "warn" };
+  return exit_code === null ? { outcome, tone: "idle" } : { outcome: "failed, as it should", tone: "good" };
 }
 
 /** @param {string[]} names */
@@ -211,7 +217,7 @@ function testsView(review, { tests, test_edits }) {
         after && h("pre.expectation.added", { "aria-label": "After" }, after),
       ]);
     });
-  return [...changes, ...edits, tests && h("p.item-line.muted", null, `${count(tests.passed, "test")} passed.`)];
+  return [...changes, ...edits, tests && h("p.muted", null, `${count(tests.passed, "test")} passed.`)];
 }
 
 /** @param {Review} review @param {Proof} proof */
@@ -223,7 +229,7 @@ function untestedView(review, { untested, untried_hunks }) {
         null,
         untested.map(({ path, line }) => placeView(review, path, line)),
       ),
-    untried_hunks > 0 && h("p.item-line.muted", null, `There was no time to try ${count(untried_hunks, "more hunk")}.`),
+    untried_hunks > 0 && h("p.muted", null, `There was no time to try ${count(untried_hunks, "more hunk")}.`),
   ];
 }
 

@@ -37,9 +37,6 @@ export function waitingView(review) {
 export function jobView(review) {
   const { job } = review;
   if (!job) return waitingView(review);
-  // The list is what hears of a merge's progress.
-  const row = state.rows?.find(({ job_id }) => job_id === job.job_id);
-  if (row) job.merge = row.merge;
   const isAsking = job.need === "answer";
   const isLive = job.status === "running" || job.need === "approval";
   const reply = !isAsking && job.acts.includes("reply") && replyView(review, job);
@@ -114,7 +111,7 @@ function summaryView(job) {
   const facts = joined(
     projectName(job.project),
     job.branch ? `${job.branch} → ${job.target ?? "no target"}` : "in place",
-    [job.agent, job.model].filter(Boolean).join(" "),
+    job.model ? `${job.agent} (${job.model})` : job.agent,
     count(job.attempts, "attempt"),
     cost(job),
     job.running_ms > 0 && age(job.running_ms / 1000),
@@ -140,7 +137,7 @@ export function panel(title, note, body) {
 }
 
 /** As it was typed. Markdown would turn __init__.py into something else. @param {Job} job */
-export const taskView = (job) => panel("Task", "", h("p.words", null, job.prompt.trim()));
+export const taskView = (job) => panel("Task", "", h("p.words.task-text", null, job.prompt.trim()));
 
 /** @param {Review} review @param {Job} job */
 export function claimView(review, job) {

@@ -34,10 +34,11 @@ export function jobFailureView(job) {
   if (!failure) return null;
   const ways = [
     failure.way_out === "rebase" &&
-      actButton("Rebase, and let the agent mend it", () => actOn(job, "rebase"), { look: "primary" }),
+      actButton("Rebase and check again", () => actOn(job, "rebase"), { look: "primary" }),
     failure.way_out === "discard" && actButton("Discard…", () => confirmDiscard(job)),
   ];
-  return failureView(job.job_id, failure, ways);
+  // The server's own note of a failed merge stays until the job changes.
+  return failureView(job.merge?.failure ? "" : job.job_id, failure, ways);
 }
 
 /** @param {string} key @param {Failure & {retry?: () => void}} failure @param {unknown[]} [ways] */

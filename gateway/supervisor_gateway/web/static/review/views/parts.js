@@ -40,6 +40,12 @@ export function standing(job) {
   return [job.status !== "verified" && badge(job.status), grade !== "none" && badge(grade)];
 }
 
+/** A job that waits for an approval is settled, but its attempt is still open. @param {Job} job */
+export const hasStopped = (job) => job.settled && job.need !== "approval";
+
+/** @param {KeyboardEvent} event */
+export const isSubmitKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
+
 /** A job with no name is known by its task. @param {Row} job */
 export const firstLine = (job) => job.prompt.trim().split("\n", 1)[0];
 
