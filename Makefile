@@ -31,7 +31,7 @@ lint: .venv/installed-dev scripts/page_checks/node_modules/installed
 	$(BIN)/python scripts/generate_stubs.py --check
 
 pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
-	@scripts/require git node ps rg strace chromium
+	@scripts/require git git-lfs node npm cargo ps rg strace chromium bwrap curl openssl socat
 	scripts/isolated $(BIN)/pytest $(TESTS)
 
 coverage: .venv/installed-dev

@@ -14,6 +14,7 @@ from supervisor_proto.runtime.rpc.daemon import is_listening  # noqa: E402
 from tests.support.fleet import Fleet  # noqa: E402
 from tests.support.fork_server import ForkServer  # noqa: E402
 from tests.support.jobs import Jobs  # noqa: E402
+from tests.support.worktrees import Project  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 settings.register_profile(
@@ -74,6 +75,12 @@ def warm(tmp_path, model, shared_state, forks):
         if not is_listening(shared.client.paths, "kernel"):
             shared.run("kernel", "start")
         yield shared
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A repository on which a job's Git work is driven directly, with no kernel."""
+    return Project(tmp_path)
 
 
 @pytest.fixture

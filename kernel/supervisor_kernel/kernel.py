@@ -105,7 +105,7 @@ class Kernel(KernelServiceServicer):
             watching.run(),
             agents.sweep_for_ever(),
             inbox.notify_for_ever(),
-            prune_for_ever(db, self._keep_ms),
+            prune_for_ever(db, attempts, self._keep_ms),
         ):
             background.start(work)
 

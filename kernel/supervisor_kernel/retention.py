@@ -3,6 +3,7 @@
 import asyncio
 
 from supervisor_kernel.attempts import lifecycle
+from supervisor_kernel.attempts.runner import Attempts
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.effects import rules as effect_rules
@@ -11,6 +12,7 @@ from supervisor_kernel.jobs import store as jobs
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.words import duration_variable
+from supervisor_proto.v1.records_pb2 import Session
 
 _EVERY_S = 86_400
 # Small, so that a turn's commit never waits long behind one of these.
@@ -29,21 +31,22 @@ def configured_keep_ms() -> int:
     return limits.KEEP_MS if chosen is None else chosen
 
 
-async def prune_for_ever(db: Database, keep_ms: int) -> None:
+async def prune_for_ever(db: Database, attempts: Attempts, keep_ms: int) -> None:
     while keep_ms:
         before_ms = now_ms() - keep_ms
         # The oldest event is as old as anything can be, so a young record costs one lookup.
         if (db.read.value("SELECT at_ms FROM events ORDER BY seq LIMIT 1") or before_ms) < before_ms:
-            await _prune(db, before_ms)
+            await _prune(db, attempts, before_ms)
         await asyncio.sleep(_EVERY_S)
 
 
-async def _prune(db: Database, before_ms: int) -> None:
+async def _prune(db: Database, attempts: Attempts, before_ms: int) -> None:
     for (job_id,) in db.read.rows("SELECT job_id FROM jobs WHERE until_ms < ? AND NOT has_place", before_ms):
         await db.write(_drop_job, job_id)
     unnamed = "SELECT name FROM sessions WHERE NOT listed AND parent IS NULL AND updated_ms < ?"
     for (name,) in db.read.rows(unnamed, before_ms):
-        await db.write(_drop_session, name, before_ms)
+        if dropped := await db.write(_drop_session, name, before_ms):
+            await attempts.remove_sandbox(dropped)
     for table, condition in _OLD_ROWS.items():
         while await db.write(_drop_rows, table, condition, before_ms):
             pass
@@ -59,10 +62,12 @@ def _drop_job(tx: Tx, job_id: str) -> None:
         lifecycle.erase(tx, job.session)
 
 
-def _drop_session(tx: Tx, name: str, before_ms: int) -> None:
+def _drop_session(tx: Tx, name: str, before_ms: int) -> Session | None:
     session = sessions.find_session(tx, name)
     if session and not session.job_id and session.updated_ms < before_ms and _is_settled(tx, name):
         lifecycle.erase(tx, name)
+        return session
+    return None
 
 
 def _is_settled(tx: Tx, session: str) -> bool:

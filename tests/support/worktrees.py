@@ -3,11 +3,15 @@
 import asyncio
 import os
 import subprocess
+import uuid
 from pathlib import Path
 
+from supervisor_agents.launch.launcher import Launcher
+from supervisor_agents.sandbox import closing
 from supervisor_agents.worktrees.service import Worktrees
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_CHECK, OCCUPANT_SET_UP, Confinement
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 GIT_CONFIG = """
@@ -62,8 +66,10 @@ class Project:
 
 
 class Job:
-    def __init__(self, project, name, copy=(), after=(), protect=(), in_place=False):
+    def __init__(self, project, name, copy=(), after=(), protect=(), in_place=False, sandbox=None):
+        """With a `sandbox`, its steps run in that, and `closed` is what the last of them left to tell."""
         self.project, self._protect, self._service = project, protect, Worktrees()
+        self.sandbox, self.closed, self._name, self._has_agents_work = sandbox, None, name, False
         worktrees = project.folder / "worktrees"
         located = self._call("LocatePlace", api.LocatePlaceRequest(worktrees=str(worktrees), in_place=in_place))
         self.folder = project.root if in_place else worktrees / name
@@ -95,7 +101,12 @@ class Job:
     def step(self, actor, script, check=True):
         begun = self.begin(actor, script)
         env = {name: value for name, value in self.project.env.items() if name not in begun.unset}
-        output = self.sh(begun.command, env=env | {k: os.fsdecode(v) for k, v in begun.variables.items()}, check=check)
+        env |= {name: os.fsdecode(value) for name, value in begun.variables.items()}
+        self._has_agents_work |= not actor
+        if self.sandbox:
+            output = asyncio.run(self._run_confined(actor, begun.command, env, check))
+        else:
+            output = self.sh(begun.command, env=env, check=check)
         self.commit(after_own_command=True)
         return output
 
@@ -140,6 +151,35 @@ class Job:
         assert not Path(self.place.scratch).exists()
 
     def _call(self, method, request):
-        environment = Environment(variables={name: os.fsencode(value) for name, value in self.project.env.items()})
-        request.workspace.CopyFrom(Workspace(root=str(self.project.root), environment=environment, attempt_id="test"))
+        root = self.project.root if method == "LocatePlace" else self.folder
+        request.workspace.CopyFrom(self.workspace(root, self.project.env))
         return asyncio.run(getattr(self._service, method)(request, None))
+
+    def workspace(self, root, env):
+        environment = Environment(variables={name: os.fsencode(value) for name, value in env.items()})
+        workspace = Workspace(root=str(root), environment=environment, attempt_id=uuid.uuid4().hex)
+        if self.sandbox:
+            state, scratch = self.project.folder / "state", self.project.folder / "scratch" / self._name
+            workspace.private_paths.extend([bytes(state), bytes(scratch.parent)])
+            confinement = Confinement(sandbox=self.sandbox, scratch=str(scratch), folder=str(scratch / "sandbox"))
+            confinement.caches, confinement.temporary = str(state / "caches"), str(state / workspace.attempt_id)
+            confinement.worktrees = str(self.project.folder / "worktrees")
+            confinement.proxy_variables.update({k: v.encode() for k, v in env.items() if k.lower().endswith("_proxy")})
+            workspace.confinement.CopyFrom(confinement)
+        return workspace
+
+    async def _run_confined(self, actor, script, env, check):
+        workspace = self.workspace(self.folder, env)
+        workspace.confinement.occupant = {api.ACTOR_SET_UP: OCCUPANT_SET_UP, api.ACTOR_CHECK: OCCUPANT_CHECK}.get(
+            actor, 0
+        )
+        workspace.confinement.runs_users_code = not self._has_agents_work
+        launcher = Launcher(workspace)
+        try:
+            done = await launcher.run(["bash", "-ec", script])
+            launcher.note_output(os.fsdecode(done.stderr))
+        finally:
+            await launcher.close_sandbox()
+            self.closed = closing.close(workspace)
+        assert not check or done.returncode == 0, f"{script}\n{done.stdout!r}\n{done.stderr!r}"
+        return os.fsdecode(done.stdout).strip()

@@ -2,6 +2,7 @@
 
 The agent's edits are played twice: in a job's worktree, among all that complicates it, and in a plain full clone that
 has no set-up, no sparse checkout and no Git commands of the agent's. What lands must be what the plain clone shows.
+Every other job has a sandbox.
 """
 
 import contextlib
@@ -11,6 +12,7 @@ import random
 import pytest
 
 from supervisor_proto.runtime.errors import WrongStatus
+from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from tests.support.worktrees import LINES
 
 # `make fuzz` plays many more.
@@ -88,7 +90,7 @@ def every_byte_kept(project, job):
 def test_no_work_lost(project, tmp_path, seed):
     chance = random.Random(seed)
     has_submodule = build(project, chance)
-    job, stash = project.job(), project.sh("git stash list")
+    job, stash = project.job(sandbox=Sandbox(enabled=True) if seed % 2 else None), project.sh("git stash list")
     job.set_up("; ".join(["true", *chance.sample(SET_UPS, chance.randint(0, 3))]))
     if chance.random() < 0.6:
         project.sh(

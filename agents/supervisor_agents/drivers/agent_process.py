@@ -17,6 +17,7 @@ from supervisor_agents.drivers.turn import AgentLost, Turn, TurnFailed
 from supervisor_agents.frames import Frame, parse_frame
 from supervisor_agents.launch.process import Process
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
@@ -77,7 +78,7 @@ class AgentProcess:
 
     async def listening_port(self) -> int:
         """The TCP port that it serves on. Raises ConnectionError if there is none."""
-        return await asyncio.to_thread(self._process.listening_port)
+        return await self._process.listening_port()
 
     def keep_as_diagnostic(self, line: str) -> None:
         if line.strip():
@@ -109,7 +110,7 @@ class AgentProcess:
             if not self._cleaned_up.done():
                 await self._turn.launcher.end_processes(grace_s=_SIGNAL_GRACE_S)
                 if self._process.exit_code is None:  # It has cleared its own environment, and the tag with it.
-                    self._process.transport.kill()
+                    self._process.close()
                 await self._cleaned_up
             self._process.close()
             await self._tasks.cancel()
@@ -136,6 +137,8 @@ async def agent_process(
         process = AgentProcess(turn, await turn.launcher.start([program, *args], variables=extra_variables))
     except OSError as error:
         raise TurnFailed(f"Could not start {program}: {error.strerror}.") from None
+    except SupervisorError as error:
+        raise TurnFailed(str(error)) from None
     finished = False
     try:
         yield process

@@ -35,6 +35,8 @@ class AgentContext:
         self.home = Path(self.variables.get("HOME") or os.path.expanduser("~"))
         self.model = model
         self.repo_settings = options.repo_settings
+        # The agent has a sandbox.
+        self.is_confined = False
         self.root = Path(root)
         self.top = Path(repository_of(root, environment)) if root else self.root
         self.checkout = Path(options.checkout or self.top)
@@ -54,15 +56,22 @@ class AgentContext:
 
     def find(self, path: Path) -> Path | None:
         """A file of the repository, or the user's untracked copy of it."""
-        return next((each for each in (path, self.in_checkout(path)) if stamp_of(str(each))), None)
+        return next(
+            (each for each in (path, self.in_checkout(path)) if stamp_of(str(each)) and self.may_read(each)), None
+        )
 
     def find_all(self, pattern: str) -> dict[Path, Path]:
         """The files that match a glob in any of `folders`, by relative path. Of two, that nearer the root is kept."""
         found: dict[Path, Path] = {}
         for folder in self.folders:
             for place in (self.in_checkout(folder), folder):
-                found |= {path.relative_to(place): path for path in sorted(place.glob(pattern))}
+                found |= {path.relative_to(place): path for path in sorted(filter(self.may_read, place.glob(pattern)))}
         return found
+
+    def may_read(self, path: Path) -> bool:
+        """We read these files outside the sandbox, so a link of the agent's must not lead us out of the worktree."""
+        is_agents = self.is_confined and path.is_relative_to(self.top)
+        return not is_agents or Path(os.path.realpath(path)).is_relative_to(self.top)
 
     def display_path(self, path: Path) -> str:
         """A file of the checkout, as a message names it."""

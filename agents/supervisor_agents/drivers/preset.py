@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.sandbox.needs import Needs
 from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Tier
 
 
@@ -21,6 +22,8 @@ class Preset:
     reasoning: Callable[[AgentContext], str] = lambda context: ""
     # Whether its files or the environment hold a login or a key. That may still have expired.
     has_login: Callable[[AgentContext], bool] = lambda context: False
+    # What it needs in a sandbox. Without this it has no settings or login there, and the usual providers' keys.
+    needs: Callable[[AgentContext], Needs] | None = None
     # Whether a budget in tokens, or in dollars, can be enforced.
     reports_tokens: bool = True
     reports_cost: bool = False

@@ -29,6 +29,7 @@ from supervisor_proto.v1.common_pb2 import (
     Message,
     Question,
     ToolCall,
+    ToolKind,
     Usage,
 )
 from supervisor_proto.v1.engine_pb2 import Answer, PermissionRequest, RunResponse, Start
@@ -63,7 +64,8 @@ class AgentLost(Exception):
 
 
 class Turn:
-    def __init__(self, start: Start, history: list[Message]) -> None:
+    def __init__(self, start: Start, history: list[Message], *, is_managed: bool = False) -> None:
+        """A managed agent acts only through our tools. Those are confined, so it need not be."""
         self.start = start
         self.history = history
         self.manifest = start.manifest
@@ -73,8 +75,11 @@ class Turn:
             environment=start.environment,
             attempt_id=start.attempt_id,
         )
+        if start.HasField("confinement") and not is_managed:
+            workspace.confinement.CopyFrom(start.confinement)
         self.launcher = Launcher(workspace)
         self.context = AgentContext(start.environment, self.manifest.root, self.manifest.engine.model, start.options)
+        self.context.is_confined = start.HasField("confinement")
         self.variables = self.context.variables
         # The caller will try again after an outage, so the engine need not retry for long.
         self.waits_out_outages = start.options.waits_out_outages or start.options.unattended
@@ -164,6 +169,9 @@ class Turn:
             self.end_message()
         claim = self._claims.setdefault(update.call_id, Claim())
         before = (claim.status, claim.arguments)
+        # What a file holds is no sign of anything.
+        if ToolKind.TOOL_KIND_READ not in (claim.kind, update.kind) and update.output != claim.output:
+            self.launcher.note_output(update.output)
         for field in ("title", "arguments", "output"):
             setattr(update, field, clip(getattr(update, field), limits.CLAIM_FIELD_BYTES))
         claim.MergeFrom(update)

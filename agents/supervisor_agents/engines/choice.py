@@ -44,6 +44,10 @@ def preset_for(agent: str, kind: str) -> Preset | None:
     return PRESETS.get(agent or kind)
 
 
+def tier_of(engine: EngineSpec) -> Tier.ValueType:
+    return Tier.TIER_EXTERNAL if engine.own_tools else TIERS[engine.kind]
+
+
 def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
     engine, worker, variables = request.engine, request.worker, variables_of(request.environment)
     if not (engine.kind or engine.provider or engine.base_url or worker.agent or worker.command):
@@ -69,6 +73,8 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
             f"There is no engine {one_line(engine.kind)!r}. Choose from {', '.join(TIERS)}.", field="engine"
         )
 
+    # The flag may be among the user's defaults, and means nothing to an engine that is not managed.
+    engine.own_tools &= TIERS[engine.kind] == Tier.TIER_MANAGED
     if engine.kind == "hosted":
         _complete_hosted(engine, worker, variables)
     else:
@@ -80,14 +86,14 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
     return DescribeEngineResponse(
         engine=engine,
         worker=worker,
-        tier=TIERS[engine.kind],
+        tier=tier_of(engine),
         system_prompt=_SYSTEM_PROMPT if engine.kind == "hosted" else "",
         agent_name=worker.agent or os.path.basename(worker.command) or "agent-supervisor",
         reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
         reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
         resume_command=preset.resume_command if preset else "",
         endpoint=without_login(preset.endpoint(context)) if preset else engine.base_url,
-        warnings=map(storable, preset.warnings(context)) if preset else [],
+        warnings=map(storable, preset.warnings(context)) if preset and not engine.own_tools else [],
     )
 
 

@@ -15,7 +15,8 @@ import traceback
 from collections.abc import AsyncIterator
 
 from supervisor_agents.drivers.turn import AgentLost, Turn, TurnFailed
-from supervisor_agents.engines.choice import describe, preset_for
+from supervisor_agents.engines.choice import describe, preset_for, tier_of
+from supervisor_agents.engines.confining import needs_of
 from supervisor_agents.network.addresses import refuses_connections
 from supervisor_agents.vendors import registry
 from supervisor_proto.runtime import limits
@@ -24,7 +25,13 @@ from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1 import engine_pb2 as api
-from supervisor_proto.v1.common_pb2 import FAILURE_KIND_UNREACHABLE, Binding, Message
+from supervisor_proto.v1.common_pb2 import (
+    FAILURE_KIND_OUTAGE,
+    FAILURE_KIND_UNREACHABLE,
+    TIER_EXTERNAL,
+    Binding,
+    Message,
+)
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceServicer
 
 log = logging.getLogger(__name__)
@@ -51,7 +58,7 @@ class Engine(EngineServiceServicer):
             history += request.history.messages
         else:
             return
-        turn = Turn(request.start, history)
+        turn = Turn(request.start, history, is_managed=tier_of(request.start.manifest.engine) != TIER_EXTERNAL)
         # Not this call's own task, whose cancellation would cut short the clean-up of the agent's processes.
         self._turns.start(self._serve(turn, requests))
         try:
@@ -71,6 +78,7 @@ class Engine(EngineServiceServicer):
             cause = next((task for task in (work, watching) if task.done()), None)
             work.cancel()
             await asyncio.gather(work, return_exceptions=True)
+            await turn.launcher.close_sandbox()
             if cause:
                 turn.outbox.send(api.RunResponse(end=_outcome_of(turn, cause)))
             turn.outbox.close()
@@ -84,10 +92,14 @@ async def _run_engine(turn: Turn) -> Binding | None:
     # Imported on first need, and off the event loop: the model and protocol libraries take a second each to load.
     with turn.idle_timeout_paused():
         engine = await asyncio.to_thread(importlib.import_module, module)
+    if turn.launcher.is_confined:
+        turn.launcher.needs = await asyncio.to_thread(needs_of, turn, preset)
     try:
         binding: Binding | None = await engine.run(turn)
     except TurnFailed as failure:
-        if preset and failure.kind == FAILURE_KIND_UNREACHABLE and not failure.nothing_at_address:
+        # Through a sandbox's proxy, a refused connection looks like a broken one.
+        may_be_refused = [FAILURE_KIND_UNREACHABLE, *([FAILURE_KIND_OUTAGE] if turn.launcher.is_confined else [])]
+        if preset and failure.kind in may_be_refused and not failure.nothing_at_address:
             failure.nothing_at_address = await refuses_connections(preset.endpoint(turn.context), turn.variables)
         raise
     turn.say_questions()

@@ -6,13 +6,15 @@ worktree on the user's own checkout. So every command here runs with hooks and t
 variables. It does not go through the launcher, because it is our own work and not the agent's.
 """
 
+import errno
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import GitFailed, StorageError
@@ -60,11 +62,16 @@ class Git:
     config: Mapping[str, str] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
     timeout_s: int = limits.WORKTREE_GIT_SECONDS
+    # A sandboxed agent can write in the folder, so a repository found inside it may be of the agent's making.
+    is_untrusted: bool = False
 
     @classmethod
     def of_checkout(cls, workspace: Workspace, top: str | Path) -> Self:
         """Git that stays in this checkout. If its .git is lost, Git fails, and does not use a repository above it."""
         return cls(workspace, Path(top), variables={"GIT_CEILING_DIRECTORIES": str(Path(top).parent)})
+
+    def untrusted(self) -> Self:
+        return replace(self, is_untrusted=True)
 
     def with_config(self, config: Mapping[str, str]) -> Self:
         return replace(self, config={**self.config, **config})
@@ -79,13 +86,14 @@ class Git:
         """For making commits, where the user has never told Git who they are."""
         return self if self.setting("user.email") else self.with_config(_FALLBACK_IDENTITY)
 
-    def run(self, *args: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    def run(self, *args: str, stdin: bytes | BinaryIO = b"") -> subprocess.CompletedProcess[bytes]:
         try:
             return subprocess.run(
                 ["git", *args],
                 cwd=self.folder,
                 env=self._environment(),
-                input=stdin,
+                input=stdin if isinstance(stdin, bytes) else None,
+                stdin=None if isinstance(stdin, bytes) else stdin,
                 capture_output=True,
                 timeout=self.timeout_s,
                 umask=umask_of(self.workspace.environment),
@@ -95,7 +103,7 @@ class Git:
         except OSError as error:
             raise GitFailed(one_line(f"Could not run git: {error.filename}: {error.strerror}.", 300)) from None
 
-    def output(self, *args: str, stdin: bytes = b"") -> bytes:
+    def output(self, *args: str, stdin: bytes | BinaryIO = b"") -> bytes:
         done = self.run(*args, stdin=stdin)
         if done.returncode:
             raise self.failure(done)
@@ -158,12 +166,23 @@ class Git:
             if name not in REPOSITORY_VARIABLES and not _OTHER_DROPPED.fullmatch(name)
         }
         # In variables and not with -c, since a key may hold "=". The later of two settings wins.
-        settings = [*_settings_in(given), *_CONFIG.items(), *self.config.items()]
+        settings = [*settings_in(given), *_CONFIG.items(), *self.config.items()]
         return variables | _VARIABLES | as_variables(settings) | dict(self.variables)
 
 
 def disk_full(folder: Path | str) -> StorageError:
     return StorageError(f"The disk that holds {folder} is full.")
+
+
+@contextmanager
+def plain_errors(folder: Path | str) -> Iterator[None]:
+    """Turn a failure to use a file into an error for a person."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(error.filename or folder) from None
+        raise GitFailed(f"Cannot use {error.filename}: {error.strerror}.") from None
 
 
 def as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
@@ -174,7 +193,7 @@ def as_variables(settings: list[tuple[str, str]]) -> dict[str, str]:
     return variables
 
 
-def _settings_in(variables: Mapping[str, str]) -> list[tuple[str, str]]:
+def settings_in(variables: Mapping[str, str]) -> list[tuple[str, str]]:
     """The settings in the user's GIT_CONFIG_* variables. One whose value was removed as a secret is skipped."""
     count = variables.get("GIT_CONFIG_COUNT", "")
     numbers = range(min(int(count), len(variables))) if count.isdecimal() else []

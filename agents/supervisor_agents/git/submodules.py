@@ -5,8 +5,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from supervisor_agents.files.allowed import ToolError, open_regular
 from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import Change
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import GitFailed, StorageError
 from supervisor_proto.runtime.text import one_line
 
@@ -22,7 +24,25 @@ def declared(git: Git) -> dict[str, str]:
 
 def checked_out_at(git: Git, path: str) -> Git | None:
     folder = git.folder / path
-    return Git.of_checkout(git.workspace, folder) if (folder / ".git").exists() else None
+    if not (folder / ".git").exists():
+        return None
+    if not git.is_untrusted:
+        return Git.of_checkout(git.workspace, folder)
+    git_dir = _named_in(folder / ".git")
+    if not git_dir or folder.resolve() != folder or not git_dir.is_relative_to(git.git_dir() / "modules"):
+        return None
+    # Named outright, so that nothing can be put in the place of .git from now on.
+    return Git(git.workspace, folder, variables={"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(folder)}).untrusted()
+
+
+def _named_in(git_file: Path) -> Path | None:
+    """The folder that a .git file leads to."""
+    try:
+        with open_regular(git_file) as file:
+            named = os.fsdecode(file.read(limits.TOOL_PATH_CHARS)).removeprefix("gitdir: ").rstrip()
+        return (git_file.parent / named).resolve()
+    except (OSError, ValueError, RuntimeError, ToolError):
+        return None
 
 
 def users_copy(users_git: Git | None, path: str, name: str) -> Git | None:
@@ -118,15 +138,21 @@ def _check_out_one(git: Git, path: str, name: str, wanted: str, source: Git | No
     inner = checked_out_at(git, path)
     if inner and inner.commit_of("HEAD") == wanted:
         return inner
+    has_source = bool(source and source.commit_of(wanted))
+    is_agents_own = not inner and os.path.lexists(git.folder / path / ".git")
+    if git.is_untrusted and (is_agents_own or not has_source):
+        raise GitFailed("Outside the sandbox, nothing is fetched from an address that a job may have written.")
     # Not `--init`, which would write to the configuration that the user's checkout shares.
     updating = git.with_config({f"submodule.{name}.active": "true"})
-    if source and source.commit_of(wanted):
+    if source and has_source:
         if inner and not inner.commit_of(wanted):
             copy_commit(source, wanted, to=inner, branch="")
         local = {f"submodule.{name}.url": str(source.git_dir()), "protocol.file.allow": "always"}
         updating = updating.with_config(local)
     updating.output("submodule", "update", "--checkout", "--no-recommend-shallow", "--", path)
-    cloned = Git.of_checkout(git.workspace, git.folder / path)
+    cloned = checked_out_at(git, path)
+    if not cloned:
+        raise GitFailed("Git left its folder empty.")
     # So that a push from here goes where the user's would, and not into the user's clone.
     if not inner and source and (url := source.setting("remote.origin.url")):
         cloned.output("config", "remote.origin.url", url)

@@ -1,8 +1,8 @@
 """Starts every agent, tool command, set-up and check. Only our own Git commands start elsewhere, in git/runner.py.
 
-A launcher belongs to one workspace, which says where a process runs and what it inherits. There are three ways to run
-a program, and all of them get their command line, folder and environment from `_prepare`. So whatever must hold for
-every process of a workspace, such as a confinement, is applied there and nowhere else.
+A launcher belongs to one workspace, which says where a process runs, what it inherits, and whether it is confined. If
+it is, the launcher opens one sandbox on first need and starts everything in that. It never runs a program outside
+because the sandbox would not start.
 
 Killing a process group is not enough to end what was started, because agents put their commands in groups of their
 own. So each process has the attempt's id in its environment, where its children inherit it, and `end_processes` looks
@@ -14,54 +14,83 @@ import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
 from subprocess import DEVNULL, PIPE, CompletedProcess
 from typing import Any
 
-from supervisor_agents.launch.process import Process
+from supervisor_agents.files.removing import remove_path
+from supervisor_agents.git.runner import plain_errors
+from supervisor_agents.launch.process import PlainProcess, Process
+from supervisor_agents.launch.running_sandbox import RunningSandbox
+from supervisor_agents.sandbox import bubblewrap, closing
+from supervisor_agents.sandbox.blocks import Blocks
+from supervisor_agents.sandbox.folders import Folders
+from supervisor_agents.sandbox.needs import Needs
+from supervisor_agents.sandbox.plan import Plan
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, attempt_variables, umask_of
 from supervisor_proto.runtime.system.processes import end_tagged
+from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_CHECK
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 Variables = Mapping[str, str] | None
 
+# Tells what runs in a sandbox from the processes that hold it open, which must outlast a gentle stop.
+_INSIDE_TAG = "AGENT_SUPERVISOR_SANDBOX"
+
 
 class Launcher:
-    """`variables`, in each method, are added to the workspace's own. A program that cannot start raises OSError."""
+    """`variables`, in each method, are added to the workspace's own.
+
+    A program that cannot start raises OSError, and a sandbox that cannot start raises SupervisorError.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        # What a process gets if nothing is added.
+        # What a process gets if nothing is added, and there is no sandbox.
         self.variables = attempt_variables(workspace.environment, workspace.attempt_id, workspace.root)
+        self.is_confined = workspace.HasField("confinement")
+        # These count from the next time that the sandbox opens.
+        self.needs = Needs()
+        self.blocks = Blocks(Folders(workspace).blocks) if self.is_confined else None
+        self._sandbox: RunningSandbox | None = None
+        self._opening = asyncio.Lock()
 
     async def start(
         self,
         argv: Sequence[str],
         *,
         variables: Variables = None,
+        folder: str = "",
         stdin: int = PIPE,
         stdout: int = PIPE,
         stderr: int = PIPE,
     ) -> Process:
         """Start a program in the root, in a session of its own. Each stream is a file descriptor, PIPE or DEVNULL."""
-        command, options = self._prepare(argv, self._workspace.root, variables)
-        transport, process = await asyncio.get_running_loop().subprocess_exec(
-            Process, *command, stdin=stdin, stdout=stdout, stderr=stderr, start_new_session=True, **options
-        )
-        process.transport = transport
-        return process
+        folder, umask = folder or self._workspace.root, umask_of(self._workspace.environment)
+        added = {"PWD": folder, **(variables or {})}
+        if self.is_confined:
+            added[_INSIDE_TAG] = self._workspace.attempt_id
+            return await (await self._open_sandbox()).start(argv, added, folder, umask, [stdin, stdout, stderr])
+        streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        return await _start_plain(argv, cwd=folder, env=self.variables | added, umask=umask, **streams)
 
     async def run(
-        self, argv: Sequence[str], *, variables: Variables = None, stdin: bytes = b""
+        self, argv: Sequence[str], *, variables: Variables = None, folder: str = "", stdin: bytes = b""
     ) -> CompletedProcess[bytes]:
         """Run a program in the root until it exits. If this is cancelled, it runs on until `end_processes`."""
         # Files stand in for pipes, which a child that it leaves behind would hold open.
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
             given.write(stdin)
             given.seek(0)
+            # Not an empty file, which `rg` would search in place of the folder.
+            source = given.fileno() if stdin else DEVNULL
             process = await self.start(
-                argv, variables=variables, stdin=given.fileno(), stdout=out.fileno(), stderr=err.fileno()
+                argv, variables=variables, folder=folder, stdin=source, stdout=out.fileno(), stderr=err.fileno()
             )
             code = await process.wait()
             out.seek(0)
@@ -72,25 +101,107 @@ class Launcher:
         self, argv: Sequence[str], *, folder: str, timeout_s: float, variables: Variables = None, stdin: str = ""
     ) -> CompletedProcess[str]:
         """Run a program from a thread, with text in and out. Raises subprocess.TimeoutExpired, having killed it."""
-        command, options = self._prepare(argv, folder, variables)
-        # Not an empty pipe, which `rg` would search in place of the folder.
-        options |= {"input": stdin} if stdin else {"stdin": DEVNULL}
-        done = subprocess.run(
-            command, capture_output=True, encoding="utf-8", errors="surrogateescape", timeout=timeout_s, **options
-        )
-        return CompletedProcess(argv, done.returncode, done.stdout, done.stderr)
+
+        async def run_confined() -> CompletedProcess[bytes]:
+            async with throwaway_sandbox(self._workspace) as launcher, asyncio.timeout(timeout_s):
+                return await launcher.run(argv, variables=variables, folder=folder, stdin=os.fsencode(stdin))
+
+        if self.is_confined:
+            try:
+                done = asyncio.run(run_confined())
+            except TimeoutError:
+                raise subprocess.TimeoutExpired(list(argv), timeout_s) from None
+        else:
+            options: dict[str, Any] = {"input": os.fsencode(stdin)} if stdin else {"stdin": DEVNULL}
+            options |= {"cwd": folder, "env": {**self.variables, "PWD": folder, **(variables or {})}}
+            umask = umask_of(self._workspace.environment)
+            done = subprocess.run(argv, capture_output=True, timeout=timeout_s, umask=umask, **options)
+        return CompletedProcess(argv, done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
 
     async def end_processes(self, *, tag: str = ATTEMPT_TAG, value: str = "", grace_s: float = 0) -> None:
         """End every process of the attempt, or only those that were given the variable `tag` with this `value`."""
-        await asyncio.to_thread(end_tagged, [value or self._workspace.attempt_id], tag=tag, grace_s=grace_s)
+        values = [value or self._workspace.attempt_id]
+        if self._sandbox and tag == ATTEMPT_TAG:
+            if grace_s:
+                await asyncio.to_thread(end_tagged, values, tag=_INSIDE_TAG, grace_s=grace_s)
+            await self.close_sandbox()
+        await asyncio.to_thread(end_tagged, values, tag=tag, grace_s=grace_s)
 
-    def _prepare(self, argv: Sequence[str], folder: str, variables: Variables) -> tuple[list[str], dict[str, Any]]:
-        """The command that really runs, and the options of `subprocess.Popen` that it runs with."""
-        environment = {**self.variables, "PWD": folder, **(variables or {})}
-        return list(argv), {"cwd": folder, "env": environment, "umask": umask_of(self._workspace.environment)}
+    async def close_sandbox(self) -> None:
+        """This kills whatever runs in it. The next program to start opens another."""
+        if self._sandbox:
+            await self._sandbox.close()
+
+    def also_read(self, path: Path) -> None:
+        self.needs = replace(self.needs, read=[*self.needs.read, path])
+
+    def note_output(self, output: str) -> None:
+        """Look in what a command printed for signs that the sandbox refused it something."""
+        if self._sandbox and self.blocks:
+            plan = self._sandbox.plan
+            self.blocks.note_output(output, self._workspace.root, plan.hosts, plan.is_hidden)
+
+    def outside(self, path: Path) -> Path:
+        """Where a file in one of the agent's own folders really is."""
+        holder = self._sandbox.plan.view.holder_of(path.resolve()) if self._sandbox else None
+        return holder.source / path.resolve().relative_to(holder.path) if holder else path
+
+    async def _open_sandbox(self) -> RunningSandbox:
+        async with self._opening:
+            if self._sandbox and self._sandbox.is_open:
+                return self._sandbox
+            await self.close_sandbox()
+            program = find_program("bwrap", self.variables.get("PATH", os.defpath))
+            plan = await asyncio.to_thread(Plan, self._workspace, self.needs)
+            # One that a job could have written would run outside.
+            if not program or plan.is_writable(Path(program)):
+                raise bubblewrap.not_installed()
+            assert self.blocks
+            proxies = {name: os.fsdecode(value) for name, value in self._workspace.confinement.proxy_variables.items()}
+            self._sandbox = RunningSandbox(plan, self.blocks, proxies)
+            await self._sandbox.open(program, _start_bubblewrap)
+            return self._sandbox
+
+
+@asynccontextmanager
+async def throwaway_sandbox(workspace: Workspace) -> AsyncIterator[Launcher]:
+    """A sandbox like a check's, apart from any that the workspace has open. Nothing is kept of it."""
+    own = Workspace()
+    own.CopyFrom(workspace)
+    own.confinement.occupant = OCCUPANT_CHECK
+    own.confinement.temporary += f"-{uuid.uuid4().hex[:8]}"
+    launcher = Launcher(own)
+    try:
+        yield launcher
+    finally:
+        await launcher.close_sandbox()
+        await asyncio.to_thread(closing.close, own)
+
+
+async def check_that_it_starts(workspace: Workspace) -> None:
+    """Its sandbox. Raises SupervisorError, with the fix."""
+    workspace.confinement.is_read_only = True
+    try:
+        with plain_errors(workspace.root):
+            async with throwaway_sandbox(workspace) as launcher:
+                await launcher.run(["/bin/sh", "-c", ":"])
+    finally:
+        remove_path(Path(workspace.confinement.temporary))
 
 
 def find_program(name: str, path: str) -> str | None:
     """An agent's program, on the PATH given. Relative folders are skipped, or a repository could supply the agent."""
     folders = [folder for folder in path.split(os.pathsep) if os.path.isabs(folder)]
     return None if "\0" in name else shutil.which(name, path=os.pathsep.join(folders))
+
+
+async def _start_plain(argv: Sequence[str], **options: Any) -> Process:
+    loop = asyncio.get_running_loop()
+    transport, process = await loop.subprocess_exec(PlainProcess, *argv, start_new_session=True, **options)
+    process.transport, process.pid = transport, transport.get_pid()
+    return process
+
+
+async def _start_bubblewrap(argv: Sequence[str], variables: Mapping[str, str], errors: int, inherited: int) -> Process:
+    streams = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": errors}
+    return await _start_plain(argv, cwd="/", env=variables, pass_fds=[inherited], **streams)

@@ -24,6 +24,7 @@ from supervisor_agents.shell.analysis import analyse
 from supervisor_agents.tools import arguments, moving, reading, stale_caches, writing
 from supervisor_agents.tools.terminal import run_command
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
 from supervisor_proto.runtime.server.service_process import ServedAttempts
@@ -101,6 +102,7 @@ class _AttemptTools:
         with self._until_turn_ends:
             await self._stop.wait()
             await self._calls.wait()
+            await self._launcher.close_sandbox()
 
     async def _respond(self, order: ToolOrder) -> None:
         verb = order.WhichOneof("order")
@@ -114,7 +116,7 @@ class _AttemptTools:
                     result = await self._plan(effect, order.summarize)
                 else:
                     result = await self._perform(effect)
-            except ToolError as error:
+            except (ToolError, SupervisorError) as error:
                 result = ToolResult(text=clip(storable(str(error)), limits.TOOL_OUTPUT_BYTES))
             except OSError as error:
                 name = one_line(os.fsdecode(error.filename or tool), 300)

@@ -4,9 +4,14 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError
+from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import evidence
+from supervisor_agents.git.runner import plain_errors
+from supervisor_agents.launch.launcher import check_that_it_starts
+from supervisor_agents.sandbox import closing
 from supervisor_agents.tools import arguments, writing
 from supervisor_agents.tools.orders import serve_orders
 from supervisor_proto.runtime.errors import BadRoot
@@ -64,6 +69,19 @@ class ToolHost(ToolHostServiceServicer):
     ) -> api.CompareWithBaselineResponse:
         found = await asyncio.to_thread(evidence.compare_with_baseline, request.workspace, request.baseline)
         return api.CompareWithBaselineResponse(evidence=found)
+
+    async def CheckSandbox(self, request: api.CheckSandboxRequest, context: Context) -> api.CheckSandboxResponse:
+        await check_that_it_starts(request.workspace)
+        return api.CheckSandboxResponse()
+
+    async def CloseSandbox(self, request: api.CloseSandboxRequest, context: Context) -> api.CloseSandboxResponse:
+        with plain_errors(request.workspace.root):
+            return await asyncio.to_thread(closing.close, request.workspace)
+
+    async def RemoveSandbox(self, request: api.RemoveSandboxRequest, context: Context) -> api.RemoveSandboxResponse:
+        with plain_errors(request.folder):
+            await asyncio.to_thread(remove_path, Path(request.folder))
+        return api.RemoveSandboxResponse()
 
 
 def _checked_root(given: str) -> str:

@@ -1,4 +1,6 @@
-"""Runs a shell command: the terminal tool's, a set-up or a check. Only its approval limits what it can do.
+"""Runs a shell command: the terminal tool's, a set-up or a check.
+
+Only its approval and its sandbox limit what it can do.
 
 A command is over when its shell exits, even if it has left a server running that holds the pipe open. What it leaves
 runs on until the turn ends. On a timeout, the command's own processes are ended and the attempt's others are spared.
@@ -13,6 +15,7 @@ from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.shell.checks import stopping_at_first_failure
 from supervisor_agents.tools.arguments import OwnCommand, Terminal
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.records.blocks import describe_blocks
 from supervisor_proto.v1.tool_host_pb2 import ToolResult
 
 # Tells one command's processes from the rest of the attempt's, so that a timeout ends only those.
@@ -66,6 +69,7 @@ async def run_command(
     until_turn_ends.callback(output.close)
     # The outer shell stays, tagged, even if the command execs a program with an empty environment.
     argv = ["/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", script]
+    blocks_before = launcher.blocks.count if launcher.blocks else 0
     try:
         process = await launcher.start(
             argv,
@@ -91,5 +95,7 @@ async def run_command(
         await exited
         response = ToolResult(ok=False)
     output.read()
-    response.text = "\n".join(filter(None, [output.text().removesuffix("\n"), f"[{ending}]"]))
+    launcher.note_output(output.text())
+    refused = describe_blocks(launcher.blocks.since(blocks_before)) if launcher.blocks else ""
+    response.text = "\n".join(filter(None, [output.text().removesuffix("\n"), refused, f"[{ending}]"]))
     return response

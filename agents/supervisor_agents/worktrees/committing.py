@@ -11,6 +11,7 @@ import time
 from supervisor_agents.git import submodules
 from supervisor_agents.git.runner import disk_full
 from supervisor_agents.git.trees import Change, null_separated
+from supervisor_agents.sandbox import private_git
 from supervisor_agents.worktrees import stash, summary
 from supervisor_agents.worktrees.attribution import bases
 from supervisor_agents.worktrees.attribution.snapshot import Snapshot, Survey, surveying
@@ -34,7 +35,7 @@ def begin_step(worktree: Worktree, request: api.BeginStepRequest) -> api.BeginSt
     if worktree.is_in_place:
         worktree.save_notes()
         return api.BeginStepResponse(command=request.command)
-    notes.stash = stash.users_entries(worktree)
+    notes.stash = [] if worktree.is_confined else stash.users_entries(worktree)
     worktree.save_notes()
     return redirection.describe(worktree, request.command)
 
@@ -83,6 +84,8 @@ def _move_head(worktree: Worktree, part: Snapshot) -> None:
     # The agent may have left the job's branch, with work on it.
     branch_tip = git.commit_of(worktree.branch_ref) if is_top else ""
     left = [branch_tip] if branch_tip else []
+    # In a sandbox its other branches and its stash are its own, and would go with the worktree.
+    left += private_git.loose_ends(git)
     bases.keep_abandoned_commits(worktree, git, left, head=part.head, tree=part.tree, base=part.base)
     if is_top and (branch_tip != commit or git.text_or_empty("symbolic-ref", "--quiet", "HEAD") != worktree.branch_ref):
         git.output("update-ref", worktree.branch_ref, commit)

@@ -8,11 +8,10 @@ target. Only `--discard` skips that.
 
 import json
 import os
-import shutil
-import stat
 from contextlib import suppress
 from pathlib import Path
 
+from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import submodules
 from supervisor_agents.git.history import has_landed
 from supervisor_agents.git.runner import Git
@@ -76,19 +75,8 @@ def _remove_checkout(worktree: Worktree, folder: Path) -> Git | None:
 
 
 def remove_folder(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    if not folder.exists():
-        return
-    # Go's module cache, for one, is left read-only.
-    with suppress(OSError):
-        folder.chmod(stat.S_IRWXU)
-    for parent, names, _ in os.walk(folder):
-        for inner in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(stat.S_IRWXU)
     try:
-        shutil.rmtree(folder)
+        remove_path(folder)
     except OSError as error:
         raise WrongStatus(
             f"{folder} could not be wholly removed: {os.fsdecode(error.filename or '')}: {error.strerror}. "
@@ -113,6 +101,7 @@ def _check_nothing_is_lost(worktree: Worktree) -> None:
     tips = [repository.commit_of(worktree.branch_ref) or repository.commit_of(place.last_commit)]
     if worktree.folder.exists() and not worktree.notes.is_being_removed:
         worktree.check_is_there()
+        worktree.take_over_from_sandbox()
         staging.unstage(worktree, after_a_crash=True)
         tips.append(worktree.git.commit_of("HEAD"))
         with surveying(worktree) as survey:

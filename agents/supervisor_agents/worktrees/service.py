@@ -1,17 +1,14 @@
 """The WorktreeService."""
 
 import asyncio
-import errno
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from supervisor_agents.git.runner import disk_full
+from supervisor_agents.git.runner import plain_errors
 from supervisor_agents.worktrees import committing, merging, places, removal, staging, summary
 from supervisor_agents.worktrees.worktree import Worktree
-from supervisor_proto.runtime.errors import GitFailed
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.tool_host_pb2 import Workspace
@@ -40,6 +37,9 @@ class Worktrees(WorktreeServiceServicer):
     async def PreparePlace(self, request: api.PreparePlaceRequest, context: Context) -> api.PreparePlaceResponse:
         if not request.place.repository:
             return api.PreparePlaceResponse()
+        if not request.after:
+            # All that it checks out is the user's own.
+            request.workspace.ClearField("confinement")
         return await self._change(places.prepare, request, must_exist=False)
 
     async def BeginStep(self, request: api.BeginStepRequest, context: Context) -> api.BeginStepResponse:
@@ -54,7 +54,7 @@ class Worktrees(WorktreeServiceServicer):
 
     async def DiffWork(self, request: api.DiffWorkRequest, context: Context) -> api.DiffWorkResponse:
         worktree = Worktree(request.workspace, request.place)
-        with _plain_errors(worktree):
+        with plain_errors(worktree.folder):
             return api.DiffWorkResponse(patch=await asyncio.to_thread(summary.patch, worktree, request))
 
     async def BringInTarget(self, request: api.BringInTargetRequest, context: Context) -> api.BringInTargetResponse:
@@ -78,6 +78,7 @@ class Worktrees(WorktreeServiceServicer):
         def check_and_change() -> T:
             if must_exist:
                 worktree.check_is_there()
+                worktree.take_over_from_sandbox()
             if must_exist and not keep_staged:
                 staging.unstage(worktree, after_a_crash=not isinstance(request, api.LandMergeRequest))
             return change(worktree, request)
@@ -89,17 +90,7 @@ class Worktrees(WorktreeServiceServicer):
         lock = self._locks[worktree.place.repository]
 
         def locked() -> T:
-            with lock, _plain_errors(worktree):
+            with lock, plain_errors(worktree.folder):
                 return work()
 
         return await asyncio.to_thread(locked)
-
-
-@contextmanager
-def _plain_errors(worktree: Worktree) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise disk_full(error.filename or worktree.folder) from None
-        raise GitFailed(f"Cannot use {error.filename}: {error.strerror}.") from None

@@ -5,6 +5,8 @@ from functools import cached_property
 from pathlib import Path
 
 from supervisor_agents.git.runner import Git
+from supervisor_agents.sandbox import outside_git, private_git
+from supervisor_agents.sandbox.folders import Folders
 from supervisor_agents.worktrees import untracked
 from supervisor_agents.worktrees.notes import Notes, lists_of_first_release
 from supervisor_proto.runtime.errors import GitFailed
@@ -14,14 +16,36 @@ from supervisor_proto.v1.worktrees_pb2 import Place
 
 class Worktree:
     def __init__(self, workspace: Workspace, place: Place) -> None:
-        self.workspace, self.place = workspace, place
+        self._given, self.place = workspace, place
         self.folder, self.scratch = Path(place.worktree), Path(place.scratch)
-        self.git = Git.of_checkout(workspace, self.folder)
+        self.is_confined = workspace.HasField("confinement")
         self.is_in_place = not place.branch
         # A crash ended the set-up or the check, so what has changed since it began may be a person's work.
         self.was_cut_short = False
         self.branch_ref = f"refs/heads/{place.branch}"
         self.target_ref = f"refs/heads/{place.target}"
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        if not self.is_confined:
+            return self._given
+        checkout = self.folder if self.folder.exists() else Path(self.place.repository)
+        return outside_git.with_drivers_confined(self._given, checkout) if checkout.exists() else self._given
+
+    @cached_property
+    def git(self) -> Git:
+        git = Git.of_checkout(self.workspace, self.folder)
+        return git.untrusted() if self.is_confined else git
+
+    def take_over_from_sandbox(self) -> None:
+        """Before anything is changed. No process of the job's may be alive."""
+        if not self.is_confined:
+            return
+        for notice in private_git.take_back(Folders(self._given)):
+            self.notes.remark(notice)
+        # In place nothing is merged or checked out, and the repositories inside are the user's own.
+        if not self.is_in_place:
+            outside_git.disarm_nested_repositories(self.git)
 
     @cached_property
     def notes(self) -> Notes:

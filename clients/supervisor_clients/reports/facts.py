@@ -148,4 +148,7 @@ def flags(job: Job) -> list[str]:
     ]
     if job.landing.forced_from:
         found.append(f"merged by force while {word(JobStatus, job.landing.forced_from)}")
-    return found + [f"refused `{each.summary}`, which {each.flag} would allow" for each in job.refusals]
+    for each in job.refusals:
+        what = f"the sandbox refused to {each.summary}" if each.HasField("block") else f"refused `{each.summary}`"
+        found.append(f"{what}, which {each.flag} would allow")
+    return found

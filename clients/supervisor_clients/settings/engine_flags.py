@@ -15,6 +15,7 @@ from supervisor_clients.settings.options import NAMES, POSITIVE_DURATION, TEXT
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import numbers_by_word
 from supervisor_proto.v1.common_pb2 import Authority, EngineSpec, PermissionPolicy, TurnOptions, Worker
+from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 _AUTHORITIES = numbers_by_word(Authority)
@@ -23,8 +24,9 @@ _ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
 # These make sense only for the engine that they were written for.
 _OF_ONE_ENGINE = {
     *("agent", "engine", "engine_address", "provider", "base_url", "api_key_env", "model", "reasoning"),
-    *("codex_command", "claude_command", "acp_command", "acp_arg", "acp_permissions"),
+    *("codex_command", "claude_command", "acp_command", "acp_arg", "acp_permissions", "codex_native"),
 }
+SANDBOX_ALLOWANCES = ("sandbox_write", "sandbox_read", "sandbox_host")
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,16 @@ SETTINGS = [
         "--repo-settings",
         "Also load the repository's agent settings that can run programs, such as hooks and MCP servers.",
     ),
+    switch("--sandbox", "Confine the agent and all that it runs. The default authority is then full."),
+    flag("--sandbox-write", "PATH", "Let the sandbox write here too. Repeatable.", type=click.Path(), multiple=True),
+    flag("--sandbox-read", "PATH", "Let the sandbox read here too. Repeatable.", type=click.Path(), multiple=True),
+    flag(
+        "--sandbox-host",
+        "HOST[:PORT]",
+        "Let the sandbox reach this too, as in *.example.com or localhost:5432. Repeatable.",
+        multiple=True,
+    ),
+    switch("--codex-native", "Let Codex use its own tools. It needs --sandbox, and is recorded as external."),
     flag("--tools", "A,B", "Offer only these tools.", type=NAMES),
     flag("--system-prompt", "TEXT", "Replaces ours, or is added to an agent's own."),
     flag("--approval-timeout", "D", "Deny what is unanswered after this long. Default: 10m.", type=POSITIVE_DURATION),
@@ -115,7 +127,11 @@ def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
     """Flags beat the profile that they name, which beats the config file's defaults."""
     config = load_config(SETTINGS)
     asked = overlaid(config.profile(flags.get("profile")), flags)
-    whole = overlaid({"authority": default_authority} | config.defaults, asked)
+    whole = overlaid(config.defaults, asked)
+    whole.setdefault("authority", "full" if whole.get("sandbox") else default_authority)
+    if not whole.get("sandbox"):
+        # The config file's wait until a sandbox is asked for. The kernel refuses those that were typed without one.
+        whole = {name: value for name, value in whole.items() if name not in SANDBOX_ALLOWANCES or flags.get(name)}
     options = TurnOptions(
         allow=whole.get("allow"),
         approval_timeout_ms=whole.get("approval_timeout", 0),
@@ -159,6 +175,7 @@ def _settings(given: Flags) -> SessionSettings:
     command = commands.get(kind, "")
     engine = EngineSpec(kind=kind, provider=flags["provider"], base_url=flags["base_url"], model=flags["model"])
     engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"]))
+    engine.own_tools = bool(flags["codex_native"])
     worker = Worker(
         agent=(flags["agent"] or "").lower(),
         command=_absolute(command) if os.sep in command else command,
@@ -173,7 +190,17 @@ def _settings(given: Flags) -> SessionSettings:
         authority=_AUTHORITIES.get(flags["authority"], 0),
         system_prompt=flags["system_prompt"],
         tools=(flags["tools"] or "").replace(",", " ").split(),
+        sandbox=sandbox_from(given),
     )
+
+
+def sandbox_from(flags: Flags) -> Sandbox | None:
+    """None if the flags say nothing of it."""
+    if flags.get("sandbox") is False:
+        return Sandbox(enabled=False)
+    write, read, hosts = (list(filter(None, flags.get(name) or [])) for name in SANDBOX_ALLOWANCES)
+    sandbox = Sandbox(enabled=flags.get("sandbox"), write=map(_absolute, write), read=map(_absolute, read), hosts=hosts)
+    return sandbox if sandbox.ListFields() else None
 
 
 def _absolute(path: str) -> str:

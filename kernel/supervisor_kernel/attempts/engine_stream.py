@@ -1,7 +1,7 @@
 """The kernel's side of one turn's stream to an engine."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
@@ -28,6 +28,7 @@ from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Environment, FailureKi
 from supervisor_proto.v1.engine_pb2 import Answer, End, History, RunRequest, RunResponse, Start
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Approval, Effect, LogEntry
+from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 T = TypeVar("T")
 
@@ -59,7 +60,7 @@ class EngineStream:
         self._output_bytes = 0
         self._identified = False
 
-    def open(self, environment: Environment, private_paths: Iterable[bytes]) -> None:
+    def open(self, environment: Environment, workspace: Workspace) -> None:
         session, attempt = self._accepted.session, self._accepted.attempt
         of_other_engines = session.messages_of_other_engines
         for page in store.message_pages(self._db.read, session.name):
@@ -76,7 +77,8 @@ class EngineStream:
             environment=environment,
             options=attempt.options,
             ephemeral=session.ephemeral,
-            private_paths=private_paths,
+            private_paths=workspace.private_paths,
+            confinement=workspace.confinement if workspace.HasField("confinement") else None,
         )
         self._outbox.send(RunRequest(start=start))
         self._reading.start(self._read())

@@ -4,8 +4,9 @@ from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.sessions import log, rules, store
+from supervisor_proto.runtime.records.blocks import act_of
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import word
+from supervisor_proto.runtime.words import listed, word
 from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_COMMAND, TOOL_KIND_READ, Message
 from supervisor_proto.v1.git_pb2 import ChangeKind
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect, EffectStatus, Session
@@ -35,7 +36,23 @@ _CARRY_ON = (
 
 
 def left_behind(db: Reader, session: Session) -> list[Message]:
-    """One message, or none if there is nothing to tell. It goes on being sent until a turn completes with it."""
+    """Empty if there is nothing to tell. It goes on being sent until a turn completes with it."""
+    return [*_lost_work(db, session), *_blocks(db, session)]
+
+
+def _blocks(db: Reader, session: Session) -> list[Message]:
+    """An external agent's own tools show a refusal only as some error. Ours say what it was."""
+    if not session.sandbox.enabled:
+        return []
+    since = store.attempts_after(db, session.name, max(session.committed_generation - 1, 0))
+    acts = [act_of(block) for attempt in since if attempt.tier == TIER_EXTERNAL for block in attempt.blocks]
+    if not acts:
+        return []
+    text = f"[Supervisor] Earlier the sandbox refused to {listed(list(dict.fromkeys(acts))[:_MOST_PATHS])}."
+    return [Message(role=ROLE_SUPERVISOR, text=text)]
+
+
+def _lost_work(db: Reader, session: Session) -> list[Message]:
     lost = store.attempts_after(db, session.name, session.committed_generation)
     # A job asks the same again, so what its agent had found out still counts. A person may have moved on.
     cut_off = [each for each in lost if session.job_id and each.was_answered and each.failure in rules.TURNED_AWAY]
@@ -47,8 +64,8 @@ def left_behind(db: Reader, session: Session) -> list[Message]:
         return []
     if len(lines) > _MOST_LINES:
         lines = [f"({len(lines) - _MOST_LINES} earlier items are left out)", *lines[-_MOST_LINES:]]
-    listed = "\n".join(f"- {line}" for line in lines)
-    return [Message(role=ROLE_SUPERVISOR, text=f"{_CARRY_ON if cut_off else _CHECK_FIRST}\n{listed}")]
+    items = "\n".join(f"- {line}" for line in lines)
+    return [Message(role=ROLE_SUPERVISOR, text=f"{_CARRY_ON if cut_off else _CHECK_FIRST}\n{items}")]
 
 
 def _findings(db: Reader, attempt: Attempt) -> list[str]:

@@ -15,6 +15,7 @@ from supervisor_kernel.sessions import log, rules, spending, store
 from supervisor_kernel.sessions.rules import Ending
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
+from supervisor_proto.runtime.records.blocks import describe_blocks
 from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.runtime.text import clip, one_line
 from supervisor_proto.runtime.words import word
@@ -170,6 +171,12 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     expires_ms = store.lease_expires_ms(tx, attempt_id)
     expired = expires_ms is not None and tx.lease_clock_ms >= expires_ms
     ending = rules.final_ending(attempt, reported, lease_expired=expired, left_unknown_effect=left_unknown)
+
+    if not attempt.was_answered and not store.has_worked(tx, attempt.login_key):
+        ending = rules.blamed_on_sandbox(ending)
+    attempt.blocks.extend(reported.blocks)
+    for notice in [*(describe_blocks([block]) for block in reported.blocks), *reported.notices]:
+        log.add_notice(tx, attempt, notice)
 
     session = store.get_session(tx, attempt.session)
     attempt.status = session.last_status = ending.status

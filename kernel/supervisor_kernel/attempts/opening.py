@@ -1,8 +1,10 @@
 """Creating a session with its manifest, or checking a request against the manifest that it has."""
 
 import asyncio
+import uuid
 
 from supervisor_kernel.db.database import Database
+from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.delegation import rules as delegation_rules
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.hosts.host import Host
@@ -21,6 +23,7 @@ from supervisor_proto.v1.common_pb2 import (
 )
 from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
 from supervisor_proto.v1.records_pb2 import Session
+from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, OpenSessionResponse, SessionSettings
 
 
@@ -41,6 +44,7 @@ async def open_session(db: Database, host: Host, request: OpenSessionRequest) ->
     environment = given_or_own(request.environment)
     if not store.find_session(db.read, request.name):
         session, _ = await new_session(host, request, environment)
+        await check_sandbox_starts(host, session.sandbox, session.manifest.root, environment)
         if await db.write(store.create_session, session):
             return OpenSessionResponse(session=session, created=True)
 
@@ -55,7 +59,27 @@ async def open_session(db: Database, host: Host, request: OpenSessionRequest) ->
         worker = rules.overlaid_worker(session.worker, wanted.worker)
         described = await host.describe_engine(session.manifest.engine, worker, environment)
         rules.check_resumable(session.name, session.manifest, SessionSettings(engine=described.engine))
+    sandbox = rules.sandbox_on_resuming(session.name, session.sandbox, wanted.sandbox)
+    rules.check_sandbox(sandbox, session.manifest.engine)
+    await check_sandbox_starts(host, sandbox, session.manifest.root, environment)
+    if sandbox != session.sandbox and not session.job_id:
+        session = await db.write(_save_sandbox, session.name, sandbox)
     return OpenSessionResponse(session=session)
+
+
+async def check_sandbox_starts(host: Host, sandbox: Sandbox, root: str, environment: Environment) -> None:
+    if sandbox.enabled:
+        tag = uuid.uuid4().hex
+        workspace = host.workspace(root, tag, Secrets(environment).scrubbed_environment())
+        workspace.confinement.CopyFrom(host.confinement(sandbox, tag))
+        await host.check_sandbox(workspace)
+
+
+def _save_sandbox(tx: Tx, name: str, sandbox: Sandbox) -> Session:
+    session = store.get_session(tx, name)
+    session.sandbox.CopyFrom(sandbox)
+    store.save_session(tx, session)
+    return session
 
 
 async def new_session(
@@ -66,10 +90,20 @@ async def new_session(
     if settings.authority not in Authority.values():
         raise InvalidArgument(f"There is no authority numbered {settings.authority}.", field="authority")
     check_holds_no_secret(settings, Secrets(environment, settings.worker.api_key_env))
+    rules.check_sandbox(settings.sandbox, settings.engine)
+    if settings.sandbox.enabled:
+        options = TurnOptions(checkout=options.checkout if options else "", repo_settings=True)
     workspace, described = await asyncio.gather(
         host.describe_workspace(settings.root),
         host.describe_engine(settings.engine, settings.worker, environment, settings.root, options),
     )
+    if settings.sandbox.enabled and settings.engine.address and described.tier == TIER_EXTERNAL:
+        raise InvalidArgument(
+            f"The engine at {settings.engine.address} runs its own tools, so --sandbox could not confine them.",
+            field="sandbox",
+        )
+    if settings.engine.own_tools and settings.authority != Authority.AUTHORITY_FULL:
+        raise InvalidArgument("With its own tools this agent asks nothing, so it needs --authority full.")
     tools = [*workspace.tools, delegation_rules.tool_spec(background=request.background_delegation)]
     manifest = Manifest(
         root=workspace.root,
@@ -87,5 +121,6 @@ async def new_session(
         ephemeral=request.ephemeral,
         agent=AgentIdentity(name=described.agent_name),
         tier=described.tier,
+        sandbox=settings.sandbox if settings.sandbox.enabled else None,
     )
     return session, described

@@ -4,6 +4,7 @@ import asyncio
 import logging
 
 from supervisor_kernel.attempts.running import conclude
+from supervisor_kernel.attempts.workspaces import workspace_of
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.delegation import store as delegations
 from supervisor_kernel.hosts.host import Host
@@ -33,7 +34,7 @@ async def recover(db: Database, host: Host, services: Services) -> None:
     # Children first: a parent's end would cancel them, when the truth is that nobody knows how they ended.
     for children in (True, False):
         workspaces = [
-            host.workspace(session.manifest.root, attempt_id, secrets.scrubbed_environment())
+            workspace_of(db.read, host, session, attempt_id, secrets)
             for attempt_id, session in sessions.items()
             if bool(session.parent) == children
         ]

@@ -12,6 +12,7 @@ from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.attempts.lifecycle import Accepted
 from supervisor_kernel.attempts.opening import check_holds_no_secret, given_or_own
 from supervisor_kernel.attempts.running import Provisions, RunningAttempt
+from supervisor_kernel.attempts.workspaces import sandbox_folder, workspace_of
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.delegation import rules as delegation_rules
@@ -38,6 +39,7 @@ from supervisor_proto.v1.records_pb2 import (
     Effect,
     Session,
 )
+from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_CHECK, OCCUPANT_SET_UP
 from supervisor_proto.v1.sessions_pb2 import RunTurnRequest, SessionSettings
 from supervisor_proto.v1.worktrees_pb2 import Place
 
@@ -55,7 +57,7 @@ class Started(NamedTuple):
 class OwnCommand(NamedTuple):
     attempt_id: str
     session: str
-    # "check" or "setup".
+    # Such as "check" or "setup".
     tool: str
     command: str
     timeout_ms: int
@@ -63,6 +65,8 @@ class OwnCommand(NamedTuple):
     continues: str = ""
     # A trial's checkout, to run in that and not in the session's root.
     place: Place | None = None
+    # As in Confinement.
+    runs_users_code: bool = False
 
 
 class Attempts:
@@ -110,6 +114,8 @@ class Attempts:
             turn_id=self._turn_named(request.continues, session),
             login_key=rules.login_key(described),
         )
+        # Whatever the repository's settings run is confined too. A child or a reviewer has only to read.
+        attempt.options.repo_settings |= session.sandbox.enabled
         accepted = await self._db.write(
             lifecycle.accept_turn, attempt, prompt, baseline, secrets.redact(request.postscript)
         )
@@ -186,6 +192,10 @@ class Attempts:
 
         return await self._db.until(store.attempt_topic(attempt_id), look)
 
+    async def remove_sandbox(self, deleted: Session) -> None:
+        if deleted.sandbox.enabled and not deleted.job_id:
+            await self._host.remove_sandbox(sandbox_folder(self._host, deleted))
+
     async def close(self) -> None:
         self._closing = True
         for attempt in store.running_attempts(self._db.read):
@@ -216,10 +226,14 @@ class Attempts:
         described = await self._host.describe_workspace(other_place.root if other_place else session.manifest.root)
         if not other_place:
             rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
-        workspace = self._host.workspace(described.root, attempt_id, secrets.scrubbed_environment())
-        # A job is given its whole repository. Any other session may have been given a root in order to hide the rest.
-        owner = store.get_session(self._db.read, session.parent) if session.parent else session
-        workspace.reads_repository = bool(owner.job_id)
+        scratch = other_place.scratch if other_place else ""
+        workspace = workspace_of(
+            self._db.read, self._host, session, attempt_id, secrets, root=described.root, scratch=scratch
+        )
+        if command and workspace.HasField("confinement"):
+            confinement = workspace.confinement
+            confinement.occupant = OCCUPANT_SET_UP if command.tool == "setup" else OCCUPANT_CHECK
+            confinement.runs_users_code, confinement.is_read_only = command.runs_users_code, False
         baseline = GitBaseline() if command else await self._host.capture_baseline(workspace)
         known_tools = {delegation_rules.TOOL_NAME, *(tool.name for tool in described.tools)}
         return Provisions(environment, secrets, workspace, await self._host.tool_stream(), known_tools), baseline

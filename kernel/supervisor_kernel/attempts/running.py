@@ -72,7 +72,7 @@ class RunningAttempt:
         )
 
         async def open_stream() -> None:
-            stream.open(self._provisions.environment, self._provisions.workspace.private_paths)
+            stream.open(self._provisions.environment, self._provisions.workspace)
 
         self._tasks.start(open_stream())
         return await self._see_to_the_end(stream.close)
@@ -140,6 +140,9 @@ async def conclude(
     address = store.get_session(db.read, store.get_attempt(db.read, attempt_id).session).manifest.engine.address
     if address and ending.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN:
         ending = replace(ending, error=f"{ending.error} {cannot_be_fenced(address)}")
+    # First, since it brings the agent's commits out to where Git can see them.
+    closed = secrets.redact_message(await host.close_sandbox(workspace))
+    ending = replace(ending, blocks=closed.blocks, notices=closed.notices)
     git = secrets.redact_message(await host.git_evidence(workspace, store.get_baseline(db.read, attempt_id)))
 
     return await db.write_when_possible(lifecycle.finish, attempt_id, ending, git, on_disk)

@@ -73,7 +73,10 @@ class SessionService(SessionServiceServicer):
             cursor = entries[-1].cursor
 
     async def DeleteSession(self, request: api.DeleteSessionRequest, context: Context) -> api.DeleteSessionResponse:
+        session = store.find_session(self._db.read, request.name)
         await self._db.write(lifecycle.delete_session, request.request_id, request.name, force=request.force)
+        if session and not store.find_session(self._db.read, request.name):
+            await self._attempts.remove_sandbox(session)
         return api.DeleteSessionResponse()
 
 

@@ -20,6 +20,7 @@ from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
 from supervisor_proto.v1.proof_pb2_grpc import ProofServiceStub
 from supervisor_proto.v1.records_pb2 import Effect
+from supervisor_proto.v1.sandbox_pb2 import Confinement, Sandbox
 from supervisor_proto.v1.tool_host_pb2_grpc import ToolHostServiceStub
 from supervisor_proto.v1.worktrees_pb2 import LocatePlaceResponse, Place
 from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
@@ -41,6 +42,10 @@ class Folders:
     worktrees: str
     # The tool host keeps its notes about each worktree in here.
     scratch: str
+    # The private files of sandboxes that are no job's, and each sandboxed attempt's temporary ones.
+    sandboxes: str
+    # The package caches that sandboxes share.
+    caches: str
     # The supervisor's own files, which no tool may touch.
     private: list[bytes]
     log: str
@@ -72,6 +77,31 @@ class Host(ABC):
         return api.Workspace(
             root=root, private_paths=self.folders.private, environment=environment, attempt_id=attempt_id
         )
+
+    def confinement(self, sandbox: Sandbox, attempt_id: str) -> Confinement:
+        """With a `folder` that goes when the attempt ends."""
+        temporary = posixpath.join(self.folders.sandboxes, f".attempt-{attempt_id}")
+        confinement = Confinement(sandbox=sandbox, temporary=temporary, folder=posixpath.join(temporary, "session"))
+        confinement.caches, confinement.worktrees = self.folders.caches, self.folders.worktrees
+        return confinement
+
+    async def check_sandbox(self, workspace: api.Workspace) -> None:
+        request = api.CheckSandboxRequest(workspace=workspace)
+        await self.tool_host.call(lambda channel: ToolHostServiceStub(channel).CheckSandbox(request))
+
+    async def close_sandbox(self, workspace: api.Workspace) -> api.CloseSandboxResponse:
+        """Never fails, because an attempt must end. The next step of a job saves what this could not."""
+        if not workspace.HasField("confinement"):
+            return api.CloseSandboxResponse()
+        request = api.CloseSandboxRequest(workspace=workspace)
+        try:
+            return await self.tool_host.call(lambda channel: ToolHostServiceStub(channel).CloseSandbox(request))
+        except SupervisorError as error:
+            return api.CloseSandboxResponse(notices=[f"The sandbox could not be closed. {error}"])
+
+    async def remove_sandbox(self, folder: str) -> None:
+        request = api.RemoveSandboxRequest(folder=folder)
+        await self.tool_host.call(lambda channel: ToolHostServiceStub(channel).RemoveSandbox(request))
 
     async def describe_engine(
         self,
@@ -105,9 +135,12 @@ class Host(ABC):
             lambda channel: ToolHostServiceStub(channel).DescribeWorkspace(request, metadata=tracing.metadata())
         )
 
+    def scratch_for(self, job_id: str) -> str:
+        return posixpath.join(self.folders.scratch, job_id)
+
     def place_for(self, found: LocatePlaceResponse, *, label: str, job_id: str, in_place_at: str) -> Place:
         """Where a job is to work. `in_place_at` is its root, if it is to have no worktree."""
-        place = Place(scratch=posixpath.join(self.folders.scratch, job_id))
+        place = Place(scratch=self.scratch_for(job_id))
         place.MergeFrom(found.place)
         if in_place_at:
             place.worktree, place.root = found.place.repository or in_place_at, in_place_at

@@ -14,6 +14,8 @@ class LocalHost(Host):
         folders = Folders(
             worktrees=str(paths.database.with_name("worktrees")),
             scratch=str(paths.folder / "jobs"),
+            sandboxes=str(paths.folder / "sandboxes"),
+            caches=str(paths.folder / "caches"),
             private=[os.fsencode(path) for path in paths.private],
             log=str(paths.log),
         )

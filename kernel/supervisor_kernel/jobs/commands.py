@@ -1,12 +1,15 @@
 """Starting and reading a job's steps in its worktree."""
 
+import uuid
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from supervisor_kernel.attempts.runner import OwnCommand
+from supervisor_kernel.attempts.workspaces import workspace_of
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.jobs import refusals
 from supervisor_kernel.proof import store as reports
 from supervisor_kernel.proof.results import summarize
 from supervisor_kernel.sessions import store as sessions
@@ -45,7 +48,7 @@ class JobWorktree:
         self.environment.variables["AGENT_SUPERVISOR_JOB_INDEX"] = b"%d" % job.index
         session = sessions.get_session(db.read, job.session)
         self.secrets = Secrets(self.environment, session.worker.api_key_env, *session.key_variables)
-        self.workspace: Workspace = host.workspace(job.place.root, job.job_id, self.secrets.scrubbed_environment())
+        self.workspace: Workspace = workspace_of(db.read, host, session, job.job_id, self.secrets)
 
     async def begin(
         self, job: Job, actor: api.Actor.ValueType, command: str, *, on_staged_merge: bool = False
@@ -55,6 +58,13 @@ class JobWorktree:
         request.on_staged_merge = on_staged_merge
         begun = await self.call(lambda stub: stub.BeginStep(request))
         return begun.command, self.environment_for(begun)
+
+    async def workspace_for_a_person(self, job: Job) -> Workspace:
+        """As the agent has it. What the person changes counts as the agent's work does."""
+        _, environment = await self.begin(job, api.ACTOR_UNSPECIFIED, "")
+        session = sessions.get_session(self._db.read, job.session)
+        secrets = Secrets(environment, session.worker.api_key_env, *session.key_variables)
+        return workspace_of(self._db.read, self._host, session, uuid.uuid4().hex, secrets)
 
     def environment_for(self, begun: api.BeginStepResponse) -> Environment:
         environment = Environment()
@@ -72,6 +82,8 @@ class JobWorktree:
             stamping = StampReportsRequest(place=place, junit=junit)
             reading.stamps_before.extend((await self._host.proofs(lambda stub: stub.StampReports(stamping))).stamps)
         attempt = await see_through(command, environment)
+        if attempt.blocks:
+            await self._db.write_when_possible(refusals.record, job.job_id, attempt)
         effect = next(effects.of_attempt(self._db.read, attempt.attempt_id))
         # A merge that is retried finds its check on record, and does not run it again.
         report = reports.find_report(self._db.read, effect.effect_id)
@@ -89,6 +101,7 @@ class JobWorktree:
         if attempt.status != ATTEMPT_STATUS_COMPLETED:
             raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
         run = CommandRun(effect_id=effect.effect_id, output=effect.result[-limits.CHECK_OUTPUT_CHARS :], tree=tree)
+        run.was_blocked = bool(attempt.blocks)
         if effect.HasField("exit_code"):
             run.exit_code = effect.exit_code
         if report is not None and not report.problem:
@@ -105,4 +118,7 @@ class JobWorktree:
 
 
 def own_command(job: Job, tool: str, command: str, attempt_id: str) -> OwnCommand:
-    return OwnCommand(attempt_id, job.session, tool, command, job.spec.check_timeout_ms or limits.JOB_CHECK_MS)
+    timeout_ms = job.spec.check_timeout_ms or limits.JOB_CHECK_MS
+    # A job that comes after another starts from an agent's work, and an earlier agent may have worked in place.
+    has_agents_work = job.attempts or job.shifts or job.spec.after or job.spec.in_place
+    return OwnCommand(attempt_id, job.session, tool, command, timeout_ms, runs_users_code=not has_agents_work)

@@ -1,7 +1,7 @@
 """Telling when a set-up or a check failed because of the machine, and not the code. Pure, like rules.py.
 
 All there is to go by is the command's output, and a test may print anything. So an excuse is good only so many times
-in a row, after which the failure counts.
+in a row, after which the failure counts. What a sandbox refused would be refused again, so that is no excuse.
 """
 
 import re
@@ -33,13 +33,14 @@ def for_set_up(job: Job, run: CommandRun, free_bytes: int, *, has_passed_before:
         said = _line_with(_NO_NETWORK, run)
     if has_passed_before and excused < _MANY_TIMES:
         said = said or _line_with(_NO_SERVER, run)
+    said = "" if run.was_blocked else said
     no_network = Setback(holds.set_up_key(job), Obstacle.OBSTACLE_NO_NETWORK, f"The set-up said: {said}")
     return _full_disk(job, run, free_bytes, _MANY_TIMES) or (no_network if said else None)
 
 
 def for_check(job: Job, run: CommandRun, free_bytes: int) -> Setback | None:
     """What the check said before any work is part of how it fails, and no excuse."""
-    said = "" if _line_with(_NO_NETWORK, job.check_before) else _line_with(_NO_NETWORK, run)
+    said = "" if run.was_blocked or _line_with(_NO_NETWORK, job.check_before) else _line_with(_NO_NETWORK, run)
     if said and job.HasField("check_before") and job.progress.excused_failures < _MANY_TIMES:
         return Setback(holds.NO_KEY, Obstacle.OBSTACLE_NO_NETWORK, f"The check said: {said}")
     return None if _line_with(_NO_ROOM, job.check_before) else _full_disk(job, run, free_bytes, _FEW_TIMES)

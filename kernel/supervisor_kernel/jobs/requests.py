@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from supervisor_kernel.attempts import lifecycle as attempts
 from supervisor_kernel.db.transaction import Reader, Tx
-from supervisor_kernel.jobs import grading, holds, queue, steps, store, wording
+from supervisor_kernel.jobs import grading, holds, queue, refusals, steps, store, wording
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
+from supervisor_kernel.sessions.rules import overlaid_sandbox
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
 from supervisor_proto.runtime.records.job_status import (
@@ -37,6 +38,7 @@ from supervisor_proto.v1.jobs_pb2 import (
 )
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Session
 
+_OF_THE_SANDBOX = {"sandbox", "sandbox-write", "sandbox-read", "sandbox-host"}
 _ABOUT_THE_EVIDENCE = {
     "check",
     "setup",
@@ -47,6 +49,7 @@ _ABOUT_THE_EVIDENCE = {
     "junit",
     "known-failures",
     "reviewer",
+    *_OF_THE_SANDBOX,
 }
 
 
@@ -184,6 +187,7 @@ def amended(spec: JobSpec, change: SpecChange) -> JobSpec:
         new.budgets.allowance.ClearField("prices")
         if change.HasField("prices"):
             new.budgets.allowance.prices.CopyFrom(change.prices)
+    new.settings.sandbox.CopyFrom(overlaid_sandbox(spec.settings.sandbox, change.sandbox))
     new.options.MergeFrom(change.options)
     return new
 
@@ -227,7 +231,12 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, checked: Job) 
     for setting in changed:
         job.amendments.add(setting=setting, before=before[setting], after=after[setting], at_ms=tx.now_ms)
     job.progress.needs_brief |= bool({"check", "protect", "authority", "allow", "prove"}.intersection(changed))
-    if "setup" in changed:
+    if _OF_THE_SANDBOX.intersection(changed):
+        job.progress.needs_brief = True
+        refusals.forget_blocks(job)
+        job.ClearField("base_trial")
+    # What the set-up installed in its home is on the other side of the sandbox now.
+    if {"setup", "sandbox"}.intersection(changed):
         job.ClearField("setup")
         job.progress.set_up_is_stale = False
     if "check" in changed:
@@ -298,7 +307,7 @@ def _probe_now(tx: Tx, jobs: Sequence[Job], only: Obstacle.ValueType = Obstacle.
 
 def _settings_in_words(job: Job) -> dict[str, str]:
     """By the name of each one's flag."""
-    spec, first = job.spec, job.engines[0]
+    spec, first, sandbox = job.spec, job.engines[0], job.spec.settings.sandbox
     return {
         "check": spec.check,
         "setup": spec.setup,
@@ -313,4 +322,8 @@ def _settings_in_words(job: Job) -> dict[str, str]:
         "junit": shlex.join(spec.proof.junit),
         "known-failures": "on" if spec.proof.known_failures else "off",
         "reviewer": wording.name_of(job.reviewer),
+        "sandbox": "on" if sandbox.enabled else "off",
+        "sandbox-write": shlex.join(sandbox.write),
+        "sandbox-read": shlex.join(sandbox.read),
+        "sandbox-host": shlex.join(sandbox.hosts),
     }

@@ -10,13 +10,14 @@ from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.effects.rules import check_allow_rules
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import diffs, requests, store, views
+from supervisor_kernel.jobs.commands import JobWorktree
 from supervisor_kernel.jobs.dry_runs import DryRuns
 from supervisor_kernel.jobs.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.submitting import Submission, check_change
 from supervisor_kernel.sessions.rules import check_attempt_id
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
+from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
 from supervisor_proto.runtime.rpc.channels import batched
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.system.secrets import Secrets
@@ -104,6 +105,17 @@ class JobService(JobServiceServicer):
             await self._db.until(store.QUEUE_TOPIC, partial(_has_stopped, job_id=job_id))
         named = self._shown(store.by_id(self._db.read, job_ids[0])) if request.job else None
         return api.CancelJobResponse(job=named, job_ids=job_ids)
+
+    async def GetJobWorkspace(
+        self, request: api.GetJobWorkspaceRequest, context: Context
+    ) -> api.GetJobWorkspaceResponse:
+        job = store.get(self._db.read, request.job)
+        if not job.is_prepared or job.is_cleaned:
+            raise WrongStatus(f"Job {job.name} has no worktree {'any more' if job.is_cleaned else 'yet'}.")
+        if requests.is_at_work(job):
+            raise WrongStatus(f"Job {job.name} is at work. Wait for it, or cancel it: its work stays.")
+        worktree = JobWorktree(self._db, self._host, job, given_or_own(request.environment))
+        return api.GetJobWorkspaceResponse(workspace=await worktree.workspace_for_a_person(job))
 
     async def DiffJob(self, request: api.DiffJobRequest, context: Context) -> api.DiffJobResponse:
         job = store.get(self._db.read, request.job)

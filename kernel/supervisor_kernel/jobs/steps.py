@@ -2,10 +2,8 @@
 
 import itertools
 
-from supervisor_kernel.db.transaction import Reader, Tx
-from supervisor_kernel.effects import approvals
-from supervisor_kernel.effects import rules as effect_rules
-from supervisor_kernel.jobs import grading, holds, queue, rules, store, wording
+from supervisor_kernel.db.transaction import Tx
+from supervisor_kernel.jobs import grading, holds, queue, refusals, rules, store, wording
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
@@ -15,7 +13,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.job_status import CANCELLED, NEEDS_YOU, PAUSED, QUEUED, RUNNING, SUCCEEDED, passed
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Refusal, Round, Shift
+from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Need, Obstacle, Round, Shift
 from supervisor_proto.v1.judge_pb2 import Judgement
 from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_BASE
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, ATTEMPT_STATUS_FAILED, Attempt, Session
@@ -245,7 +243,7 @@ def change_engine(tx: Tx, job_id: str, position: int, fresh: Session) -> None:
         if (session.manifest.engine, session.worker.command) != (fresh.manifest.engine, fresh.worker.command):
             session.messages_of_other_engines, session.engine_since_ms = session.message_count, tx.now_ms
             job.agent_session_id = ""
-        # Codex's copy of the conversation has the old tools in it, so even the same engine starts afresh.
+        # An agent's own copy of the conversation may have the old tools in it, so even the same engine starts afresh.
         session.ClearField("binding")
         session.manifest.CopyFrom(fresh.manifest)
         session.worker.CopyFrom(fresh.worker)
@@ -304,9 +302,7 @@ def collect(tx: Tx, job_id: str) -> None:
             progress.needs_brief, job.scheduling.setbacks = False, 0
         if attempt.was_answered or not (done.failure in TURNED_AWAY or done.engine_was_ruled_out):
             _credit(job, attempt)
-        for refusal in _refusals(tx, attempt):
-            if refusal not in job.refusals and len(job.refusals) < limits.JOB_REFUSALS:
-                job.refusals.append(refusal)
+        refusals.add(tx, job, attempt)
 
 
 def await_approval(tx: Tx, job_id: str, *, waiting: bool) -> None:
@@ -381,7 +377,8 @@ def _place_hold(tx: Tx, job: Job, setback: Setback) -> None:
 
 def _credit(job: Job, attempt: Attempt) -> None:
     job.agent = attempt.agent.name
-    if job.resume_command and attempt.agent.external_session_id:
+    # In a sandbox the agent's own copy is in a private home, where its command would not find it.
+    if job.resume_command and attempt.agent.external_session_id and not job.spec.settings.sandbox.enabled:
         job.agent_session_id = attempt.agent.external_session_id
     is_same = job.shifts and job.shifts[-1].engine_key == job.engines[job.current_engine].key
     shift = job.shifts[-1] if is_same else _new_shift(job)
@@ -393,15 +390,3 @@ def _credit(job: Job, attempt: Attempt) -> None:
 def _new_shift(job: Job) -> Shift:
     engine = job.engines[job.current_engine]
     return job.shifts.add(agent=engine.agent, model=engine.engine.model, engine_key=engine.key)
-
-
-def _refusals(db: Reader, attempt: Attempt) -> list[Refusal]:
-    answered = (each for page in approvals.pages(db, attempt_id=attempt.attempt_id) for each in page)
-    return [
-        Refusal(
-            summary=one_line(each.summary if each.kind == effect_rules.COMMAND else f"{each.tool} {each.summary}", 200),
-            flag=each.flag_to_allow or effect_rules.flag_to_allow(each.kind, each.summary),
-        )
-        for each in answered
-        if (each.status, each.answered_by) == (approvals.DENIED, "policy")
-    ]

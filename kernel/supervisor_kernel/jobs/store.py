@@ -120,7 +120,8 @@ def lift_hold(tx: Tx, key: str) -> None:
 
 
 def save_session_of(tx: Tx, job: Job, session: Session) -> None:
-    """The job's session enforces its budget, at the prices of the engine that it is on, and hides its keys."""
+    """The job's session enforces its budget, at the prices of its engine, hides its keys and has its sandbox."""
+    session.sandbox.CopyFrom(job.spec.settings.sandbox)
     session.allowance.CopyFrom(job.spec.budgets.allowance)
     session.allowance.ClearField("prices")
     engine = job.engines[job.current_engine]

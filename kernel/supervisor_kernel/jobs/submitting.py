@@ -6,7 +6,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from supervisor_kernel.attempts.opening import new_session
+from supervisor_kernel.attempts.opening import check_sandbox_starts, new_session
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects.rules import check_allow_rules
 from supervisor_kernel.hosts.host import Host
@@ -31,6 +31,7 @@ class Submission:
     def __init__(self, db: Database, host: Host, environment: Environment) -> None:
         self._db, self._host, self._environment = db, host, environment
         self._located: dict[tuple[object, ...], LocatePlaceResponse] = {}
+        self._sandboxes_tried: set[tuple[str, bytes]] = set()
 
     async def drafts(self, specs: Sequence[JobSpec]) -> list[tuple[Job, Session]]:
         if not 0 < len(specs) <= limits.UNFINISHED_JOBS:
@@ -68,6 +69,7 @@ class Submission:
         job.session = f"job-{label}"
         session, warnings = await _describe_engines(self._host, job, self._environment)
         await self._place(job, session.manifest.root, label, secrets)
+        await self._try_sandbox(session)
         job.warnings.extend([*warnings, *await _describe_reviewer(self._host, job, self._environment)])
         session.manifest.root, session.job_id = job.place.root, job.job_id
         options.checkout = "" if spec.in_place else job.place.repository
@@ -76,6 +78,12 @@ class Submission:
         job.progress.to_say.append(spec.prompt)
         job.progress.needs_brief = True
         return session
+
+    async def _try_sandbox(self, session: Session) -> None:
+        key = (session.manifest.root, session.sandbox.SerializeToString())
+        if key not in self._sandboxes_tried:
+            await check_sandbox_starts(self._host, session.sandbox, session.manifest.root, self._environment)
+            self._sandboxes_tried.add(key)
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec = job.spec
@@ -121,6 +129,9 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
     secrets = _secrets(draft.spec, environment)
     if change.ListFields():
         _check_spec(draft.spec, secrets)
+    settings = draft.spec.settings
+    session_rules.check_sandbox(settings.sandbox, settings.engine)
+    await check_sandbox_starts(host, settings.sandbox, settings.root, environment)
     if change.protect.patterns or change.check:
         workspace = host.workspace(job.spec.settings.root, job.job_id, secrets.scrubbed_environment())
         locating = LocatePlaceRequest(workspace=workspace, in_place=True, check=change.check)
@@ -130,7 +141,8 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
         raise InvalidArgument(f"Job {job.name} works outside Git, so it cannot be proven or reviewed.")
     if change.HasField("reviewer"):
         draft.warnings.extend(await _describe_reviewer(host, draft, environment))
-    if change.HasField("settings") or change.HasField("fallbacks"):
+    is_toggled = settings.sandbox.enabled != job.spec.settings.sandbox.enabled
+    if change.HasField("settings") or change.HasField("fallbacks") or is_toggled:
         _, warnings = await _describe_engines(host, draft, environment)
         draft.warnings.extend(warnings)
     elif request.budgets.allowance.max_tokens or request.budgets.allowance.max_cost_microusd:
@@ -179,6 +191,8 @@ async def _describe_reviewer(host: Host, job: Job, environment: Environment) -> 
     if not job.spec.HasField("reviewer"):
         return []
     choice = job.spec.reviewer
+    # A reviewer only reads, which an agent with its own tools cannot be held to.
+    choice.engine.own_tools = False
     settings = SessionSettings(root=job.spec.settings.root, engine=choice.engine, worker=choice.worker)
     _, described = await new_session(host, OpenSessionRequest(name=job.session, settings=settings), environment)
     _check_measurable(job.spec.budgets, described, has_prices=choice.HasField("prices"))
@@ -189,7 +203,9 @@ async def _describe_reviewer(host: Host, job: Job, environment: Environment) -> 
 
 
 def _on_engine(spec: JobSpec, choice: Fallback) -> SessionSettings:
-    settings = SessionSettings(root=spec.settings.root, authority=spec.settings.authority)
+    settings = SessionSettings(
+        root=spec.settings.root, authority=spec.settings.authority, sandbox=spec.settings.sandbox
+    )
     settings.engine.CopyFrom(choice.engine)
     settings.worker.CopyFrom(choice.worker)
     settings.system_prompt = spec.settings.system_prompt

@@ -14,7 +14,7 @@ from supervisor_proto.runtime.records.job_status import (
 )
 from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import count, format_age, some
+from supervisor_proto.runtime.words import count, format_age, listed, some
 from supervisor_proto.v1.common_pb2 import (
     AUTHORITY_FULL,
     AUTHORITY_READ_ONLY,
@@ -30,6 +30,7 @@ from supervisor_proto.v1.proof_pb2 import (
     GRADE_SUSPECT,
     TEST_EDIT_KIND_ADDED,
 )
+from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from supervisor_proto.v1.worktrees_pb2 import Changes
 
 CARRY_ON = "Carry on with the task."
@@ -68,9 +69,21 @@ def brief(job: Job, check: str, options: TurnOptions) -> str:
         lines.append("You may run any command.")
     elif options.unattended and not is_read_only:
         lines.append(describe_allowed(options))
+    if spec.settings.sandbox.enabled:
+        lines.append(_about_the_sandbox(spec.settings.sandbox))
     if not spec.in_place:
         lines.append("The supervisor commits your work.")
     return " ".join(lines)
+
+
+def _about_the_sandbox(sandbox: Sandbox) -> str:
+    writable = listed(["this worktree", "your home folder", "/tmp", *sandbox.write])
+    reachable = listed(["package registries", *sandbox.hosts])
+    return (
+        f"You are in a sandbox. You can write only in {writable}, and reach only {reachable}. "
+        "The check sees nothing that you put in your home folder or /tmp. "
+        "If the task needs something that the sandbox refuses, say so, and do not work around it."
+    )
 
 
 def failed_check(job: Job) -> str:

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Frozen, InvalidArgument, LimitExceeded
+from supervisor_proto.runtime.records.blocks import describe_blocks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import (
@@ -32,6 +33,7 @@ from supervisor_proto.v1.records_pb2 import (
     AttemptStatus,
     LogEntry,
 )
+from supervisor_proto.v1.sandbox_pb2 import BLOCK_KIND_HOST, Block, Sandbox
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 LEASE_EXPIRED = "The engine sent no heartbeat, and the attempt's lease expired."
@@ -58,6 +60,9 @@ class Ending:
     retry_at_ms: int = 0
     nothing_at_address: bool = False
     questions: Sequence[Question] = ()
+    # From its sandbox.
+    blocks: Sequence[Block] = ()
+    notices: Sequence[str] = ()
 
 
 def failed(error: str, failure: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED) -> Ending:
@@ -82,6 +87,14 @@ def final_ending(attempt: Attempt, reported: Ending, *, lease_expired: bool, lef
     if lease_expired and reported.status == ATTEMPT_STATUS_COMPLETED:
         return lost(LEASE_EXPIRED)
     return reported
+
+
+def blamed_on_sandbox(ending: Ending) -> Ending:
+    """For a model that has never answered. If its host was refused, to wait as for an outage would waste the night."""
+    hosts = [block for block in ending.blocks if block.kind == BLOCK_KIND_HOST]
+    if ending.status != ATTEMPT_STATUS_FAILED or not hosts:
+        return ending
+    return replace(failed(f"{describe_blocks(hosts[:3])} {ending.error}"), nothing_at_address=True)
 
 
 def login_key(described: DescribeEngineResponse) -> str:
@@ -161,6 +174,7 @@ def check_resumable(name: str, manifest: Manifest, wanted: SessionSettings) -> N
         ("base URL", engine.base_url, wanted.engine.base_url),
         ("model", engine.model, wanted.engine.model),
         ("reasoning", engine.reasoning, wanted.engine.reasoning),
+        ("tools", "its own" if engine.own_tools else "ours", "its own" if wanted.engine.own_tools else ""),
         ("authority", word(Authority, manifest.authority), word(Authority, wanted.authority)),
         ("system prompt", manifest.system_prompt, wanted.system_prompt),
         ("tool catalog", tools, ", ".join(sorted(set(wanted.tools)))),
@@ -173,6 +187,40 @@ def check_resumable(name: str, manifest: Manifest, wanted: SessionSettings) -> N
             )
 
 
+def sandbox_on_resuming(name: str, own: Sandbox, wanted: Sandbox) -> Sandbox:
+    """A session's authority was chosen with its sandbox in mind, so that can be neither put on nor taken off."""
+    if wanted.HasField("enabled") and wanted.enabled != own.enabled:
+        raise Frozen(
+            f"Session {name} is frozen {'with' if own.enabled else 'without'} a sandbox. "
+            "Leave that setting out, or start a new session.",
+            field="sandbox",
+        )
+    return overlaid_sandbox(own, wanted)
+
+
+def overlaid_sandbox(under: Sandbox, over: Sandbox) -> Sandbox:
+    """It allows what either does."""
+    if over.HasField("enabled") and not over.enabled:
+        return Sandbox()
+    return Sandbox(
+        enabled=over.enabled or under.enabled or None,
+        write=dict.fromkeys([*under.write, *over.write]),
+        read=dict.fromkeys([*under.read, *over.read]),
+        hosts=dict.fromkeys([*under.hosts, *over.hosts]),
+    )
+
+
+def check_sandbox(sandbox: Sandbox, engine: EngineSpec) -> None:
+    if not sandbox.enabled and (sandbox.write or sandbox.read or sandbox.hosts):
+        raise InvalidArgument("--sandbox-write, --sandbox-read and --sandbox-host need --sandbox.", field="sandbox")
+    if not sandbox.enabled and engine.own_tools:
+        raise InvalidArgument("This agent may use its own tools only in a sandbox. Add --sandbox.", field="sandbox")
+    if len(sandbox.write) + len(sandbox.read) + len(sandbox.hosts) > limits.SANDBOX_ALLOWANCES:
+        raise LimitExceeded(
+            f"A sandbox may allow {limits.SANDBOX_ALLOWANCES} paths and hosts at most.", field="sandbox"
+        )
+
+
 def with_defaults(settings: SessionSettings, defaults: SessionSettings) -> SessionSettings:
     return SessionSettings(
         root=settings.root or defaults.root,
@@ -181,6 +229,7 @@ def with_defaults(settings: SessionSettings, defaults: SessionSettings) -> Sessi
         authority=settings.authority or defaults.authority or Authority.AUTHORITY_READ_ONLY,
         system_prompt=settings.system_prompt or defaults.system_prompt,
         tools=settings.tools or defaults.tools,
+        sandbox=overlaid_sandbox(defaults.sandbox, settings.sandbox),
     )
 
 

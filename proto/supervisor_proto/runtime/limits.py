@@ -123,6 +123,9 @@ JOB_PROMPT_BYTES = 1 * MIB
 JOB_CLAIM_CHARS = 8000
 CHECK_OUTPUT_CHARS = 8000
 JOB_REFUSALS = 200
+SANDBOX_ALLOWANCES = 500
+SANDBOX_BLOCKS = 50
+SANDBOX_CONNECTIONS = 256
 JOB_FALLBACKS = 8
 JOB_MILESTONES = 100
 # The wait before an outage is probed doubles from the first figure to the second. Once the outage has lasted

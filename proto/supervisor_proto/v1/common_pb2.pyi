@@ -246,6 +246,7 @@ class EngineSpec(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
+    OWN_TOOLS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     provider: _builtins.str
     base_url: _builtins.str
@@ -253,6 +254,8 @@ class EngineSpec(_message.Message):
     reasoning: _builtins.str
     address: _builtins.str
     """The gRPC target of someone else's EngineService. Empty for the one that the kernel starts."""
+    own_tools: _builtins.bool
+    """An agent that would use only our tools uses its own, and is external. It needs a sandbox."""
     def __init__(
         self,
         *,
@@ -262,10 +265,11 @@ class EngineSpec(_message.Message):
         model: _builtins.str = ...,
         reasoning: _builtins.str = ...,
         address: _builtins.str = ...,
+        own_tools: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "base_url", b"base_url", "kind", b"kind", "model", b"model", "provider", b"provider", "reasoning", b"reasoning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "base_url", b"base_url", "kind", b"kind", "model", b"model", "own_tools", b"own_tools", "provider", b"provider", "reasoning", b"reasoning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

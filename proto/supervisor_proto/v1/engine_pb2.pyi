@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from supervisor_proto.v1 import common_pb2 as _common_pb2
+from supervisor_proto.v1 import sandbox_pb2 as _sandbox_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -179,6 +180,7 @@ class Start(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     EPHEMERAL_FIELD_NUMBER: _builtins.int
     PRIVATE_PATHS_FIELD_NUMBER: _builtins.int
+    CONFINEMENT_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     ephemeral: _builtins.bool
     """No later turn is expected, so the agent need keep nothing."""
@@ -204,6 +206,10 @@ class Start(_message.Message):
     def private_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """The supervisor's own files. A request to read or write one is not of the kind TOOL_KIND_READ or TOOL_KIND_WRITE."""
 
+    @_builtins.property
+    def confinement(self) -> _sandbox_pb2.Confinement:
+        """If set, an external agent must be started in this sandbox."""
+
     def __init__(
         self,
         *,
@@ -216,10 +222,11 @@ class Start(_message.Message):
         options: _common_pb2.TurnOptions | None = ...,
         ephemeral: _builtins.bool = ...,
         private_paths: _abc.Iterable[_builtins.bytes] | None = ...,
+        confinement: _sandbox_pb2.Confinement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "environment", b"environment", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "confinement", b"confinement", "environment", b"environment", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "manifest", b"manifest", "options", b"options", "private_paths", b"private_paths", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "confinement", b"confinement", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "manifest", b"manifest", "options", b"options", "private_paths", b"private_paths", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -14,7 +14,9 @@ from supervisor_proto.v1 import diffs_pb2 as _diffs_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
 from supervisor_proto.v1 import proof_pb2 as _proof_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
+from supervisor_proto.v1 import sandbox_pb2 as _sandbox_pb2
 from supervisor_proto.v1 import sessions_pb2 as _sessions_pb2
+from supervisor_proto.v1 import tool_host_pb2 as _tool_host_pb2
 from supervisor_proto.v1 import worktrees_pb2 as _worktrees_pb2
 import builtins as _builtins
 import sys
@@ -489,6 +491,7 @@ class CommandRun(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
+    WAS_BLOCKED_FIELD_NUMBER: _builtins.int
     effect_id: _builtins.str
     exit_code: _builtins.int
     """Unset if it timed out."""
@@ -496,6 +499,8 @@ class CommandRun(_message.Message):
     """The end of it."""
     tree: _builtins.str
     """What the files were when it started."""
+    was_blocked: _builtins.bool
+    """The sandbox refused it something."""
     @_builtins.property
     def tests(self) -> _proof_pb2.TestSummary:
         """If the check has a JUnit report."""
@@ -508,10 +513,11 @@ class CommandRun(_message.Message):
         output: _builtins.str = ...,
         tree: _builtins.str = ...,
         tests: _proof_pb2.TestSummary | None = ...,
+        was_blocked: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "tests", b"tests"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tests", b"tests", "tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tests", b"tests", "tree", b"tree", "was_blocked", b"was_blocked"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -600,24 +606,30 @@ Global___Round: _TypeAlias = Round  # noqa: Y015
 
 @_typing.final
 class Refusal(_message.Message):
-    """Something that the agent was refused because nobody was there to ask."""
+    """Something that the job was refused, by its sandbox or because nobody was there to ask."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SUMMARY_FIELD_NUMBER: _builtins.int
     FLAG_FIELD_NUMBER: _builtins.int
+    BLOCK_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
     flag: _builtins.str
     """The flag that would have let it through."""
+    @_builtins.property
+    def block(self) -> _sandbox_pb2.Block:
+        """Set if it was the sandbox."""
+
     def __init__(
         self,
         *,
         summary: _builtins.str = ...,
         flag: _builtins.str = ...,
+        block: _sandbox_pb2.Block | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["block", b"block"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["flag", b"flag", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block", b"block", "flag", b"flag", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1613,6 +1625,7 @@ class SpecChange(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     PROOF_FIELD_NUMBER: _builtins.int
     REVIEWER_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
     check: _builtins.str
     setup: _builtins.str
     check_timeout_ms: _builtins.int
@@ -1638,6 +1651,10 @@ class SpecChange(_message.Message):
     def reviewer(self) -> Global___Fallback:
         """An empty one removes the job's."""
 
+    @_builtins.property
+    def sandbox(self) -> _sandbox_pb2.Sandbox:
+        """What it allows is added to the job's own."""
+
     def __init__(
         self,
         *,
@@ -1651,10 +1668,11 @@ class SpecChange(_message.Message):
         options: _common_pb2.TurnOptions | None = ...,
         proof: _proof_pb2.ProofSettings | None = ...,
         reviewer: Global___Fallback | None = ...,
+        sandbox: _sandbox_pb2.Sandbox | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "sandbox", b"sandbox", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_check", b"_check", "_check_timeout_ms", b"_check_timeout_ms", "_setup", b"_setup", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "fallbacks", b"fallbacks", "options", b"options", "prices", b"prices", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "sandbox", b"sandbox", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__check: _TypeAlias = _typing.Literal["check"]  # noqa: Y015
     _WhichOneofArgType__check: _TypeAlias = _typing.Literal["_check", b"_check"]  # noqa: Y015
@@ -1759,6 +1777,49 @@ class CancelJobResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CancelJobResponse: _TypeAlias = CancelJobResponse  # noqa: Y015
+
+@_typing.final
+class GetJobWorkspaceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    job: _builtins.str
+    @_builtins.property
+    def environment(self) -> _common_pb2.Environment: ...
+    def __init__(
+        self,
+        *,
+        job: _builtins.str = ...,
+        environment: _common_pb2.Environment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "job", b"job"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetJobWorkspaceRequest: _TypeAlias = GetJobWorkspaceRequest  # noqa: Y015
+
+@_typing.final
+class GetJobWorkspaceResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetJobWorkspaceResponse: _TypeAlias = GetJobWorkspaceResponse  # noqa: Y015
 
 @_typing.final
 class DiffJobRequest(_message.Message):

@@ -99,6 +99,11 @@ class JobServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsResponse.FromString,
                 _registered_method=True)
+        self.GetJobWorkspace = channel.unary_unary(
+                '/supervisor_proto.v1.JobService/GetJobWorkspace',
+                request_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceResponse.FromString,
+                _registered_method=True)
 
 
 class JobServiceServicer:
@@ -205,6 +210,14 @@ class JobServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetJobWorkspace(self, request, context):
+        """Read-only. The workspace that the job's agent had, for a person to open a shell in.
+        WRONG_STATUS: it is at work, or has no worktree.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_JobServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -267,6 +280,11 @@ def add_JobServiceServicer_to_server(servicer, server):
                     servicer.CleanJobs,
                     request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsResponse.SerializeToString,
+            ),
+            'GetJobWorkspace': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJobWorkspace,
+                    request_deserializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -598,6 +616,33 @@ class JobService:
             '/supervisor_proto.v1.JobService/CleanJobs',
             supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_jobs__pb2.CleanJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetJobWorkspace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.JobService/GetJobWorkspace',
+            supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_jobs__pb2.GetJobWorkspaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

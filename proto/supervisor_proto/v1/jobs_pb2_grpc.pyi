@@ -80,6 +80,10 @@ class JobServiceStub:
     """
     CleanJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+    GetJobWorkspace: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.GetJobWorkspaceRequest, _jobs_pb2.GetJobWorkspaceResponse]
+    """Read-only. The workspace that the job's agent had, for a person to open a shell in.
+    WRONG_STATUS: it is at work, or has no worktree.
+    """
 
 @_typing.type_check_only
 class JobServiceAsyncStub(JobServiceStub):
@@ -133,6 +137,10 @@ class JobServiceAsyncStub(JobServiceStub):
     """
     CleanJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]  # type: ignore[assignment]
     """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+    GetJobWorkspace: _aio.UnaryUnaryMultiCallable[_jobs_pb2.GetJobWorkspaceRequest, _jobs_pb2.GetJobWorkspaceResponse]  # type: ignore[assignment]
+    """Read-only. The workspace that the job's agent had, for a person to open a shell in.
+    WRONG_STATUS: it is at work, or has no worktree.
+    """
 
 class JobServiceServicer(metaclass=_abc_1.ABCMeta):
     """Unattended work that ends verified, or says why not. A job belongs to the kernel, and is made of ordinary attempts.
@@ -255,5 +263,15 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_jobs_pb2.CleanJobsResponse, _abc.Awaitable[_jobs_pb2.CleanJobsResponse]]:
         """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+
+    @_abc_1.abstractmethod
+    def GetJobWorkspace(
+        self,
+        request: _jobs_pb2.GetJobWorkspaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_jobs_pb2.GetJobWorkspaceResponse, _abc.Awaitable[_jobs_pb2.GetJobWorkspaceResponse]]:
+        """Read-only. The workspace that the job's agent had, for a person to open a shell in.
+        WRONG_STATUS: it is at work, or has no worktree.
+        """
 
 def add_JobServiceServicer_to_server(servicer: JobServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import git_pb2 as _git_pb2
+from supervisor_proto.v1 import sandbox_pb2 as _sandbox_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -158,6 +159,7 @@ class Session(_message.Message):
     MESSAGES_OF_OTHER_ENGINES_FIELD_NUMBER: _builtins.int
     ENGINE_SINCE_MS_FIELD_NUMBER: _builtins.int
     KEY_VARIABLES_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
     is_reviewer: _builtins.bool
     """It reviews the work of its parent's job. It is no delegation, and has prices of its own."""
     name: _builtins.str
@@ -211,6 +213,10 @@ class Session(_message.Message):
     def key_variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The variables that hold the keys of all the engines that its job has had, whatever their names look like."""
 
+    @_builtins.property
+    def sandbox(self) -> _sandbox_pb2.Sandbox:
+        """If it is enabled, all that the session runs is confined."""
+
     def __init__(
         self,
         *,
@@ -239,10 +245,11 @@ class Session(_message.Message):
         messages_of_other_engines: _builtins.int = ...,
         engine_since_ms: _builtins.int = ...,
         key_variables: _abc.Iterable[_builtins.str] | None = ...,
+        sandbox: _sandbox_pb2.Sandbox | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "sandbox", b"sandbox", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "sandbox", b"sandbox", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -339,6 +346,7 @@ class Attempt(_message.Message):
     LOGIN_KEY_FIELD_NUMBER: _builtins.int
     WAS_ANSWERED_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     session: _builtins.str
     generation: _builtins.int
@@ -388,6 +396,10 @@ class Attempt(_message.Message):
     def prices(self) -> Global___Prices:
         """The session's, when the attempt began."""
 
+    @_builtins.property
+    def blocks(self) -> _containers.RepeatedCompositeFieldContainer[_sandbox_pb2.Block]:
+        """What its sandbox refused."""
+
     def __init__(
         self,
         *,
@@ -419,10 +431,11 @@ class Attempt(_message.Message):
         login_key: _builtins.str = ...,
         was_answered: _builtins.bool = ...,
         prices: Global___Prices | None = ...,
+        blocks: _abc.Iterable[_sandbox_pb2.Block] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "prices", b"prices", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "login_key", b"login_key", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "blocks", b"blocks", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "login_key", b"login_key", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

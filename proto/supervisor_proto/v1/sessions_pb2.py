@@ -24,58 +24,59 @@ _sym_db = _symbol_database.Default()
 
 from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_common__pb2
 from supervisor_proto.v1 import records_pb2 as supervisor__proto_dot_v1_dot_records__pb2
+from supervisor_proto.v1 import sandbox_pb2 as supervisor__proto_dot_v1_dot_sandbox__pb2
 from supervisor_proto.v1 import stops_pb2 as supervisor__proto_dot_v1_dot_stops__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/sessions.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/records.proto\x1a\x1fsupervisor_proto/v1/stops.proto\"\xd6\x01\n\x0fSessionSettings\x12\x0c\n\x04root\x18\x01 \x01(\t\x12/\n\x06\x65ngine\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x31\n\tauthority\x18\x04 \x01(\x0e\x32\x1e.supervisor_proto.v1.Authority\x12\x15\n\rsystem_prompt\x18\x05 \x01(\t\x12\r\n\x05tools\x18\x06 \x03(\t\"\xfb\x01\n\x12OpenSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x08settings\x18\x02 \x01(\x0b\x32$.supervisor_proto.v1.SessionSettings\x12\x36\n\x08\x64\x65\x66\x61ults\x18\x03 \x01(\x0b\x32$.supervisor_proto.v1.SessionSettings\x12\x35\n\x0b\x65nvironment\x18\x04 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x11\n\tephemeral\x18\x05 \x01(\x08\x12\x1d\n\x15\x62\x61\x63kground_delegation\x18\x06 \x01(\x08\"U\n\x13OpenSessionResponse\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x99\x02\n\x0eRunTurnRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0e\n\x06prompt\x18\x03 \x01(\t\x12+\n\x06worker\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x31\n\x07options\x18\x05 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\x12\x35\n\x0b\x65nvironment\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x14\n\x0c\x61\x66ter_cursor\x18\x07 \x01(\x04\x12\x11\n\tcontinues\x18\x08 \x01(\t\x12\x12\n\npostscript\x18\t \x01(\t\"p\n\x0fRunTurnResponse\x12.\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1d.supervisor_proto.v1.LogEntry\x12-\n\x07verdict\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"I\n\x14InterruptTurnRequest\x12\x14\n\nattempt_id\x18\x01 \x01(\tH\x00\x12\x11\n\x07session\x18\x02 \x01(\tH\x00\x42\x08\n\x06target\"F\n\x15InterruptTurnResponse\x12-\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x12GetSessionResponse\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\"\"\n\x13ListSessionsRequest\x12\x0b\n\x03\x61ll\x18\x01 \x01(\x08\"F\n\x14ListSessionsResponse\x12.\n\x08sessions\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Session\"\'\n\x11GetAttemptRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\"C\n\x12GetAttemptResponse\x12-\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"&\n\x13ListAttemptsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"F\n\x14ListAttemptsResponse\x12.\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"&\n\x13ListMessagesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"F\n\x14ListMessagesResponse\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\"G\n\x0eReadLogRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x66ter_cursor\x18\x02 \x01(\x04\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"A\n\x0fReadLogResponse\x12.\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1d.supervisor_proto.v1.LogEntry\"G\n\x14\x44\x65leteSessionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"\x17\n\x15\x44\x65leteSessionResponse2\xe5\x07\n\x0eSessionService\x12`\n\x0bOpenSession\x12\'.supervisor_proto.v1.OpenSessionRequest\x1a(.supervisor_proto.v1.OpenSessionResponse\x12V\n\x07RunTurn\x12#.supervisor_proto.v1.RunTurnRequest\x1a$.supervisor_proto.v1.RunTurnResponse0\x01\x12\x66\n\rInterruptTurn\x12).supervisor_proto.v1.InterruptTurnRequest\x1a*.supervisor_proto.v1.InterruptTurnResponse\x12]\n\nGetSession\x12&.supervisor_proto.v1.GetSessionRequest\x1a\'.supervisor_proto.v1.GetSessionResponse\x12\x65\n\x0cListSessions\x12(.supervisor_proto.v1.ListSessionsRequest\x1a).supervisor_proto.v1.ListSessionsResponse0\x01\x12]\n\nGetAttempt\x12&.supervisor_proto.v1.GetAttemptRequest\x1a\'.supervisor_proto.v1.GetAttemptResponse\x12\x65\n\x0cListAttempts\x12(.supervisor_proto.v1.ListAttemptsRequest\x1a).supervisor_proto.v1.ListAttemptsResponse0\x01\x12\x65\n\x0cListMessages\x12(.supervisor_proto.v1.ListMessagesRequest\x1a).supervisor_proto.v1.ListMessagesResponse0\x01\x12V\n\x07ReadLog\x12#.supervisor_proto.v1.ReadLogRequest\x1a$.supervisor_proto.v1.ReadLogResponse0\x01\x12\x66\n\rDeleteSession\x12).supervisor_proto.v1.DeleteSessionRequest\x1a*.supervisor_proto.v1.DeleteSessionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"supervisor_proto/v1/sessions.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/records.proto\x1a!supervisor_proto/v1/sandbox.proto\x1a\x1fsupervisor_proto/v1/stops.proto\"\x85\x02\n\x0fSessionSettings\x12\x0c\n\x04root\x18\x01 \x01(\t\x12/\n\x06\x65ngine\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x31\n\tauthority\x18\x04 \x01(\x0e\x32\x1e.supervisor_proto.v1.Authority\x12\x15\n\rsystem_prompt\x18\x05 \x01(\t\x12\r\n\x05tools\x18\x06 \x03(\t\x12-\n\x07sandbox\x18\x07 \x01(\x0b\x32\x1c.supervisor_proto.v1.Sandbox\"\xfb\x01\n\x12OpenSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x36\n\x08settings\x18\x02 \x01(\x0b\x32$.supervisor_proto.v1.SessionSettings\x12\x36\n\x08\x64\x65\x66\x61ults\x18\x03 \x01(\x0b\x32$.supervisor_proto.v1.SessionSettings\x12\x35\n\x0b\x65nvironment\x18\x04 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x11\n\tephemeral\x18\x05 \x01(\x08\x12\x1d\n\x15\x62\x61\x63kground_delegation\x18\x06 \x01(\x08\"U\n\x13OpenSessionResponse\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\x12\x0f\n\x07\x63reated\x18\x02 \x01(\x08\"\x99\x02\n\x0eRunTurnRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x0f\n\x07session\x18\x02 \x01(\t\x12\x0e\n\x06prompt\x18\x03 \x01(\t\x12+\n\x06worker\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x31\n\x07options\x18\x05 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\x12\x35\n\x0b\x65nvironment\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x14\n\x0c\x61\x66ter_cursor\x18\x07 \x01(\x04\x12\x11\n\tcontinues\x18\x08 \x01(\t\x12\x12\n\npostscript\x18\t \x01(\t\"p\n\x0fRunTurnResponse\x12.\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1d.supervisor_proto.v1.LogEntry\x12-\n\x07verdict\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Verdict\"I\n\x14InterruptTurnRequest\x12\x14\n\nattempt_id\x18\x01 \x01(\tH\x00\x12\x11\n\x07session\x18\x02 \x01(\tH\x00\x42\x08\n\x06target\"F\n\x15InterruptTurnResponse\x12-\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"!\n\x11GetSessionRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"C\n\x12GetSessionResponse\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\"\"\n\x13ListSessionsRequest\x12\x0b\n\x03\x61ll\x18\x01 \x01(\x08\"F\n\x14ListSessionsResponse\x12.\n\x08sessions\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Session\"\'\n\x11GetAttemptRequest\x12\x12\n\nattempt_id\x18\x01 \x01(\t\"C\n\x12GetAttemptResponse\x12-\n\x07\x61ttempt\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"&\n\x13ListAttemptsRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"F\n\x14ListAttemptsResponse\x12.\n\x08\x61ttempts\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Attempt\"&\n\x13ListMessagesRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\"F\n\x14ListMessagesResponse\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\"G\n\x0eReadLogRequest\x12\x0f\n\x07session\x18\x01 \x01(\t\x12\x14\n\x0c\x61\x66ter_cursor\x18\x02 \x01(\x04\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"A\n\x0fReadLogResponse\x12.\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x1d.supervisor_proto.v1.LogEntry\"G\n\x14\x44\x65leteSessionRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05\x66orce\x18\x03 \x01(\x08\"\x17\n\x15\x44\x65leteSessionResponse2\xe5\x07\n\x0eSessionService\x12`\n\x0bOpenSession\x12\'.supervisor_proto.v1.OpenSessionRequest\x1a(.supervisor_proto.v1.OpenSessionResponse\x12V\n\x07RunTurn\x12#.supervisor_proto.v1.RunTurnRequest\x1a$.supervisor_proto.v1.RunTurnResponse0\x01\x12\x66\n\rInterruptTurn\x12).supervisor_proto.v1.InterruptTurnRequest\x1a*.supervisor_proto.v1.InterruptTurnResponse\x12]\n\nGetSession\x12&.supervisor_proto.v1.GetSessionRequest\x1a\'.supervisor_proto.v1.GetSessionResponse\x12\x65\n\x0cListSessions\x12(.supervisor_proto.v1.ListSessionsRequest\x1a).supervisor_proto.v1.ListSessionsResponse0\x01\x12]\n\nGetAttempt\x12&.supervisor_proto.v1.GetAttemptRequest\x1a\'.supervisor_proto.v1.GetAttemptResponse\x12\x65\n\x0cListAttempts\x12(.supervisor_proto.v1.ListAttemptsRequest\x1a).supervisor_proto.v1.ListAttemptsResponse0\x01\x12\x65\n\x0cListMessages\x12(.supervisor_proto.v1.ListMessagesRequest\x1a).supervisor_proto.v1.ListMessagesResponse0\x01\x12V\n\x07ReadLog\x12#.supervisor_proto.v1.ReadLogRequest\x1a$.supervisor_proto.v1.ReadLogResponse0\x01\x12\x66\n\rDeleteSession\x12).supervisor_proto.v1.DeleteSessionRequest\x1a*.supervisor_proto.v1.DeleteSessionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.sessions_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SESSIONSETTINGS']._serialized_start=162
-  _globals['_SESSIONSETTINGS']._serialized_end=376
-  _globals['_OPENSESSIONREQUEST']._serialized_start=379
-  _globals['_OPENSESSIONREQUEST']._serialized_end=630
-  _globals['_OPENSESSIONRESPONSE']._serialized_start=632
-  _globals['_OPENSESSIONRESPONSE']._serialized_end=717
-  _globals['_RUNTURNREQUEST']._serialized_start=720
-  _globals['_RUNTURNREQUEST']._serialized_end=1001
-  _globals['_RUNTURNRESPONSE']._serialized_start=1003
-  _globals['_RUNTURNRESPONSE']._serialized_end=1115
-  _globals['_INTERRUPTTURNREQUEST']._serialized_start=1117
-  _globals['_INTERRUPTTURNREQUEST']._serialized_end=1190
-  _globals['_INTERRUPTTURNRESPONSE']._serialized_start=1192
-  _globals['_INTERRUPTTURNRESPONSE']._serialized_end=1262
-  _globals['_GETSESSIONREQUEST']._serialized_start=1264
-  _globals['_GETSESSIONREQUEST']._serialized_end=1297
-  _globals['_GETSESSIONRESPONSE']._serialized_start=1299
-  _globals['_GETSESSIONRESPONSE']._serialized_end=1366
-  _globals['_LISTSESSIONSREQUEST']._serialized_start=1368
-  _globals['_LISTSESSIONSREQUEST']._serialized_end=1402
-  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1404
-  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1474
-  _globals['_GETATTEMPTREQUEST']._serialized_start=1476
-  _globals['_GETATTEMPTREQUEST']._serialized_end=1515
-  _globals['_GETATTEMPTRESPONSE']._serialized_start=1517
-  _globals['_GETATTEMPTRESPONSE']._serialized_end=1584
-  _globals['_LISTATTEMPTSREQUEST']._serialized_start=1586
-  _globals['_LISTATTEMPTSREQUEST']._serialized_end=1624
-  _globals['_LISTATTEMPTSRESPONSE']._serialized_start=1626
-  _globals['_LISTATTEMPTSRESPONSE']._serialized_end=1696
-  _globals['_LISTMESSAGESREQUEST']._serialized_start=1698
-  _globals['_LISTMESSAGESREQUEST']._serialized_end=1736
-  _globals['_LISTMESSAGESRESPONSE']._serialized_start=1738
-  _globals['_LISTMESSAGESRESPONSE']._serialized_end=1808
-  _globals['_READLOGREQUEST']._serialized_start=1810
-  _globals['_READLOGREQUEST']._serialized_end=1881
-  _globals['_READLOGRESPONSE']._serialized_start=1883
-  _globals['_READLOGRESPONSE']._serialized_end=1948
-  _globals['_DELETESESSIONREQUEST']._serialized_start=1950
-  _globals['_DELETESESSIONREQUEST']._serialized_end=2021
-  _globals['_DELETESESSIONRESPONSE']._serialized_start=2023
-  _globals['_DELETESESSIONRESPONSE']._serialized_end=2046
-  _globals['_SESSIONSERVICE']._serialized_start=2049
-  _globals['_SESSIONSERVICE']._serialized_end=3046
+  _globals['_SESSIONSETTINGS']._serialized_start=197
+  _globals['_SESSIONSETTINGS']._serialized_end=458
+  _globals['_OPENSESSIONREQUEST']._serialized_start=461
+  _globals['_OPENSESSIONREQUEST']._serialized_end=712
+  _globals['_OPENSESSIONRESPONSE']._serialized_start=714
+  _globals['_OPENSESSIONRESPONSE']._serialized_end=799
+  _globals['_RUNTURNREQUEST']._serialized_start=802
+  _globals['_RUNTURNREQUEST']._serialized_end=1083
+  _globals['_RUNTURNRESPONSE']._serialized_start=1085
+  _globals['_RUNTURNRESPONSE']._serialized_end=1197
+  _globals['_INTERRUPTTURNREQUEST']._serialized_start=1199
+  _globals['_INTERRUPTTURNREQUEST']._serialized_end=1272
+  _globals['_INTERRUPTTURNRESPONSE']._serialized_start=1274
+  _globals['_INTERRUPTTURNRESPONSE']._serialized_end=1344
+  _globals['_GETSESSIONREQUEST']._serialized_start=1346
+  _globals['_GETSESSIONREQUEST']._serialized_end=1379
+  _globals['_GETSESSIONRESPONSE']._serialized_start=1381
+  _globals['_GETSESSIONRESPONSE']._serialized_end=1448
+  _globals['_LISTSESSIONSREQUEST']._serialized_start=1450
+  _globals['_LISTSESSIONSREQUEST']._serialized_end=1484
+  _globals['_LISTSESSIONSRESPONSE']._serialized_start=1486
+  _globals['_LISTSESSIONSRESPONSE']._serialized_end=1556
+  _globals['_GETATTEMPTREQUEST']._serialized_start=1558
+  _globals['_GETATTEMPTREQUEST']._serialized_end=1597
+  _globals['_GETATTEMPTRESPONSE']._serialized_start=1599
+  _globals['_GETATTEMPTRESPONSE']._serialized_end=1666
+  _globals['_LISTATTEMPTSREQUEST']._serialized_start=1668
+  _globals['_LISTATTEMPTSREQUEST']._serialized_end=1706
+  _globals['_LISTATTEMPTSRESPONSE']._serialized_start=1708
+  _globals['_LISTATTEMPTSRESPONSE']._serialized_end=1778
+  _globals['_LISTMESSAGESREQUEST']._serialized_start=1780
+  _globals['_LISTMESSAGESREQUEST']._serialized_end=1818
+  _globals['_LISTMESSAGESRESPONSE']._serialized_start=1820
+  _globals['_LISTMESSAGESRESPONSE']._serialized_end=1890
+  _globals['_READLOGREQUEST']._serialized_start=1892
+  _globals['_READLOGREQUEST']._serialized_end=1963
+  _globals['_READLOGRESPONSE']._serialized_start=1965
+  _globals['_READLOGRESPONSE']._serialized_end=2030
+  _globals['_DELETESESSIONREQUEST']._serialized_start=2032
+  _globals['_DELETESESSIONREQUEST']._serialized_end=2103
+  _globals['_DELETESESSIONRESPONSE']._serialized_start=2105
+  _globals['_DELETESESSIONRESPONSE']._serialized_end=2128
+  _globals['_SESSIONSERVICE']._serialized_start=2131
+  _globals['_SESSIONSERVICE']._serialized_end=3128
 # @@protoc_insertion_point(module_scope)

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
+from supervisor_proto.v1 import sandbox_pb2 as _sandbox_pb2
 from supervisor_proto.v1 import stops_pb2 as _stops_pb2
 import builtins as _builtins
 import sys
@@ -33,6 +34,7 @@ class SessionSettings(_message.Message):
     AUTHORITY_FIELD_NUMBER: _builtins.int
     SYSTEM_PROMPT_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     """Absolute."""
     authority: _common_pb2.Authority.ValueType
@@ -45,6 +47,10 @@ class SessionSettings(_message.Message):
     def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Narrows the catalog to these names."""
 
+    @_builtins.property
+    def sandbox(self) -> _sandbox_pb2.Sandbox:
+        """Whether it is enabled cannot change. What it allows is added to the session's own."""
+
     def __init__(
         self,
         *,
@@ -54,10 +60,11 @@ class SessionSettings(_message.Message):
         authority: _common_pb2.Authority.ValueType = ...,
         system_prompt: _builtins.str = ...,
         tools: _abc.Iterable[_builtins.str] | None = ...,
+        sandbox: _sandbox_pb2.Sandbox | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "sandbox", b"sandbox", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "engine", b"engine", "root", b"root", "system_prompt", b"system_prompt", "tools", b"tools", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "engine", b"engine", "root", b"root", "sandbox", b"sandbox", "system_prompt", b"system_prompt", "tools", b"tools", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

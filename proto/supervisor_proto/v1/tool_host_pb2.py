@@ -25,9 +25,10 @@ _sym_db = _symbol_database.Default()
 from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_common__pb2
 from supervisor_proto.v1 import git_pb2 as supervisor__proto_dot_v1_dot_git__pb2
 from supervisor_proto.v1 import records_pb2 as supervisor__proto_dot_v1_dot_records__pb2
+from supervisor_proto.v1 import sandbox_pb2 as supervisor__proto_dot_v1_dot_sandbox__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/tool_host.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1dsupervisor_proto/v1/git.proto\x1a!supervisor_proto/v1/records.proto\"\x95\x01\n\tWorkspace\x12\x0c\n\x04root\x18\x01 \x01(\t\x12\x15\n\rprivate_paths\x18\x02 \x03(\x0c\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x12\n\nattempt_id\x18\x04 \x01(\t\x12\x18\n\x10reads_repository\x18\x05 \x01(\x08\"(\n\x18\x44\x65scribeWorkspaceRequest\x12\x0c\n\x04root\x18\x01 \x01(\t\"W\n\x19\x44\x65scribeWorkspaceResponse\x12\x0c\n\x04root\x18\x01 \x01(\t\x12,\n\x05tools\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"A\n\x0fUseToolsRequest\x12.\n\x06orders\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolOrder\"C\n\x10UseToolsResponse\x12/\n\x07replies\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolReply\"\x8e\x03\n\tToolOrder\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12.\n\x04open\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.WorkspaceH\x00\x12+\n\x04plan\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12.\n\x07perform\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12\x0f\n\x05\x63lose\x18\x05 \x01(\x08H\x00\x12\x35\n\x05judge\x18\x08 \x01(\x0b\x32$.supervisor_proto.v1.CommandQuestionH\x00\x12\x11\n\tsummarize\x18\x06 \x01(\x08\x12G\n\rtrace_context\x18\x07 \x03(\x0b\x32\x30.supervisor_proto.v1.ToolOrder.TraceContextEntry\x1a\x33\n\x11TraceContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05order\"m\n\tToolReply\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x31\n\x06result\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.ToolResultH\x00\x12\x10\n\x06\x63losed\x18\x03 \x01(\x08H\x00\x42\x07\n\x05reply\"\xc2\x01\n\nToolResult\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\x12-\n\x05write\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.WritePlan\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x32\n\x07\x63ommand\x18\x06 \x01(\x0b\x32!.supervisor_proto.v1.CommandFactsB\x0c\n\n_exit_code\"Y\n\x0f\x43ommandQuestion\x12\x13\n\x0bquestion_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\r\n\x05known\x18\x04 \x03(\t\"R\n\x0c\x43ommandFacts\x12/\n\x05parts\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.CommandPart\x12\x11\n\tobjection\x18\x02 \x01(\t\"R\n\x0b\x43ommandPart\x12\r\n\x05words\x18\x01 \x03(\t\x12\x12\n\nonly_reads\x18\x02 \x01(\x08\x12\x11\n\tobjection\x18\x03 \x01(\t\x12\r\n\x05known\x18\x04 \x01(\t\"~\n\x13InspectWriteRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x11\n\teffect_id\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x04 \x01(\t\"6\n\x14InspectWriteResponse\x12\x13\n\x06sha256\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_sha256\"K\n\x16\x43\x61ptureBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"M\n\x17\x43\x61ptureBaselineResponse\x12\x32\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"\x83\x01\n\x1a\x43ompareWithBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x32\n\x08\x62\x61seline\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"Q\n\x1b\x43ompareWithBaselineResponse\x12\x32\n\x08\x65vidence\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitEvidence2\xaf\x04\n\x0fToolHostService\x12r\n\x11\x44\x65scribeWorkspace\x12-.supervisor_proto.v1.DescribeWorkspaceRequest\x1a..supervisor_proto.v1.DescribeWorkspaceResponse\x12[\n\x08UseTools\x12$.supervisor_proto.v1.UseToolsRequest\x1a%.supervisor_proto.v1.UseToolsResponse(\x01\x30\x01\x12\x63\n\x0cInspectWrite\x12(.supervisor_proto.v1.InspectWriteRequest\x1a).supervisor_proto.v1.InspectWriteResponse\x12l\n\x0f\x43\x61ptureBaseline\x12+.supervisor_proto.v1.CaptureBaselineRequest\x1a,.supervisor_proto.v1.CaptureBaselineResponse\x12x\n\x13\x43ompareWithBaseline\x12/.supervisor_proto.v1.CompareWithBaselineRequest\x1a\x30.supervisor_proto.v1.CompareWithBaselineResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/tool_host.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a\x1dsupervisor_proto/v1/git.proto\x1a!supervisor_proto/v1/records.proto\x1a!supervisor_proto/v1/sandbox.proto\"\xcc\x01\n\tWorkspace\x12\x0c\n\x04root\x18\x01 \x01(\t\x12\x15\n\rprivate_paths\x18\x02 \x03(\x0c\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x12\n\nattempt_id\x18\x04 \x01(\t\x12\x18\n\x10reads_repository\x18\x05 \x01(\x08\x12\x35\n\x0b\x63onfinement\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Confinement\"H\n\x13\x43heckSandboxRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"\x16\n\x14\x43heckSandboxResponse\"H\n\x13\x43loseSandboxRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"S\n\x14\x43loseSandboxResponse\x12*\n\x06\x62locks\x18\x01 \x03(\x0b\x32\x1a.supervisor_proto.v1.Block\x12\x0f\n\x07notices\x18\x02 \x03(\t\"&\n\x14RemoveSandboxRequest\x12\x0e\n\x06\x66older\x18\x01 \x01(\t\"\x17\n\x15RemoveSandboxResponse\"(\n\x18\x44\x65scribeWorkspaceRequest\x12\x0c\n\x04root\x18\x01 \x01(\t\"W\n\x19\x44\x65scribeWorkspaceResponse\x12\x0c\n\x04root\x18\x01 \x01(\t\x12,\n\x05tools\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.ToolSpec\"A\n\x0fUseToolsRequest\x12.\n\x06orders\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolOrder\"C\n\x10UseToolsResponse\x12/\n\x07replies\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.ToolReply\"\x8e\x03\n\tToolOrder\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12.\n\x04open\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.WorkspaceH\x00\x12+\n\x04plan\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12.\n\x07perform\x18\x04 \x01(\x0b\x32\x1b.supervisor_proto.v1.EffectH\x00\x12\x0f\n\x05\x63lose\x18\x05 \x01(\x08H\x00\x12\x35\n\x05judge\x18\x08 \x01(\x0b\x32$.supervisor_proto.v1.CommandQuestionH\x00\x12\x11\n\tsummarize\x18\x06 \x01(\x08\x12G\n\rtrace_context\x18\x07 \x03(\x0b\x32\x30.supervisor_proto.v1.ToolOrder.TraceContextEntry\x1a\x33\n\x11TraceContextEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05order\"m\n\tToolReply\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12\x31\n\x06result\x18\x02 \x01(\x0b\x32\x1f.supervisor_proto.v1.ToolResultH\x00\x12\x10\n\x06\x63losed\x18\x03 \x01(\x08H\x00\x42\x07\n\x05reply\"\xc2\x01\n\nToolResult\x12\x11\n\teffect_id\x18\x01 \x01(\t\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\x12-\n\x05write\x18\x04 \x01(\x0b\x32\x1e.supervisor_proto.v1.WritePlan\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x32\n\x07\x63ommand\x18\x06 \x01(\x0b\x32!.supervisor_proto.v1.CommandFactsB\x0c\n\n_exit_code\"Y\n\x0f\x43ommandQuestion\x12\x13\n\x0bquestion_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63ommand\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\r\n\x05known\x18\x04 \x03(\t\"R\n\x0c\x43ommandFacts\x12/\n\x05parts\x18\x01 \x03(\x0b\x32 .supervisor_proto.v1.CommandPart\x12\x11\n\tobjection\x18\x02 \x01(\t\"R\n\x0b\x43ommandPart\x12\r\n\x05words\x18\x01 \x03(\t\x12\x12\n\nonly_reads\x18\x02 \x01(\x08\x12\x11\n\tobjection\x18\x03 \x01(\t\x12\r\n\x05known\x18\x04 \x01(\t\"~\n\x13InspectWriteRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x11\n\teffect_id\x18\x02 \x01(\t\x12\x0c\n\x04path\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65stination\x18\x04 \x01(\t\"6\n\x14InspectWriteResponse\x12\x13\n\x06sha256\x18\x01 \x01(\tH\x00\x88\x01\x01\x42\t\n\x07_sha256\"K\n\x16\x43\x61ptureBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\"M\n\x17\x43\x61ptureBaselineResponse\x12\x32\n\x08\x62\x61seline\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"\x83\x01\n\x1a\x43ompareWithBaselineRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x32\n\x08\x62\x61seline\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.GitBaseline\"Q\n\x1b\x43ompareWithBaselineResponse\x12\x32\n\x08\x65vidence\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.GitEvidence2\xe1\x06\n\x0fToolHostService\x12r\n\x11\x44\x65scribeWorkspace\x12-.supervisor_proto.v1.DescribeWorkspaceRequest\x1a..supervisor_proto.v1.DescribeWorkspaceResponse\x12[\n\x08UseTools\x12$.supervisor_proto.v1.UseToolsRequest\x1a%.supervisor_proto.v1.UseToolsResponse(\x01\x30\x01\x12\x63\n\x0cInspectWrite\x12(.supervisor_proto.v1.InspectWriteRequest\x1a).supervisor_proto.v1.InspectWriteResponse\x12l\n\x0f\x43\x61ptureBaseline\x12+.supervisor_proto.v1.CaptureBaselineRequest\x1a,.supervisor_proto.v1.CaptureBaselineResponse\x12x\n\x13\x43ompareWithBaseline\x12/.supervisor_proto.v1.CompareWithBaselineRequest\x1a\x30.supervisor_proto.v1.CompareWithBaselineResponse\x12\x63\n\x0c\x43heckSandbox\x12(.supervisor_proto.v1.CheckSandboxRequest\x1a).supervisor_proto.v1.CheckSandboxResponse\x12\x63\n\x0c\x43loseSandbox\x12(.supervisor_proto.v1.CloseSandboxRequest\x1a).supervisor_proto.v1.CloseSandboxResponse\x12\x66\n\rRemoveSandbox\x12).supervisor_proto.v1.RemoveSandboxRequest\x1a*.supervisor_proto.v1.RemoveSandboxResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,42 +37,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOOLORDER_TRACECONTEXTENTRY']._loaded_options = None
   _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_options = b'8\001'
-  _globals['_WORKSPACE']._serialized_start=161
-  _globals['_WORKSPACE']._serialized_end=310
-  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_start=312
-  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_end=352
-  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_start=354
-  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_end=441
-  _globals['_USETOOLSREQUEST']._serialized_start=443
-  _globals['_USETOOLSREQUEST']._serialized_end=508
-  _globals['_USETOOLSRESPONSE']._serialized_start=510
-  _globals['_USETOOLSRESPONSE']._serialized_end=577
-  _globals['_TOOLORDER']._serialized_start=580
-  _globals['_TOOLORDER']._serialized_end=978
-  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_start=918
-  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_end=969
-  _globals['_TOOLREPLY']._serialized_start=980
-  _globals['_TOOLREPLY']._serialized_end=1089
-  _globals['_TOOLRESULT']._serialized_start=1092
-  _globals['_TOOLRESULT']._serialized_end=1286
-  _globals['_COMMANDQUESTION']._serialized_start=1288
-  _globals['_COMMANDQUESTION']._serialized_end=1377
-  _globals['_COMMANDFACTS']._serialized_start=1379
-  _globals['_COMMANDFACTS']._serialized_end=1461
-  _globals['_COMMANDPART']._serialized_start=1463
-  _globals['_COMMANDPART']._serialized_end=1545
-  _globals['_INSPECTWRITEREQUEST']._serialized_start=1547
-  _globals['_INSPECTWRITEREQUEST']._serialized_end=1673
-  _globals['_INSPECTWRITERESPONSE']._serialized_start=1675
-  _globals['_INSPECTWRITERESPONSE']._serialized_end=1729
-  _globals['_CAPTUREBASELINEREQUEST']._serialized_start=1731
-  _globals['_CAPTUREBASELINEREQUEST']._serialized_end=1806
-  _globals['_CAPTUREBASELINERESPONSE']._serialized_start=1808
-  _globals['_CAPTUREBASELINERESPONSE']._serialized_end=1885
-  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_start=1888
-  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_end=2019
-  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_start=2021
-  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_end=2102
-  _globals['_TOOLHOSTSERVICE']._serialized_start=2105
-  _globals['_TOOLHOSTSERVICE']._serialized_end=2664
+  _globals['_WORKSPACE']._serialized_start=196
+  _globals['_WORKSPACE']._serialized_end=400
+  _globals['_CHECKSANDBOXREQUEST']._serialized_start=402
+  _globals['_CHECKSANDBOXREQUEST']._serialized_end=474
+  _globals['_CHECKSANDBOXRESPONSE']._serialized_start=476
+  _globals['_CHECKSANDBOXRESPONSE']._serialized_end=498
+  _globals['_CLOSESANDBOXREQUEST']._serialized_start=500
+  _globals['_CLOSESANDBOXREQUEST']._serialized_end=572
+  _globals['_CLOSESANDBOXRESPONSE']._serialized_start=574
+  _globals['_CLOSESANDBOXRESPONSE']._serialized_end=657
+  _globals['_REMOVESANDBOXREQUEST']._serialized_start=659
+  _globals['_REMOVESANDBOXREQUEST']._serialized_end=697
+  _globals['_REMOVESANDBOXRESPONSE']._serialized_start=699
+  _globals['_REMOVESANDBOXRESPONSE']._serialized_end=722
+  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_start=724
+  _globals['_DESCRIBEWORKSPACEREQUEST']._serialized_end=764
+  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_start=766
+  _globals['_DESCRIBEWORKSPACERESPONSE']._serialized_end=853
+  _globals['_USETOOLSREQUEST']._serialized_start=855
+  _globals['_USETOOLSREQUEST']._serialized_end=920
+  _globals['_USETOOLSRESPONSE']._serialized_start=922
+  _globals['_USETOOLSRESPONSE']._serialized_end=989
+  _globals['_TOOLORDER']._serialized_start=992
+  _globals['_TOOLORDER']._serialized_end=1390
+  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_start=1330
+  _globals['_TOOLORDER_TRACECONTEXTENTRY']._serialized_end=1381
+  _globals['_TOOLREPLY']._serialized_start=1392
+  _globals['_TOOLREPLY']._serialized_end=1501
+  _globals['_TOOLRESULT']._serialized_start=1504
+  _globals['_TOOLRESULT']._serialized_end=1698
+  _globals['_COMMANDQUESTION']._serialized_start=1700
+  _globals['_COMMANDQUESTION']._serialized_end=1789
+  _globals['_COMMANDFACTS']._serialized_start=1791
+  _globals['_COMMANDFACTS']._serialized_end=1873
+  _globals['_COMMANDPART']._serialized_start=1875
+  _globals['_COMMANDPART']._serialized_end=1957
+  _globals['_INSPECTWRITEREQUEST']._serialized_start=1959
+  _globals['_INSPECTWRITEREQUEST']._serialized_end=2085
+  _globals['_INSPECTWRITERESPONSE']._serialized_start=2087
+  _globals['_INSPECTWRITERESPONSE']._serialized_end=2141
+  _globals['_CAPTUREBASELINEREQUEST']._serialized_start=2143
+  _globals['_CAPTUREBASELINEREQUEST']._serialized_end=2218
+  _globals['_CAPTUREBASELINERESPONSE']._serialized_start=2220
+  _globals['_CAPTUREBASELINERESPONSE']._serialized_end=2297
+  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_start=2300
+  _globals['_COMPAREWITHBASELINEREQUEST']._serialized_end=2431
+  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_start=2433
+  _globals['_COMPAREWITHBASELINERESPONSE']._serialized_end=2514
+  _globals['_TOOLHOSTSERVICE']._serialized_start=2517
+  _globals['_TOOLHOSTSERVICE']._serialized_end=3382
 # @@protoc_insertion_point(module_scope)

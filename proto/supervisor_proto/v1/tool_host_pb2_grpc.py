@@ -27,7 +27,7 @@ if _version_not_supported:
 
 class ToolHostServiceStub:
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     def __init__(self, channel):
@@ -61,11 +61,26 @@ class ToolHostServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineResponse.FromString,
                 _registered_method=True)
+        self.CheckSandbox = channel.unary_unary(
+                '/supervisor_proto.v1.ToolHostService/CheckSandbox',
+                request_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxResponse.FromString,
+                _registered_method=True)
+        self.CloseSandbox = channel.unary_unary(
+                '/supervisor_proto.v1.ToolHostService/CloseSandbox',
+                request_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxResponse.FromString,
+                _registered_method=True)
+        self.RemoveSandbox = channel.unary_unary(
+                '/supervisor_proto.v1.ToolHostService/RemoveSandbox',
+                request_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxResponse.FromString,
+                _registered_method=True)
 
 
 class ToolHostServiceServicer:
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     def DescribeWorkspace(self, request, context):
@@ -108,6 +123,29 @@ class ToolHostServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CheckSandbox(self, request, context):
+        """Starts an empty sandbox for a workspace, and changes nothing.
+        ENGINE_NOT_READY: it cannot start here, and the message has the fix. INVALID_ARGUMENT. BAD_ROOT.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CloseSandbox(self, request, context):
+        """For an attempt whose processes are gone. Saves the agent's commits and a login that it refreshed, and removes its
+        temporary files. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveSandbox(self, request, context):
+        """Removes the files of a deleted session's sandbox. Safe to retry.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ToolHostServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -136,6 +174,21 @@ def add_ToolHostServiceServicer_to_server(servicer, server):
                     request_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineResponse.SerializeToString,
             ),
+            'CheckSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckSandbox,
+                    request_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxResponse.SerializeToString,
+            ),
+            'CloseSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseSandbox,
+                    request_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxResponse.SerializeToString,
+            ),
+            'RemoveSandbox': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveSandbox,
+                    request_deserializer=supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'supervisor_proto.v1.ToolHostService', rpc_method_handlers)
@@ -146,7 +199,7 @@ def add_ToolHostServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ToolHostService:
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     @staticmethod
@@ -274,6 +327,87 @@ class ToolHostService:
             '/supervisor_proto.v1.ToolHostService/CompareWithBaseline',
             supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_tool__host__pb2.CompareWithBaselineResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ToolHostService/CheckSandbox',
+            supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_tool__host__pb2.CheckSandboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ToolHostService/CloseSandbox',
+            supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_tool__host__pb2.CloseSandboxResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveSandbox(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ToolHostService/RemoveSandbox',
+            supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_tool__host__pb2.RemoveSandboxResponse.FromString,
             options,
             channel_credentials,
             insecure,

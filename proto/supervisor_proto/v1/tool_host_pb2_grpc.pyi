@@ -28,7 +28,7 @@ GRPC_VERSION: str
 
 class ToolHostServiceStub:
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     @_typing.overload
@@ -53,11 +53,21 @@ class ToolHostServiceStub:
     """
     CompareWithBaseline: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.CompareWithBaselineRequest, _tool_host_pb2.CompareWithBaselineResponse]
     """Read-only in the same way."""
+    CheckSandbox: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.CheckSandboxRequest, _tool_host_pb2.CheckSandboxResponse]
+    """Starts an empty sandbox for a workspace, and changes nothing.
+    ENGINE_NOT_READY: it cannot start here, and the message has the fix. INVALID_ARGUMENT. BAD_ROOT.
+    """
+    CloseSandbox: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.CloseSandboxRequest, _tool_host_pb2.CloseSandboxResponse]
+    """For an attempt whose processes are gone. Saves the agent's commits and a login that it refreshed, and removes its
+    temporary files. Safe to retry.
+    """
+    RemoveSandbox: _grpc.UnaryUnaryMultiCallable[_tool_host_pb2.RemoveSandboxRequest, _tool_host_pb2.RemoveSandboxResponse]
+    """Removes the files of a deleted session's sandbox. Safe to retry."""
 
 @_typing.type_check_only
 class ToolHostServiceAsyncStub(ToolHostServiceStub):
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -79,10 +89,20 @@ class ToolHostServiceAsyncStub(ToolHostServiceStub):
     """
     CompareWithBaseline: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.CompareWithBaselineRequest, _tool_host_pb2.CompareWithBaselineResponse]  # type: ignore[assignment]
     """Read-only in the same way."""
+    CheckSandbox: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.CheckSandboxRequest, _tool_host_pb2.CheckSandboxResponse]  # type: ignore[assignment]
+    """Starts an empty sandbox for a workspace, and changes nothing.
+    ENGINE_NOT_READY: it cannot start here, and the message has the fix. INVALID_ARGUMENT. BAD_ROOT.
+    """
+    CloseSandbox: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.CloseSandboxRequest, _tool_host_pb2.CloseSandboxResponse]  # type: ignore[assignment]
+    """For an attempt whose processes are gone. Saves the agent's commits and a login that it refreshed, and removes its
+    temporary files. Safe to retry.
+    """
+    RemoveSandbox: _aio.UnaryUnaryMultiCallable[_tool_host_pb2.RemoveSandboxRequest, _tool_host_pb2.RemoveSandboxResponse]  # type: ignore[assignment]
+    """Removes the files of a deleted session's sandbox. Safe to retry."""
 
 class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
     """All that touches a workspace. The kernel is the caller, and decides what may run. The host keeps nothing about
-    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`.
+    an attempt. All that it does keep is its notes about a job's worktree, in `Place.scratch`, and each sandbox's files.
     """
 
     @_abc_1.abstractmethod
@@ -132,5 +152,33 @@ class ToolHostServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tool_host_pb2.CompareWithBaselineResponse, _abc.Awaitable[_tool_host_pb2.CompareWithBaselineResponse]]:
         """Read-only in the same way."""
+
+    @_abc_1.abstractmethod
+    def CheckSandbox(
+        self,
+        request: _tool_host_pb2.CheckSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_host_pb2.CheckSandboxResponse, _abc.Awaitable[_tool_host_pb2.CheckSandboxResponse]]:
+        """Starts an empty sandbox for a workspace, and changes nothing.
+        ENGINE_NOT_READY: it cannot start here, and the message has the fix. INVALID_ARGUMENT. BAD_ROOT.
+        """
+
+    @_abc_1.abstractmethod
+    def CloseSandbox(
+        self,
+        request: _tool_host_pb2.CloseSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_host_pb2.CloseSandboxResponse, _abc.Awaitable[_tool_host_pb2.CloseSandboxResponse]]:
+        """For an attempt whose processes are gone. Saves the agent's commits and a login that it refreshed, and removes its
+        temporary files. Safe to retry.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveSandbox(
+        self,
+        request: _tool_host_pb2.RemoveSandboxRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tool_host_pb2.RemoveSandboxResponse, _abc.Awaitable[_tool_host_pb2.RemoveSandboxResponse]]:
+        """Removes the files of a deleted session's sandbox. Safe to retry."""
 
 def add_ToolHostServiceServicer_to_server(servicer: ToolHostServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -76,6 +76,7 @@ class _Conversation:
     async def run(self, *, with_repository: bool) -> Binding | None:
         turn = self._turn
         with tempfile.TemporaryDirectory(prefix="claude-") as scratch:
+            turn.launcher.also_read(Path(scratch))
             arguments = await asyncio.to_thread(
                 command_line.arguments, turn, Path(scratch), with_repository=with_repository
             )

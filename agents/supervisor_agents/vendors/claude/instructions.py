@@ -43,9 +43,9 @@ class Instructions:
         shared = None if any(own) else self._around.find(folder / _SHARED_FILE)
         return [path for path in (*own, shared, self._around.find(folder / _LOCAL_FILE)) if path]
 
-    @staticmethod
-    def _rules_in(folder: Path) -> dict[Path, Path]:
-        return {path.relative_to(folder): path for path in sorted(folder.glob(".claude/rules/**/*.md"))}
+    def _rules_in(self, folder: Path) -> dict[Path, Path]:
+        rules = filter(self._around.may_read, folder.glob(".claude/rules/**/*.md"))
+        return {path.relative_to(folder): path for path in sorted(rules)}
 
 
 def _has_paths(rule: Path) -> bool:

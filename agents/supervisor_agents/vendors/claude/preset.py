@@ -2,7 +2,7 @@
 
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.drivers.preset import Preset
-from supervisor_agents.vendors.claude import extensions, settings
+from supervisor_agents.vendors.claude import extensions, sandbox, settings
 
 
 def _warnings(context: AgentContext) -> list[str]:
@@ -19,6 +19,7 @@ PRESET = Preset(
     endpoint=settings.endpoint,
     warnings=_warnings,
     has_login=settings.has_login,
+    needs=sandbox.needs,
     reports_cost=True,
     resume_command="claude --resume",
     tested_version="2.1.358",

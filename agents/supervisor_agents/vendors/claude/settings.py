@@ -41,10 +41,12 @@ def user_folder(context: AgentContext) -> Path:
 def for_turn(context: AgentContext, variables: dict[str, str], *, with_repository: bool) -> Frame:
     """The value of `--settings`. It has the repository's "deny" and "ask" rules even if `with_repository` is off."""
     settings = _repository_settings(context) if with_repository else {}
+    # In its sandbox, a command would run whatever the rules say about asking. Inside ours, that one only gets in the
+    # way.
+    own_sandbox = {"enabled": False} if context.is_confined else {"autoAllowBashIfSandboxed": False}
     return settings | {
         "permissions": {"ask": [*ASKED_TOOLS, *_rules(context, "ask")], "deny": _rules(context, "deny")},
-        # In its sandbox, a command would run whatever the rules say about asking.
-        "sandbox": table_at(settings, "sandbox") | {"autoAllowBashIfSandboxed": False},
+        "sandbox": table_at(settings, "sandbox") | own_sandbox,
         # It cannot ask about a command's embedded shell, and would drop the whole prompt.
         "disableSkillShellExecution": True,
         "env": table_at(settings, "env") | variables,
@@ -74,9 +76,8 @@ def without_permission_hooks(hooks: Any) -> Frame:
 
 
 def endpoint(context: AgentContext) -> str:
-    variables = _variables(context)
-    cloud = _cloud(variables)
-    return str(variables.get(f"ANTHROPIC_{cloud}_BASE_URL" if cloud else "ANTHROPIC_BASE_URL", ""))
+    chosen = cloud(context)
+    return str(_variables(context).get(f"ANTHROPIC_{chosen}_BASE_URL" if chosen else "ANTHROPIC_BASE_URL", ""))
 
 
 def left_out(context: AgentContext) -> list[str]:
@@ -111,7 +112,7 @@ def hook_warnings(context: AgentContext) -> list[str]:
 def billing_warnings(context: AgentContext) -> list[str]:
     """Given both a login and an API key, it asks which to use when run by hand. Under `-p` the key always wins."""
     variables = _variables(context)
-    if not (_has_subscription(context) and variables.get("ANTHROPIC_API_KEY")) or _cloud(variables):
+    if not (_has_subscription(context) and variables.get("ANTHROPIC_API_KEY")) or cloud(context):
         return []
     return [
         "Claude Code will bill the API key in ANTHROPIC_API_KEY, and not the subscription that you are logged in to. "
@@ -121,7 +122,7 @@ def billing_warnings(context: AgentContext) -> list[str]:
 
 def has_login(context: AgentContext) -> bool:
     variables = _variables(context)
-    has_key = variables.get("ANTHROPIC_API_KEY") or variables.get("ANTHROPIC_AUTH_TOKEN") or _cloud(variables)
+    has_key = variables.get("ANTHROPIC_API_KEY") or variables.get("ANTHROPIC_AUTH_TOKEN") or cloud(context)
     has_saved_key = _user_settings(context).get("apiKeyHelper") or _state(context).get("primaryApiKey")
     return bool(has_key or has_saved_key) or _has_subscription(context)
 
@@ -188,8 +189,10 @@ def _variables(context: AgentContext) -> Frame:
     return context.variables | table_at(_user_settings(context), "env") | table_at(_repository_settings(context), "env")
 
 
-def _cloud(variables: Frame) -> str:
-    chosen = [cloud for cloud in _CLOUDS if str(variables.get(f"CLAUDE_CODE_USE_{cloud}")).lower() in ("1", "true")]
+def cloud(context: AgentContext) -> str:
+    """The cloud that serves its model. Empty for its maker's own."""
+    variables = _variables(context)
+    chosen = [name for name in _CLOUDS if str(variables.get(f"CLAUDE_CODE_USE_{name}")).lower() in ("1", "true")]
     return chosen[0] if chosen else ""
 
 

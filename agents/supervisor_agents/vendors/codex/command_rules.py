@@ -10,7 +10,7 @@ from contextlib import suppress
 from supervisor_agents.drivers.turn import Turn
 from supervisor_agents.frames import frames_at, parse_frame, text_at
 from supervisor_agents.shell import syntax
-from supervisor_agents.vendors.codex.preset import user_folder
+from supervisor_agents.vendors.codex.settings import user_folder
 from supervisor_proto.runtime.text import one_line
 
 _SHELLS = ("sh", "bash", "zsh", "dash")

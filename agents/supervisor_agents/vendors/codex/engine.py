@@ -4,6 +4,8 @@ Its own tools are turned off (lockdown.py), and ours are offered in their place,
 journal. That is not taken on trust. Any sign that Codex has acted by itself is sent as a claim, at which the kernel
 ends the turn and no longer calls the session managed.
 
+With --codex-native it keeps its own tools, runs in our sandbox in place of its own, and is external from the start.
+
 Each turn forks from the last Codex turn that the kernel committed, so a lost turn is never seen again.
 """
 
@@ -30,6 +32,9 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import (
     ROLE_TOOL,
+    TOOL_KIND_COMMAND,
+    TOOL_KIND_UNSPECIFIED,
+    TOOL_KIND_WRITE,
     AgentIdentity,
     Binding,
     Claim,
@@ -47,24 +52,34 @@ _INSTRUCTIONS = (
 )
 
 
+_KINDS = {"commandExecution": TOOL_KIND_COMMAND, "fileChange": TOOL_KIND_WRITE}
+
+
 async def run(turn: Turn) -> Binding | None:
-    catalog = lockdown.catalog_without_tools(await output_of(turn, ["debug", "models", "--bundled"]))
-    client = _Client(turn)
-    with (
-        tracing.span("codex session"),
-        tempfile.NamedTemporaryFile("w", prefix="codex-models-", suffix=".json") as file,
+    with tracing.span("codex session"):
+        if turn.manifest.engine.own_tools:
+            # It loads a repository's config, hooks and MCP servers only if it trusts the repository.
+            trusted = ", ".join(
+                f'{json.dumps(str(each))} = {{trust_level = "trusted"}}' for each in turn.context.folders
+            )
+            return await _play(turn, [f"projects={{{trusted}}}"])
+        catalog = lockdown.catalog_without_tools(await output_of(turn, ["debug", "models", "--bundled"]))
+        with tempfile.NamedTemporaryFile("w", prefix="codex-models-", suffix=".json") as file:
+            file.write(catalog)
+            file.flush()
+            return await _play(turn, lockdown.settings(file.name))
+
+
+async def _play(turn: Turn, settings: list[str]) -> Binding | None:
+    client, flags = _Client(turn), [word for setting in settings for word in ("-c", setting)]
+    async with (
+        agent_process(turn, ["app-server", *flags, *turn.start.worker.args]) as process,
+        Peer(process, client.on_notification, client.on_request) as codex,
     ):
-        file.write(catalog)
-        file.flush()
-        flags = [word for setting in lockdown.settings(file.name) for word in ("-c", setting)]
-        async with (
-            agent_process(turn, ["app-server", *flags, *turn.start.worker.args]) as process,
-            Peer(process, client.on_notification, client.on_request) as codex,
-        ):
-            try:
-                return await client.converse(codex)
-            except RequestError as error:
-                raise TurnFailed(f"Codex refused a request: {describe_error(error)}.") from None
+        try:
+            return await client.converse(codex)
+        except RequestError as error:
+            raise TurnFailed(f"Codex refused a request: {describe_error(error)}.") from None
 
 
 class _Client:
@@ -111,8 +126,8 @@ class _Client:
     async def _prompt(self, codex: Peer, user_config: Any, *, resumed: bool) -> list[Frame]:
         turn = self._turn
         instructions = ""
-        # A resumed thread already has the instructions.
-        if not resumed:
+        # A resumed thread already has the instructions, and with its own tools Codex reads them itself.
+        if not resumed and not turn.manifest.engine.own_tools:
             other_names = [str(name) for name in list_at(user_config, "project_doc_fallback_filenames")]
             parts = [await read_instructions(turn, other_names), await skills.of_repository(turn, codex)]
             instructions = "\n\n".join(filter(None, parts))
@@ -136,6 +151,8 @@ class _Client:
             "config": lockdown.thread_config(user_config, self._turn),
             "developerInstructions": "\n\n".join(filter(None, [_INSTRUCTIONS, manifest.system_prompt])),
         }
+        if manifest.engine.own_tools:
+            settings |= {"sandbox": "danger-full-access", "developerInstructions": manifest.system_prompt or None}
         if binding.external_session_id:
             branch = {
                 "threadId": binding.external_session_id,
@@ -163,7 +180,7 @@ class _Client:
         return False
 
     def on_notification(self, method: str, params: Any) -> None:
-        if not self._turn.is_identified:
+        if not self._turn.is_identified or self._is_of_a_subagent(params):
             return
         match method:
             case "turn/started" if not self._turn_id:
@@ -207,6 +224,9 @@ class _Client:
         recorded.set_result(None)
         return {"success": answer.ok, "contentItems": [{"type": "inputText", "text": answer.text}]}
 
+    def _is_of_a_subagent(self, params: Any) -> bool:
+        return self._turn.manifest.engine.own_tools and text_at(params, "threadId") not in ("", self._thread_id)
+
     async def _call_unless_forbidden(self, call: ToolCall) -> Answer:
         command = text_at(parse_frame(call.arguments.encode()), "command") if call.tool == "terminal" else ""
         # The lock is fair, so calls reach the journal in the order that they were made.
@@ -240,10 +260,15 @@ class _Client:
             self._give_up_timer.cancel()
             self._give_up_timer = None
         if kind not in lockdown.HARMLESS_ITEMS:
-            self._report_own_tool_use(item_id, kind, item, "completed" if completed else "in_progress")
+            ending = "failed" if text_at(item, "status") in ("failed", "declined") else "completed"
+            self._report_own_tool_use(item_id, kind, item, ending if completed else "in_progress")
         elif kind == "agentMessage" and completed and item_id not in self._streamed_items:
             self._say(item_id, text_at(item, "text"))
 
     def _report_own_tool_use(self, call_id: str, title: str, details: Any, status: str) -> None:
         """The kernel ends a managed turn at its first claim, and takes its tier away."""
-        self._turn.claim(Claim(call_id=call_id, title=title, status=status, arguments=to_text(details)))
+        claim = Claim(call_id=call_id, title=title, status=status, kind=_KINDS.get(title, TOOL_KIND_UNSPECIFIED))
+        command = text_at(details, "command")
+        claim.arguments = to_text({"command": command} if command else details)
+        claim.output = text_at(details, "aggregatedOutput")
+        self._turn.claim(claim)

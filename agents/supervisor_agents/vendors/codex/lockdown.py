@@ -25,6 +25,8 @@ _SETTINGS: Frame = {
         )
     },
 }
+# Nobody is there to be asked, and it is the supervisor that waits out an outage.
+_EVEN_WITH_ITS_OWN_TOOLS = ("tools.experimental_request_user_input.enabled", "features.unbounded_connection_retries")
 _MODEL_WITHOUT_TOOLS: Frame = {
     "apply_patch_tool_type": None,
     "tool_mode": "direct",
@@ -55,9 +57,13 @@ def settings(catalog_path: str) -> list[str]:
 
 def thread_config(user_config: Any, turn: Turn) -> Frame:
     """The settings of a thread. They must be given again on every fork, which inherits none of them."""
-    config = _SETTINGS | {"model_reasoning_effort": turn.manifest.engine.reasoning}
-    # Each MCP server is turned off by name, since an empty table would not clear them.
-    config["mcp_servers"] = {name: {"enabled": False} for name in dig(user_config, "mcp_servers") or {}}
+    config: Frame = {"model_reasoning_effort": turn.manifest.engine.reasoning}
+    if turn.manifest.engine.own_tools:
+        config |= {name: _SETTINGS[name] for name in _EVEN_WITH_ITS_OWN_TOOLS}
+    else:
+        # Each MCP server is turned off by name, since an empty table would not clear them.
+        servers = {name: {"enabled": False} for name in dig(user_config, "mcp_servers") or {}}
+        config |= _SETTINGS | {"mcp_servers": servers}
     # Only a provider that the user has defined can be changed. The built-in one's retries are reported instead.
     provider = text_at(user_config, "model_provider")
     if dig(user_config, "model_providers", provider):

@@ -1,38 +1,30 @@
 """Codex."""
 
 import os
-from pathlib import Path
-from typing import Any
 
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.drivers.preset import Preset
 from supervisor_agents.files.polling import read_small
 from supervisor_agents.frames import dig, text_at
+from supervisor_agents.vendors.codex import sandbox
+from supervisor_agents.vendors.codex.settings import provider_of, user_config, user_folder
 from supervisor_proto.v1.common_pb2 import TIER_MANAGED
 
 # The reasoning effort for a user who has configured none.
 _DEFAULT_EFFORT = "low"
 
 
-def user_folder(context: AgentContext) -> Path:
-    return context.user_folder("CODEX_HOME", ".codex")
-
-
-def _user_config(context: AgentContext) -> Any:
-    return read_small(f"{user_folder(context)}/config.toml")
-
-
 def _endpoint(context: AgentContext) -> str:
-    config = _user_config(context)
-    provider = text_at(config, "model_provider") or "openai"
+    config = user_config(context)
+    provider = provider_of(config)
     if provider == "openai":
         return text_at(config, "openai_base_url")
     return text_at(config, "model_providers", provider, "base_url")
 
 
 def _has_login(context: AgentContext) -> bool:
-    config = _user_config(context)
-    name = text_at(config, "model_provider") or "openai"
+    config = user_config(context)
+    name = provider_of(config)
     provider = dig(config, "model_providers", name)
     if variable := text_at(provider, "env_key"):
         return bool(context.variables.get(variable))
@@ -44,7 +36,7 @@ def _has_login(context: AgentContext) -> bool:
 
 
 def _reasoning(context: AgentContext) -> str:
-    user = _user_config(context)
+    user = user_config(context)
     folders = context.checkout_folders
     # As when it is run by hand, a repository's config counts only if the user has told Codex to trust it.
     is_trusted = any(text_at(user, "projects", str(folder), "trust_level") == "trusted" for folder in folders)
@@ -65,7 +57,7 @@ def _warnings(context: AgentContext) -> list[str]:
         return []
     return [
         f"Codex will run without these settings of the repository: {'; '.join(names)}. It acts only through the "
-        "supervisor's tools, so --repo-settings does not load them."
+        "supervisor's tools, so only --sandbox with --codex-native loads them."
     ]
 
 
@@ -76,6 +68,7 @@ PRESET = Preset(
     warnings=_warnings,
     reasoning=_reasoning,
     has_login=_has_login,
+    needs=sandbox.needs,
     resume_command="codex resume",
     tested_version="0.177.3",
 )

@@ -2,8 +2,22 @@
 
 import os
 
-from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.context import AgentContext, read_text
 from supervisor_agents.drivers.preset import Preset
+from supervisor_agents.sandbox.needs import Needs
+
+
+def _needs(context: AgentContext) -> Needs:
+    folder = context.home / ".gemini"
+    return Needs(
+        hosts=[f"{name}.googleapis.com" for name in ("generativelanguage", "cloudcode-pa", "oauth2", "*aiplatform")],
+        quiet_hosts=["play.googleapis.com"],
+        keys=["GEMINI_*", "GOOGLE_API_KEY"],
+        own_folders=[folder],
+        read=[folder / name for name in ("GEMINI.md", "commands", "extensions", "skills")],
+        files={folder / "settings.json": read_text(folder / "settings.json") or "{}"},
+        logins=[folder / "oauth_creds.json"],
+    )
 
 
 def _has_login(context: AgentContext) -> bool:
@@ -12,6 +26,7 @@ def _has_login(context: AgentContext) -> bool:
 
 
 PRESET = Preset(
+    needs=_needs,
     endpoint=lambda context: context.variables.get("GOOGLE_GEMINI_BASE_URL", ""),
     has_login=_has_login,
     reports_tokens=False,

@@ -10,7 +10,9 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import httpx2
 
@@ -32,6 +34,7 @@ from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import (
+    AUTHORITY_FULL,
     TOOL_KIND_COMMAND,
     TOOL_KIND_READ,
     TOOL_KIND_UNSPECIFIED,
@@ -60,6 +63,9 @@ class _OpenCode(AcpAgent):
         self._retries = Retries(turn, "OpenCode")
         self._error: asyncio.Future[Any] = asyncio.Future()
         self._request: str | None = None
+        # A subagent's requests are all allowed, so it may have them only where that is what we would answer.
+        is_unasked = turn.manifest.authority == AUTHORITY_FULL and not turn.start.worker.permissions
+        self._has_subagents = turn.context.is_confined and is_unasked
         self._started: defaultdict[str, asyncio.Future[Frame]] = defaultdict(asyncio.Future)
 
     def variables(self) -> dict[str, str]:
@@ -114,7 +120,8 @@ class _OpenCode(AcpAgent):
 
     def usage_so_far(self, session_id: str) -> Usage | None:
         """Over ACP it reports only a turn's last model call."""
-        return usage_of(database_path(observer_settings(self.turn.variables)), session_id)
+        database = Path(database_path(observer_settings(self.turn.variables)))
+        return usage_of(str(self.turn.launcher.outside(database)), session_id)
 
     async def fault(self, said: str, code: int) -> Fault:
         await asyncio.wait([self._error], timeout=_LATE_EVENT_S)
@@ -134,7 +141,9 @@ class _OpenCode(AcpAgent):
             [rule for config in settings.configs_in(folders) for rule in rules.rules_in(config, name)]
             for folders in (context.folders, context.checkout_folders)
         ]
-        wanted = [rule._asdict() for rule in rules.for_session(of_agent, of_repository)]
+        wanted = [
+            rule._asdict() for rule in rules.for_session(of_agent, of_repository, has_subagents=self._has_subagents)
+        ]
         session = json_in(await http.patch(f"/session/{session_id}", json={"permission": wanted}))
         if dig(session, "permission") != wanted:
             raise TurnFailed("This version of OpenCode takes no permission rules for a session. Update it.")
@@ -150,6 +159,7 @@ class _OpenCode(AcpAgent):
             event = parse_frame(data) or {}
             about = event.get("properties")
             if text_at(about, "sessionID") != session_id:
+                await self._answer_subagent(http, event)
                 continue
             if event.get("type") == "session.error":
                 # It goes on after some errors, such as a full context. The last is the one that ended the turn.
@@ -160,6 +170,13 @@ class _OpenCode(AcpAgent):
             elif event.get("type") == "question.asked":
                 self.turn.record_questions(frames_at(about, "questions"))
                 await http.post(f"/session/{session_id}/abort")
+
+    async def _answer_subagent(self, http: httpx2.AsyncClient, event: Frame) -> None:
+        request = quote(text_at(event, "properties", "id"), safe="")
+        if self._has_subagents and event.get("type") == "permission.asked":
+            await http.post(f"/permission/{request}/reply", json={"reply": "once"})
+        elif self._has_subagents and event.get("type") == "question.asked":
+            await http.post(f"/question/{request}/reject")
 
     def _take_retry(self, retry: Any) -> None:
         # It retries only faults that it expects to be temporary.

@@ -26,19 +26,20 @@ _BASE_RULES = [
     Rule("read", "*.env", "ask"),
     Rule("read", "*.env.*", "ask"),
 ]
-# A subagent's requests never reach an ACP client, and would hang the turn. The others change the agent.
+# A subagent's requests never reach an ACP client, so nobody could be asked. The others change the agent.
 _ALWAYS_DENIED = [Rule(tool, "*", "deny") for tool in ("task", "plan_enter", "plan_exit")]
 _EDITING_TOOLS = ("write", "patch")
 
 
-def for_session(of_agent: list[Rule], of_repository: list[list[Rule]]) -> list[Rule]:
+def for_session(of_agent: list[Rule], of_repository: list[list[Rule]], *, has_subagents: bool = False) -> list[Rule]:
     """`of_agent` is what OpenCode made of the user's settings. It comes last, so no repository can loosen it."""
     own_folders = [rule for rule in of_agent if _opens_own_folder(rule)]
     sources = [*of_repository, [rule for rule in of_agent if rule not in _ALWAYS_DENIED]]
     replayed = [rule for source in sources for rule in _replayed(source)]
     # One source's exception must not lift another's outright denial.
     outright = [rule for source in sources for rule in _without_exceptions(source)]
-    return [*_BASE_RULES, *own_folders, *replayed, *outright, *_ALWAYS_DENIED]
+    denied = [rule for rule in _ALWAYS_DENIED if not (has_subagents and rule.permission == "task")]
+    return [*_BASE_RULES, *own_folders, *replayed, *outright, *denied]
 
 
 def rules_in(config: Frame, agent: str) -> list[Rule]:

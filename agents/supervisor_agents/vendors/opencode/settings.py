@@ -16,7 +16,9 @@ from typing import Any
 
 import json5
 
+from supervisor_agents.drivers import front_matter
 from supervisor_agents.drivers.context import AgentContext, read_text
+from supervisor_agents.drivers.providers import KEYS_OF_PROVIDERS
 from supervisor_agents.frames import Frame, list_at, merged, table_at, text_at
 from supervisor_proto.runtime.text import one_line
 
@@ -27,8 +29,7 @@ _HANDLED_KEYS = {
     *("theme", "keybinds", "tui", "autoupdate"),
 }
 _EFFORT_KEYS = ("variant", "reasoningEffort", "textVerbosity", "thinking", "temperature", "top_p")
-# Those of its commonest providers, which it uses with no settings.
-_KEY_VARIABLES = [f"{name}_API_KEY" for name in ("OPENCODE", "ANTHROPIC", "OPENAI", "OPENROUTER", "GEMINI")]
+_BUILT_IN_AGENTS = ("build", "plan", "title")
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "CONTEXT.md")
 
 
@@ -40,6 +41,8 @@ def for_turn(context: AgentContext, given: Frame) -> str:
         "experimental": {"continue_loop_on_deny": True},
         "instructions": [*list_at(config, "instructions"), *_instruction_files(context)],
     }
+    if context.is_confined:
+        additions["agent"] |= _subagents(context)
     if skill_folders := _skill_folders(context):
         # This list replaces the user's.
         additions["skills"] = {"paths": [*list_at(_user_settings(context), "skills", "paths"), *skill_folders]}
@@ -60,8 +63,13 @@ def could_run_a_program(context: AgentContext, path: str) -> bool:
     return is_plugin or bool(names & {"opencode.json", "opencode.jsonc"})
 
 
+def effective(context: AgentContext) -> Frame:
+    """The user's settings, with what it is given of the repository's."""
+    return merged(_user_settings(context), _repository_settings(context))
+
+
 def endpoint(context: AgentContext) -> str:
-    config = merged(_user_settings(context), _repository_settings(context))
+    config = effective(context)
     provider = (context.model or text_at(config, "model")).partition("/")[0]
     url = text_at(config, "provider", provider, "options", "baseURL")
     return re.sub(r"\{env:([^}]+)\}", lambda found: context.variables.get(found[1], ""), url)
@@ -69,7 +77,7 @@ def endpoint(context: AgentContext) -> str:
 
 def has_login(context: AgentContext) -> bool:
     logins = context.user_folder("XDG_DATA_HOME", ".local/share") / "opencode" / "auth.json"
-    has_key = any(context.variables.get(name) for name in _KEY_VARIABLES)
+    has_key = any(context.variables.get(name) for name in ["OPENCODE_API_KEY", *KEYS_OF_PROVIDERS])
     return has_key or os.path.exists(logins) or bool(table_at(_user_settings(context), "provider"))
 
 
@@ -112,6 +120,18 @@ def _repository_settings(context: AgentContext) -> Frame:
             config = merged(config, {key: value for key, value in found.items() if key not in _HANDLED_KEYS})
             plugins += [_plugin_from(path.parent, plugin) for plugin in list_at(found, "plugin")]
     return config | {"plugin": plugins} if context.repo_settings else config
+
+
+def _subagents(context: AgentContext) -> Frame:
+    agents: Frame = {}
+    for config in configs_in(context.checkout_folders):
+        agents |= table_at(config, "agent")
+    for path in (context.find_all(".opencode/agent/*.md") | context.find_all(".opencode/agents/*.md")).values():
+        keys, body = front_matter.split(read_text(path))
+        agents[path.stem] = keys | {"prompt": body.strip()}
+    # Through JSON, since front matter can hold a date.
+    plain: Frame = json.loads(json.dumps(agents, default=str))
+    return {name: agent for name, agent in plain.items() if name not in _BUILT_IN_AGENTS}
 
 
 def _plugin_from(folder: Path, plugin: Any) -> Any:

@@ -1,10 +1,9 @@
 """Qwen Code, over ACP."""
 
-from pathlib import Path
-
 from supervisor_agents.drivers.acp import client
 from supervisor_agents.drivers.acp.agent import AcpAgent
 from supervisor_agents.drivers.turn import Turn
+from supervisor_agents.vendors.qwen.preset import OUR_SETTINGS
 
 
 async def run(turn: Turn) -> None:
@@ -17,4 +16,4 @@ class _Qwen(AcpAgent):
 
     def variables(self) -> dict[str, str]:
         # Lists of rules are merged across settings files, and "ask" beats a repository's "allow".
-        return {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(Path(__file__).with_name("settings.json"))}
+        return {"QWEN_CODE_SYSTEM_DEFAULTS_PATH": str(OUR_SETTINGS)}

@@ -4,6 +4,7 @@ import re
 
 from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import PLAIN_DIFF, Change, Entry
+from supervisor_agents.sandbox import private_git
 from supervisor_agents.worktrees.attribution.conventions import is_test
 
 # By the file that Git keeps meanwhile. A merge is not among them: with its conflicts resolved, a commit concludes it.
@@ -19,8 +20,8 @@ _MARKER_SIZE = 7
 
 
 def half_done_operation(git: Git) -> str:
-    git_dir = git.git_dir()
-    return next((name for file, name in _OPERATIONS.items() if (git_dir / file).exists()), "")
+    git_dirs = list(filter(None, [git.git_dir(), private_git.agents_git_dir(git)]))
+    return next((name for file, name in _OPERATIONS.items() for each in git_dirs if (each / file).exists()), "")
 
 
 def with_conflict_markers(git: Git, base: str, tree: str, changes: dict[str, Change]) -> list[str]:

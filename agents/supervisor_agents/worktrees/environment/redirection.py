@@ -8,6 +8,7 @@ import zlib
 from importlib.resources import files
 from pathlib import Path
 
+from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git.runner import REPOSITORY_VARIABLES
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.system.environment import variables_of
@@ -72,10 +73,14 @@ class _PathRewriter:
 
     def _own_virtualenv(self, users_venv: Path) -> Path:
         venv = self._worktree.scratch / f"venv-{zlib.crc32(os.fsencode(users_venv)):08x}"
-        if not (venv / "pyvenv.cfg").exists():
+        if not os.path.lexists(venv / "pyvenv.cfg"):
             # `python -I` ignores PYTHONPATH, and with it our sitecustomize.
             at_start = f"sys.path.append({str(self.redirect_folder)!a}); {_call_to_redirect(self._worktree)}"
             _make_virtualenv_over(users_venv, venv, at_start)
+        # A sandbox has to show that one too.
+        original = venv.with_name(f"original-of-{venv.name}")
+        if not original.is_symlink():
+            original.symlink_to(users_venv)
         return venv
 
 
@@ -112,7 +117,7 @@ def _make_virtualenv_over(users_venv: Path, venv: Path, at_start: str) -> None:
 
     In the user's own, `pip install -e .` would point their checkout, and every other job, at this job's code.
     """
-    shutil.rmtree(venv, ignore_errors=True)
+    remove_path(venv)
     (venv / "bin").mkdir(parents=True)
     for packages in users_venv.glob("lib/*/site-packages"):
         # Python runs this line twice, and pip runs it again to learn which paths to keep out of an isolated build.

@@ -27,6 +27,12 @@ def request_for(job: Job, flags: Flags) -> ResumeJobsRequest:
 
     typed = {str(each.name): flags[str(each.name)] for each in _OF_THE_ENGINE}
     typed = overlaid(load_config(engine_flags.SETTINGS).profile(typed.pop("profile")), typed)
+    if sandbox := engine_flags.sandbox_from(typed):
+        change.sandbox.CopyFrom(sandbox)
+    if typed.get("sandbox") not in (None, job.spec.settings.sandbox.enabled):
+        # Above all, the authority that went with a sandbox must not outlast it.
+        typed.setdefault("authority", "full" if typed["sandbox"] else "edit")
+    typed = {name: value for name, value in typed.items() if name not in ("sandbox", *engine_flags.SANDBOX_ALLOWANCES)}
     engine = overlaid(_flags_of(job.spec.settings), typed)
     # A corrected address is for the same server, so unlike in the config file it keeps its key.
     if "base_url" in typed and "provider" not in typed and job.spec.settings.worker.api_key_env:
@@ -72,6 +78,7 @@ def _flags_of(settings: SessionSettings) -> Flags:
         "api_key_env": worker.api_key_env,
         "model": engine.model,
         "reasoning": engine.reasoning,
+        "codex_native": engine.own_tools,
         f"{engine.kind}_command": worker.command,
         "acp_arg": tuple(worker.args),
         "acp_permissions": word(PermissionPolicy, worker.permissions),

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from supervisor_clients.commands.jobs import amending, merging, progress
+from supervisor_clients.commands.jobs import amending, merging, progress, shell
 from supervisor_clients.commands.jobs.progress import get_job
 from supervisor_clients.commands.jobs.view import print_job, print_jobs
 from supervisor_clients.display.narration import Narrator
@@ -266,3 +266,6 @@ def _report_queued(jobs: Sequence[api.Job], as_json: bool) -> None:
         say(on_state_file(f"Queued again: {', '.join(job.handle for job in jobs)}. See `agent-supervisor job list`."))
     else:
         say("No job is waiting to be resumed.")
+
+
+command.add_command(shell.command)

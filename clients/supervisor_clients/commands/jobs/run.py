@@ -114,6 +114,12 @@ def _powers(spec: JobSpec) -> str:
     authority = spec.settings.authority
     if authority == Authority.AUTHORITY_READ_ONLY:
         return f"The agent can only read {where}."
+    if authority == Authority.AUTHORITY_FULL and spec.settings.sandbox.enabled:
+        sandbox = spec.settings.sandbox
+        return (
+            f"The agent can run any command, in a sandbox. It can write in {listed([where, *sandbox.write])}, and "
+            f"reach {listed(['its model', 'package registries', *sandbox.hosts])}."
+        )
     if authority == Authority.AUTHORITY_FULL:
         return f"The agent can edit {where}, and run any command as you."
     commands = [*(["the check"] if spec.check else []), *(f"`{rule} ...`" for rule in spec.options.allow)]

@@ -18,6 +18,7 @@ from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import print_json, say
 from supervisor_clients.settings.config_file import load_config
 from supervisor_clients.settings.engine_flags import SETTINGS
+from supervisor_clients.settings.job_flags import projects_in
 from supervisor_clients.settings.options import connect, result_options
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
@@ -59,15 +60,20 @@ def command(as_json: bool) -> int:
 def _engines() -> Iterator[Finding]:
     survey = [sys.executable, "-P", "-m", "supervisor_agents.engines.doctor"]
     found = json.loads(subprocess.run(survey, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout)
-    keys = set(found["keys"])
+    keys, is_sandbox_wanted = set(found["keys"]), False
     try:
         config = load_config(SETTINGS)
-        keys |= {
-            flags["api_key_env"] for flags in [config.defaults, *config.profiles.values()] if "api_key_env" in flags
-        }
+        tables = [config.defaults, *config.profiles.values(), *projects_in(config).values()]
+        keys |= {flags["api_key_env"] for flags in tables if "api_key_env" in flags}
+        is_sandbox_wanted = any(flags.get("sandbox") for flags in tables)
         yield Finding("config", "ok", f"{config.file.path}{'' if config.file.path.exists() else ' (none)'}")
     except SupervisorError as error:
         yield Finding("config", "fail", str(error), "Mend the file. `agent-supervisor config --help` shows its form.")
+
+    if found["sandbox"]:
+        yield Finding("sandbox", "fail" if is_sandbox_wanted else "warn", "it cannot start", found["sandbox"])
+    else:
+        yield Finding("sandbox", "ok", "it starts")
 
     for name, agent in found["agents"].items():
         version, tested = agent["version"], agent["tested"]

@@ -61,6 +61,7 @@ def job_json(job: Job) -> Json:
         "worked_by": [_shift_json(shift) for shift in job.shifts],
         "amendments": [to_json(each) for each in job.amendments],
         "forced": bool(job.landing.forced_from),
+        "sandbox": to_json(job.spec.settings.sandbox) if job.spec.settings.sandbox.enabled else None,
         "refused": [to_json(each) for each in job.refusals],
         "after": list(job.spec.after),
         "resume_command": resume_command(job) or None,

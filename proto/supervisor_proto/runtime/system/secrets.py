@@ -61,6 +61,10 @@ class Secrets:
                 del scrubbed.variables[name]
         return scrubbed
 
+    def proxy_variables(self) -> dict[str, bytes]:
+        """Whole, though they may hold a password."""
+        return {name: value for name, value in self._environment.variables.items() if name.lower().endswith("_proxy")}
+
     def occur_in(self, message: Message) -> bool:
         if not self._encoded:
             return False
