@@ -8,8 +8,10 @@ import pytest
 from supervisor_clients.cli.main import cli
 from supervisor_clients.projects.saving import save_project
 from supervisor_clients.settings import job_flags
+from supervisor_clients.settings.engine_flags import choice_from
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.terminal.command_line import run
+from supervisor_proto.v1.common_pb2 import AUTHORITY_ASK, AUTHORITY_FULL
 
 CONFIG = """\
 [defaults]
@@ -29,6 +31,7 @@ junit = "report.xml"
 known-failures = true
 copy = [".env"]
 protect = ["test/"]
+sandbox = true
 prove = true
 deadline = "2h"
 """
@@ -66,6 +69,7 @@ def test_a_job_anywhere_in_a_project_needs_no_flag(app, config, monkeypatch, fol
     spec = spec_of(root=root)
     assert (spec.settings.root, spec.setup, spec.check) == (str(app), "npm ci", "npm test")
     assert (spec.settings.worker.agent, spec.settings.engine.model) == ("claude", "")
+    assert (spec.settings.sandbox.enabled, spec.settings.authority, spec.proof.prove) == (True, AUTHORITY_FULL, True)
 
 
 @pytest.mark.parametrize("root", ["../application", "vendored", "mistyped"])
@@ -77,8 +81,9 @@ def test_a_neighbour_an_inner_repository_and_a_mistyped_root_get_nothing(config,
 def test_flags_beat_a_profile_which_beats_the_project(config):
     night = spec_of(profile="night")
     assert (night.settings.worker.agent, night.options.lease_ms, night.check) == ("codex", 300_000, "npm test")
-    flagged = spec_of(profile="night", lease=1000, prove=False, protect=("",), setup="")
+    flagged = spec_of(profile="night", lease=1000, prove=False, sandbox=False, protect=("",), setup="")
     assert (flagged.options.lease_ms, flagged.proof.prove, flagged.protect, flagged.setup) == (1000, False, [], "")
+    assert flagged.settings.authority != AUTHORITY_FULL
 
 
 def test_a_project_beats_the_profile_that_it_names(config):
@@ -93,6 +98,11 @@ def test_another_check_runs_where_it_was_typed_and_is_not_expected_to_write_the_
     assert (spec.proof.junit, spec.proof.known_failures) == ([], False)
 
 
+def test_what_a_sandbox_would_allow_waits_until_there_is_one(config):
+    config.write_text(CONFIG.replace("sandbox = true", 'sandbox-host = "db.example"'))
+    assert (spec_of().settings.sandbox.hosts, spec_of(sandbox=True).settings.sandbox.hosts) == ([], ["db.example"])
+
+
 def test_a_job_in_place_does_without_what_only_a_worktree_takes(config):
     assert (spec_of().copy, spec_of(in_place=True).copy) == ([".env"], [])
 
@@ -105,6 +115,13 @@ def test_each_job_of_a_file_gets_the_project_of_its_own_root(app, config):
     specs = job_flags.specs_in_file(queue, {})
     assert [(each.check, each.protect) for each in specs] == [("npm test", ["test/"]), ("npm test", []), ("", [])]
     assert {each.budgets.deadline_ms for each in specs} == {3_600_000}
+
+
+def test_a_conversation_takes_only_the_projects_engine(config):
+    choice = choice_from({}, "ask", with_project=True)
+    assert (choice.defaults.worker.agent, choice.defaults.authority) == ("claude", AUTHORITY_ASK)
+    assert not choice.defaults.sandbox.enabled
+    assert not choice.settings.worker.agent
 
 
 @pytest.mark.parametrize(

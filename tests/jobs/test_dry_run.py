@@ -95,3 +95,13 @@ def test_nothing_is_left_when_it_is_cut_short(jobs, warm, how):
         eventually(lambda: traces(warm) == before, "the kernel to clear up")
 
     assert traces(warm) == before
+
+
+def test_a_command_is_tried_in_the_jobs_sandbox_and_what_that_refuses_is_named(jobs, warm, model):
+    model.play("ready")
+    outside = warm.root / "escaped"
+
+    result = warm.json("run", "--dry-run", *warm.hosted, "--sandbox", "--setup", f"touch {outside}", "Go.", exit_code=1)
+
+    assert not outside.exists()
+    assert "--sandbox-write" in result["tried"][1]["refusals"][0]["flag"]

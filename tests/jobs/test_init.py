@@ -40,7 +40,7 @@ def test_after_init_a_job_needs_no_flag_to_be_proven(warm, model, config):
     assert result["tried"][-1]["tests"] == {"passed": 1, "failed": 1, "skipped": 0}
     table = saved(config, warm)
     assert table == result["settings"]
-    assert (table["prove"], table["known-failures"]) == (True, True)
+    assert (table["sandbox"], table["prove"], table["known-failures"]) == (True, True, True)
     assert config.read_text().startswith("# Mine.\n")
     assert (model.requests, warm.git("status", "--porcelain", "--ignored")) == ([], "")
 
@@ -50,7 +50,7 @@ def test_after_init_a_job_needs_no_flag_to_be_proven(warm, model, config):
         calling("terminal", command=f"{table['check']}; git add --all"),
         "Done.",
     )
-    job = warm.json("run", "--authority", "full", "Keep the sign.", cwd=warm.root / "test")
+    job = warm.json("run", "Keep the sign.", cwd=warm.root / "test")
     assert (job["status"], job["proof"]["grade"]) == ("verified", "proven")
     assert warm.git("diff", "--name-only", "main", job["branch"]).split() == ["add.js", "test/sign.test.js"]
 
@@ -63,7 +63,7 @@ def test_a_second_init_changes_only_what_it_is_given(warm, config):
     (warm.home / ".codex" / "auth.json").write_text('{"OPENAI_API_KEY": "dummy"}')
     config.unlink()
     warm.run("init", "--yes", "--check", "true", "--no-prove")
-    assert saved(config, warm) == {"check": "true", "prove": False, "agent": "codex"}
+    assert saved(config, warm) == {"check": "true", "prove": False, "agent": "codex", "sandbox": True}
     config.write_text(first := config.read_text().replace('"true"', '"true"  # For now.'))
 
     warm.run("init", "--yes")
@@ -94,4 +94,20 @@ def test_a_person_corrects_what_was_found_until_it_works(jobs, warm, config):
 
     assert terminal.exit_code() == 0
     assert "add is wrong" in terminal.text
-    assert saved(config, warm) == {"setup": "true", "check": CHECK, "prove": True}
+    assert saved(config, warm) == {"setup": "true", "check": CHECK, "sandbox": True, "prove": True}
+
+
+def test_what_the_sandbox_refused_is_allowed_only_by_a_person(warm, config):
+    (cache := warm.home / "cache").mkdir()
+    flags = ["--check", "true", "--setup", f"touch {cache}/made"]
+    assert f"--sandbox-write {cache}" in warm.run("init", "--yes", *flags, exit_code=1).stderr
+
+    terminal = Terminal(warm, "init", *flags, columns=200)
+    terminal.wait_for("Try these?")
+    terminal.type(ENTER)
+    terminal.wait_for("Give every job")
+    terminal.type("y" + ENTER)
+
+    assert terminal.exit_code() == 0
+    assert saved(config, warm)["sandbox-write"] == [str(cache)]
+    assert (cache / "made").exists()

@@ -7,15 +7,14 @@ from supervisor_clients.projects import detection
 from supervisor_clients.projects.files import ProjectFiles
 from supervisor_clients.settings import job_flags
 from supervisor_clients.settings.config_file import Config, Flags
-from supervisor_clients.settings.engine_flags import _engine_of as engine_of
-from supervisor_clients.settings.engine_flags import overlaid
+from supervisor_clients.settings.engine_flags import engine_of, overlaid
 from supervisor_clients.settings.known_agents import installed_agents
 from supervisor_clients.settings.projects import OF_THE_CHECK, over_project
 from supervisor_clients.settings.toml_file import as_keys
 from supervisor_proto.v1.jobs_pb2 import JobSpec
 
 # What `init` turns on in a project that does not say otherwise. A new, better default goes here.
-TURNED_ON = {"prove": True}
+TURNED_ON = {"sandbox": True, "prove": True}
 
 
 class Proposal:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 
 import click
 
-from supervisor_clients.settings.config_file import Flags, load_config
+from supervisor_clients.settings.config_file import Config, Flags, load_config
 from supervisor_clients.settings.options import NAMES, POSITIVE_DURATION, TEXT
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import numbers_by_word
@@ -36,15 +35,6 @@ class EngineChoice:
     # What a new session gets besides.
     defaults: SessionSettings
     options: TurnOptions
-
-
-@functools.cache
-def agent_names() -> list[str]:
-    """What `--agent` takes. The registry is in a package that a client may not import, so it is run."""
-    import subprocess
-
-    argv = [sys.executable, "-P", "-m", "supervisor_agents.vendors.registry"]
-    return subprocess.check_output(argv, stdin=subprocess.DEVNULL, text=True).split()
 
 
 def _choice(*words: str) -> click.Choice[str]:
@@ -114,7 +104,7 @@ def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.C
         @functools.wraps(function)
         def with_choice(**values: Any) -> Any:
             flags = {str(each.name): values.pop(str(each.name)) for each in FLAGS}
-            return function(choice=choice_from(flags, default_authority), **values)
+            return function(choice=choice_from(flags, default_authority, with_project=True), **values)
 
         command.params += FLAGS
         command.callback = with_choice
@@ -123,11 +113,12 @@ def engine_flags(*, default_authority: str) -> Callable[[click.Command], click.C
     return decorate
 
 
-def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
-    """Flags beat the profile that they name, which beats the config file's defaults."""
+def choice_from(flags: Flags, default_authority: str, *, with_project: bool = False) -> EngineChoice:
+    """Flags beat the profile that they name, which beats the project's engine, which beats the file's defaults."""
     config = load_config(SETTINGS)
     asked = overlaid(config.profile(flags.get("profile")), flags)
-    whole = overlaid(config.defaults, asked)
+    of_project = _projects_engine(config, asked.get("root") or config.defaults.get("root")) if with_project else {}
+    whole = overlaid(overlaid(config.defaults, of_project), asked)
     whole.setdefault("authority", "full" if whole.get("sandbox") else default_authority)
     if not whole.get("sandbox"):
         # The config file's wait until a sandbox is asked for. The kernel refuses those that were typed without one.
@@ -143,13 +134,20 @@ def choice_from(flags: Flags, default_authority: str) -> EngineChoice:
     return EngineChoice(_settings(asked), _settings(whole), options)
 
 
+def _projects_engine(config: Config, root: str | None) -> Flags:
+    """The rest of its table is for jobs, the sandbox included, without which Codex may not use its own tools."""
+    folder = config.project_folder(root)
+    project = config.with_profile(config.projects[folder].only(FLAGS).as_flags(FLAGS)) if folder else {}
+    return {name: value for name, value in project.items() if name in _OF_ONE_ENGINE - {"codex_native"}}
+
+
 def overlaid(under: Flags, over: Flags) -> Flags:
     """`over` wins key by key. If it names another engine, what `under` says of its own engine is dropped."""
     over = {name: value for name, value in over.items() if value not in (None, ())}
     dropped: set[str] = set()
-    if _engine_of(under) and _engine_of(over) not in ("", _engine_of(under)):
+    if engine_of(under) and engine_of(over) not in ("", engine_of(under)):
         dropped = _OF_ONE_ENGINE
-    elif _engine_of(under) == "hosted":
+    elif engine_of(under) == "hosted":
         if over.get("provider") not in (None, under.get("provider", "custom")):
             dropped = _OF_ONE_ENGINE
         elif over.get("base_url") not in (None, under.get("base_url")):
@@ -158,7 +156,7 @@ def overlaid(under: Flags, over: Flags) -> Flags:
     return {name: value for name, value in under.items() if name not in dropped} | over
 
 
-def _engine_of(flags: Flags) -> str:
+def engine_of(flags: Flags) -> str:
     named = [flags.get("engine_address"), flags.get("agent", "").lower(), flags.get("engine")]
     implied = [kind for kind in _ENGINES_WITH_A_COMMAND if flags.get(f"{kind}_command")]
     hosted = "hosted" if flags.get("provider") or flags.get("base_url") else ""

@@ -5,8 +5,7 @@ import shlex
 from pathlib import Path
 
 from supervisor_clients.settings.config_file import Config, Flags
-from supervisor_clients.settings.engine_flags import _engine_of as engine_of
-from supervisor_clients.settings.engine_flags import overlaid
+from supervisor_clients.settings.engine_flags import SANDBOX_ALLOWANCES, engine_of, overlaid
 
 # These describe what the project's check writes, and would be wrong for any other.
 OF_THE_CHECK = ("junit", "known_failures")
@@ -21,6 +20,7 @@ def over_project(config: Config, folder: Path, project: Flags, given: Flags) -> 
     dropped = [
         *(OF_THE_CHECK if has_own_check else ()),
         *(_OF_A_WORKTREE if asked.get("in_place") else ()),
+        *(() if asked.get("sandbox", under.get("sandbox")) else (*SANDBOX_ALLOWANCES, "codex_native")),
         *(("candidates",) if engine_of(asked) else ()),
     ]
     under = {name: value for name, value in under.items() if name not in dropped}

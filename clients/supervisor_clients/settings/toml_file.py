@@ -62,6 +62,12 @@ class Table:
             values[key] = value
         return Table(self.path, self.place, values)
 
+    def only(self, flags: Iterable[click.Option]) -> "Table":
+        """Without the keys that are not these flags'."""
+        keys = set(map(key_of, flags))
+        values = {written: value for written, value in self.values.items() if written.lower().replace("_", "-") in keys}
+        return Table(self.path, self.place, values)
+
     def table(self, key: str) -> "Table":
         """Empty if there is no such key."""
         place = f"[{'.'.join(filter(None, [self.place.strip('[]'), one_line(key)]))}]"

@@ -11,6 +11,7 @@ from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.attempts.runner import Attempts, OwnCommand
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.jobs import refusals
 from supervisor_kernel.jobs.commands import JobWorktree, own_command
 from supervisor_kernel.jobs.submitting import session_for
 from supervisor_kernel.sessions import store as sessions
@@ -38,7 +39,7 @@ def by_place(jobs: Iterable[Job]) -> list[list[Job]]:
 
     def conditions(job: Job) -> Hashable:
         spec = job.spec
-        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), spec.setup
+        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), spec.setup, _sandbox_of(job)
 
     return _grouped(jobs, conditions)
 
@@ -108,6 +109,7 @@ class Prober:
     async def _run(self, worktree: JobWorktree, job: Job, tool: str, probe: Probe) -> None:
         text, environment = await worktree.begin(job, git.ACTOR_SET_UP, probe.command)
         ran = await worktree.run(job, own_command(job, tool, text, uuid.uuid4().hex), environment, self._see_through)
+        probe.refusals.extend(refusals.by_sandbox(ran.attempt))
         await worktree.commit(job, f"changes made by the {tool}", after_own_command=True)
         probe.run.CopyFrom(worktree.command_run(job, ran, "", is_base=True))
         probe.report_problem = ran.report.problem if ran.report else ""
@@ -122,6 +124,8 @@ class Prober:
         job.spec.settings.authority = AUTHORITY_READ_ONLY
         job.spec.settings.ClearField("tools")
         _, environment = await worktree.begin(job, git.ACTOR_UNSPECIFIED, "")
+        # An agent with its own tools cannot be held to reading.
+        probe.engine.engine.own_tools = False
         session = await session_for(self._host, job, probe.engine, environment)
         session.job_id = job.job_id
         readers = [tool for tool in session.manifest.tools if tool.kind == TOOL_KIND_READ]
@@ -135,6 +139,7 @@ class Prober:
         request.options.unattended = request.options.waits_out_outages = True
         started = await self._attempts.start_turn(request, by_owner=True)
         attempt = await self._wait_for(started.attempt_id, limits.DRY_RUN_ENGINE_MS)
+        probe.refusals.extend(refusals.by_sandbox(attempt))
         if attempt.status != ATTEMPT_STATUS_COMPLETED:
             probe.error, probe.failure = one_line(attempt.error, 600) or "Its turn failed.", attempt.failure
 
@@ -168,7 +173,11 @@ def _engines_of(job: Job) -> list[JobEngine]:
 
 
 def _engine_key(job: Job, engine: JobEngine) -> Hashable:
-    return engine.engine.SerializeToString(), engine.worker.SerializeToString()
+    return engine.engine.SerializeToString(), engine.worker.SerializeToString(), _sandbox_of(job)
+
+
+def _sandbox_of(job: Job) -> bytes:
+    return job.spec.settings.sandbox.SerializeToString()
 
 
 def _grouped(jobs: Iterable[Job], key: Callable[[Job], Hashable]) -> list[list[Job]]:

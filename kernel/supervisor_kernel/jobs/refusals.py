@@ -12,6 +12,9 @@ from supervisor_proto.v1.records_pb2 import Approval, Attempt
 
 
 def record(tx: Tx, job_id: str, attempt: Attempt) -> None:
+    # A dry run's job is never stored.
+    if not store.exists(tx, job_id):
+        return
     with store.changing(tx, job_id) as job:
         add(tx, job, attempt)
 
@@ -19,10 +22,13 @@ def record(tx: Tx, job_id: str, attempt: Attempt) -> None:
 def add(db: Reader, job: Job, attempt: Attempt) -> None:
     answered = (each for page in approvals.pages(db, attempt_id=attempt.attempt_id) for each in page)
     found = [_of_policy(each) for each in answered if (each.status, each.answered_by) == (approvals.DENIED, "policy")]
-    found += [Refusal(summary=act_of(each), flag=flag_for(each), block=each) for each in attempt.blocks]
-    for refusal in found:
+    for refusal in [*found, *by_sandbox(attempt)]:
         if refusal not in job.refusals and len(job.refusals) < limits.JOB_REFUSALS:
             job.refusals.append(refusal)
+
+
+def by_sandbox(attempt: Attempt) -> list[Refusal]:
+    return [Refusal(summary=act_of(each), flag=flag_for(each), block=each) for each in attempt.blocks]
 
 
 def forget_blocks(job: Job) -> None:

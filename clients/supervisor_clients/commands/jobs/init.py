@@ -18,8 +18,10 @@ from supervisor_clients.settings.toml_file import as_keys
 from supervisor_proto.runtime.errors import EngineNotReady
 from supervisor_proto.runtime.records.job_status import passed
 from supervisor_proto.runtime.terminal import exit_codes
-from supervisor_proto.runtime.words import count
+from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import count, word
 from supervisor_proto.v1.jobs_pb2 import PROBE_KIND_CHECK, Job
+from supervisor_proto.v1.sandbox_pb2 import BlockKind
 
 # These make sense for one job, and not for every job of a project.
 _FLAGS = [each for each in job_flags.FLAGS if each.name not in ("name", "after", "in_place", "root")]
@@ -137,7 +139,7 @@ def _try(proposal: Proposal) -> DryRun:
     try:
         tried = dry_run(connect(), proposal.specs(), _show_warnings, skip_engines=True)
     except EngineNotReady as error:
-        raise EngineNotReady(f"{error}\nNothing was written. Run `agent-supervisor init` again afterwards.") from None
+        raise EngineNotReady(f"Nothing was written. {error}") from None
     check = tried.finding(PROBE_KIND_CHECK)
     if check and check.probe.report_problem and proposal.do_without_report():
         say("\nThat gave no report, so the check is tried again without one.", err=True)
@@ -152,6 +154,17 @@ def _show_warnings(jobs: list[Job]) -> None:
 
 def _wants_another_try(proposal: Proposal, tried: DryRun) -> bool:
     """It makes the changes that the person agrees to."""
+    has_allowed_more = False
+    blocks = {each.flag: each.block for finding in tried.findings for each in finding.probe.refusals}
+    for flag, block in blocks.items():
+        name = f"sandbox_{word(BlockKind, block.kind)}"
+        allowed = proposal.in_force(name) or ()
+        question = f"Give every job of this project {one_line(flag, 400)}?"
+        if block.allow not in allowed and _confirm(question, default=False):
+            proposal.change({name: (*allowed, block.allow)})
+            has_allowed_more = True
+    if has_allowed_more:
+        return True
     check = tried.finding(PROBE_KIND_CHECK)
     is_failing = bool(check and not passed(check.probe.run))
     if (tried.has_failed or is_failing) and _confirm("Correct the settings and try again?", default=tried.has_failed):

@@ -27,6 +27,7 @@ def planned_json(job: Job, jobs: list[Job]) -> Json:
         "after": _predecessors(job, jobs),
         "in_place": spec.in_place,
         "authority": word(Authority, spec.settings.authority),
+        "sandbox": spec.settings.sandbox.enabled,
         "setup": spec.setup or None,
         "check": spec.check or None,
         "prove": spec.proof.prove,

@@ -10,6 +10,7 @@ from supervisor_clients.display.output import say
 from supervisor_clients.display.shapes import Json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import ServiceLost, SupervisorError, Unavailable
+from supervisor_proto.runtime.records.blocks import describe_blocks
 from supervisor_proto.runtime.records.job_status import describe_failure, passed
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.text import one_line
@@ -151,8 +152,7 @@ def _print_finding(finding: Finding, jobs: Sequence[Job]) -> None:
         for line in [each for each in probe.run.output.splitlines() if each.strip()][-_OUTPUT_LINES:]:
             say(f"{margin}| {line[:300]}", err=True, dim=True)
     for refusal in probe.refusals:
-        remedy = f" To allow it: {refusal.flag}" if refusal.flag else ""
-        say(f"{margin}Refused: {refusal.summary.rstrip('.')}.{remedy}", err=True, fg="yellow")
+        say(margin + describe_blocks([refusal.block]), err=True, fg="yellow")
 
 
 @contextmanager
