@@ -30,7 +30,7 @@ lint: .venv/installed-dev scripts/page_checks/node_modules/installed
 	for old in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking .venv/contracts.binpb --against $$old || exit 1; done
 	$(BIN)/python scripts/generate_stubs.py --check
 
-pytest: .venv/installed-dev tests/real_agents/node_modules/installed examples/node/node_modules/installed
+pytest: .venv/installed-dev tests/sandbox/node_modules/installed tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git git-lfs node npm cargo ps rg strace chromium bwrap curl openssl socat
 	scripts/isolated $(BIN)/pytest $(TESTS)
 
@@ -43,19 +43,19 @@ fuzz: TESTS = -n 3 tests/worktrees/test_against_plain_git.py tests/agents/test_r
 fuzz: pytest
 
 night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetched
-	@scripts/require git node npm rg
-	scripts/isolated $(BIN)/python -m tests.night
+	@scripts/require git node npm rg bwrap
+	scripts/isolated $(BIN)/python -m tests.night $(NIGHT)
 
 proof: .venv/installed-dev
 	@scripts/require git node npm cargo
 	TEST_PATIENCE_S=900 scripts/isolated $(BIN)/python -m tests.proof.measure $(PROOF)
 
 crash: .venv/installed-dev tests/real_agents/node_modules/installed
-	@scripts/require git node
+	@scripts/require git node bwrap
 	scripts/isolated $(BIN)/python -m tests.crash.campaign $(CRASH)
 
-bench: .venv/installed-dev tests/real_agents/node_modules/installed .bench/installed
-	@scripts/require git node cc chromium
+bench: .venv/installed-dev .night/fetched tests/real_agents/node_modules/installed .bench/installed
+	@scripts/require git node npm cc chromium bwrap
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
 installs: $(BIN)/uv

@@ -1,7 +1,10 @@
-"""A whole night. Usage: make night
+"""A whole night. Usage: make night [NIGHT=--no-init]
 
 A person queues jobs on two public projects, for real Claude Code, Codex and OpenCode. The scripted model goes down in
 the middle. In the morning they merge everything and clean up, and must have exactly the changes that they asked for.
+
+They have run `init --yes` and give no flag, so the jobs are sandboxed and proven. With --no-init they give a set-up and a
+check by hand, and the jobs have no sandbox and the default authority.
 """
 
 import shutil
@@ -54,6 +57,11 @@ def play(user):
         expectations = [oracle.Expectation(user, project) for project in PROJECTS]
         virtualenv_before = oracle.hashes_under(user.virtualenv)
 
+    if user.uses_init:
+        with timed("init --yes"):
+            for project in PROJECTS:
+                user.supervisor("init", "--yes", cwd=user.checkout(project))
+
     with timed(f"Run {len(TASKS)} jobs"):
         for project in PROJECTS:
             user.queue(project)
@@ -64,7 +72,8 @@ def play(user):
     expect_none(
         fault for project, task in TASKS for fault in oracle.faults_of_job(user, project, task, jobs[task.name])
     )
-    expect_none(fault for project in PROJECTS for fault in oracle.faults_of_set_up(project, jobs))
+    if not user.uses_init:
+        expect_none(fault for project in PROJECTS for fault in oracle.faults_of_set_up(project, jobs))
 
     with timed("job merge --all"):
         merged = user.supervisor("job", "merge", "--all", exit_code=None)
@@ -87,7 +96,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="night-")).resolve()
     print(f"Working in {folder}, which is kept if the night fails.", flush=True)
     with ScriptedModel() as model, Mirror() as mirror, World(folder, model) as world:
-        play(User(world, mirror))
+        play(User(world, mirror, uses_init="--no-init" not in sys.argv))
     shutil.rmtree(folder)
 
 

@@ -60,6 +60,8 @@ class Expectation:
 def faults_of_job(user, project, task, job):
     if (job["status"], job["attempts"]) != ("verified", task.expected_attempts):
         yield f"{task.name} is {job['status']} after {job['attempts']} attempts: {job['reason']}"
+    if user.uses_init and not (job["sandbox"] and job["proof"]["grade"] == "proven"):
+        yield f"{task.name} had no sandbox, or is not proven: {job['reason']}"
     if job["refused"]:
         yield f"{task.name} was refused {[each['summary'] for each in job['refused']]}."
     if not re.search(project.installed_pattern, job["setup"]["output"] or ""):

@@ -82,8 +82,3 @@ class Project:
     failed_pattern: str
     passed_pattern: str
     tasks: tuple[Task, ...]
-
-    @property
-    def flags(self):
-        """All that `run` is told about the project, for every one of its jobs."""
-        return ["--setup", self.setup, "--check", self.check, *(f"--protect={glob}" for glob in self.protect)]

@@ -15,8 +15,8 @@ PATIENCE_S = 900
 
 
 class User:
-    def __init__(self, world, mirror):
-        self.world = world
+    def __init__(self, world, mirror, *, uses_init):
+        self.world, self.uses_init = world, uses_init
         self.virtualenv = None
         # The state is where it is by default.
         del world.env["AGENT_SUPERVISOR_STATE"]
@@ -64,11 +64,13 @@ class User:
         jobs = []
         for task in project.tasks:
             keys = {"name": task.name, "agent": task.agent, "prompt": task.prompt}
-            keys |= {"after": task.after, "allow": list(task.allow)}
+            keys |= {"after": task.after, "allow": [] if self.uses_init else list(task.allow)}
+            keys |= {"protect": list(project.protect)}
             jobs.append({key: value for key, value in keys.items() if value})
         jobs_file = self.world.home / f"{project.name}.toml"
         jobs_file.write_text(tomlkit.dumps({"job": jobs}))
-        self.supervisor("run", "--file", jobs_file, *project.flags, "--detach", cwd=self.checkout(project))
+        flags = [] if self.uses_init else ["--setup", project.setup, "--check", project.check]
+        self.supervisor("run", "--file", jobs_file, *flags, "--detach", cwd=self.checkout(project))
 
     def jobs_that_went_wrong(self):
         well = ("queued", "running", "paused", "verified")

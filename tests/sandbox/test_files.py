@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -12,7 +13,9 @@ import pytest
 from supervisor_agents.sandbox import bubblewrap
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.records.blocks import flag_for
+from supervisor_proto.runtime.system import identity
 from supervisor_proto.v1.sandbox_pb2 import Sandbox
+from tests.support.world import eventually
 
 # Every sandbox has this one, whatever is on PATH.
 PYTHON = os.path.realpath(sys.executable)
@@ -172,3 +175,29 @@ def test_a_refused_write_or_read_is_named_with_its_flag(project, home):
 def test_a_path_that_cannot_be_opened_is_refused(project, path, fault):
     with pytest.raises(InvalidArgument, match=fault):
         job_of(project, write=[project.folder / path]).agent("true")
+
+
+def test_a_launcher_that_is_killed_as_it_opens_a_sandbox_leaves_no_process(project):
+    job = job_of(project)
+    workspace = job.workspace(job.folder, project.env)
+    # It dies this long after it has started bubblewrap, and nobody comes to clear up.
+    dies_early = """
+import asyncio, os, sys
+from supervisor_agents.launch import launcher
+from supervisor_proto.v1.tool_host_pb2 import Workspace
+workspace, start = Workspace.FromString(sys.stdin.buffer.read()), launcher._start_plain
+for delay_ms in range(0, 60, 5):
+    async def start_and_die(*given, **options):
+        process = await start(*given, **options)
+        asyncio.get_running_loop().call_later(delay_ms / 1000, os._exit, 0)
+        return process
+    launcher._start_plain = start_and_die
+    if not os.fork():
+        asyncio.run(launcher.Launcher(workspace).run(["sh", "-c", "setsid sleep 600 & sleep 600"]))
+    assert os.wait()[1] == 0
+"""
+
+    subprocess.run([sys.executable, "-c", dies_early], input=workspace.SerializeToString(), check=True)
+
+    mark = f"={workspace.attempt_id}".encode()
+    eventually(lambda: not any(mark in identity.environment_block(pid) for pid in identity.pids()), "them to end")

@@ -13,6 +13,7 @@ import asyncio
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -24,9 +25,11 @@ from typing import Any
 
 from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git.runner import plain_errors
+from supervisor_agents.launch.bubblewrap_sandbox import BubblewrapSandbox
 from supervisor_agents.launch.process import PlainProcess, Process
 from supervisor_agents.launch.running_sandbox import RunningSandbox
-from supervisor_agents.sandbox import bubblewrap, closing
+from supervisor_agents.launch.srt_sandbox import SrtSandbox
+from supervisor_agents.sandbox import closing
 from supervisor_agents.sandbox.blocks import Blocks
 from supervisor_agents.sandbox.folders import Folders
 from supervisor_agents.sandbox.needs import Needs
@@ -41,6 +44,8 @@ Variables = Mapping[str, str] | None
 
 # Tells what runs in a sandbox from the processes that hold it open, which must outlast a gentle stop.
 _INSIDE_TAG = "AGENT_SUPERVISOR_SANDBOX"
+# Set to "srt", it has Linux use the sandbox of macOS. That is how that one is tested.
+_TOOL_VARIABLE = "AGENT_SUPERVISOR_SANDBOX_TOOL"
 
 
 class Launcher:
@@ -151,15 +156,13 @@ class Launcher:
             if self._sandbox and self._sandbox.is_open:
                 return self._sandbox
             await self.close_sandbox()
-            program = find_program("bwrap", self.variables.get("PATH", os.defpath))
             plan = await asyncio.to_thread(Plan, self._workspace, self.needs)
-            # One that a job could have written would run outside.
-            if not program or plan.is_writable(Path(program)):
-                raise bubblewrap.not_installed()
             assert self.blocks
             proxies = {name: os.fsdecode(value) for name, value in self._workspace.confinement.proxy_variables.items()}
-            self._sandbox = RunningSandbox(plan, self.blocks, proxies)
-            await self._sandbox.open(program, _start_bubblewrap)
+            wants_srt = sys.platform == "darwin" or self.variables.get(_TOOL_VARIABLE) == "srt"
+            kind = SrtSandbox if wants_srt else BubblewrapSandbox
+            self._sandbox = kind(plan, self.blocks, proxies, _start_plain)
+            await self._sandbox.open()
             return self._sandbox
 
 
@@ -200,8 +203,3 @@ async def _start_plain(argv: Sequence[str], **options: Any) -> Process:
     transport, process = await loop.subprocess_exec(PlainProcess, *argv, start_new_session=True, **options)
     process.transport, process.pid = transport, transport.get_pid()
     return process
-
-
-async def _start_bubblewrap(argv: Sequence[str], variables: Mapping[str, str], errors: int, inherited: int) -> Process:
-    streams = {"stdin": DEVNULL, "stdout": DEVNULL, "stderr": errors}
-    return await _start_plain(argv, cwd="/", env=variables, pass_fds=[inherited], **streams)

@@ -82,9 +82,17 @@ class Plan:
         is_own = path in (self.folders.home, *map(Path, _TEMPORARY))
         return not (is_own or self.view.is_visible(path) or self.view.has_mount_in(path) or self._is_ours(path))
 
-    def is_writable(self, path: Path) -> bool:
+    @property
+    def trusted_path(self) -> str:
+        """PATH, for finding a program that is to run outside. It lacks the folders that the sandbox can write in."""
+        return os.pathsep.join(
+            str(each) for each in programs.folders_on_path(self._given) if not self._is_writable(each)
+        )
+
+    def _is_writable(self, path: Path) -> bool:
         holders = [self.view.holder_of(each) for each in (path, path.resolve())]
-        return any(each and each.kind is Kind.WRITE and each.source == each.path for each in holders)
+        is_jobs = any(path.is_relative_to(each) for each in [self.folders.top, *self._private])
+        return is_jobs or any(each and each.kind is Kind.WRITE and each.source == each.path for each in holders)
 
     def _check_root(self) -> None:
         top = self.folders.top

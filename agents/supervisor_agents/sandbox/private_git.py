@@ -101,6 +101,11 @@ class StandIn:
         self._save(loan)
         return git_dir, common
 
+    def borrow_objects_in_place(self) -> None:
+        """For a sandbox that can show a folder only where it really is."""
+        assert self.loan
+        self._borrow_objects(Path(self.loan.objects))
+
     def take_back(self) -> list[str]:
         """Returns what a person should be told."""
         loan = self.loan
@@ -205,7 +210,10 @@ class StandIn:
         return notices
 
     def _borrow_objects(self, objects: Path) -> None:
-        (self.path / "objects" / "info").mkdir(parents=True, exist_ok=True)
+        if (self.path / "objects").is_symlink():
+            (self.path / "objects").unlink()
+        remove_path(self.path / "objects" / "info")
+        (self.path / "objects" / "info").mkdir(parents=True)
         (self.path / "objects" / "info" / "alternates").write_bytes(os.fsencode(f"{objects}\n"))
 
     def _index_ns(self, git_dir: Path) -> int:

@@ -17,6 +17,7 @@ from tests.support.world import calling, eventually
 @dataclass
 class Load:
     world: object
+    has_sandboxed_job: bool = True
     # By name: the command that runs each piece. A name is also the session's, lane's or job's, and is in its prompt.
     chats: dict = field(default_factory=dict)
     lanes: dict = field(default_factory=dict)
@@ -33,6 +34,11 @@ class Load:
     @property
     def marks_path(self):
         return self.world.folder / "marks"
+
+    @property
+    def sandbox_flags(self):
+        self.marks_path.touch()
+        return ["--sandbox", "--sandbox-write", self.marks_path]
 
     def marks(self):
         return [line.split() for line in self.marks_path.read_text().splitlines()] if self.marks_path.exists() else []
@@ -86,18 +92,21 @@ class Load:
         self.add_wave()
 
         fix = calling("write_file", path="fixed.txt", content="yes")
-        world.model.play(*only_for("<job>", mark("job-1"), "Done.", *[fix, mark("job-2"), "Fixed."], fix, "Fixed."))
+        commit = mark("job-1", then="git commit --quiet --allow-empty --message Own; sleep 0.3")
+        world.model.play(*only_for("<job>", commit, "Done.", *[fix, mark("job-2"), "Fixed."], fix, "Fixed."))
         flags = ["--authority", "full", "--setup", "true", "--check", "cat fixed.txt", "--name", "job", "--detach"]
+        flags += ["--prove", *self.sandbox_flags] if self.has_sandboxed_job else []
         self.jobs["job"] = world.start("run", *world.hosted, *flags, "--json", "<job>")
 
     def add_wave(self):
-        """More to kill: a hosted turn, a real agent's turn and three lanes."""
+        """More to kill: a hosted turn in a sandbox, a real agent's turn and three lanes."""
         world, wave = self.world, len(self.lanes) // 3
         if not wave:
             real_agents.codex(world)
         for name, engine in [(f"hosted-{wave}", None), (f"codex-{wave}", ["--agent", "codex"])]:
             self.chat(
                 name,
+                *([] if engine else self.sandbox_flags),
                 "--authority",
                 "full",
                 engine=engine,

@@ -47,7 +47,7 @@ COMMITS = {
         "decide": 2,
     },
 }
-JOB_STEPS = ["prepare", "set_up", "check_before", "attempt", "commit", "check"]
+JOB_STEPS = ["prepare", "set_up", "check_before", "attempt", "commit", "check", "prove", "find_untested"]
 POINTS = {
     **{
         f"{side}:{module}.{name}": most
@@ -65,7 +65,7 @@ POINTS = {
     "after_fast_forward": 1,
     "after_merge": 1,
 }
-VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "shim", "worker", "client"]
+VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "sandbox", "shim", "worker", "client"]
 _LEASE_S, _FROZEN_S = 1, 5
 _MORE_WAVES = 2
 
@@ -80,6 +80,8 @@ class Plan:
     has_person: bool = False
     # For the campaign's own test: a kernel that has been broken on purpose. Its load is one turn.
     mutant: str = ""
+    # The job also runs the trials.
+    has_sandboxed_job: bool = True
 
     @classmethod
     def of(cls, seed):
@@ -87,7 +89,9 @@ class Plan:
         point = list(POINTS)[seed % len(POINTS)]
         kills = [(chance.uniform(0, 0.6), chance.choice(VICTIMS)) for _ in range(chance.randint(12, 20))]
         nth = chance.randint(1, POINTS[point])
-        return cls(f"{point}@{nth}", kills, freezes_engine=chance.random() < 0.1, has_person=seed % 7 == 0)
+        plan = cls(f"{point}@{nth}", kills, freezes_engine=chance.random() < 0.1, has_person=seed % 7 == 0)
+        plan.has_sandboxed_job = seed % 3 != 0
+        return plan
 
     @classmethod
     def aimed_at(cls, point):
@@ -102,7 +106,7 @@ def play(plan, seed=0, forks=None):
         ScriptedModel() as model,
         World(Path(folder), model, forks=forks) as world,
     ):
-        load, kills = Load(world), Counter()
+        load, kills = Load(world, plan.has_sandboxed_job), Counter()
         _start_kernel(world, plan)
         if plan.freezes_engine:
             _outlast_a_lease(load)
@@ -213,6 +217,8 @@ def _candidates(load, victim):
         return []
     if victim == "agent":
         return [each for each in load.world.attempt_processes() if "codex" in _command(each)]
+    if victim == "sandbox":
+        return [each for each in load.world.attempt_processes() if "keeper.py" in _command(each)]
     with suppress(SupervisorError):
         if status := load.world.client.kernel_status():
             return _processes(
