@@ -3,8 +3,8 @@
 A person queues jobs on two public projects, for real Claude Code, Codex and OpenCode. The scripted model goes down in
 the middle. In the morning they merge everything and clean up, and must have exactly the changes that they asked for.
 
-They have run `init --yes` and give no flag, so the jobs are sandboxed and proven. With --no-init they give a set-up and a
-check by hand, and the jobs have no sandbox and the default authority.
+They have run `init --yes` and give no flag, so the jobs are sandboxed and proven. With --no-init they give a set-up and
+a check by hand, and the jobs have no sandbox and the default authority.
 """
 
 import shutil

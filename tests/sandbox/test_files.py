@@ -152,6 +152,13 @@ def test_only_the_users_own_code_fills_the_shared_cache(project, monkeypatch, ha
     assert job_of(project).set_up(look) == "package"
 
 
+def test_a_folder_that_is_opened_is_left_as_it_was(project, home):
+    put(home / ".config/tool/settings", "shown\n")
+
+    assert job_of(project, read=[home / ".config"]).agent("cat ~/.config/tool/settings") == "shown"
+    assert job_of(project, write=[home / ".config"]).agent("ls ~/.config") == "tool"
+
+
 def test_a_link_left_in_its_home_does_not_move_the_next_mount(project, home):
     put(home / "deep/data/file", "shown\n")
     job = job_of(project)

@@ -99,10 +99,18 @@ def link_users_python_packages(home: Path, private_home: Path) -> None:
         (own / "~users-packages.pth").write_text(f"import site; site.addsitedir({str(packages)!a})\n")
 
 
+def is_whole(path: Path, text: str) -> bool:
+    """Whether nothing was taken out of this file."""
+    return _text_of(path) == text
+
+
 def _without_logins(path: Path) -> str:
+    # A proxy is left out too, since only the sandbox's own can be reached.
+    return _COMMENT_OR_PROXY.sub("", _HOLDS_A_LOGIN.sub("", _LOGIN_IN_URL.sub("", _text_of(path))))
+
+
+def _text_of(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        return path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return ""
-    # A proxy is left out too, since only the sandbox's own can be reached.
-    return _COMMENT_OR_PROXY.sub("", _HOLDS_A_LOGIN.sub("", _LOGIN_IN_URL.sub("", text)))

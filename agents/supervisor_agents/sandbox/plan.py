@@ -69,7 +69,9 @@ class Plan:
         self._add_home()
         self._add_programs(packages.local_paths(settings))
         for path, text in settings.items():
-            self._put(path, text)
+            # Each mount slows the start, and most of the system's files hold nothing to hide.
+            if not (self.view.is_visible(path.resolve()) and packages.is_whole(path, text)):
+                self._put(path, text)
         self._add_agents_own()
         self._add_allowances()
         self._hide_what_is_ours()
@@ -192,10 +194,10 @@ class Plan:
 
     def _show_installed(self, path: Path) -> None:
         real = Path(os.path.realpath(path))
-        if self.view.is_visible(real) and path == real:
+        if not os.path.exists(real) or (self.view.is_visible(real) and path == real):
             return
         is_too_much = any(each.is_relative_to(real) for each in (self.folders.home, self._checkout, Path("/tmp")))
-        if is_too_much or self._is_ours(real) or not os.path.exists(real):
+        if is_too_much or self._is_ours(real):
             return
         was_hidden = not self.view.is_visible(real)
         self.view.show(path)
@@ -287,8 +289,6 @@ class Plan:
     def _put(self, path: Path, text: str, kind: Kind = Kind.WRITE) -> None:
         """A file with this text, in place of any that is there."""
         path = self.view.follow(path) if path.name != ".git" else path
-        if self.view.is_visible(path) and not os.path.exists(path):
-            return
         source = _made(self.folders.temporary / "files") / name_for(path)
         source.unlink(missing_ok=True)
         source.write_text(text, errors="surrogateescape")

@@ -31,15 +31,22 @@ class Mount:
 
 class View:
     def __init__(self) -> None:
-        self._mounts: dict[Path, Mount] = {}
+        # By the parts of its path, which are much quicker to slice than a path is.
+        self._mounts: dict[tuple[str, ...], Mount] = {}
 
     def mounts(self) -> list[Mount]:
         """Each comes after those that it lies in."""
-        return sorted(self._mounts.values(), key=lambda mount: len(mount.path.parts))
+        # In a real folder, a mount on a file that does not exist would fail, or leave that file behind.
+        possible = [
+            mount
+            for mount in self._mounts.values()
+            if not self.is_visible(mount.path.parent) or (mount.kind is not Kind.LINK and os.path.exists(mount.path))
+        ]
+        return sorted(possible, key=lambda mount: len(mount.path.parts))
 
     def add(self, kind: Kind, path: Path, source: Path | None = None, layers: Sequence[Path] = ()) -> None:
         """`path` must have no link in it. The source is the same path outside, unless another is given."""
-        self._mounts[path] = Mount(kind, path, source or path, layers)
+        self._mounts[path.parts] = Mount(kind, path, source or path, layers)
 
     def show(self, path: Path) -> None:
         """Let it read a path, by that name. Nothing happens if there is no such file, or it is there already."""
@@ -61,14 +68,15 @@ class View:
                 real = step
                 continue
             target, links = step.readlink(), links + 1
-            if not self.is_visible(step) and step not in self._mounts:
+            if not self.is_visible(step) and step.parts not in self._mounts:
                 self.add(Kind.LINK, step, target)
             real, rest = Path("/"), [*(real / target).parts[1:], *rest]
         return real
 
     def holder_of(self, path: Path) -> Mount | None:
         """The deepest mount at or above a path."""
-        return next((self._mounts[each] for each in (path, *path.parents) if each in self._mounts), None)
+        prefixes = (path.parts[:length] for length in range(len(path.parts), 0, -1))
+        return next((self._mounts[each] for each in prefixes if each in self._mounts), None)
 
     def is_visible(self, path: Path) -> bool:
         """Whether the file at this path inside is the one at this path outside."""
@@ -78,4 +86,4 @@ class View:
         return not holder or (holder.kind in (Kind.READ, Kind.WRITE) and holder.source == holder.path)
 
     def has_mount_in(self, folder: Path) -> bool:
-        return any(path.is_relative_to(folder) for path in self._mounts)
+        return any(parts[: len(folder.parts)] == folder.parts for parts in self._mounts)
