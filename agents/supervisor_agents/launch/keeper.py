@@ -16,8 +16,14 @@ import _socket
 import marshal
 import os
 import select
-import signal
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    # The usual module loads `enum`, which would nearly double the time that Python takes to start.
+    import _signal as signal
 
 _DESCRIPTOR_BYTES = 4
 _MOST_DESCRIPTORS = 5

@@ -20,7 +20,7 @@ from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.repl.completer import ReplCompleter
 from supervisor_clients.repl.conversation import Conversation
 from supervisor_clients.repl.history import History
-from supervisor_clients.repl.mailbox import Mailbox
+from supervisor_clients.repl.screen_queue import ScreenQueue
 from supervisor_clients.repl.scrollback import Scrollback
 from supervisor_clients.repl.slash import SlashCommands, is_command
 from supervisor_clients.repl.toolbar import toolbar
@@ -40,8 +40,8 @@ class Repl:
             # Nothing here needs the cursor's row, and an answer that arrives after more has been printed is wrong.
             self._output.enable_cpr = False
         self._scrollback = Scrollback(self._width)
-        self._mailbox = Mailbox(self._scrollback.complain)
-        self._conversation = conversation = Conversation(client, choice, self._scrollback, self._mailbox)
+        self._screen_queue = ScreenQueue(self._scrollback.complain)
+        self._conversation = conversation = Conversation(client, choice, self._scrollback, self._screen_queue)
         self._scrollback.line("/help lists the commands and keys.", dim=True)
         conversation.open(session)
         self._commands = SlashCommands(client, conversation)
@@ -85,10 +85,10 @@ class Repl:
 
     def _start_following(self) -> None:
         async def follow() -> None:
-            async for jobs in self._mailbox.batches():
-                for job in jobs:
+            async for callbacks in self._screen_queue.batches():
+                for callback in callbacks:
                     try:
-                        job()
+                        callback()
                     except SupervisorError as error:
                         self._scrollback.complain(error)
                 self._update()

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from supervisor_clients.display.output import colour_of
-from supervisor_clients.repl.mailbox import Mailbox
+from supervisor_clients.repl.screen_queue import ScreenQueue
 from supervisor_clients.repl.scrollback import Scrollback
 from supervisor_clients.settings.engine_flags import EngineChoice
 from supervisor_proto.runtime.client import Client, Turn
@@ -27,8 +27,8 @@ from supervisor_proto.v1.sessions_pb2 import DeleteSessionRequest
 
 
 class Conversation:
-    def __init__(self, client: Client, choice: EngineChoice, scrollback: Scrollback, mailbox: Mailbox) -> None:
-        self._client, self._choice, self._scrollback, self._mailbox = client, choice, scrollback, mailbox
+    def __init__(self, client: Client, choice: EngineChoice, scrollback: Scrollback, screen_queue: ScreenQueue) -> None:
+        self._client, self._choice, self._scrollback, self._screen_queue = client, choice, scrollback, screen_queue
         self.session = Session()
         self.turn: Turn | None = None
         self.is_stopping = False
@@ -69,7 +69,7 @@ class Conversation:
         return False
 
     def refresh(self) -> None:
-        self._mailbox.in_thread(partial(self._read_record, self.session.name))
+        self._screen_queue.in_thread(partial(self._read_record, self.session.name))
 
     def send(self, text: str) -> None:
         if self.turn:
@@ -78,13 +78,13 @@ class Conversation:
         worker, options = self._choice.settings.worker, self._choice.options
         self.turn = self._client.run_turn(self.session.name, text, worker=worker, options=options)
         self._scrollback.prompt(text)
-        self._mailbox.in_thread(partial(self._read_turn, self.turn))
+        self._screen_queue.in_thread(partial(self._read_turn, self.turn))
 
     def answer(self, approval_id: str, allow: bool) -> None:
-        self._mailbox.in_thread(partial(self._client.answer_approval, approval_id, allow=allow))
+        self._screen_queue.in_thread(partial(self._client.answer_approval, approval_id, allow=allow))
 
     def allow_always(self, approval_id: str) -> None:
-        self._mailbox.in_thread(partial(self._client.answer_approval, approval_id, allow=True, always=True))
+        self._screen_queue.in_thread(partial(self._client.answer_approval, approval_id, allow=True, always=True))
 
     def interrupt(self) -> None:
         """The first call waits for the turn to end. A second hangs up on it, which interrupts it too."""
@@ -92,7 +92,7 @@ class Conversation:
             self.turn.cancel()
         elif self.turn:
             self.is_stopping = True
-            self._mailbox.in_thread(self.turn.stop)
+            self._screen_queue.in_thread(self.turn.stop)
 
     # These three run in threads of their own.
 
@@ -100,21 +100,21 @@ class Conversation:
         try:
             with tracing.span("agent-supervisor repl"):
                 for entry in turn:
-                    self._mailbox.post(partial(self._take, entry))
+                    self._screen_queue.post(partial(self._take, entry))
                     if entry.WhichOneof("entry") in ("attempt", "usage"):
                         self._read_record(turn.attempt.session)
         finally:
             turn.cancel()
-            self._mailbox.post(partial(self._end_turn, turn))
+            self._screen_queue.post(partial(self._end_turn, turn))
 
     def _read_record(self, name: str) -> None:
         session, children = self._client.get_session(name), self._client.list_delegations(session=name)
         pending = self._client.list_effects(session=name, pending=True)
         unknown = sum(effect.status == EFFECT_STATUS_OUTCOME_UNKNOWN for effect in pending)
-        self._mailbox.post(partial(self._take_record, session, children, unknown))
+        self._screen_queue.post(partial(self._take_record, session, children, unknown))
 
     def _await_child(self, child: Delegation) -> None:
-        self._mailbox.post(partial(self._end_child, self._client.wait_for_delegation(child)))
+        self._screen_queue.post(partial(self._end_child, self._client.wait_for_delegation(child)))
 
     def _take(self, entry: LogEntry) -> None:
         match entry.WhichOneof("entry"):
@@ -153,7 +153,7 @@ class Conversation:
             self.children[child.delegation_id] = child
             if not child.ended_ms and child.delegation_id not in self._watched:
                 self._watched.add(child.delegation_id)
-                self._mailbox.in_thread(partial(self._await_child, child))
+                self._screen_queue.in_thread(partial(self._await_child, child))
 
     def _end_child(self, child: Delegation) -> None:
         self._scrollback.child_ended(child)

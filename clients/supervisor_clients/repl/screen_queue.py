@@ -12,18 +12,18 @@ from supervisor_proto.runtime.errors import SupervisorError
 
 _BACKLOG = 1000
 
-Job = Callable[[], object]
+Callback = Callable[[], object]
 
 
-class Mailbox:
-    """It outlives event loops: there is none while a slash command runs, and jobs wait for the next."""
+class ScreenQueue:
+    """It outlives event loops: there is none while a slash command runs, and callbacks wait for the next."""
 
     def __init__(self, on_error: Callable[[SupervisorError], None]) -> None:
         self._on_error = on_error
-        self._jobs: queue.Queue[Job] = queue.Queue(_BACKLOG)
-        self._wake: Job = lambda: None
+        self._callbacks: queue.Queue[Callback] = queue.Queue(_BACKLOG)
+        self._wake: Callback = lambda: None
 
-    def in_thread(self, work: Job) -> None:
+    def in_thread(self, work: Callback) -> None:
         def run() -> None:
             try:
                 work()
@@ -32,17 +32,17 @@ class Mailbox:
 
         threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
 
-    def post(self, job: Job) -> None:
+    def post(self, callback: Callback) -> None:
         """From another thread, which waits here if the screen has fallen behind."""
-        self._jobs.put(job)
+        self._callbacks.put(callback)
         with suppress(RuntimeError):  # That loop has closed.
             self._wake()
 
-    async def batches(self) -> AsyncIterator[list[Job]]:
+    async def batches(self) -> AsyncIterator[list[Callback]]:
         """The first comes at once, even if it is empty."""
         arrived = asyncio.Event()
         self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, arrived.set)
         while True:
             arrived.clear()
-            yield [self._jobs.get() for _ in range(self._jobs.qsize())]
+            yield [self._callbacks.get() for _ in range(self._callbacks.qsize())]
             await arrived.wait()
