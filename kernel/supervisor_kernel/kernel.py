@@ -22,7 +22,7 @@ from supervisor_kernel.hosts.local import LocalHost
 from supervisor_kernel.hosts.services import Services
 from supervisor_kernel.inbox.service import InboxService
 from supervisor_kernel.jobs.dry_runs import DryRuns
-from supervisor_kernel.jobs.landing import Landing
+from supervisor_kernel.jobs.landing.landing import Landing
 from supervisor_kernel.jobs.runner import Runner
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.service import JobService

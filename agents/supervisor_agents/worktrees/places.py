@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from supervisor_agents.git.commit_style import style_of
 from supervisor_agents.git.runner import Git, disk_full
 from supervisor_agents.shell.checks import ways_to_hide_a_failure
 from supervisor_agents.worktrees import removal, staging, untracked
@@ -52,6 +53,7 @@ def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
     is_branch = git.succeeds("show-ref", "--verify", "--quiet", f"refs/heads/{request.base}")
     found.place.target = request.base if is_branch else git.text("branch", "--show-current")
     found.place.base, found.place.worktree = base, os.path.realpath(request.worktrees)
+    found.commit_style.CopyFrom(style_of(git, base))
     found.dirty = not request.base and bool(uncommitted_changes(git))
     return found
 

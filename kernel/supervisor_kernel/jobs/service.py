@@ -12,7 +12,7 @@ from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import diffs, requests, store, views
 from supervisor_kernel.jobs.commands import JobWorktree
 from supervisor_kernel.jobs.dry_runs import DryRuns
-from supervisor_kernel.jobs.landing import Landing
+from supervisor_kernel.jobs.landing.landing import Landing
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.submitting import Submission, check_change
 from supervisor_kernel.sessions.rules import check_attempt_id

@@ -5,6 +5,7 @@ import itertools
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.jobs import grading, holds, queue, refusals, rules, store, wording
 from supervisor_kernel.jobs.holds import Setback
+from supervisor_kernel.jobs.landing.summaries import marked_summary
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
@@ -297,6 +298,8 @@ def collect(tx: Tx, job_id: str) -> None:
             is_an_aside = progress.asked_for_test_at == job.changes.tree and not attempt.git.changes
             claim = f"{job.claim}\n\n{attempt.text}" if is_an_aside else attempt.text
             job.claim, progress.turn_id = claim[-limits.JOB_CLAIM_CHARS :], turn_of(attempt)
+            if not is_an_aside:
+                job.summary = marked_summary(attempt.text) or job.summary
             done.gave_up = grading.reason_for_giving_up(attempt.text) if job.spec.proof.prove else ""
             del progress.to_say[:]
             progress.needs_brief, job.scheduling.setbacks = False, 0

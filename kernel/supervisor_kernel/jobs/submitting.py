@@ -104,6 +104,7 @@ class Submission:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
         if not found.place.repository and (spec.proof.prove or spec.HasField("reviewer") or spec.candidate_group):
             raise InvalidArgument("--prove, --reviewer and --candidates need Git, and the root is not in a repository.")
+        job.commit_style.CopyFrom(found.commit_style)
         job.warnings.extend(_warnings(found))
         if found.dirty:
             job.warnings.append(f"Your uncommitted changes in {found.place.repository} are not in the job's worktree.")

@@ -2,7 +2,8 @@
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.jobs import first_release, grading, store
-from supervisor_proto.runtime.records.job_status import FAILED, NEEDS_YOU, OVER_BUDGET, UNVERIFIED, VERIFIED
+from supervisor_kernel.jobs.landing.summaries import proposed_message
+from supervisor_proto.runtime.records.job_status import FAILED, MERGED, NEEDS_YOU, OVER_BUDGET, UNVERIFIED, VERIFIED
 from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.jobs_pb2 import Job, Need
@@ -14,6 +15,8 @@ def shown(db: Reader, job: Job) -> Job:
     if job.rivals:
         job.rank = grading.rank(job, [store.by_id(db, each) for each in job.rivals if store.exists(db, each)])
     job.proof.CopyFrom(grading.as_shown(job))
+    if job.place.branch and job.changes.file_count and job.status != MERGED and not job.is_cleaned:
+        job.squash_message = proposed_message(job)
     job.handle = store.handle_of(db, job)
     job.next.CopyFrom(next_action(job, job.handle))
     return first_release.with_flat_fields(job)

@@ -210,6 +210,10 @@ class JobSpec(_message.Message):
     PROOF_FIELD_NUMBER: _builtins.int
     REVIEWER_FIELD_NUMBER: _builtins.int
     CANDIDATE_GROUP_FIELD_NUMBER: _builtins.int
+    SQUASH_FIELD_NUMBER: _builtins.int
+    HOOKS_FIELD_NUMBER: _builtins.int
+    BRANCH_PREFIX_FIELD_NUMBER: _builtins.int
+    TEARDOWN_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
@@ -226,6 +230,13 @@ class JobSpec(_message.Message):
     """It starts only while fewer jobs than this are running. Zero means the default."""
     candidate_group: _builtins.str
     """Jobs of one request that share this are tries at the same task. Merging one retires the others."""
+    squash: _builtins.bool
+    """What MergeJob does where its request does not say."""
+    hooks: _builtins.bool
+    branch_prefix: _builtins.str
+    """What its branch's name starts with. Unset for "job/"."""
+    teardown: _builtins.str
+    """Run in a checkout of the job's before that is removed."""
     @_builtins.property
     def settings(self) -> _sessions_pb2.SessionSettings:
         """The root is in the user's checkout."""
@@ -277,12 +288,18 @@ class JobSpec(_message.Message):
         proof: _proof_pb2.ProofSettings | None = ...,
         reviewer: Global___Fallback | None = ...,
         candidate_group: _builtins.str = ...,
+        squash: _builtins.bool = ...,
+        hooks: _builtins.bool = ...,
+        branch_prefix: _builtins.str | None = ...,
+        teardown: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["budgets", b"budgets", "judge", b"judge", "options", b"options", "proof", b"proof", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "judge", b"judge", "options", b"options", "proof", b"proof", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "ask", b"ask", "base", b"base", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "after", b"after", "ask", b"ask", "base", b"base", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "hooks", b"hooks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup", "squash", b"squash", "teardown", b"teardown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__branch_prefix: _TypeAlias = _typing.Literal["branch_prefix"]  # noqa: Y015
+    _WhichOneofArgType__branch_prefix: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__branch_prefix) -> _WhichOneofReturnType__branch_prefix | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
 
@@ -894,6 +911,8 @@ class Job(_message.Message):
     REVIEWER_FIELD_NUMBER: _builtins.int
     RIVALS_FIELD_NUMBER: _builtins.int
     RETIRED_BY_FIELD_NUMBER: _builtins.int
+    COMMIT_STYLE_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     WISHES_FIELD_NUMBER: _builtins.int
     SCHEDULING_FIELD_NUMBER: _builtins.int
@@ -901,6 +920,7 @@ class Job(_message.Message):
     NEXT_FIELD_NUMBER: _builtins.int
     IS_UNPRICED_FIELD_NUMBER: _builtins.int
     RANK_FIELD_NUMBER: _builtins.int
+    SQUASH_MESSAGE_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
     TO_SAY_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
@@ -951,6 +971,8 @@ class Job(_message.Message):
     """How long it had been running, in all, at `updated_ms`."""
     retired_by: _builtins.str
     """The rival that was merged in its place."""
+    summary: _builtins.str
+    """The last summary that the agent marked as one."""
     handle: _builtins.str
     """These are not stored, and are worked out for each reply.
     What to call it in a command: its name, or the start of its id if another job has that name too.
@@ -959,6 +981,8 @@ class Job(_message.Message):
     """Some of its tokens have no price, so `usage` understates its cost."""
     rank: _builtins.int
     """Among itself and its rivals, from 1 for the best. Zero if it has none."""
+    squash_message: _builtins.str
+    """The message that a squash would get, before its trailers. Empty if there is nothing to merge."""
     @_builtins.property
     @_deprecated("""This field has been marked as deprecated using proto field options.""")
     def turn_id(self) -> _builtins.str: ...
@@ -1086,6 +1110,10 @@ class Job(_message.Message):
         """The ids of the other tries at the same task."""
 
     @_builtins.property
+    def commit_style(self) -> _worktrees_pb2.CommitStyle:
+        """Of its repository, when it was queued."""
+
+    @_builtins.property
     def progress(self) -> Global___Progress: ...
     @_builtins.property
     def wishes(self) -> Global___Wishes: ...
@@ -1152,6 +1180,8 @@ class Job(_message.Message):
         reviewer: Global___JobEngine | None = ...,
         rivals: _abc.Iterable[_builtins.str] | None = ...,
         retired_by: _builtins.str = ...,
+        commit_style: _worktrees_pb2.CommitStyle | None = ...,
+        summary: _builtins.str = ...,
         progress: Global___Progress | None = ...,
         wishes: Global___Wishes | None = ...,
         scheduling: Global___Scheduling | None = ...,
@@ -1159,6 +1189,7 @@ class Job(_message.Message):
         next: _actions_pb2.Action | None = ...,
         is_unpriced: _builtins.bool = ...,
         rank: _builtins.int = ...,
+        squash_message: _builtins.str = ...,
         round: Global___Round | None = ...,
         to_say: _abc.Iterable[_builtins.str] | None = ...,
         replies: _abc.Iterable[_builtins.str] | None = ...,
@@ -1174,9 +1205,9 @@ class Job(_message.Message):
         engine_key: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "commit_style", b"commit_style", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "commit_style", b"commit_style", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "squash_message", b"squash_message", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "summary", b"summary", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1926,6 +1957,9 @@ class MergeJobRequest(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     FORCE_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
+    SQUASH_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    HOOKS_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """8 to 50 letters, digits and dashes."""
     job: _builtins.str
@@ -1933,6 +1967,14 @@ class MergeJobRequest(_message.Message):
     """Merge a job that has stopped, whatever its status, and run no check."""
     commit: _builtins.str
     """Its branch must be at this commit too."""
+    squash: _builtins.bool
+    """Land it as one commit. Unset for the job's own setting."""
+    message: _builtins.str
+    """In place of the job's `squash_message`. The evidence is added to it as trailers. Without a squash, it is the
+    message of a merge commit. INVALID_ARGUMENT if it is blank.
+    """
+    hooks: _builtins.bool
+    """Run the repository's commit hooks first. Without a squash, a merge commit is made. Unset for the job's own setting."""
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
     def __init__(
@@ -1943,12 +1985,22 @@ class MergeJobRequest(_message.Message):
         environment: _common_pb2.Environment | None = ...,
         force: _builtins.bool = ...,
         commit: _builtins.str = ...,
+        squash: _builtins.bool | None = ...,
+        message: _builtins.str = ...,
+        hooks: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hooks", b"_hooks", "_squash", b"_squash", "environment", b"environment", "hooks", b"hooks", "squash", b"squash"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "environment", b"environment", "force", b"force", "job", b"job", "request_id", b"request_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hooks", b"_hooks", "_squash", b"_squash", "commit", b"commit", "environment", b"environment", "force", b"force", "hooks", b"hooks", "job", b"job", "message", b"message", "request_id", b"request_id", "squash", b"squash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__hooks: _TypeAlias = _typing.Literal["hooks"]  # noqa: Y015
+    _WhichOneofArgType__hooks: _TypeAlias = _typing.Literal["_hooks", b"_hooks"]  # noqa: Y015
+    _WhichOneofReturnType__squash: _TypeAlias = _typing.Literal["squash"]  # noqa: Y015
+    _WhichOneofArgType__squash: _TypeAlias = _typing.Literal["_squash", b"_squash"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__hooks) -> _WhichOneofReturnType__hooks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__squash) -> _WhichOneofReturnType__squash | None: ...
 
 Global___MergeJobRequest: _TypeAlias = MergeJobRequest  # noqa: Y015
 
@@ -1958,21 +2010,25 @@ class MergeJobResponse(_message.Message):
 
     JOB_FIELD_NUMBER: _builtins.int
     FAILED_FIELD_NUMBER: _builtins.int
+    FAILED_HOOK_FIELD_NUMBER: _builtins.int
+    failed_hook: _builtins.str
+    """The hook's name, if it was one."""
     @_builtins.property
     def job(self) -> Global___Job: ...
     @_builtins.property
     def failed(self) -> Global___CommandRun:
-        """Set if the set-up or the check failed on the merged tree. Nothing was merged."""
+        """Set if the set-up, a hook or the check failed on the merged tree. Nothing was merged."""
 
     def __init__(
         self,
         *,
         job: Global___Job | None = ...,
         failed: Global___CommandRun | None = ...,
+        failed_hook: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "job", b"job"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "job", b"job"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failed", b"failed", "failed_hook", b"failed_hook", "job", b"job"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

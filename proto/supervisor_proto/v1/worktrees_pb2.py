@@ -26,7 +26,7 @@ from supervisor_proto.v1 import git_pb2 as supervisor__proto_dot_v1_dot_git__pb2
 from supervisor_proto.v1 import tool_host_pb2 as supervisor__proto_dot_v1_dot_tool__host__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/worktrees.proto\x12\x13supervisor_proto.v1\x1a\x1dsupervisor_proto/v1/git.proto\x1a#supervisor_proto/v1/tool_host.proto\"\x8f\x01\n\x05Place\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x10\n\x08worktree\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\t\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x06 \x01(\t\x12\x0f\n\x07scratch\x18\x07 \x01(\t\x12\x13\n\x0blast_commit\x18\x08 \x01(\t\"\xaf\x02\n\x07\x43hanges\x12\x0c\n\x04tree\x18\x01 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12.\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x12\n\nfile_count\x18\x04 \x01(\r\x12\x12\n\ninsertions\x18\x05 \x01(\x04\x12\x11\n\tdeletions\x18\x06 \x01(\x04\x12.\n\x05tests\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x11\n\tprotected\x18\x08 \x03(\t\x12\x12\n\nunresolved\x18\t \x03(\t\x12\x0e\n\x06strays\x18\n \x03(\t\x12\x11\n\thalf_done\x18\x0b \x01(\t\x12\x10\n\x08withheld\x18\x0c \x03(\t\x12\x0f\n\x07remarks\x18\r \x03(\t\"\xc5\x01\n\x10\x42\x65ginStepRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12)\n\x05\x61\x63tor\x18\x03 \x01(\x0e\x32\x1a.supervisor_proto.v1.Actor\x12\x0f\n\x07\x63ommand\x18\x04 \x01(\t\x12\x17\n\x0fon_staged_merge\x18\x05 \x01(\x08\"\xaf\x01\n\x11\x42\x65ginStepResponse\x12H\n\tvariables\x18\x01 \x03(\x0b\x32\x35.supervisor_proto.v1.BeginStepResponse.VariablesEntry\x12\r\n\x05unset\x18\x02 \x03(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xa9\x01\n\x12LocatePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x10\n\x08in_place\x18\x03 \x01(\x08\x12\x11\n\tworktrees\x18\x04 \x01(\t\x12\x0f\n\x07protect\x18\x05 \x03(\t\x12\r\n\x05\x63heck\x18\x06 \x01(\t\x12\r\n\x05tests\x18\x07 \x03(\t\"\x8a\x01\n\x13LocatePlaceResponse\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05\x64irty\x18\x03 \x01(\x08\x12\x11\n\tunmatched\x18\x04 \x03(\t\x12\x16\n\x0e\x63heck_warnings\x18\x05 \x03(\t\"\x90\x01\n\x13PreparePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05\x61\x66ter\x18\x03 \x03(\t\x12\x0c\n\x04\x63opy\x18\x04 \x03(\t\"c\n\x14PreparePlaceResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12-\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0e\n\x06\x63opied\x18\x03 \x01(\r\"\xae\x01\n\x11\x43ommitWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x19\n\x11\x61\x66ter_own_command\x18\x04 \x01(\x08\x12\x0f\n\x07protect\x18\x05 \x03(\t\"~\n\x12\x43ommitWorkResponse\x12-\n\x07\x63hanges\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x12\n\nfree_bytes\x18\x03 \x01(\x04\x12\x17\n\x0fset_up_is_stale\x18\x04 \x01(\x08\"\xa5\x01\n\x0f\x44iffWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x13\n\x0b\x61s_recorded\x18\x04 \x01(\x08\x12\x11\n\tmax_bytes\x18\x05 \x01(\x04\"!\n\x10\x44iffWorkResponse\x12\r\n\x05patch\x18\x01 \x01(\x0c\"t\n\x14\x42ringInTargetRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"8\n\x15\x42ringInTargetResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x11\n\tconflicts\x18\x02 \x03(\t\"\x9b\x01\n\x11StageMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x17\n\x0f\x65xpected_commit\x18\x04 \x01(\t\"j\n\x12StageMergeResponse\x12\x15\n\rtarget_commit\x18\x01 \x01(\t\x12\x15\n\rmerged_commit\x18\x02 \x01(\t\x12\x13\n\x0bmerged_tree\x18\x03 \x01(\t\x12\x11\n\tconflicts\x18\x04 \x03(\t\"\xa9\x01\n\x10LandMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x37\n\x06staged\x18\x03 \x01(\x0b\x32\'.supervisor_proto.v1.StageMergeResponse\"$\n\x11LandMergeResponse\x12\x0f\n\x07remarks\x18\x01 \x03(\t\"\x9c\x01\n\x12RemovePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07\x64iscard\x18\x03 \x01(\x08\x12\x17\n\x0f\x65xpected_commit\x18\x04 \x01(\t\"\x15\n\x13RemovePlaceResponse*A\n\x05\x41\x63tor\x12\x15\n\x11\x41\x43TOR_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x41\x43TOR_SET_UP\x10\x01\x12\x0f\n\x0b\x41\x43TOR_CHECK\x10\x02\x32\xf1\x06\n\x0fWorktreeService\x12`\n\x0bLocatePlace\x12\'.supervisor_proto.v1.LocatePlaceRequest\x1a(.supervisor_proto.v1.LocatePlaceResponse\x12\x63\n\x0cPreparePlace\x12(.supervisor_proto.v1.PreparePlaceRequest\x1a).supervisor_proto.v1.PreparePlaceResponse\x12Z\n\tBeginStep\x12%.supervisor_proto.v1.BeginStepRequest\x1a&.supervisor_proto.v1.BeginStepResponse\x12]\n\nCommitWork\x12&.supervisor_proto.v1.CommitWorkRequest\x1a\'.supervisor_proto.v1.CommitWorkResponse\x12W\n\x08\x44iffWork\x12$.supervisor_proto.v1.DiffWorkRequest\x1a%.supervisor_proto.v1.DiffWorkResponse\x12\x66\n\rBringInTarget\x12).supervisor_proto.v1.BringInTargetRequest\x1a*.supervisor_proto.v1.BringInTargetResponse\x12]\n\nStageMerge\x12&.supervisor_proto.v1.StageMergeRequest\x1a\'.supervisor_proto.v1.StageMergeResponse\x12Z\n\tLandMerge\x12%.supervisor_proto.v1.LandMergeRequest\x1a&.supervisor_proto.v1.LandMergeResponse\x12`\n\x0bRemovePlace\x12\'.supervisor_proto.v1.RemovePlaceRequest\x1a(.supervisor_proto.v1.RemovePlaceResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#supervisor_proto/v1/worktrees.proto\x12\x13supervisor_proto.v1\x1a\x1dsupervisor_proto/v1/git.proto\x1a#supervisor_proto/v1/tool_host.proto\"\x8f\x01\n\x05Place\x12\x12\n\nrepository\x18\x01 \x01(\t\x12\x10\n\x08worktree\x18\x02 \x01(\t\x12\x0c\n\x04root\x18\x03 \x01(\t\x12\x0e\n\x06\x62ranch\x18\x04 \x01(\t\x12\x0e\n\x06target\x18\x05 \x01(\t\x12\x0c\n\x04\x62\x61se\x18\x06 \x01(\t\x12\x0f\n\x07scratch\x18\x07 \x01(\t\x12\x13\n\x0blast_commit\x18\x08 \x01(\t\"\xaf\x02\n\x07\x43hanges\x12\x0c\n\x04tree\x18\x01 \x01(\t\x12\x0e\n\x06\x63ommit\x18\x02 \x01(\t\x12.\n\x05\x66iles\x18\x03 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x12\n\nfile_count\x18\x04 \x01(\r\x12\x12\n\ninsertions\x18\x05 \x01(\x04\x12\x11\n\tdeletions\x18\x06 \x01(\x04\x12.\n\x05tests\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.FileChange\x12\x11\n\tprotected\x18\x08 \x03(\t\x12\x12\n\nunresolved\x18\t \x03(\t\x12\x0e\n\x06strays\x18\n \x03(\t\x12\x11\n\thalf_done\x18\x0b \x01(\t\x12\x10\n\x08withheld\x18\x0c \x03(\t\x12\x0f\n\x07remarks\x18\r \x03(\t\"\xc5\x01\n\x10\x42\x65ginStepRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12)\n\x05\x61\x63tor\x18\x03 \x01(\x0e\x32\x1a.supervisor_proto.v1.Actor\x12\x0f\n\x07\x63ommand\x18\x04 \x01(\t\x12\x17\n\x0fon_staged_merge\x18\x05 \x01(\x08\"\xaf\x01\n\x11\x42\x65ginStepResponse\x12H\n\tvariables\x18\x01 \x03(\x0b\x32\x35.supervisor_proto.v1.BeginStepResponse.VariablesEntry\x12\r\n\x05unset\x18\x02 \x03(\t\x12\x0f\n\x07\x63ommand\x18\x03 \x01(\t\x1a\x30\n\x0eVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"\xa9\x01\n\x12LocatePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x10\n\x08in_place\x18\x03 \x01(\x08\x12\x11\n\tworktrees\x18\x04 \x01(\t\x12\x0f\n\x07protect\x18\x05 \x03(\t\x12\r\n\x05\x63heck\x18\x06 \x01(\t\x12\r\n\x05tests\x18\x07 \x03(\t\"\xc2\x01\n\x13LocatePlaceResponse\x12)\n\x05place\x18\x01 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05\x64irty\x18\x03 \x01(\x08\x12\x11\n\tunmatched\x18\x04 \x03(\t\x12\x16\n\x0e\x63heck_warnings\x18\x05 \x03(\t\x12\x36\n\x0c\x63ommit_style\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.CommitStyle\"s\n\x0b\x43ommitStyle\x12\x17\n\x0fis_conventional\x18\x01 \x01(\x08\x12\x1c\n\x14starts_in_lower_case\x18\x02 \x01(\x08\x12\x1b\n\x13\x65nds_with_full_stop\x18\x03 \x01(\x08\x12\x10\n\x08\x65xamples\x18\x04 \x03(\t\"\x90\x01\n\x13PreparePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\r\n\x05\x61\x66ter\x18\x03 \x03(\t\x12\x0c\n\x04\x63opy\x18\x04 \x03(\t\"c\n\x14PreparePlaceResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12-\n\x07\x63hanges\x18\x02 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0e\n\x06\x63opied\x18\x03 \x01(\r\"\xae\x01\n\x11\x43ommitWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x19\n\x11\x61\x66ter_own_command\x18\x04 \x01(\x08\x12\x0f\n\x07protect\x18\x05 \x03(\t\"~\n\x12\x43ommitWorkResponse\x12-\n\x07\x63hanges\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Changes\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x12\n\nfree_bytes\x18\x03 \x01(\x04\x12\x17\n\x0fset_up_is_stale\x18\x04 \x01(\x08\"\xa5\x01\n\x0f\x44iffWorkRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12\x13\n\x0b\x61s_recorded\x18\x04 \x01(\x08\x12\x11\n\tmax_bytes\x18\x05 \x01(\x04\"!\n\x10\x44iffWorkResponse\x12\r\n\x05patch\x18\x01 \x01(\x0c\"t\n\x14\x42ringInTargetRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\"8\n\x15\x42ringInTargetResponse\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x11\n\tconflicts\x18\x02 \x03(\t\"\x9b\x01\n\x11StageMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x17\n\x0f\x65xpected_commit\x18\x04 \x01(\t\"j\n\x12StageMergeResponse\x12\x15\n\rtarget_commit\x18\x01 \x01(\t\x12\x15\n\rmerged_commit\x18\x02 \x01(\t\x12\x13\n\x0bmerged_tree\x18\x03 \x01(\t\x12\x11\n\tconflicts\x18\x04 \x03(\t\"\xa9\x01\n\x10LandMergeRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x37\n\x06staged\x18\x03 \x01(\x0b\x32\'.supervisor_proto.v1.StageMergeResponse\"$\n\x11LandMergeResponse\x12\x0f\n\x07remarks\x18\x01 \x03(\t\"\x9c\x01\n\x12RemovePlaceRequest\x12\x31\n\tworkspace\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Workspace\x12)\n\x05place\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.Place\x12\x0f\n\x07\x64iscard\x18\x03 \x01(\x08\x12\x17\n\x0f\x65xpected_commit\x18\x04 \x01(\t\"\x15\n\x13RemovePlaceResponse*A\n\x05\x41\x63tor\x12\x15\n\x11\x41\x43TOR_UNSPECIFIED\x10\x00\x12\x10\n\x0c\x41\x43TOR_SET_UP\x10\x01\x12\x0f\n\x0b\x41\x43TOR_CHECK\x10\x02\x32\xf1\x06\n\x0fWorktreeService\x12`\n\x0bLocatePlace\x12\'.supervisor_proto.v1.LocatePlaceRequest\x1a(.supervisor_proto.v1.LocatePlaceResponse\x12\x63\n\x0cPreparePlace\x12(.supervisor_proto.v1.PreparePlaceRequest\x1a).supervisor_proto.v1.PreparePlaceResponse\x12Z\n\tBeginStep\x12%.supervisor_proto.v1.BeginStepRequest\x1a&.supervisor_proto.v1.BeginStepResponse\x12]\n\nCommitWork\x12&.supervisor_proto.v1.CommitWorkRequest\x1a\'.supervisor_proto.v1.CommitWorkResponse\x12W\n\x08\x44iffWork\x12$.supervisor_proto.v1.DiffWorkRequest\x1a%.supervisor_proto.v1.DiffWorkResponse\x12\x66\n\rBringInTarget\x12).supervisor_proto.v1.BringInTargetRequest\x1a*.supervisor_proto.v1.BringInTargetResponse\x12]\n\nStageMerge\x12&.supervisor_proto.v1.StageMergeRequest\x1a\'.supervisor_proto.v1.StageMergeResponse\x12Z\n\tLandMerge\x12%.supervisor_proto.v1.LandMergeRequest\x1a&.supervisor_proto.v1.LandMergeResponse\x12`\n\x0bRemovePlace\x12\'.supervisor_proto.v1.RemovePlaceRequest\x1a(.supervisor_proto.v1.RemovePlaceResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,8 +35,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_BEGINSTEPRESPONSE_VARIABLESENTRY']._loaded_options = None
   _globals['_BEGINSTEPRESPONSE_VARIABLESENTRY']._serialized_options = b'8\001'
-  _globals['_ACTOR']._serialized_start=2861
-  _globals['_ACTOR']._serialized_end=2926
+  _globals['_ACTOR']._serialized_start=3034
+  _globals['_ACTOR']._serialized_end=3099
   _globals['_PLACE']._serialized_start=129
   _globals['_PLACE']._serialized_end=272
   _globals['_CHANGES']._serialized_start=275
@@ -50,35 +50,37 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LOCATEPLACEREQUEST']._serialized_start=959
   _globals['_LOCATEPLACEREQUEST']._serialized_end=1128
   _globals['_LOCATEPLACERESPONSE']._serialized_start=1131
-  _globals['_LOCATEPLACERESPONSE']._serialized_end=1269
-  _globals['_PREPAREPLACEREQUEST']._serialized_start=1272
-  _globals['_PREPAREPLACEREQUEST']._serialized_end=1416
-  _globals['_PREPAREPLACERESPONSE']._serialized_start=1418
-  _globals['_PREPAREPLACERESPONSE']._serialized_end=1517
-  _globals['_COMMITWORKREQUEST']._serialized_start=1520
-  _globals['_COMMITWORKREQUEST']._serialized_end=1694
-  _globals['_COMMITWORKRESPONSE']._serialized_start=1696
-  _globals['_COMMITWORKRESPONSE']._serialized_end=1822
-  _globals['_DIFFWORKREQUEST']._serialized_start=1825
-  _globals['_DIFFWORKREQUEST']._serialized_end=1990
-  _globals['_DIFFWORKRESPONSE']._serialized_start=1992
-  _globals['_DIFFWORKRESPONSE']._serialized_end=2025
-  _globals['_BRINGINTARGETREQUEST']._serialized_start=2027
-  _globals['_BRINGINTARGETREQUEST']._serialized_end=2143
-  _globals['_BRINGINTARGETRESPONSE']._serialized_start=2145
-  _globals['_BRINGINTARGETRESPONSE']._serialized_end=2201
-  _globals['_STAGEMERGEREQUEST']._serialized_start=2204
-  _globals['_STAGEMERGEREQUEST']._serialized_end=2359
-  _globals['_STAGEMERGERESPONSE']._serialized_start=2361
-  _globals['_STAGEMERGERESPONSE']._serialized_end=2467
-  _globals['_LANDMERGEREQUEST']._serialized_start=2470
-  _globals['_LANDMERGEREQUEST']._serialized_end=2639
-  _globals['_LANDMERGERESPONSE']._serialized_start=2641
-  _globals['_LANDMERGERESPONSE']._serialized_end=2677
-  _globals['_REMOVEPLACEREQUEST']._serialized_start=2680
-  _globals['_REMOVEPLACEREQUEST']._serialized_end=2836
-  _globals['_REMOVEPLACERESPONSE']._serialized_start=2838
-  _globals['_REMOVEPLACERESPONSE']._serialized_end=2859
-  _globals['_WORKTREESERVICE']._serialized_start=2929
-  _globals['_WORKTREESERVICE']._serialized_end=3810
+  _globals['_LOCATEPLACERESPONSE']._serialized_end=1325
+  _globals['_COMMITSTYLE']._serialized_start=1327
+  _globals['_COMMITSTYLE']._serialized_end=1442
+  _globals['_PREPAREPLACEREQUEST']._serialized_start=1445
+  _globals['_PREPAREPLACEREQUEST']._serialized_end=1589
+  _globals['_PREPAREPLACERESPONSE']._serialized_start=1591
+  _globals['_PREPAREPLACERESPONSE']._serialized_end=1690
+  _globals['_COMMITWORKREQUEST']._serialized_start=1693
+  _globals['_COMMITWORKREQUEST']._serialized_end=1867
+  _globals['_COMMITWORKRESPONSE']._serialized_start=1869
+  _globals['_COMMITWORKRESPONSE']._serialized_end=1995
+  _globals['_DIFFWORKREQUEST']._serialized_start=1998
+  _globals['_DIFFWORKREQUEST']._serialized_end=2163
+  _globals['_DIFFWORKRESPONSE']._serialized_start=2165
+  _globals['_DIFFWORKRESPONSE']._serialized_end=2198
+  _globals['_BRINGINTARGETREQUEST']._serialized_start=2200
+  _globals['_BRINGINTARGETREQUEST']._serialized_end=2316
+  _globals['_BRINGINTARGETRESPONSE']._serialized_start=2318
+  _globals['_BRINGINTARGETRESPONSE']._serialized_end=2374
+  _globals['_STAGEMERGEREQUEST']._serialized_start=2377
+  _globals['_STAGEMERGEREQUEST']._serialized_end=2532
+  _globals['_STAGEMERGERESPONSE']._serialized_start=2534
+  _globals['_STAGEMERGERESPONSE']._serialized_end=2640
+  _globals['_LANDMERGEREQUEST']._serialized_start=2643
+  _globals['_LANDMERGEREQUEST']._serialized_end=2812
+  _globals['_LANDMERGERESPONSE']._serialized_start=2814
+  _globals['_LANDMERGERESPONSE']._serialized_end=2850
+  _globals['_REMOVEPLACEREQUEST']._serialized_start=2853
+  _globals['_REMOVEPLACEREQUEST']._serialized_end=3009
+  _globals['_REMOVEPLACERESPONSE']._serialized_start=3011
+  _globals['_REMOVEPLACERESPONSE']._serialized_end=3032
+  _globals['_WORKTREESERVICE']._serialized_start=3102
+  _globals['_WORKTREESERVICE']._serialized_end=3983
 # @@protoc_insertion_point(module_scope)

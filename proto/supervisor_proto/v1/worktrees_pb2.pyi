@@ -311,6 +311,7 @@ class LocatePlaceResponse(_message.Message):
     DIRTY_FIELD_NUMBER: _builtins.int
     UNMATCHED_FIELD_NUMBER: _builtins.int
     CHECK_WARNINGS_FIELD_NUMBER: _builtins.int
+    COMMIT_STYLE_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
     """Of the root, below the top of the repository."""
     dirty: _builtins.bool
@@ -327,6 +328,8 @@ class LocatePlaceResponse(_message.Message):
     def check_warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Ways in which the check could exit 0 though its tests fail, each a sentence."""
 
+    @_builtins.property
+    def commit_style(self) -> Global___CommitStyle: ...
     def __init__(
         self,
         *,
@@ -335,14 +338,48 @@ class LocatePlaceResponse(_message.Message):
         dirty: _builtins.bool = ...,
         unmatched: _abc.Iterable[_builtins.str] | None = ...,
         check_warnings: _abc.Iterable[_builtins.str] | None = ...,
+        commit_style: Global___CommitStyle | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["commit_style", b"commit_style", "place", b"place"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_warnings", b"check_warnings", "dirty", b"dirty", "place", b"place", "prefix", b"prefix", "unmatched", b"unmatched"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_warnings", b"check_warnings", "commit_style", b"commit_style", "dirty", b"dirty", "place", b"place", "prefix", b"prefix", "unmatched", b"unmatched"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LocatePlaceResponse: _TypeAlias = LocatePlaceResponse  # noqa: Y015
+
+@_typing.final
+class CommitStyle(_message.Message):
+    """How most of a repository's latest commit subjects are written."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IS_CONVENTIONAL_FIELD_NUMBER: _builtins.int
+    STARTS_IN_LOWER_CASE_FIELD_NUMBER: _builtins.int
+    ENDS_WITH_FULL_STOP_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
+    is_conventional: _builtins.bool
+    """As in Conventional Commits: "fix(parser): accept tabs"."""
+    starts_in_lower_case: _builtins.bool
+    """After any such type."""
+    ends_with_full_stop: _builtins.bool
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        is_conventional: _builtins.bool = ...,
+        starts_in_lower_case: _builtins.bool = ...,
+        ends_with_full_stop: _builtins.bool = ...,
+        examples: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ends_with_full_stop", b"ends_with_full_stop", "examples", b"examples", "is_conventional", b"is_conventional", "starts_in_lower_case", b"starts_in_lower_case"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommitStyle: _TypeAlias = CommitStyle  # noqa: Y015
 
 @_typing.final
 class PreparePlaceRequest(_message.Message):

@@ -22,6 +22,9 @@ MERGED = JobStatus.JOB_STATUS_MERGED
 SUCCEEDED = {VERIFIED, UNVERIFIED, MERGED}
 ENDED = {*SUCCEEDED, FAILED, OVER_BUDGET, CANCELLED}
 
+# The trailer in which a squash names the commit that it stands for.
+SQUASHED_FROM = "Squashed-from"
+
 _TRIALS = {
     TrialKind.TRIAL_KIND_BASE: "its base",
     TrialKind.TRIAL_KIND_WHOLE: "its work on a clean checkout",
