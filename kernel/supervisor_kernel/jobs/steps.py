@@ -5,7 +5,7 @@ import itertools
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.jobs import grading, holds, queue, refusals, rules, store, wording
 from supervisor_kernel.jobs.holds import Setback
-from supervisor_kernel.jobs.landing.summaries import marked_summary
+from supervisor_kernel.jobs.messages.summaries import marked_summary
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions

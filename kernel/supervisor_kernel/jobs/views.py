@@ -2,7 +2,7 @@
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.jobs import first_release, grading, store
-from supervisor_kernel.jobs.landing.summaries import proposed_message
+from supervisor_kernel.jobs.messages.summaries import proposed_message
 from supervisor_proto.runtime.records.job_status import FAILED, MERGED, NEEDS_YOU, OVER_BUDGET, UNVERIFIED, VERIFIED
 from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.v1.actions_pb2 import Action, Verb

@@ -8,7 +8,7 @@ import posixpath
 import re
 import textwrap
 
-from supervisor_kernel.jobs.landing.trailers import is_reserved, is_trailer
+from supervisor_kernel.jobs.messages.trailers import is_reserved, is_trailer
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line, visible
 from supervisor_proto.runtime.words import count, listed

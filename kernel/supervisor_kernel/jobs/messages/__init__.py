@@ -1,0 +1,1 @@
+"""The commit message that a job lands with."""
