@@ -52,6 +52,8 @@ class ReadingEngine(engine_pb2_grpc.EngineServiceServicer):
             if self.fault == "identify":
                 send(text="Too soon.")
             ask(ask_id=1, identify=common.AgentIdentity(name="reader", version="1"))
+            if self.fault == "vanishes":
+                return
             if self.fault == "tier":
                 send(claim=common.Claim(call_id="own", title="rm -rf build"))
             call = common.ToolCall(call_id="c", tool="read_file", arguments='{"path": "notes.txt"}')
@@ -139,6 +141,17 @@ def test_an_engine_is_not_told_of_a_child_that_its_own_stop_cancelled(warm, serv
 
     assert chat.finish(None).json["status"] == "interrupted"
     assert engine.answers == []
+
+
+def test_an_engine_that_cannot_be_fenced_says_so(warm, serve):
+    engine = serve("vanishes")
+
+    turn = warm.chat(engine=engine, exit_code=4)
+    queued = warm.run("run", *engine, "--name", warm.session, "go", exit_code=4)
+    warm.run("job", "cancel", warm.session)
+
+    assert turn["status"] == "outcome_unknown"
+    assert all("cannot end it" in text for text in (turn["error"], queued.stderr.splitlines()[1]))
 
 
 def test_a_call_too_long_to_pass_on_fails_alone(warm, serve):

@@ -1,4 +1,9 @@
-"""The kernel's side of one turn's stream to an engine."""
+"""The kernel's side of one turn's stream to an engine.
+
+Guarantees 6 and 7 are kept here. What an external agent says about its own tools goes into the log as a claim, and
+never becomes an effect. An engine that promised to use only our tools has no reason to send a claim or ask a
+permission, so at the first of either its turn is ended and recorded as external. Its name proves nothing.
+"""
 
 import asyncio
 from collections.abc import Callable

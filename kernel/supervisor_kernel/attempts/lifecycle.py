@@ -1,4 +1,12 @@
-"""The transactions that begin and end an attempt. Each settles every subject that it touches in one commit."""
+"""The transactions that begin and end an attempt. Each settles every subject that it touches in one commit.
+
+Guarantee 4, whole turns: a model server rejects a conversation that has a tool call with no result, so saving messages
+as they arrive would let one crash spoil a session for good. They are held in memory, and `finish` adds all of them or
+none. What a lost turn did is still in the journal, and handover.py tells the next turn of it.
+
+Guarantee 10, a person's stop wins: `interrupt` marks the session, and not only the running attempt. A nudge that is
+already on its way is then refused when it comes to be accepted.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Settling what an earlier kernel left running. Nothing is ever run again."""
+"""Settling what an earlier kernel left running. Nothing is ever run again.
+
+An attempt that is still `running` on record may have called its model or run a command at any moment before the crash,
+so it ends as `outcome_unknown` (guarantee 2). Its processes are ended first, since they may have outlived the kernel.
+It is then concluded by the same code as any other attempt.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,10 @@
-"""The record of delegated tasks."""
+"""The record of delegated tasks.
+
+Guarantee 5, delivered once: sending a child's result and then marking it as sent would repeat or lose it if the kernel
+died in between. So the mark and the delivery are one transaction. For a child that is waited for, the delivery is the
+receipt of the parent's `delegate_task` call. For a background child it is a message, which `deliver` returns as the
+parent's next turn is accepted.
+"""
 
 import uuid
 from collections.abc import Iterator
@@ -35,7 +41,8 @@ def create(tx: Tx, draft: Effect) -> Delegation | None:
     parent = sessions.get_session(tx, sessions.fenced(tx, draft.attempt_id, to_start_work=True).session)
     try:
         goal, context = rules.parse_task(draft.arguments)
-        if max(len(_of_attempt(tx, draft.attempt_id)), len(unfinished(tx, parent.name))) >= limits.CHILDREN:
+        of_this_turn, running = _of_attempt(tx, draft.attempt_id), unfinished(tx, parent.name)
+        if len(of_this_turn) >= limits.CHILDREN or len(running) >= limits.CHILDREN:
             raise InvalidArgument(f"The limit is {limits.CHILDREN} children per turn and at a time. Do this yourself.")
     except InvalidArgument as refusal:
         effects.journal(tx, draft, effect_rules.FAILED, str(refusal))

@@ -1,4 +1,12 @@
-"""Takes an attempt's tool calls through authority, the journal and the tool host."""
+"""Takes an attempt's tool calls through authority, the journal and the tool host.
+
+Guarantee 1, journal first, is kept in `_perform`. The tool host is given a call only after the commit that marks it
+`dispatched` has been synced. Logging afterwards would be simpler, but a crash in between would leave a command that ran
+and no trace of it. This way the worst case is a record of something that may not have run.
+
+Once dispatched, a call is never cancelled, because its receipt is the only evidence of what it did. To stop it, the
+tool host is told to close, and it then sends that receipt.
+"""
 
 import asyncio
 import uuid

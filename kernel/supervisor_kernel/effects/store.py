@@ -1,4 +1,9 @@
-"""The effect journal."""
+"""The effect journal.
+
+Guarantee 2, never twice, rests on what is missing here: no function leads from `dispatched` back to `dispatched`. A
+call with no receipt may have run, so `close_all` marks it `outcome_unknown`. Only the file on disk, for a write, or a
+person can settle that. A retry is a new effect, which a person asks for.
+"""
 
 import uuid
 from collections.abc import Iterator, Mapping

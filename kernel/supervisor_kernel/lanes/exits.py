@@ -1,4 +1,9 @@
-"""Hearing of a dispatched lane's end from the system, with no polling."""
+"""Hearing of a dispatched lane's end from the system, with no polling.
+
+Guarantee 8, no silent death: a lane is not the kernel's child, and may end while no kernel is running. So its wrapper
+writes the exit code to a file before it leaves, and the kernel waits on the wrapper itself. A wrapper that has gone and
+left no file was killed. A new kernel looks again at every lane that is live on record.
+"""
 
 import asyncio
 import logging

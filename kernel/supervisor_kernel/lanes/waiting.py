@@ -1,4 +1,9 @@
-"""One waiter's reading of the event log."""
+"""One waiter's reading of the event log.
+
+A waiter that polled the board would miss a lane that ended and was started again between two looks. So it reads
+transitions from the log, by cursor (guarantee 8). Each lane has a cursor of its own, and waiting for one lane uses up
+nothing of another's.
+"""
 
 from collections.abc import Callable
 
@@ -19,7 +24,8 @@ class Waiter:
         self._looked = False
         with db.snapshot():
             end = store.last_seq(db)
-            self._gap = request.HasField("cursor") and not store.first_seq(db) - 1 <= request.cursor <= end
+            is_in_the_log = store.first_seq(db) - 1 <= request.cursor <= end
+            self._gap = request.HasField("cursor") and not is_in_the_log
             if request.HasField("cursor"):
                 self._for_the_rest = min(request.cursor, end)
             else:
@@ -32,9 +38,8 @@ class Waiter:
             before = len(self._found)
             is_full = self._read_on(db)
             some_ended = any(each.to_state in board.TERMINAL for each in self._found[before:])
-            may_all_be_over = (
-                some_ended or not self._looked
-            ) and self._request.mode != WaitMode.WAIT_MODE_ANY_TRANSITION
+            ends_when_all_have = self._request.mode != WaitMode.WAIT_MODE_ANY_TRANSITION
+            may_all_be_over = ends_when_all_have and (some_ended or not self._looked)
             self._looked = True
             if self._causes or self._gap or is_full:
                 return self._advice(self._lanes())
@@ -51,9 +56,14 @@ class Waiter:
         return [lane for lane in self._lanes_of_task() if not self._named or lane.lane in self._named]
 
     def _own_cursors(self, db: Reader, cold_ms: int, end: int) -> tuple[dict[str, int], int]:
-        """A lane that nobody has waited for starts at its latest run. Earlier ones are history, and not news."""
+        """Each known lane's cursor, and the cursor for any other lane.
+
+        A lane that nobody has waited for starts at its latest run. Earlier ones are history, and not news.
+        """
         reported = dict(store.reported(db, self._request.task))
-        if (whole_task := reported.pop("", None)) is None:
+        # A wait that named no lane has left its cursor under the empty name.
+        whole_task = reported.pop("", None)
+        if whole_task is None:
             beginnings = store.beginnings(db, self._request.task, cold_ms)
             cursors, for_the_rest = {**beginnings, **reported}, min(beginnings.values(), default=end)
         else:

@@ -1,4 +1,9 @@
-"""Sessions, their messages and their attempts, and the fence that guards every write made for an attempt."""
+"""Sessions, their messages and their attempts, and the fence that guards every write made for an attempt.
+
+Guarantee 3, fenced: an engine that was given up on may only have been slow, and can wake up and carry on. Killing it is
+not enough, since it may be on another machine. So each attempt has a generation and a lease, and every write for an
+attempt first calls `fenced`, in the same transaction. A check before the transaction could be overtaken.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -47,8 +47,12 @@ S = TypeVar("S")
 class Client:
     """Talks to the kernel of one state file, starting it when needed. Safe to share between threads.
 
-    The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations`, `events`
-    and `lanes` are the generated stubs, with the same restarts, retries and errors.
+    The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations`, `events`,
+    `lanes`, `stops`, `jobs` and `inbox` are the generated stubs. Every call is sent again if the kernel restarts, and a
+    refusal raises a subclass of SupervisorError.
+
+    `state` is the state file, found as the commands find it if it is not given. With `start=False`, a missing kernel
+    raises Unavailable.
     """
 
     def __init__(self, state: str | os.PathLike[str] | None = None, *, start: bool = True) -> None:
@@ -89,9 +93,11 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        """Ends its streams, which interrupts any turn that it is running. The kernel and its jobs go on."""
         self._connection.close()
 
     def stub(self, stub_class: Callable[[grpc.Channel], S]) -> S:
+        """A generated stub on this connection. Its calls raise SupervisorError, and never grpc.RpcError."""
         return stub_class(cast(grpc.Channel, self._connection))
 
     def start_kernel(self) -> bool:
@@ -135,6 +141,7 @@ class Client:
     def run_turn(
         self, session: str, prompt: str, *, worker: Worker | None = None, options: TurnOptions | None = None
     ) -> Turn:
+        """Send a prompt. Iterate over the result, or call its `wait`. A session runs one turn at a time."""
         if len(prompt) > limits.PROMPT_BYTES:
             raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
         request = sessions_pb2.RunTurnRequest(
@@ -148,33 +155,41 @@ class Client:
         return Turn(self, request)
 
     def get_session(self, name: str) -> Session:
+        """Raises NotFound."""
         return self.sessions.GetSession(sessions_pb2.GetSessionRequest(name=name)).session
 
     def list_sessions(self, *, all: bool = False) -> list[Session]:
+        """Latest first. With `all`, also those of jobs, children and single turns."""
         pages = self.sessions.ListSessions(sessions_pb2.ListSessionsRequest(all=all))
         return [session for page in pages for session in page.sessions]
 
     def list_attempts(self, session: str) -> list[Attempt]:
+        """Oldest first, with those that failed or were lost."""
         pages = self.sessions.ListAttempts(sessions_pb2.ListAttemptsRequest(session=session))
         return [attempt for page in pages for attempt in page.attempts]
 
     def list_messages(self, session: str) -> list[Message]:
+        """The conversation, which holds only turns that completed. `read_log` has the rest."""
         pages = self.sessions.ListMessages(sessions_pb2.ListMessagesRequest(session=session))
         return [message for page in pages for message in page.messages]
 
     def list_effects(self, *, session: str = "", attempt_id: str = "", pending: bool = False) -> list[Effect]:
+        """Tool calls, oldest first. With `pending`, only those that were dispatched and have no receipt."""
         request = effects_pb2.ListEffectsRequest(session=session, attempt_id=attempt_id, pending=pending)
         return [effect for page in self.effects.ListEffects(request) for effect in page.effects]
 
     def list_approvals(self, *, session: str = "", all: bool = False) -> list[Approval]:
+        """Those that wait for an answer. With `all`, also those that have had one."""
         pages = self.approvals.ListApprovals(effects_pb2.ListApprovalsRequest(session=session, all=all))
         return [approval for page in pages for approval in page.approvals]
 
     def answer_approval(self, approval_id: str, *, allow: bool, always: bool = False) -> Approval:
+        """With `always`, its like is allowed for the rest of the session too."""
         request = effects_pb2.AnswerApprovalRequest(approval_id=approval_id, allow=allow, always=always)
         return self.approvals.AnswerApproval(request).approval
 
     def list_delegations(self, *, session: str = "") -> list[Delegation]:
+        """The tasks that were handed to children, by this session or by any."""
         pages = self.delegations.ListDelegations(delegation_pb2.ListDelegationsRequest(session=session))
         return [delegation for page in pages for delegation in page.delegations]
 
@@ -194,6 +209,7 @@ class Client:
         return delegation
 
     def read_log(self, session: str, *, after_cursor: int = 0, follow: bool = False) -> Feed[LogEntry]:
+        """All that was said and done in a session. With `follow` it waits for more, until it is cancelled."""
         request = sessions_pb2.ReadLogRequest(session=session, after_cursor=after_cursor, follow=follow)
 
         def advance(entry: LogEntry) -> None:
@@ -204,6 +220,7 @@ class Client:
     def read_events(
         self, *, task: str = "", lane: str = "", after_seq: int = 0, last: int = 0, follow: bool = False
     ) -> Feed[events_pb2.Event]:
+        """Changes of state, oldest first: those after `after_seq`, or the `last` few. `follow` waits for more."""
         request = events_pb2.ReadEventsRequest(task=task, lane=lane, after_seq=after_seq, last=last, follow=follow)
 
         def advance(event: events_pb2.Event) -> None:
@@ -218,15 +235,19 @@ class Client:
 
     def wait(self, request: lanes_pb2.WaitRequest) -> Feed[lanes_pb2.Advice]:
         """Yields one piece of advice, unless it is cancelled first."""
-        return Feed(
-            self.lanes.Wait(request), lambda response: [response.advice][: response.HasField("advice")], lambda _: None
-        )
+
+        def advice_in(response: lanes_pb2.WaitResponse) -> list[lanes_pb2.Advice]:
+            return [response.advice] if response.HasField("advice") else []
+
+        return Feed(self.lanes.Wait(request), advice_in, lambda _: None)
 
     def report_stop(self, request: "stops_pb2.ReportStopRequest") -> "Feed[stops_pb2.ReportStopResponse]":
+        """Have an agent's stop judged. The last response has the verdict, unless judging is off for the session."""
         request.request_id = request.request_id or uuid.uuid4().hex
         return Feed(self.stops.ReportStop(request), lambda response: [response], lambda _: None)
 
     def withdraw_nudge(self, verdict_id: str) -> "stops_pb2.Verdict":
+        """Say that the nudge of this verdict was not delivered."""
         from supervisor_proto.v1.stops_pb2 import WithdrawNudgeRequest
 
         return self.stops.WithdrawNudge(WithdrawNudgeRequest(verdict_id=verdict_id)).verdict

@@ -1,4 +1,8 @@
-"""Ending what we started. Agents put commands in process groups of their own, so we go by a tag in the environment."""
+"""Ending what we started. Agents put commands in process groups of their own, so we go by a tag in the environment.
+
+Guarantee 9: only a process with our tag, or a descendant of one, is ever signalled. A name or a stored pid could belong
+to someone else's process by now.
+"""
 
 import os
 import signal

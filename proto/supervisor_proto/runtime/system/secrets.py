@@ -1,4 +1,9 @@
-"""Telling which variables hold credentials, and keeping their values out of everything that is stored."""
+"""Telling which variables hold credentials, and keeping their values out of everything that is stored.
+
+Guarantee 11: a key travels with each request, inside the client's environment, and is held only in memory. That is not
+enough, because a command can print its environment and an agent can repeat what it has read. So commands get the
+environment without those variables, and all text is searched for their values before it is stored.
+"""
 
 import json
 import os
