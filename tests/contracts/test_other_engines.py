@@ -53,6 +53,7 @@ class ReadingEngine(engine_pb2_grpc.EngineServiceServicer):
                 send(text="Too soon.")
             ask(ask_id=1, identify=common.AgentIdentity(name="reader", version="1"))
             if self.fault == "vanishes":
+                outbox.put(None)
                 return
             if self.fault == "tier":
                 send(claim=common.Claim(call_id="own", title="rm -rf build"))
