@@ -55,6 +55,17 @@ def test_work_left_in_its_stash_or_on_its_own_branch_is_kept_and_named(project):
     assert "+stashed" in kept and "+aside" in kept and job.remarks.count("It is on the branch") == 2
 
 
+def test_a_commit_that_is_corrected_is_not_taken_for_one_left_out(project):
+    job = job_of(project)
+    job.set_up("echo set up >> b.txt")
+
+    job.agent("git switch -qc own; echo work >> a.txt; git commit -qam Work")
+    job.check("true")
+    job.agent("echo more >> a.txt")
+
+    assert job.changed == ["a.txt"] and job.remarks == ""
+
+
 def test_a_half_done_rebase_goes_back_to_the_agent_and_its_commands_stay_inside(project):
     job, ran = job_of(project), project.folder / "ran"
     project.commit("echo user > a.txt")

@@ -60,6 +60,8 @@ class _Loan:
     own: dict[str, str] = field(default_factory=dict)
     # Commits on the agent's own branches or in its stash.
     loose_ends: list[str] = field(default_factory=list)
+    # In a job: those that were part of its work. The branch may since have a corrected copy in the place of one.
+    taken: list[str] = field(default_factory=list)
     # In the user's checkout: the branches that were made to keep those, with their commits.
     kept: dict[str, str] = field(default_factory=dict)
 
@@ -170,12 +172,13 @@ class StandIn:
         real.output("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", stdin="\n".join(ends).encode())
         if not self._folders.is_jobs_worktree:
             return self._keep_on_branches(loan, real, ends)
-        loan.loose_ends = ends
         git_dir = Path(loan.git_dir)
         # Otherwise a person has been at work in the worktree meanwhile, and theirs stands.
         if head and _head_of(real, git_dir) == loan.head:
             self._move_worktree(loan, own, real, refs.get(loan.branch, ""), head)
             loan.head, loan.index_ns = _head_of(real, git_dir), self._index_ns(git_dir)
+            loan.taken = [commit for commit in ends if commit in loan.taken or real.descends_from(head, commit)]
+        loan.loose_ends = [commit for commit in ends if commit not in loan.taken]
         return []
 
     def _move_worktree(self, loan: _Loan, own: Git, real: Git, branch_tip: str, head: str) -> None:
