@@ -9,6 +9,7 @@ import { redraw, state, update } from "./state.js";
 const REFRESH_S = 5;
 const WHILE_ACTING_S = 1;
 const RETRY_MS = 1000;
+const HEAD_START_MS = 1000;
 // However fast events come, the page and the kernel get this long to breathe.
 const BREATH_MS = 300;
 const AT_CAPACITY = 503;
@@ -24,13 +25,17 @@ export async function followList() {
   for (;;) {
     waiting = new AbortController();
     try {
-      const [access, rows] = await Promise.all([get("access"), get("jobs")]);
       const wasAway = !state.access || state.trouble;
+      update({ access: await get("access"), hasNoToken: false });
+      // A link to a job is opened for its diff, which a long list would hold up.
+      if (!state.rows) await Promise.race([state.reviews[0]?.firstDiff, pause(HEAD_START_MS)]);
+      /** @type {Row[]} */
+      const rows = await get("jobs");
       // The list is what hears of a merge's progress.
       for (const { job } of state.reviews) {
-        if (job) job.merge = rows.find((/** @type {Row} */ row) => row.job_id === job.job_id)?.merge ?? null;
+        if (job) job.merge = rows.find((row) => row.job_id === job.job_id)?.merge ?? null;
       }
-      update({ access, rows, hasNoToken: false, trouble: null, seenMs: Date.now() });
+      update({ rows, trouble: null, seenMs: Date.now() });
       await pause(BREATH_MS);
       if (wasAway) {
         const health = await get("health");

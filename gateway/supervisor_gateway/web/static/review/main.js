@@ -8,6 +8,7 @@ import { NARROW } from "./diff/files.js";
 import { all, bring, watchFiles } from "./diff/navigation.js";
 import { followJob, followList, refreshList } from "./follow.js";
 import { idsInOrder } from "./groups.js";
+import { drawWithinAllowance } from "./kept.js";
 import { onKey, openHelp } from "./keys.js";
 import { Review } from "./review.js";
 import { isOnList, linkTo, readAddress } from "./route.js";
@@ -125,7 +126,7 @@ async function addCandidates(id, signal) {
 
 history.scrollRestoration = "manual";
 setUpTheme();
-drawWith(draw);
+drawWith(() => drawWithinAllowance(draw));
 part("help").addEventListener("click", openHelp);
 dialog.addEventListener("close", () => dialog.open || update({ dialog: null }));
 NARROW.addEventListener("change", redraw);

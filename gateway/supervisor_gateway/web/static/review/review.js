@@ -21,6 +21,10 @@ export class Review {
   /** Whether each folding part is open, where the person has chosen. @type {Map<string, boolean>} */
   opened = new Map();
   #expectsChange = true;
+  /** @type {PromiseWithResolvers<void>} */
+  #loading = Promise.withResolvers();
+  /** Resolves once there is a diff to read. */
+  firstDiff = this.#loading.promise;
 
   /** @param {string} id As the address has it, so perhaps a name. @param {string} since */
   constructor(id, since) {
@@ -51,6 +55,7 @@ export class Review {
     if (since !== this.since && state.route.job) amendRoute({ since });
     this.since = since;
     if (this.job) this.diff = new Diff(this.job, since);
+    this.diff?.loaded.then(this.#loading.resolve);
     redraw();
   }
 

@@ -8,6 +8,7 @@ import { parsePatch, withContext } from "./patch.js";
 const ROLES = ["code", "configuration", "test"];
 // Lines are drawn, and skipped while off screen, this many at a time.
 const CHUNK_ROWS = 50;
+const LONGEST_CHUNK_ROWS = 1000;
 // The paths go in a request's address, which has a limit.
 const BATCH_CHARS = 1500;
 const RETRY_MS = 1000;
@@ -22,6 +23,8 @@ export class ChangedFile {
   #revealed = new Set();
   /** @type {(Line | Gap)[][] | null} */
   #chunks = null;
+  /** @type {object[]} */
+  #slots = [];
 
   /** @param {FileDiff} facts */
   constructor(facts) {
@@ -33,6 +36,14 @@ export class ChangedFile {
   get chunks() {
     this.#chunks ??= inChunks(withContext(this.hunks, this.sources?.new ?? null, this.#revealed));
     return this.#chunks;
+  }
+
+  /**
+   * What a chunk's view is kept under. It outlasts the chunk, whose old view can then stand in for the next.
+   * @param {number} position
+   */
+  slotOf(position) {
+    return (this.#slots[position] ??= {});
   }
 
   /** @param {FileDiff} facts */
@@ -67,7 +78,10 @@ export class ChangedFile {
   }
 }
 
-/** A chunk ends before a line that could be shown beside an earlier one, where it can. @param {(Line | Gap)[]} rows */
+/**
+ * Removed lines and those that replace them stay in one chunk where they can, to be shown side by side.
+ * @param {(Line | Gap)[]} rows
+ */
 function inChunks(rows) {
   /** @type {(Line | Gap)[][]} */
   const chunks = [];
@@ -75,7 +89,8 @@ function inChunks(rows) {
   for (const row of rows) {
     const isChange = "sign" in row && row.sign !== " ";
     const last = chunks.at(-1);
-    if (!last || (last.length >= CHUNK_ROWS && !(isChange && hasRemoved))) chunks.push([row]);
+    const room = isChange && hasRemoved ? LONGEST_CHUNK_ROWS : CHUNK_ROWS;
+    if (!last || last.length >= room) chunks.push([row]);
     else last.push(row);
     hasRemoved = isChange && (hasRemoved || row.sign === "-");
   }
@@ -95,7 +110,7 @@ export class Diff {
     this.commit = job.git.commit;
     this.tree = job.tree;
     this.since = since;
-    this.#load();
+    this.loaded = this.#load();
   }
 
   async #load() {

@@ -28,15 +28,18 @@ export function linesView(context) {
   const shared = JSON.stringify([isSideBySide, marks]);
   return file.chunks.map((chunk, position) => {
     const own = comments.filter((comment) => chunk.some((row) => "sign" in row && isOn(comment, row)));
-    return kept(chunk, [shared, JSON.stringify(own)], () => chunkView(chunk, position, { ...context, comments: own }));
+    const props = { key: position, "data-tens": Math.min(Math.ceil(chunk.length / 10), 5) };
+    const make = () => h("div.chunk", props, rowsView(chunk, { ...context, comments: own }));
+    const cost = { lines: chunk.length, standIn: h("div.chunk", props) };
+    return kept(file.slotOf(position), [chunk, shared, JSON.stringify(own)], make, cost);
   });
 }
 
 /** @param {LineComment} comment @param {Line} line */
 export const isOn = (comment, line) => line[comment.side] === comment.line && line.text === comment.quote;
 
-/** @param {(Line | Gap)[]} rows @param {number} position @param {Context} context */
-function chunkView(rows, position, context) {
+/** @param {(Line | Gap)[]} rows @param {Context} context */
+function rowsView(rows, context) {
   const views = [];
   /** @type {Line[]} */
   let run = [];
@@ -49,8 +52,7 @@ function chunkView(rows, position, context) {
     }
   }
   views.push(runView(run, context));
-  const tens = Math.min(Math.ceil(rows.length / 10), 5);
-  return h("div.chunk", { key: position, "data-tens": tens }, views);
+  return views;
 }
 
 /** @param {Line[]} lines @param {Context} context */

@@ -2,7 +2,8 @@
 // Moving about in the diff, and loading what comes near the screen.
 
 import { isViewed, toggleViewed } from "../drafts.js";
-import { redraw, state } from "../state.js";
+import { redrawInFull } from "../kept.js";
+import { state } from "../state.js";
 
 /** @import { Review } from "../review.js" */
 
@@ -60,7 +61,7 @@ export async function showInDiff(review, path, line = 0, side = "new") {
     file.reveal(line - LINES_AROUND, line + LINES_AROUND);
     await (file.facts.fold ? diff.unfold([file]) : diff.approach([file]));
   }
-  await redraw();
+  await redrawInFull();
   const element = all(".file").find(({ dataset }) => dataset.job === diff.jobId && dataset.path === path);
   if (!element) return;
   const [gutter] = all(`[data-at="${side} ${line}"]`, element).slice(-1);

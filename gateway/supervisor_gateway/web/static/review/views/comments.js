@@ -6,6 +6,7 @@ import { count } from "../../js/format.js";
 import { isBusy, sendReply } from "../acts.js";
 import { all, showInDiff } from "../diff/navigation.js";
 import { draftOf, editDraft, keyOf, removeComment, replyText, saveComment, writtenComments } from "../drafts.js";
+import { redrawInFull } from "../kept.js";
 import { state } from "../state.js";
 import { actButton, hasStopped, isSubmitKey } from "./parts.js";
 
@@ -23,7 +24,8 @@ export async function startComment(job, file, side, number) {
   if (!line || !job.acts.includes("reply")) return;
   const blank = { path: file.facts.path, side, line: number, quote: line.text, text: "" };
   const comment = draftOf(job.job_id).comments.find((each) => keyOf(each) === keyOf(blank)) ?? blank;
-  await saveComment(job.job_id, comment);
+  saveComment(job.job_id, comment);
+  await redrawInFull();
   all("textarea[data-comment]")
     .find(({ dataset }) => dataset.comment === job.job_id + keyOf(comment))
     ?.focus();

@@ -157,7 +157,8 @@ function runsView(review, { check, setup }) {
     setup.passed === false && ran("set-up", setup, ""),
     check.passed !== null && ran("check", check, check.is_stale ? ", on earlier files" : ""),
     check.command && check.passed === null && h("p", null, h("code", null, check.command), " has not run on its work."),
-    check.failing_tests.length > 0 && namesView(check.failing_tests),
+    check.failing_tests.length > 0 &&
+      h("div.found", { "data-tone": "bad" }, h("strong", null, "Failing"), namesView(check.failing_tests)),
     check.passed_before !== null && h("p.muted", null, before),
   ];
 }
