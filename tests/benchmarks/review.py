@@ -12,7 +12,9 @@ from tests.support.world import calling
 
 JOBS = 500
 DIFF_LINES = 5000
+SCREEN_LINES = 50
 ROUNDS = 7
+PLAIN = "the same answer as plain text"
 
 # Resolves just after the frame in which the page first has that many of these.
 PAINTED = """([selector, count]) => new Promise((resolve) => {
@@ -61,15 +63,18 @@ def measure():
 
                 return contender
 
-            def figure(title, ours, route):
-                took = interleaved(ROUNDS, ours=ours, floor=floor(route))
-                return Figure(title, "ms", took["ours"], {"the same answer as plain text": took["floor"]})
-
-            yield figure(f"The list, {JOBS} jobs", opening("", ".row", JOBS), "/v1/jobs")
+            took = interleaved(ROUNDS, ours=opening("", ".row", JOBS), floor=floor("/v1/jobs"))
+            yield Figure(f"The list, {JOBS} jobs", "ms", took["ours"], {PLAIN: took["floor"]})
             for name, shape in {"one": "one file", "many": "50 files"}.items():
-                title, route = f"A {DIFF_LINES:,}-line diff in {shape}", f"/v1/jobs/{name}/diff"
-                yield figure(title, opening(f"job={name}", ".line:not(.same)", DIFF_LINES), route)
-                yield figure(f"{title}, coloured", opening(f"job={name}", ".is-keyword", 1), route)
+                stages = {
+                    "its first screen": opening(f"job={name}", ".line", SCREEN_LINES),
+                    "every line": opening(f"job={name}", ".line", DIFF_LINES),
+                    "its first colour": opening(f"job={name}", ".is-keyword", 1),
+                }
+                took = interleaved(ROUNDS, floor=floor(f"/v1/jobs/{name}/diff"), **stages)
+                for stage in stages:
+                    title = f"A {DIFF_LINES:,}-line diff in {shape}: {stage}"
+                    yield Figure(title, "ms", took[stage], {PLAIN: took["floor"]})
         yield _huge_diff(world, server)
 
 

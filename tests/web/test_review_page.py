@@ -41,13 +41,13 @@ def expect_to_fit_a_phone(page):
     page.set_viewport_size(size)
 
 
-def test_a_job_is_read_sent_back_and_merged_by_keyboard_alone(page, server, jobs):
+def test_a_job_is_read_sent_back_proven_and_merged_by_keyboard_alone(page, server, jobs):
     world, keys = jobs.world, page.keyboard
     world.commit({"other.py": OTHER})
     world.model.play(FIX, writing("other.py", OTHER.replace("return 8", "return 80")), CLAIM)
-    job = jobs.run("--prove", prompt="Fix add.\n\nLeave __init__.py alone.")
+    job = jobs.run(prompt="Fix add.\n\nLeave __init__.py alone.")
     open_list(page, server)
-    expect(page.locator(".row")).to_contain_text(re.compile(r"Fix add.*proven.*2 files\+2.2.*tokens.*Merge"))
+    expect(page.locator(".row")).to_contain_text(re.compile(r"Fix add.*passes.*2 files\+2.2.*tokens.*Merge"))
 
     keys.press("j")
     keys.press("Enter")
@@ -56,10 +56,7 @@ def test_a_job_is_read_sent_back_and_merged_by_keyboard_alone(page, server, jobs
     says, saw = region(page, "The agent says"), region(page, "The supervisor saw")
     expect(says.locator("strong")).to_have_text("add")
     expect(says).to_contain_text("<img src=x onerror=alert(1)>")
-    saw.get_by_text("Its tests without its change", exact=True).click()
-    expect(saw).to_contain_text("AssertionError: add is wrong")
     other = page.locator('[data-path="other.py"]')
-    expect(other.locator(".line[data-tone] + .note")).to_contain_text("No test notices")
     expect(other.locator(".added .is-keyword")).to_have_text("return")
     button(other, "Show 14 lines").click()
     expect(other.locator(".line").first).to_have_text("def f0():")
@@ -82,6 +79,10 @@ def test_a_job_is_read_sent_back_and_merged_by_keyboard_alone(page, server, jobs
     said = world.model.requests[3].body["messages"][-1]["content"]
     assert said == "Nearly.\n\nComments on your change:\n\nadd.py:2\n>     return a + b\nSay why."
     expect(page.locator("#reply")).to_have_value("")
+    button(page, "Prove").press("Enter")
+    saw.locator("summary", has_text="without its change").first.press("Enter")
+    expect(saw).to_contain_text("AssertionError: add is wrong")
+    expect(other.locator(".pair:has([data-tone]) + .note")).to_contain_text("No test notices")
     expect(button(page, "Merge")).to_be_enabled()
     page.get_by_label("Which changes").select_option(job["git"]["commit"])
     expect(page.locator(".line.added, .line.removed")).to_have_text(["# Sums."])

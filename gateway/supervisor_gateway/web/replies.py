@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 class ActFailed(errors.WrongStatus):
     """An act could not be done. `way_out` names what would most likely help."""
 
-    def __init__(self, message: str, *, way_out: str, output: str = "") -> None:
+    def __init__(self, message: str, *, way_out: str = "", output: str = "") -> None:
         super().__init__(message)
         self.way_out, self.output = way_out, output
 

@@ -141,9 +141,14 @@ class ActRoutes:
         self._client.approvals.AnswerApproval(request)
 
     def _merge(self, job: api.Job, body: bodies.Merge) -> None:
-        request = api.MergeJobRequest(job=job.job_id, request_id=body.request_id or "", environment=self._environment)
-        request.commit, request.force = body.commit or "", body.force
+        if body.message is not None and not body.message.strip():
+            raise InvalidArgument("The message is empty. Leave it out to have the proposed one.", field="message")
+        request = self._merge_request(job, body.commit or "", body.squash)
+        request.request_id, request.force, request.message = body.request_id or "", body.force, body.message or ""
         self._merges.merge(job, request)
+
+    def _merge_request(self, job: api.Job, commit: str, squash: bool | None) -> api.MergeJobRequest:
+        return api.MergeJobRequest(job=job.job_id, commit=commit, squash=squash, environment=self._environment)
 
     def _cancel(self, job: api.Job, body: bodies.JobAct) -> None:
         self._client.jobs.CancelJob(api.CancelJobRequest(job=job.job_id, commit=body.commit or ""))
@@ -163,10 +168,7 @@ class ActRoutes:
         commits = {job.job_id: job.changes.commit for job in proven} if body.commits is None else body.commits
         chosen = [job for job in proven if job.job_id in commits]
         left_out += [job for job in proven if job.job_id not in commits]
-        requests = {
-            job.job_id: api.MergeJobRequest(job=job.job_id, commit=commits[job.job_id], environment=self._environment)
-            for job in chosen
-        }
+        requests = {job.job_id: self._merge_request(job, commits[job.job_id], body.squash) for job in chosen}
         passed_over = [
             {"job_id": job_id, "name": self._jobs.by_id(job_id).name, "not_merged": "It is not proven and waiting."}
             for job_id in commits

@@ -10,7 +10,7 @@ from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 
 Commit = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{7,64}$")]
-# It becomes an argument of a command.
+# Short text that may become an argument of a command.
 Word = Annotated[str, Field(max_length=limits.HTTP_BODY_BYTES // 4, pattern=r"^[^\x00]*$")]
 
 
@@ -36,11 +36,15 @@ class Answer(JobAct):
 
 class Merge(JobAct):
     force: bool = False
+    # Left out, these are as the job has them.
+    squash: bool | None = None
+    message: Word | None = None
 
 
 class MergeProven(Act):
     # The commit of each job that was on screen, by its id. No other job is merged.
     commits: dict[str, Commit] | None = None
+    squash: bool | None = None
 
 
 class Settings(_Strict):

@@ -27,6 +27,9 @@ class Merges:
     def merge(self, job: Job, request: MergeJobRequest) -> Job:
         with self._showing_progress(job):
             answer = self._client.jobs.MergeJob(request)
+            if answer.failed_hook:
+                message = f"The {answer.failed_hook} hook {describe_failure(answer.failed)}, and nothing was merged."
+                raise ActFailed(message, output=answer.failed.output)
             if answer.HasField("failed"):
                 failure = describe_failure(answer.failed)
                 message = f"On the merged tree the check or set-up {failure}, and nothing was merged."

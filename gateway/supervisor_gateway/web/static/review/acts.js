@@ -101,11 +101,11 @@ export async function sendReply(job) {
   if (failure) failure.retry = () => sendReply(reviewOf(id)?.job ?? job);
 }
 
-/** @param {Row[]} jobs @param {object} options */
-export function mergeProven(jobs, options) {
+/** @param {Row[]} jobs */
+export function mergeProven(jobs) {
   const commits = Object.fromEntries(jobs.map((job) => [job.job_id, job.git.commit]));
   for (const job of jobs) state.failures.delete(job.job_id);
-  const act = { key: "list", doing: "Merging what is proven", route: "merge-proven", body: { commits, ...options } };
+  const act = { key: "list", doing: "Merging what is proven", route: "merge-proven", body: { commits } };
   return perform(act, (/** @type {{name: string, not_merged: string | null}[]} */ results) => {
     const left = results.filter((each) => each.not_merged);
     const merged = `Merged ${results.length - left.length} of ${count(results.length, "job")}.`;

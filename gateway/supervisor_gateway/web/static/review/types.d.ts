@@ -64,9 +64,12 @@ interface Job extends Row {
   setup: Run;
   proof: Proof;
   git: Row["git"] & Record<"protected_changed" | "not_committed" | "changed_by_set_up" | "remarks", string[]>;
-  refused: { summary: string; flag: string }[];
+  refused: { summary: string; flag: string; block: { kind: string | null } }[];
   amendments: { setting: string; before: string; after: string }[];
   forced: boolean;
+  squash: boolean;
+  squash_message: string | null;
+  sandbox: object | null;
   timeline: Milestone[];
 }
 

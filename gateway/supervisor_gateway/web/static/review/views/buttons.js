@@ -1,13 +1,14 @@
 // @ts-check
 // The buttons for what can be done to one job.
 
-import { actOn, isBusy, sendReply } from "../acts.js";
+import { actOn, commitOnScreen, isBusy, sendReply } from "../acts.js";
 import { draftOf, writtenComments } from "../drafts.js";
 import { sendLabel } from "./comments.js";
 import { confirmCancel, confirmDiscard, confirmRiskyMerge } from "./dialogs.js";
 import { progressOf, progressView } from "./outcomes.js";
 import { actButton } from "./parts.js";
 import { openResume } from "./resume.js";
+import { openSquash, squashAndMerge } from "./squash.js";
 
 /** @param {Job} job */
 export function mergeButtons(job) {
@@ -15,12 +16,13 @@ export function mergeButtons(job) {
   const isOff = isBusy(job);
   if (job.acts.includes("merge") && job.proof.grade !== "suspect") {
     const title = `Into ${job.target}${job.check.command ? ", if the check passes on the merged tree" : ""}`;
-    return actButton("Merge", () => actOn(job, "merge"), {
-      id,
-      isOff,
-      title,
-      look: job.proof.grade === "proven" ? "good" : "primary",
-    });
+    const look = job.proof.grade === "proven" ? "good" : "primary";
+    const merge = () => (job.squash ? squashAndMerge(job, commitOnScreen(job)) : actOn(job, "merge"));
+    const more = { id: `squash-${job.job_id}`, isOff, title: "Read and edit the commit's message first" };
+    return [
+      actButton(job.squash ? "Squash and merge" : "Merge", merge, { id, isOff, title, look }),
+      actButton(job.squash ? "Message…" : "Squash…", () => openSquash(job), more),
+    ];
   }
   const canMerge = job.acts.includes("merge") || job.acts.includes("force_merge");
   return canMerge && actButton("Merge anyway…", () => confirmRiskyMerge(job), { id, isOff });

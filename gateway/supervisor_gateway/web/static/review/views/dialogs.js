@@ -81,7 +81,7 @@ export function confirmRiskyMerge(job) {
 export function confirmMergeProven(jobs) {
   const onSubmit = () => {
     closeDialog();
-    mergeProven(jobs, {});
+    mergeProven(jobs);
   };
   const entry = (/** @type {Row} */ job) =>
     h(

@@ -235,7 +235,12 @@ function untestedView(review, { untested, untried_hunks }) {
 }
 
 /** @param {Job["refused"][number]} refusal */
-function refusalView({ summary, flag }) {
+function refusalView({ summary, flag, block }) {
   const way = flag && h("p.muted", null, h("code.inline", null, flag), " would allow it.");
-  return h("div.found", { "data-tone": "warn" }, h("code.words", null, summary), way);
+  return h(
+    "div.found",
+    { "data-tone": "warn" },
+    h("p", null, block.kind && "By the sandbox: ", h("code.words", null, summary)),
+    way,
+  );
 }

@@ -112,6 +112,7 @@ function summaryView(job) {
     projectName(job.project),
     job.branch ? `${job.branch} → ${job.target ?? "no target"}` : "in place",
     job.model ? `${job.agent} (${job.model})` : job.agent,
+    job.sandbox && "in a sandbox",
     count(job.attempts, "attempt"),
     cost(job),
     job.running_ms > 0 && age(job.running_ms / 1000),
