@@ -47,7 +47,7 @@ night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetch
 	scripts/isolated $(BIN)/python -m tests.night $(NIGHT)
 
 proof: .venv/installed-dev
-	@scripts/require git node npm cargo
+	@scripts/require git node npm cargo bwrap
 	TEST_PATIENCE_S=900 scripts/isolated $(BIN)/python -m tests.proof.measure $(PROOF)
 
 crash: .venv/installed-dev tests/real_agents/node_modules/installed

@@ -1,4 +1,7 @@
-"""`make proof`: every case, with and without a JUnit report. Arguments choose among projects and cases by name."""
+"""`make proof`: every case with a JUnit report and a sandbox, as `init` sets, and with neither.
+
+Arguments choose among projects and cases by name.
+"""
 
 import sys
 import tempfile
@@ -20,7 +23,7 @@ def measure(project, cases, grades, runs):
     with tempfile.TemporaryDirectory() as folder, ScriptedModel() as model, World(Path(folder), model) as world:
         set_up(world, project)
         for with_junit in [False, True] if project.junit_check else [False]:
-            jobs = play(world, project, cases, with_junit=with_junit)
+            jobs = play(world, project, cases, with_junit=with_junit, in_sandbox=with_junit)
             for case in cases:
                 group = next(group for group in GROUPS if case in getattr(project, group))
                 proof = jobs[case.name]["proof"]

@@ -24,7 +24,7 @@ def set_up(world, project):
         world.env["PATH"] = os.pathsep.join([f"{toolchain}/bin", world.env["PATH"]])
 
 
-def play(world, project, cases, *, with_junit):
+def play(world, project, cases, *, with_junit, in_sandbox=False):
     """Each case's job, by the case's name."""
     entries = []
     for case in cases:
@@ -35,6 +35,7 @@ def play(world, project, cases, *, with_junit):
     path = world.folder / "jobs.toml"
     path.write_text(tomlkit.dumps({"job": entries}))
     check = ["--check", project.junit_check, "--junit", "report.xml"] if with_junit else ["--check", project.check]
+    check += ["--sandbox"] * in_sandbox
     limits = ["--prove", "--prove-budget", "0", "--max-attempts", "1", "--authority", "full", "--parallel", "3"]
 
     queued = world.json("run", *world.hosted, *check, *limits, "--file", path, "--detach")

@@ -62,6 +62,20 @@ def test_a_refusal_is_told_and_shown_and_resume_can_allow_it(jobs):
     assert (job["status"], job["attempts"], job["refused"]) == ("verified", 1, [])
 
 
+def test_a_check_whose_sandbox_would_not_start_has_not_failed(jobs):
+    world, given = jobs.world, jobs.world.folder / "given"
+    given.mkdir()
+    world.model.play(FIX, Reply(text="Fixed.", hold=True))
+    job = jobs.run("--sandbox", "--sandbox-read", given, "--detach")
+    world.model.wait_for_requests(2)
+
+    given.rmdir()
+    world.model.release()
+
+    job = jobs.settled(job)
+    assert (job["status"], job["attempts"]) == ("needs_you", 1) and f"{given} does not exist" in job["reason"]
+
+
 def test_job_shell_shows_what_the_agent_saw(jobs):
     world = jobs.world
     (world.home / "diary").write_text("private")

@@ -10,6 +10,7 @@ for that tag.
 """
 
 import asyncio
+import errno
 import os
 import shutil
 import subprocess
@@ -35,6 +36,7 @@ from supervisor_agents.sandbox.folders import Folders
 from supervisor_agents.sandbox.needs import Needs
 from supervisor_agents.sandbox.plan import Plan
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import StorageError, SupervisorError
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, attempt_variables, umask_of
 from supervisor_proto.runtime.system.processes import end_tagged
 from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_CHECK
@@ -156,14 +158,25 @@ class Launcher:
             if self._sandbox and self._sandbox.is_open:
                 return self._sandbox
             await self.close_sandbox()
-            plan = await asyncio.to_thread(Plan, self._workspace, self.needs)
-            assert self.blocks
-            proxies = {name: os.fsdecode(value) for name, value in self._workspace.confinement.proxy_variables.items()}
-            wants_srt = sys.platform == "darwin" or self.variables.get(_TOOL_VARIABLE) == "srt"
-            kind = SrtSandbox if wants_srt else BubblewrapSandbox
-            self._sandbox = kind(plan, self.blocks, proxies, _start_plain)
-            await self._sandbox.open()
-            return self._sandbox
+            try:
+                with plain_errors(self._workspace.root):
+                    return await self._open_new_sandbox()
+            except StorageError:
+                # In the words by which a job knows to wait for room.
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self._workspace.root) from None
+            except SupervisorError as error:
+                closing.note_failure(self._workspace, str(error))
+                raise
+
+    async def _open_new_sandbox(self) -> RunningSandbox:
+        assert self.blocks
+        plan = await asyncio.to_thread(Plan, self._workspace, self.needs)
+        proxies = {name: os.fsdecode(value) for name, value in self._workspace.confinement.proxy_variables.items()}
+        wants_srt = sys.platform == "darwin" or self.variables.get(_TOOL_VARIABLE) == "srt"
+        kind = SrtSandbox if wants_srt else BubblewrapSandbox
+        self._sandbox = kind(plan, self.blocks, proxies, _start_plain)
+        await self._sandbox.open()
+        return self._sandbox
 
 
 @asynccontextmanager

@@ -20,6 +20,7 @@ class Folders:
         self.own = self.lasting / "agent" if self.is_agents else self.temporary / "own"
         self.set_up_home = self.lasting / "set-up-home"
         self.blocks, self.logins = self.temporary / "blocks", self.temporary / "logins.json"
+        self.failure = self.temporary / "failure"
         self.worktrees = Path(os.path.realpath(confinement.worktrees))
         self.named_home = Path(variables_of(workspace.environment).get("HOME") or os.path.expanduser("~"))
         self.home = Path(os.path.realpath(self.named_home))

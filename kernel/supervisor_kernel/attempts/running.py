@@ -142,6 +142,8 @@ async def conclude(
         ending = replace(ending, error=f"{ending.error} {cannot_be_fenced(address)}")
     # First, since it brings the agent's commits out to where Git can see them.
     closed = secrets.redact_message(await host.close_sandbox(workspace))
+    if closed.failure and ending.status == ATTEMPT_STATUS_COMPLETED:
+        ending = rules.failed(closed.failure)
     ending = replace(ending, blocks=closed.blocks, notices=closed.notices)
     git = secrets.redact_message(await host.git_evidence(workspace, store.get_baseline(db.read, attempt_id)))
 

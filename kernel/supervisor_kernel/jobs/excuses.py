@@ -14,7 +14,11 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, Obstacle
 
 _NO_ROOM = "No space left on device|ENOSPC|Disk quota exceeded"
-_NO_NETWORK = "ENOTFOUND|EAI_AGAIN|ENETUNREACH|name resolution|Could not resolve host|Network is unreachable|dns error"
+_NO_NETWORK = (
+    "ENOTFOUND|EAI_AGAIN|ENETUNREACH|name resolution|Could not resolve host|Network is unreachable|dns error"
+    # All that curl says when a sandbox's proxy has met one of those.
+    "|tunnel failed, response 502"
+)
 _NO_SERVER = "ECONNREFUSED|ECONNRESET|ETIMEDOUT|Connection (refused|reset|timed out)|Service Unavailable|Bad Gateway"
 # An installer removes what it had written when the disk fills, so by then there is some room again.
 _LITTLE_ROOM_BYTES = 2048 * limits.MIB

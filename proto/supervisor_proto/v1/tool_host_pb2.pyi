@@ -128,6 +128,9 @@ class CloseSandboxResponse(_message.Message):
 
     BLOCKS_FIELD_NUMBER: _builtins.int
     NOTICES_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    failure: _builtins.str
+    """Why the sandbox would not start, if it would not. A check that never ran must not count as one that failed."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[_sandbox_pb2.Block]: ...
     @_builtins.property
@@ -139,10 +142,11 @@ class CloseSandboxResponse(_message.Message):
         *,
         blocks: _abc.Iterable[_sandbox_pb2.Block] | None = ...,
         notices: _abc.Iterable[_builtins.str] | None = ...,
+        failure: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "notices", b"notices"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "failure", b"failure", "notices", b"notices"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
