@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from supervisor_agents.git.hunks import has_change
 from supervisor_agents.git.runner import Git
+from supervisor_agents.git.squashes import squashed_into
 from supervisor_agents.git.trees import Change, changes_between
 
 # How many of a branch's commits are searched for a squash, and by how many paths they are picked out.
@@ -43,7 +44,7 @@ def copy_commits(
 
 def has_landed(git: Git, tip: str, base: str, branch: str) -> bool:
     """Whether `branch` has, or once had, the work from `base` to `tip`: merged, rebased, picked or squashed."""
-    if git.descends_from(branch, tip):
+    if git.descends_from(branch, tip) or tip in squashed_into(git, branch, tip):
         return True
     work = changes_between(git, base, tip)
     if not work:

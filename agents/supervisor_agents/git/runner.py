@@ -157,6 +157,10 @@ class Git:
         """Where Git keeps this checkout's HEAD and index."""
         return Path(self.text("rev-parse", "--absolute-git-dir"))
 
+    def common_dir(self) -> Path:
+        """Where Git keeps what all of a repository's worktrees share."""
+        return self.folder / self.text("rev-parse", "--git-common-dir")
+
     def _environment(self) -> dict[str, str]:
         workspace = self.workspace
         given = attempt_variables(workspace.environment, workspace.attempt_id, str(self.folder))

@@ -57,6 +57,8 @@ def _prepare(request: api.PrepareTrialRequest) -> api.PrepareTrialResponse:
     response = api.PrepareTrialResponse(commit=variant.commit, planted=variant.planted)
     response.setup.CopyFrom(redirection.describe(trial, request.setup))
     response.check.CopyFrom(redirection.describe(trial, request.work.check))
+    if request.teardown:
+        response.teardown.CopyFrom(redirection.describe(trial, request.teardown))
     response.free_bytes = shutil.disk_usage(trial.folder).free
     response.needs_set_up = is_new and bool(request.setup)
     if is_new and not request.setup:

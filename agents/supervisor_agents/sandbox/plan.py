@@ -72,6 +72,7 @@ class Plan:
             # Each mount slows the start, and most of the system's files hold nothing to hide.
             if not (self.view.is_visible(path.resolve()) and packages.is_whole(path, text)):
                 self._put(path, text)
+        self._add_commit_hooks()
         self._add_agents_own()
         self._add_allowances()
         self._hide_what_is_ours()
@@ -191,6 +192,12 @@ class Plan:
             venv = scratch / original.name.removeprefix("original-of-")
             self.view.add(Kind.READ if self._confinement.is_read_only else Kind.WRITE, venv)
             yield from programs.paths_for({"PATH": str(original.readlink() / "bin")}, self._home)
+
+    def _add_commit_hooks(self) -> None:
+        """The folder is there only while a merge runs them."""
+        folder = Path(self._confinement.scratch or os.devnull, "hooks")
+        if folder.is_dir() and not self.folders.is_agents:
+            self.view.add(Kind.WRITE, folder)
 
     def _show_installed(self, path: Path) -> None:
         real = Path(os.path.realpath(path))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from supervisor_agents.files.allowed import ToolError
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.records.job_status import OWN_TOOLS
 from supervisor_proto.v1.common_pb2 import ToolKind, ToolSpec
 
 FilePath = Annotated[str, Field(min_length=1, description="Relative to the workspace root.")]
@@ -100,7 +101,7 @@ TOOLS: dict[str, type[Arguments]] = {
 
 
 def parse(tool: str, arguments: str) -> Arguments:
-    if not (shape := OwnCommand if tool in ("check", "setup") else TOOLS.get(tool)):
+    if not (shape := OwnCommand if tool in OWN_TOOLS else TOOLS.get(tool)):
         raise ToolError(f"Unknown tool {tool!r}.")
     try:
         return shape.model_validate_json(arguments.strip() or "{}")

@@ -22,7 +22,7 @@ from supervisor_proto.runtime.words import some
 def ready_checkout(worktree: Worktree) -> Git | None:
     """The checkout that has the target, or None if it is checked out nowhere. It must have no uncommitted changes."""
     repository, target = worktree.repository, worktree.place.target
-    shared = repository.folder / repository.text("rev-parse", "--git-common-dir")
+    shared = repository.common_dir()
     # While a branch is rebased no checkout has it, and the rebase would end by undoing the merge.
     for name in [*shared.glob("rebase-*/head-name"), *shared.glob("worktrees/*/rebase-*/head-name")]:
         if name.read_bytes().strip() == os.fsencode(worktree.target_ref):

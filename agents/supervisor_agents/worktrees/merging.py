@@ -2,15 +2,16 @@
 
 A merge is made in the job's worktree and never in the user's checkout, so that the check can run on the result first.
 `stage` makes the merged commit there, off the job's branch. `land` then only fast-forwards the target to that very
-commit, and refuses if the target has moved meanwhile. So what lands is what was checked.
+commit, and refuses if the target has moved meanwhile. So what lands is what was checked. A squash is the same commit
+with the target as its only parent. If commit hooks run, `amend` makes the commit anew before the check.
 
 `bring_in_target` is the other direction. It merges the target into the job's branch, for the agent to mend conflicts.
 """
 
-from supervisor_agents.git import submodules
+from supervisor_agents.git import squashes, submodules
 from supervisor_agents.git.history import copy_commits, make_commit
 from supervisor_agents.git.trees import changes_between
-from supervisor_agents.worktrees import landing, staging
+from supervisor_agents.worktrees import hooks, landing, staging
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.committing import check_out_submodules, commit_survey
 from supervisor_agents.worktrees.untracked import size_and_time
@@ -66,23 +67,49 @@ def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeR
         incoming = staging.commit_to_merge(worktree, target)
         obstacles = staging.in_the_way(worktree, survey, incoming)
 
+    # After a crash, or with a job that came after it. Merging it again could conflict with its own work.
+    if tip in squashes.squashed_into(git, target, tip):
+        return api.StageMergeResponse(target_commit=target, merged_commit=target, merged_tree=git.tree_of(target))
+
     staging.mark_staged(worktree)
     git.output("update-ref", "--no-deref", "HEAD", tip)
-    merged = tip
+    merged, parents = tip, [target, tip] if incoming == target and not request.squash else [target]
     if not git.descends_from(tip, target):
         if conflicts := staging.merge_around(worktree, incoming, obstacles):
             staging.unstage(worktree, after_a_crash=False)
             return api.StageMergeResponse(conflicts=staging.readable_paths(conflicts))
-        parents = [target, tip] if incoming == target else [target]
         merged = make_commit(git, git.text("write-tree"), parents, request.message)
-        git.output("reset", "--quiet", merged, "--")
+        staging.set_staged(worktree, merged)
         if problems := submodules.check_out(git, worktree.repository):
             worktree.notes.remark(problems[0])
+    else:
+        if request.always_commit and tip != target:
+            merged = make_commit(git, git.tree_of(tip), parents, request.message)
+        staging.set_staged(worktree, merged)
 
-    (worktree.scratch / "staged").write_text(merged)
-    tree = git.tree_of(merged)
-    merged = target if tree == git.tree_of(target) else _signed_if_wanted(worktree, merged, target)
-    return api.StageMergeResponse(target_commit=target, merged_commit=merged, merged_tree=tree)
+    staged = api.StageMergeResponse(target_commit=target, hooks=hooks.installed(worktree) if request.with_hooks else [])
+    staged.squashed_commit = "" if git.descends_from(merged, tip) else tip
+    # A hook may yet change the commit, and a key that needs a touch should need only one.
+    return _with_commit(worktree, staged, merged, sign=not staged.hooks)
+
+
+def amend(worktree: Worktree, request: api.AmendMergeRequest) -> api.StageMergeResponse:
+    git, draft = worktree.git, staging.staged_commit(worktree)
+    merged = make_commit(git, git.tree_of(draft), git.lines("rev-parse", f"{draft}^@"), request.message)
+    staging.set_staged(worktree, merged)
+    return _with_commit(worktree, request.staged, merged, sign=True)
+
+
+def _with_commit(
+    worktree: Worktree, staged: api.StageMergeResponse, merged: str, *, sign: bool
+) -> api.StageMergeResponse:
+    git, target = worktree.git, staged.target_commit
+    staged.merged_tree = git.tree_of(merged)
+    if staged.merged_tree == git.tree_of(target):
+        staged.merged_commit = target
+        return staged
+    staged.merged_commit = _signed_if_wanted(worktree, merged, target) if sign else merged
+    return staged
 
 
 def land(worktree: Worktree, request: api.LandMergeRequest) -> api.LandMergeResponse:
@@ -95,6 +122,8 @@ def land(worktree: Worktree, request: api.LandMergeRequest) -> api.LandMergeResp
         return api.LandMergeResponse()
     if now != staged.target_commit:
         raise WrongStatus(f"{worktree.place.target} moved while the check ran, and nothing was merged. Try again.")
+    if staged.squashed_commit:
+        squashes.note(worktree.git, staged.merged_commit, staged.squashed_commit)
     if checkout:
         landing.fast_forward(checkout, worktree.place.target, now, staged.merged_commit)
         remarks = submodules.follow_merge(checkout, changes_between(checkout, now, staged.merged_commit))

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from supervisor_agents.git.commit_style import style_of
 from supervisor_agents.git.runner import Git, disk_full
@@ -50,12 +50,27 @@ def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
         raise BadRoot(
             f"{root} is not in the commit {base[:8]}, so a worktree would lack it. Commit it, or add --in-place."
         )
+    _check_branch_prefix(git, request.branch_prefix)
     is_branch = git.succeeds("show-ref", "--verify", "--quiet", f"refs/heads/{request.base}")
     found.place.target = request.base if is_branch else git.text("branch", "--show-current")
     found.place.base, found.place.worktree = base, os.path.realpath(request.worktrees)
     found.commit_style.CopyFrom(style_of(git, base))
     found.dirty = not request.base and bool(uncommitted_changes(git))
     return found
+
+
+def _check_branch_prefix(git: Git, prefix: str) -> None:
+    if "\0" in prefix or prefix.startswith("-") or not git.succeeds("check-ref-format", f"refs/heads/{prefix}name"):
+        raise InvalidArgument(
+            f"--branch-prefix {one_line(prefix)!r} cannot start a branch's name. Try one such as agent/.",
+            field="branch_prefix",
+        )
+    for folder in PurePosixPath(f"{prefix}name").parents[:-1]:
+        if git.commit_of(f"refs/heads/{folder}"):
+            raise InvalidArgument(
+                f"There is a branch named {folder}, so Git can have none under {prefix}. Give another --branch-prefix.",
+                field="branch_prefix",
+            )
 
 
 def prepare(worktree: Worktree, request: api.PreparePlaceRequest) -> api.PreparePlaceResponse:

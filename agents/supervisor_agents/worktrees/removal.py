@@ -29,8 +29,13 @@ _TRIAL_FOLDERS = "trial-folders.json"
 def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePlaceResponse:
     if request.expected_commit:
         _check_has_not_moved(worktree, request.expected_commit)
-    if not (worktree.is_in_place or request.discard):
+    is_careful = not (worktree.is_in_place or request.discard)
+    if is_careful:
         _check_nothing_is_lost(worktree)
+    if request.only_check:
+        is_whole = worktree.folder.exists() and not worktree.notes.is_being_removed
+        return api.RemovePlaceResponse(has_worktree=is_whole and not worktree.is_in_place)
+    if is_careful:
         # If only some of it can be removed, what is missing afterwards is not a change of anyone's.
         worktree.notes.is_being_removed = True
         with suppress(OSError):  # Cleaning is how room is made on a full disk.

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from supervisor_agents.git.runner import plain_errors
-from supervisor_agents.worktrees import committing, merging, places, removal, staging, summary
+from supervisor_agents.worktrees import committing, hooks, merging, places, removal, staging, summary
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.v1 import worktrees_pb2 as api
@@ -62,6 +62,15 @@ class Worktrees(WorktreeServiceServicer):
 
     async def StageMerge(self, request: api.StageMergeRequest, context: Context) -> api.StageMergeResponse:
         return await self._change(merging.stage, request)
+
+    async def BeginHook(self, request: api.BeginHookRequest, context: Context) -> api.BeginHookResponse:
+        return api.BeginHookResponse(step=await self._change(hooks.begin, request, keep_staged=True))
+
+    async def EndHook(self, request: api.EndHookRequest, context: Context) -> api.EndHookResponse:
+        return await self._change(hooks.end, request, keep_staged=True)
+
+    async def AmendMerge(self, request: api.AmendMergeRequest, context: Context) -> api.AmendMergeResponse:
+        return api.AmendMergeResponse(staged=await self._change(merging.amend, request, keep_staged=True))
 
     async def LandMerge(self, request: api.LandMergeRequest, context: Context) -> api.LandMergeResponse:
         return await self._change(merging.land, request)

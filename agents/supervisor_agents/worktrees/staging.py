@@ -9,12 +9,15 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import submodules
 from supervisor_agents.git.history import has_landed, make_commit
 from supervisor_agents.git.runner import Git
+from supervisor_agents.git.squashes import squashed_into
 from supervisor_agents.git.trees import changes_between, null_separated, readable
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.worktree import Worktree
+from supervisor_proto.runtime.errors import WrongStatus
 from supervisor_proto.v1.worktrees_pb2 import ACTOR_SET_UP, ACTOR_UNSPECIFIED
 
 
@@ -29,6 +32,23 @@ def mark_staged(worktree: Worktree) -> None:
         if os.path.isfile(worktree.folder / path):
             shutil.copy2(worktree.folder / path, _parking_place(worktree, path), follow_symlinks=False)
     (worktree.scratch / "staged").touch()
+
+
+def staged_commit(worktree: Worktree) -> str:
+    if not is_staged(worktree):
+        raise WrongStatus("Something else has used the job's worktree meanwhile, and nothing was merged. Try again.")
+    return (worktree.scratch / "staged").read_text()
+
+
+def set_staged(worktree: Worktree, commit: str) -> None:
+    """The files must be those of `commit` already."""
+    worktree.git.output("reset", "--quiet", commit, "--")
+    (worktree.scratch / "staged").write_text(commit)
+
+
+def hooks_folder(worktree: Worktree) -> Path:
+    """What a commit hook is given, and gives back. A sandbox can write in it."""
+    return worktree.scratch / "hooks"
 
 
 def unstage(worktree: Worktree, *, after_a_crash: bool) -> None:
@@ -53,6 +73,7 @@ def unstage(worktree: Worktree, *, after_a_crash: bool) -> None:
     with surveying(worktree, command_has_ended=not after_a_crash):
         notes.actor, notes.step_began_ns, notes.stash = ACTOR_UNSPECIFIED, 0, []
     worktree.save_notes()
+    remove_path(hooks_folder(worktree))
     (worktree.scratch / "staged").unlink()
     discard_parked(worktree)
 
@@ -65,9 +86,14 @@ def commit_to_merge(worktree: Worktree, target: str) -> str:
     """
     git, base = worktree.git, worktree.place.base
     fork = git.text_or_empty("merge-base", base, target)
-    if fork in ("", base) or not has_landed(git, base, fork, target):
+    if fork in ("", base):
         return target
-    return make_commit(git, git.tree_of(target), [target, base], f"Note that {worktree.place.target} has this work\n")
+    # In a longer chain, only the first jobs may have landed.
+    landed = [base] if has_landed(git, base, fork, target) else squashed_into(git, target, base)
+    if not landed:
+        return target
+    parents = [target, *git.lines("merge-base", "--independent", *landed)]
+    return make_commit(git, git.tree_of(target), parents, f"Note that {worktree.place.target} has this work\n")
 
 
 def in_the_way(worktree: Worktree, survey: Survey, incoming: str) -> list[str]:
@@ -155,7 +181,7 @@ def _merge_submodule(worktree: Worktree, path: str, incoming: str) -> list[str]:
 
 def _keep_edits(worktree: Worktree) -> None:
     """Someone may have worked on in the worktree, not knowing that it was off its branch."""
-    git, staged = worktree.git, (worktree.scratch / "staged").read_text()
+    git, staged = worktree.git, staged_commit(worktree)
     edited = set(git.records("diff", "--name-only", "--ignore-submodules", staged, "--")) if staged else set()
     if edited - worktree.notes.withheld.keys():
         commit = git.with_identity().text("stash", "create") or git.commit_of("HEAD")

@@ -14,7 +14,7 @@ from supervisor_clients.settings.toml_file import as_keys
 from supervisor_proto.v1.jobs_pb2 import JobSpec
 
 # What `init` turns on in a project that does not say otherwise. A new, better default goes here.
-TURNED_ON = {"sandbox": True, "prove": True}
+TURNED_ON = {"sandbox": True, "prove": True, "squash": True}
 
 
 class Proposal:

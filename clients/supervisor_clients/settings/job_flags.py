@@ -50,12 +50,20 @@ AMENDABLE = [
     flag("--setup", "CMD", "Run in the new worktree before any attempt, and again before a merge's check."),
     flag("--fallback", "AGENT|PROFILE", "Move to this when the engine is limited or down. Repeatable.", multiple=True),
 ]
+# `job merge` takes these too.
+OF_THE_MERGE = [
+    switch("--squash", "Merge as one commit, with the agent's summary as its message and the evidence as a trailer."),
+    switch("--hooks", "Run the repository's pre-commit and commit-msg hooks when merging."),
+]
 OF_A_JOB = [
     flag("--name", "N", "Default: the start of its id."),
     *AMENDABLE,
     flag("--candidates", "A,B", "Run the task once for each of these agents or profiles, and rank them.", type=NAMES),
     flag("--copy", "GLOB", "Ignored files to copy into the worktree, such as .env. Repeatable.", multiple=True),
     flag("--base", "REF", "Start from this commit, and not from HEAD."),
+    flag("--branch-prefix", "TEXT", "What its branch's name starts with. Default: job/."),
+    flag("--teardown", "CMD", "Run in the worktree before that is removed, to undo the set-up."),
+    *OF_THE_MERGE,
     switch("--in-place", "Work in the checkout itself, and commit nothing."),
     switch("--ask", "Wait for approvals instead of refusing."),
     flag("--after", "JOB", "Start from that job's branch, if it succeeds. Repeatable.", multiple=True),
@@ -64,6 +72,11 @@ OF_A_JOB = [
 ]
 # An approval in a job is refused at once, or waited for without a timeout.
 FLAGS = [*OF_A_JOB, *(each for each in engine_flags.FLAGS if each.name != "approval_timeout")]
+# Each is a field of JobSpec too.
+_AS_THEY_ARE = (
+    *("name", "prompt", "check", "setup", "teardown", "base", "branch_prefix"),
+    *("in_place", "ask", "parallel", "squash", "hooks"),
+)
 _KEYS = [flag("--prompt", None, ""), *FLAGS]
 
 
@@ -107,7 +120,7 @@ def _spec_from(given: Flags) -> JobSpec:
     choice = choice_from(of_engine | {"root": flags["root"] or "."}, "edit")
     settings = choice.defaults
     spec = JobSpec(settings=settings, options=choice.options, judge=judge_settings(settings.root))
-    for name in ("name", "prompt", "check", "setup", "base", "in_place", "ask", "parallel"):
+    for name in _AS_THEY_ARE:
         spec.MergeFrom(JobSpec(**{name: flags[name]}))
     for name in ("protect", "copy", "after"):
         getattr(spec, name).extend(filter(None, flags[name] or ()))

@@ -31,8 +31,9 @@ def over_project(config: Config, folder: Path, project: Flags, given: Flags) -> 
     takes_projects_check = "check" in project and not has_own_check
     if takes_projects_check or Path(root) == folder:
         root = projects_root
-    elif under.get("setup"):
-        under["setup"] = f"cd {shlex.quote(os.path.relpath(projects_root, root))}\n{under['setup']}"
+    else:
+        for name in filter(under.get, ("setup", "teardown")):
+            under[name] = f"cd {shlex.quote(os.path.relpath(projects_root, root))}\n{under[name]}"
 
     cleared = {name: value for name, value in given.items() if value == ()}
     return overlaid(under, asked) | cleared | {"root": root, "profile": None}

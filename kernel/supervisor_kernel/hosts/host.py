@@ -138,14 +138,14 @@ class Host(ABC):
     def scratch_for(self, job_id: str) -> str:
         return posixpath.join(self.folders.scratch, job_id)
 
-    def place_for(self, found: LocatePlaceResponse, *, label: str, job_id: str, in_place_at: str) -> Place:
+    def place_for(self, found: LocatePlaceResponse, *, label: str, branch: str, job_id: str, in_place_at: str) -> Place:
         """Where a job is to work. `in_place_at` is its root, if it is to have no worktree."""
         place = Place(scratch=self.scratch_for(job_id))
         place.MergeFrom(found.place)
         if in_place_at:
             place.worktree, place.root = found.place.repository or in_place_at, in_place_at
         else:
-            place.worktree, place.branch = posixpath.join(found.place.worktree, label), f"job/{label}"
+            place.worktree, place.branch = posixpath.join(found.place.worktree, label), branch
             place.root = posixpath.normpath(posixpath.join(place.worktree, found.prefix))
         return place
 

@@ -16,6 +16,7 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.stops import store as stops
 from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.records import board
+from supervisor_proto.runtime.records.job_status import OWN_TOOLS
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.inbox_pb2 import InboxItem
@@ -92,10 +93,10 @@ def _of_jobs(db: Reader, *, grouped: bool = True) -> list[InboxItem]:
 
 
 def _needs_settling(db: Reader, effect: Effect) -> bool:
-    """Nothing hangs on whether a read happened, or a job's check or set-up, which is run again when it is resumed."""
+    """Nothing hangs on whether a read happened, or one of a job's own commands, which is run again if need be."""
     if effect.status != effect_rules.OUTCOME_UNKNOWN or effect.kind not in effect_rules.MUTATING:
         return False
-    return not (effect.tool in ("check", "setup") and sessions.get_session(db, effect.session).job_id)
+    return not (effect.tool in OWN_TOOLS and sessions.get_session(db, effect.session).job_id)
 
 
 def _subjects(db: Reader, item: InboxItem) -> Iterator[tuple[str, int]]:

@@ -39,7 +39,8 @@ def by_place(jobs: Iterable[Job]) -> list[list[Job]]:
 
     def conditions(job: Job) -> Hashable:
         spec = job.spec
-        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), spec.setup, _sandbox_of(job)
+        commands = spec.setup, spec.teardown
+        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), commands, _sandbox_of(job)
 
     return _grouped(jobs, conditions)
 
@@ -67,6 +68,10 @@ class Prober:
         await self._try_commands(worktree, sharing)
         for job in [] if skip_engines else sharing:
             await self._try_engines(worktree, first, job, everyone)
+        if first.spec.teardown and first.place.branch:
+            teardown = Probe(kind=api.PROBE_KIND_TEARDOWN, command=first.spec.teardown)
+            async with self._probing(teardown, sharing) as probe:
+                await self._run(worktree, first, "teardown", probe)
 
     async def _try_engines(self, worktree: JobWorktree, first: Job, job: Job, everyone: Sequence[Job]) -> None:
         for engine in _engines_of(job):

@@ -32,6 +32,8 @@ class Prover:
     def __init__(self, db: Database, host: Host, worktree: JobWorktree, see_through: SeeThrough) -> None:
         self._db, self._host, self._worktree, self._see_through = db, host, worktree, see_through
         self._has_checkout = False
+        # Set while the checkout holds a set-up that has not been torn down.
+        self._teardown: BeginStepResponse | None = None
 
     async def go_on(self, job: Job) -> None:
         """Outline the change, or run the next trial, or record the grade."""
@@ -74,6 +76,7 @@ class Prover:
         if not self._has_checkout:
             return
         self._has_checkout = False
+        await self._tear_down(job)
         request = api.RemoveTrialRequest(workspace=self._worktree.workspace, place=job.place)
         try:
             await self._host.proofs(lambda stub: stub.RemoveTrial(request))
@@ -85,12 +88,14 @@ class Prover:
         began_ms, kind = now_ms(), wanted.kind
         await self._db.write(steps.note_step, job.job_id, f"Trying {describe_trial(kind)}.")
         request = api.PrepareTrialRequest(kind=kind, failing=wanted.failing, hunk=hunk)
-        request.setup = job.spec.setup
+        request.setup, request.teardown = job.spec.setup, job.spec.teardown
         request.copy.extend(job.spec.copy)
         prepared = await self._prepare(job, request)
         if not prepared.commit:
             return Trial(kind=kind)
 
+        if prepared.needs_set_up and job.spec.teardown:
+            self._teardown = prepared.teardown
         run = await self._set_up(job, prepared.setup) if prepared.needs_set_up else None
         set_up_failed, check_began_ms = bool(run and not passed(run)), now_ms()
         if run and set_up_failed:
@@ -119,6 +124,17 @@ class Prover:
             noting = api.NoteSetUpRequest(workspace=self._worktree.workspace, trial_place=place)
             await self._host.proofs(lambda stub: stub.NoteSetUp(noting))
         return run
+
+    async def _tear_down(self, job: Job) -> None:
+        """Its failure says nothing about the work, so it is only in the job's log."""
+        teardown, self._teardown = self._teardown, None
+        if not teardown:
+            return
+        await self._db.write_when_possible(_record_teardown, job.job_id)
+        try:
+            await self._run(job, "teardown", teardown, job.spec.check_timeout_ms or limits.JOB_CHECK_MS)
+        except SupervisorError as error:
+            log.warning("the trial checkout of job %s was not torn down: %s", job.job_id, error.reason)
 
     async def _run(self, job: Job, tool: str, begun: BeginStepResponse, timeout_ms: int) -> CommandRun:
         command = own_command(job, tool, begun.command, uuid.uuid4().hex)
@@ -182,6 +198,12 @@ def _record_trial(tx: Tx, job_id: str, trial: Trial, *, is_untested: bool = Fals
             job.proof.trials.append(trial)
         if is_untested:
             job.proof.untested.append(trial.hunk)
+
+
+def _record_teardown(tx: Tx, job_id: str) -> None:
+    """It may remove what the job's own worktree uses too, such as a database named after the job's index."""
+    with store.changing(tx, job_id) as job:
+        job.ClearField("setup")
 
 
 def _record_end_of_search(tx: Tx, job_id: str) -> None:

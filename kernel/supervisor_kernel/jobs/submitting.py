@@ -87,19 +87,21 @@ class Submission:
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec = job.spec
-        if (
-            key := (root, spec.base, spec.in_place, spec.check, tuple(spec.protect), tuple(spec.proof.tests))
-        ) not in self._located:
+        prefix = _branch_prefix(spec)
+        key = (root, spec.base, spec.in_place, spec.check, tuple(spec.protect), tuple(spec.proof.tests), prefix)
+        if key not in self._located:
             workspace = self._host.workspace(root, job.job_id, secrets.scrubbed_environment())
             request = LocatePlaceRequest(
                 workspace=workspace, base=spec.base, in_place=spec.in_place, protect=spec.protect, check=spec.check
             )
             request.tests.extend(spec.proof.tests)
-            request.worktrees = self._host.folders.worktrees
+            request.worktrees, request.branch_prefix = self._host.folders.worktrees, prefix
             self._located[key] = await self._host.worktrees(lambda git: git.LocatePlace(request))
         found = self._located[key]
         in_place_at = root if spec.in_place else ""
-        job.place.CopyFrom(self._host.place_for(found, label=label, job_id=job.job_id, in_place_at=in_place_at))
+        job.place.CopyFrom(
+            self._host.place_for(found, label=label, branch=prefix + label, job_id=job.job_id, in_place_at=in_place_at)
+        )
         if spec.protect and not found.place.repository:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
         if not found.place.repository and (spec.proof.prove or spec.HasField("reviewer") or spec.candidate_group):
@@ -150,6 +152,11 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
         await _describe_engines(host, draft, environment)
         del draft.engines[:]
     return draft
+
+
+def _branch_prefix(spec: JobSpec) -> str:
+    prefix = spec.branch_prefix if spec.HasField("branch_prefix") else "job"
+    return f"{prefix}/" if prefix[-1:].isalnum() else prefix
 
 
 def _warnings(found: LocatePlaceResponse) -> list[str]:
@@ -247,8 +254,8 @@ def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
         )
     if secrets.occur_in(spec):
         raise InvalidArgument("A setting holds the value of a secret variable, and settings are stored.")
-    if any("\0" in command or (command and not command.strip()) for command in (spec.check, spec.setup)):
-        raise InvalidArgument("The check or the set-up is blank, or holds a null character.")
+    if any("\0" in command or (command and not command.strip()) for command in (spec.check, spec.setup, spec.teardown)):
+        raise InvalidArgument("The check, the set-up or the teardown is blank, or holds a null character.")
     if spec.check_timeout_ms > limits.OWN_COMMAND_MS_MAX:
         raise LimitExceeded("A check may take a day at most.", field="check_timeout_ms")
     if len(spec.fallbacks) > limits.JOB_FALLBACKS:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from supervisor_kernel.effects.rules import describe_allowed
 from supervisor_kernel.jobs import grading
+from supervisor_kernel.jobs.messages.summaries import SUMMARY_MARK
 from supervisor_proto.runtime.records.job_status import (
     caveats,
     changed_nothing,
@@ -31,7 +32,7 @@ from supervisor_proto.v1.proof_pb2 import (
     TEST_EDIT_KIND_ADDED,
 )
 from supervisor_proto.v1.sandbox_pb2 import Sandbox
-from supervisor_proto.v1.worktrees_pb2 import Changes
+from supervisor_proto.v1.worktrees_pb2 import Changes, CommitStyle
 
 CARRY_ON = "Carry on with the task."
 
@@ -72,8 +73,16 @@ def brief(job: Job, check: str, options: TurnOptions) -> str:
     if spec.settings.sandbox.enabled:
         lines.append(_about_the_sandbox(spec.settings.sandbox))
     if not spec.in_place:
-        lines.append("The supervisor commits your work.")
+        lines.append(f"The supervisor commits your work. {_ask_for_summary(job.commit_style)}")
     return " ".join(lines)
+
+
+def _ask_for_summary(style: CommitStyle) -> str:
+    like = f", in the style of {listed([repr(each) for each in style.examples])}" if style.examples else ""
+    return (
+        f"Whenever you finish, end your message with a summary of the whole change, for its commit: `{SUMMARY_MARK}` "
+        f"and a subject of up to 72 characters{like}. After a blank line, say what changed and why, with any caveat."
+    )
 
 
 def _about_the_sandbox(sandbox: Sandbox) -> str:

@@ -147,6 +147,7 @@ class _ProbeKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ProbeKind.V
     PROBE_KIND_SETUP: _ProbeKind.ValueType  # 2
     PROBE_KIND_CHECK: _ProbeKind.ValueType  # 3
     PROBE_KIND_ENGINE: _ProbeKind.ValueType  # 4
+    PROBE_KIND_TEARDOWN: _ProbeKind.ValueType  # 5
 
 class ProbeKind(_ProbeKind, metaclass=_ProbeKindEnumTypeWrapper): ...
 
@@ -155,6 +156,7 @@ PROBE_KIND_WORKTREE: ProbeKind.ValueType  # 1
 PROBE_KIND_SETUP: ProbeKind.ValueType  # 2
 PROBE_KIND_CHECK: ProbeKind.ValueType  # 3
 PROBE_KIND_ENGINE: ProbeKind.ValueType  # 4
+PROBE_KIND_TEARDOWN: ProbeKind.ValueType  # 5
 Global___ProbeKind: _TypeAlias = ProbeKind  # noqa: Y015
 
 @_typing.final
@@ -2090,21 +2092,27 @@ class CleanJobsResponse(_message.Message):
 
     REMOVED_FIELD_NUMBER: _builtins.int
     KEPT_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def removed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def kept(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """By `handle`, why each was kept."""
 
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of jobs that were discarded though their teardown failed."""
+
     def __init__(
         self,
         *,
         removed: _abc.Iterable[_builtins.str] | None = ...,
         kept: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kept", b"kept", "removed", b"removed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kept", b"kept", "removed", b"removed", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -204,7 +204,8 @@ class JobServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def CleanJobs(self, request, context):
-        """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless.
+        """Removes the worktrees and branches of ended jobs whose work is merged. A job's teardown runs first, and if that
+        fails the job is kept, unless it is discarded. Calling it again is harmless.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -79,7 +79,9 @@ class JobServiceStub:
     is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
     """
     CleanJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]
-    """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+    """Removes the worktrees and branches of ended jobs whose work is merged. A job's teardown runs first, and if that
+    fails the job is kept, unless it is discarded. Calling it again is harmless.
+    """
     GetJobWorkspace: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.GetJobWorkspaceRequest, _jobs_pb2.GetJobWorkspaceResponse]
     """Read-only. The workspace that the job's agent had, for a person to open a shell in.
     WRONG_STATUS: it is at work, or has no worktree.
@@ -136,7 +138,9 @@ class JobServiceAsyncStub(JobServiceStub):
     is not at the commit on record (with the field "branch"). GIT_FAILED. STORAGE.
     """
     CleanJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CleanJobsRequest, _jobs_pb2.CleanJobsResponse]  # type: ignore[assignment]
-    """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+    """Removes the worktrees and branches of ended jobs whose work is merged. A job's teardown runs first, and if that
+    fails the job is kept, unless it is discarded. Calling it again is harmless.
+    """
     GetJobWorkspace: _aio.UnaryUnaryMultiCallable[_jobs_pb2.GetJobWorkspaceRequest, _jobs_pb2.GetJobWorkspaceResponse]  # type: ignore[assignment]
     """Read-only. The workspace that the job's agent had, for a person to open a shell in.
     WRONG_STATUS: it is at work, or has no worktree.
@@ -262,7 +266,9 @@ class JobServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _jobs_pb2.CleanJobsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_jobs_pb2.CleanJobsResponse, _abc.Awaitable[_jobs_pb2.CleanJobsResponse]]:
-        """Removes the worktrees and branches of ended jobs whose work is merged. Calling it again is harmless."""
+        """Removes the worktrees and branches of ended jobs whose work is merged. A job's teardown runs first, and if that
+        fails the job is kept, unless it is discarded. Calling it again is harmless.
+        """
 
     @_abc_1.abstractmethod
     def GetJobWorkspace(

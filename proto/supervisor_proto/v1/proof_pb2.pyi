@@ -857,8 +857,10 @@ class PrepareTrialRequest(_message.Message):
     COPY_FIELD_NUMBER: _builtins.int
     HUNK_FIELD_NUMBER: _builtins.int
     FAILING_FIELD_NUMBER: _builtins.int
+    TEARDOWN_FIELD_NUMBER: _builtins.int
     kind: Global___TrialKind.ValueType
     setup: _builtins.str
+    teardown: _builtins.str
     @_builtins.property
     def work(self) -> Global___Work: ...
     @_builtins.property
@@ -885,10 +887,11 @@ class PrepareTrialRequest(_message.Message):
         copy: _abc.Iterable[_builtins.str] | None = ...,
         hunk: Global___CodeHunk | None = ...,
         failing: _abc.Iterable[_builtins.str] | None = ...,
+        teardown: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["hunk", b"hunk", "trial_place", b"trial_place", "work", b"work"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy", b"copy", "failing", b"failing", "hunk", b"hunk", "kind", b"kind", "setup", b"setup", "trial_place", b"trial_place", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copy", b"copy", "failing", b"failing", "hunk", b"hunk", "kind", b"kind", "setup", b"setup", "teardown", b"teardown", "trial_place", b"trial_place", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -904,6 +907,7 @@ class PrepareTrialResponse(_message.Message):
     CHECK_FIELD_NUMBER: _builtins.int
     PLANTED_FIELD_NUMBER: _builtins.int
     FREE_BYTES_FIELD_NUMBER: _builtins.int
+    TEARDOWN_FIELD_NUMBER: _builtins.int
     commit: _builtins.str
     """Empty if there is nothing to try."""
     needs_set_up: _builtins.bool
@@ -915,6 +919,8 @@ class PrepareTrialResponse(_message.Message):
     def check(self) -> _worktrees_pb2.BeginStepResponse: ...
     @_builtins.property
     def planted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def teardown(self) -> _worktrees_pb2.BeginStepResponse: ...
     def __init__(
         self,
         *,
@@ -924,10 +930,11 @@ class PrepareTrialResponse(_message.Message):
         check: _worktrees_pb2.BeginStepResponse | None = ...,
         planted: _abc.Iterable[_builtins.str] | None = ...,
         free_bytes: _builtins.int = ...,
+        teardown: _worktrees_pb2.BeginStepResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "setup", b"setup"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "setup", b"setup", "teardown", b"teardown"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "commit", b"commit", "free_bytes", b"free_bytes", "needs_set_up", b"needs_set_up", "planted", b"planted", "setup", b"setup"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check", b"check", "commit", b"commit", "free_bytes", b"free_bytes", "needs_set_up", b"needs_set_up", "planted", b"planted", "setup", b"setup", "teardown", b"teardown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

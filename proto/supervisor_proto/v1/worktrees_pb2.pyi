@@ -267,12 +267,15 @@ class LocatePlaceRequest(_message.Message):
     PROTECT_FIELD_NUMBER: _builtins.int
     CHECK_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
+    BRANCH_PREFIX_FIELD_NUMBER: _builtins.int
     base: _builtins.str
     """Empty for HEAD."""
     in_place: _builtins.bool
     worktrees: _builtins.str
     """Where worktrees go."""
     check: _builtins.str
+    branch_prefix: _builtins.str
+    """Only to be checked. INVALID_ARGUMENT if no branch can be made under it."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -293,10 +296,11 @@ class LocatePlaceRequest(_message.Message):
         protect: _abc.Iterable[_builtins.str] | None = ...,
         check: _builtins.str = ...,
         tests: _abc.Iterable[_builtins.str] | None = ...,
+        branch_prefix: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "check", b"check", "in_place", b"in_place", "protect", b"protect", "tests", b"tests", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "branch_prefix", b"branch_prefix", "check", b"check", "in_place", b"in_place", "protect", b"protect", "tests", b"tests", "workspace", b"workspace", "worktrees", b"worktrees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -624,9 +628,18 @@ class StageMergeRequest(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     EXPECTED_COMMIT_FIELD_NUMBER: _builtins.int
+    ALWAYS_COMMIT_FIELD_NUMBER: _builtins.int
+    SQUASH_FIELD_NUMBER: _builtins.int
+    WITH_HOOKS_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     expected_commit: _builtins.str
     """If given, it is refused unless the job's branch is at this commit."""
+    always_commit: _builtins.bool
+    """Make a commit even where the target could be fast-forwarded to the branch."""
+    squash: _builtins.bool
+    """The target is the commit's only parent."""
+    with_hooks: _builtins.bool
+    """Look for commit hooks. If there are any, AmendMerge must follow."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -638,10 +651,13 @@ class StageMergeRequest(_message.Message):
         place: Global___Place | None = ...,
         message: _builtins.str = ...,
         expected_commit: _builtins.str = ...,
+        always_commit: _builtins.bool = ...,
+        squash: _builtins.bool = ...,
+        with_hooks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expected_commit", b"expected_commit", "message", b"message", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["always_commit", b"always_commit", "expected_commit", b"expected_commit", "message", b"message", "place", b"place", "squash", b"squash", "with_hooks", b"with_hooks", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -655,12 +671,20 @@ class StageMergeResponse(_message.Message):
     MERGED_COMMIT_FIELD_NUMBER: _builtins.int
     MERGED_TREE_FIELD_NUMBER: _builtins.int
     CONFLICTS_FIELD_NUMBER: _builtins.int
+    HOOKS_FIELD_NUMBER: _builtins.int
+    SQUASHED_COMMIT_FIELD_NUMBER: _builtins.int
     target_commit: _builtins.str
     merged_commit: _builtins.str
     merged_tree: _builtins.str
+    squashed_commit: _builtins.str
+    """The job's commit, if the merged commit has its work and does not descend from it."""
     @_builtins.property
     def conflicts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The two conflict in these files, and nothing was staged."""
+
+    @_builtins.property
+    def hooks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Their names, in the order in which they are to run."""
 
     def __init__(
         self,
@@ -669,14 +693,171 @@ class StageMergeResponse(_message.Message):
         merged_commit: _builtins.str = ...,
         merged_tree: _builtins.str = ...,
         conflicts: _abc.Iterable[_builtins.str] | None = ...,
+        hooks: _abc.Iterable[_builtins.str] | None = ...,
+        squashed_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "merged_commit", b"merged_commit", "merged_tree", b"merged_tree", "target_commit", b"target_commit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conflicts", b"conflicts", "hooks", b"hooks", "merged_commit", b"merged_commit", "merged_tree", b"merged_tree", "squashed_commit", b"squashed_commit", "target_commit", b"target_commit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StageMergeResponse: _TypeAlias = StageMergeResponse  # noqa: Y015
+
+@_typing.final
+class BeginHookRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    HOOK_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    hook: _builtins.str
+    message: _builtins.str
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def place(self) -> Global___Place: ...
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+        place: Global___Place | None = ...,
+        hook: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hook", b"hook", "message", b"message", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BeginHookRequest: _TypeAlias = BeginHookRequest  # noqa: Y015
+
+@_typing.final
+class BeginHookResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEP_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def step(self) -> Global___BeginStepResponse: ...
+    def __init__(
+        self,
+        *,
+        step: Global___BeginStepResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BeginHookResponse: _TypeAlias = BeginHookResponse  # noqa: Y015
+
+@_typing.final
+class EndHookRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    PROTECT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def place(self) -> Global___Place: ...
+    @_builtins.property
+    def protect(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns as in .gitignore."""
+
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+        place: Global___Place | None = ...,
+        protect: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "protect", b"protect", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndHookRequest: _TypeAlias = EndHookRequest  # noqa: Y015
+
+@_typing.final
+class EndHookResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REWRITTEN_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    """As the hook left it."""
+    @_builtins.property
+    def rewritten(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        rewritten: _abc.Iterable[_builtins.str] | None = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "rewritten", b"rewritten"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EndHookResponse: _TypeAlias = EndHookResponse  # noqa: Y015
+
+@_typing.final
+class AmendMergeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    STAGED_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    message: _builtins.str
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def place(self) -> Global___Place: ...
+    @_builtins.property
+    def staged(self) -> Global___StageMergeResponse: ...
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+        place: Global___Place | None = ...,
+        staged: Global___StageMergeResponse | None = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "staged", b"staged", "workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "place", b"place", "staged", b"staged", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AmendMergeRequest: _TypeAlias = AmendMergeRequest  # noqa: Y015
+
+@_typing.final
+class AmendMergeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAGED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def staged(self) -> Global___StageMergeResponse: ...
+    def __init__(
+        self,
+        *,
+        staged: Global___StageMergeResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["staged", b"staged"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["staged", b"staged"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AmendMergeResponse: _TypeAlias = AmendMergeResponse  # noqa: Y015
 
 @_typing.final
 class LandMergeRequest(_message.Message):
@@ -738,9 +919,12 @@ class RemovePlaceRequest(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     DISCARD_FIELD_NUMBER: _builtins.int
     EXPECTED_COMMIT_FIELD_NUMBER: _builtins.int
+    ONLY_CHECK_FIELD_NUMBER: _builtins.int
     discard: _builtins.bool
     expected_commit: _builtins.str
     """As in StageMergeRequest."""
+    only_check: _builtins.bool
+    """Refuse as usual, but remove nothing."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -752,10 +936,11 @@ class RemovePlaceRequest(_message.Message):
         place: Global___Place | None = ...,
         discard: _builtins.bool = ...,
         expected_commit: _builtins.str = ...,
+        only_check: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "expected_commit", b"expected_commit", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "expected_commit", b"expected_commit", "only_check", b"only_check", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -765,12 +950,17 @@ Global___RemovePlaceRequest: _TypeAlias = RemovePlaceRequest  # noqa: Y015
 class RemovePlaceResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    HAS_WORKTREE_FIELD_NUMBER: _builtins.int
+    has_worktree: _builtins.bool
+    """With `only_check`: there is a worktree, and its removal has not begun."""
     def __init__(
         self,
+        *,
+        has_worktree: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["has_worktree", b"has_worktree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

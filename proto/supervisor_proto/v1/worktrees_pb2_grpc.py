@@ -72,6 +72,21 @@ class WorktreeServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeResponse.FromString,
                 _registered_method=True)
+        self.BeginHook = channel.unary_unary(
+                '/supervisor_proto.v1.WorktreeService/BeginHook',
+                request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookResponse.FromString,
+                _registered_method=True)
+        self.EndHook = channel.unary_unary(
+                '/supervisor_proto.v1.WorktreeService/EndHook',
+                request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookResponse.FromString,
+                _registered_method=True)
+        self.AmendMerge = channel.unary_unary(
+                '/supervisor_proto.v1.WorktreeService/AmendMerge',
+                request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeResponse.FromString,
+                _registered_method=True)
         self.LandMerge = channel.unary_unary(
                 '/supervisor_proto.v1.WorktreeService/LandMerge',
                 request_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.LandMergeRequest.SerializeToString,
@@ -139,6 +154,27 @@ class WorktreeServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BeginHook(self, request, context):
+        """Makes the staged merge look like a commit that is about to be made, and gives the command that runs a hook on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EndHook(self, request, context):
+        """Takes the files that the hook changed into the staged merge. WRONG_STATUS: one is protected.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AmendMerge(self, request, context):
+        """Makes the staged commit anew once its hooks have run, and signs it if the repository wants that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def LandMerge(self, request, context):
         """Returns the worktree to its branch and, given a commit, fast-forwards the target to it.
         """
@@ -190,6 +226,21 @@ def add_WorktreeServiceServicer_to_server(servicer, server):
                     servicer.StageMerge,
                     request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeResponse.SerializeToString,
+            ),
+            'BeginHook': grpc.unary_unary_rpc_method_handler(
+                    servicer.BeginHook,
+                    request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookResponse.SerializeToString,
+            ),
+            'EndHook': grpc.unary_unary_rpc_method_handler(
+                    servicer.EndHook,
+                    request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookResponse.SerializeToString,
+            ),
+            'AmendMerge': grpc.unary_unary_rpc_method_handler(
+                    servicer.AmendMerge,
+                    request_deserializer=supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeResponse.SerializeToString,
             ),
             'LandMerge': grpc.unary_unary_rpc_method_handler(
                     servicer.LandMerge,
@@ -394,6 +445,87 @@ class WorktreeService:
             '/supervisor_proto.v1.WorktreeService/StageMerge',
             supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_worktrees__pb2.StageMergeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BeginHook(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.WorktreeService/BeginHook',
+            supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_worktrees__pb2.BeginHookResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def EndHook(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.WorktreeService/EndHook',
+            supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_worktrees__pb2.EndHookResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AmendMerge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.WorktreeService/AmendMerge',
+            supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_worktrees__pb2.AmendMergeResponse.FromString,
             options,
             channel_credentials,
             insecure,

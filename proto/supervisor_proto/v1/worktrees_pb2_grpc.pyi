@@ -50,6 +50,12 @@ class WorktreeServiceStub:
     """Merges the target into the worktree, and leaves any conflict in the files. The next CommitWork concludes it."""
     StageMerge: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.StageMergeRequest, _worktrees_pb2.StageMergeResponse]
     """Puts the merge of the target and the branch in the worktree, for the check. It moves neither."""
+    BeginHook: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.BeginHookRequest, _worktrees_pb2.BeginHookResponse]
+    """Makes the staged merge look like a commit that is about to be made, and gives the command that runs a hook on it."""
+    EndHook: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.EndHookRequest, _worktrees_pb2.EndHookResponse]
+    """Takes the files that the hook changed into the staged merge. WRONG_STATUS: one is protected."""
+    AmendMerge: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.AmendMergeRequest, _worktrees_pb2.AmendMergeResponse]
+    """Makes the staged commit anew once its hooks have run, and signs it if the repository wants that."""
     LandMerge: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.LandMergeRequest, _worktrees_pb2.LandMergeResponse]
     """Returns the worktree to its branch and, given a commit, fast-forwards the target to it."""
     RemovePlace: _grpc.UnaryUnaryMultiCallable[_worktrees_pb2.RemovePlaceRequest, _worktrees_pb2.RemovePlaceResponse]
@@ -77,6 +83,12 @@ class WorktreeServiceAsyncStub(WorktreeServiceStub):
     """Merges the target into the worktree, and leaves any conflict in the files. The next CommitWork concludes it."""
     StageMerge: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.StageMergeRequest, _worktrees_pb2.StageMergeResponse]  # type: ignore[assignment]
     """Puts the merge of the target and the branch in the worktree, for the check. It moves neither."""
+    BeginHook: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.BeginHookRequest, _worktrees_pb2.BeginHookResponse]  # type: ignore[assignment]
+    """Makes the staged merge look like a commit that is about to be made, and gives the command that runs a hook on it."""
+    EndHook: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.EndHookRequest, _worktrees_pb2.EndHookResponse]  # type: ignore[assignment]
+    """Takes the files that the hook changed into the staged merge. WRONG_STATUS: one is protected."""
+    AmendMerge: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.AmendMergeRequest, _worktrees_pb2.AmendMergeResponse]  # type: ignore[assignment]
+    """Makes the staged commit anew once its hooks have run, and signs it if the repository wants that."""
     LandMerge: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.LandMergeRequest, _worktrees_pb2.LandMergeResponse]  # type: ignore[assignment]
     """Returns the worktree to its branch and, given a commit, fast-forwards the target to it."""
     RemovePlace: _aio.UnaryUnaryMultiCallable[_worktrees_pb2.RemovePlaceRequest, _worktrees_pb2.RemovePlaceResponse]  # type: ignore[assignment]
@@ -143,6 +155,30 @@ class WorktreeServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_worktrees_pb2.StageMergeResponse, _abc.Awaitable[_worktrees_pb2.StageMergeResponse]]:
         """Puts the merge of the target and the branch in the worktree, for the check. It moves neither."""
+
+    @_abc_1.abstractmethod
+    def BeginHook(
+        self,
+        request: _worktrees_pb2.BeginHookRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worktrees_pb2.BeginHookResponse, _abc.Awaitable[_worktrees_pb2.BeginHookResponse]]:
+        """Makes the staged merge look like a commit that is about to be made, and gives the command that runs a hook on it."""
+
+    @_abc_1.abstractmethod
+    def EndHook(
+        self,
+        request: _worktrees_pb2.EndHookRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worktrees_pb2.EndHookResponse, _abc.Awaitable[_worktrees_pb2.EndHookResponse]]:
+        """Takes the files that the hook changed into the staged merge. WRONG_STATUS: one is protected."""
+
+    @_abc_1.abstractmethod
+    def AmendMerge(
+        self,
+        request: _worktrees_pb2.AmendMergeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_worktrees_pb2.AmendMergeResponse, _abc.Awaitable[_worktrees_pb2.AmendMergeResponse]]:
+        """Makes the staged commit anew once its hooks have run, and signs it if the repository wants that."""
 
     @_abc_1.abstractmethod
     def LandMerge(

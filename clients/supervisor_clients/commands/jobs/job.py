@@ -201,18 +201,30 @@ def cancel(job: tuple[str, ...], everything: bool, as_json: bool) -> None:
 @click.option("--all", "everything", is_flag=True, help="Every verified job, in order. It goes on past a conflict.")
 @click.option("--proven", is_flag=True, help="The same, but only those that are proven.")
 @click.option("--force", is_flag=True, help="Land work that is not verified, with no check. The record says so.")
+@click.option("--message", "-m", type=TEXT, metavar="TEXT|-", help="The commit's message, in place of the summary.")
+@click.option("--edit", is_flag=True, help="Open the commit's message in your editor first.")
 @result_options
-def merge(job: tuple[str, ...], everything: bool, proven: bool, force: bool, as_json: bool) -> int:
+def merge(job: tuple[str, ...], everything: bool, proven: bool, edit: bool, as_json: bool, **flags: Any) -> int:
     """Merge jobs into their targets, each if its check passes on the merged tree."""
     if bool(job) == (everything or proven):
         raise click.UsageError("Name one or more jobs, or give --all or --proven.")
-    if force and not job:
+    if flags["force"] and not job:
         raise click.UsageError("--force is for jobs that you name.")
-    client = connect()
+    if (edit or flags["message"] is not None) and len(job) != 1:
+        raise click.UsageError("--message and --edit are for one job. Name it.")
+    if flags["message"] == "-":
+        flags["message"] = read_prompt()
+    if flags["message"] == "":
+        raise InvalidArgument("The commit message is blank.")
+    client, how = connect(), api.MergeJobRequest(**flags)
     if len(job) == 1:
-        return merging.merge_one(client, get_job(client, job[0]), force=force, as_json=as_json)
+        merge_one = merging.merge_with_edited_message if edit else merging.merge_one
+        return merge_one(client, get_job(client, job[0]), how, as_json=as_json)
     chosen, left_out = (_named(client, job), []) if job else choose_to_merge(_all_jobs(client), only_proven=proven)
-    return merging.merge_each(client, in_order(chosen), left_out, force=force, as_json=as_json)
+    return merging.merge_each(client, in_order(chosen), left_out, how, as_json=as_json)
+
+
+merge.params += job_flags.OF_THE_MERGE
 
 
 @command.command()
@@ -224,7 +236,8 @@ def clean(discard: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         return print_json(to_json(answer))
     lines = [f"Removed {name}." for name in answer.removed]
-    lines += [f"Kept {name}. {why}" for name, why in sorted(answer.kept.items())]
+    lines += map(on_state_file, answer.warnings)
+    lines += [on_state_file(f"Kept {name}. {why}") for name, why in sorted(answer.kept.items())]
     lines += (
         [on_state_file("`agent-supervisor job clean --discard JOB` removes one all the same.")] if answer.kept else []
     )

@@ -29,6 +29,7 @@ def planned_json(job: Job, jobs: list[Job]) -> Json:
         "authority": word(Authority, spec.settings.authority),
         "sandbox": spec.settings.sandbox.enabled,
         "setup": spec.setup or None,
+        "teardown": spec.teardown or None,
         "check": spec.check or None,
         "prove": spec.proof.prove,
         "junit": list(spec.proof.junit),

@@ -8,7 +8,7 @@ from supervisor_gateway.web.replies import ActFailed, error_json
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError, WrongStatus, is_refusal
 from supervisor_proto.runtime.records.board_json import Json
-from supervisor_proto.runtime.records.job_status import MERGED, describe_failure
+from supervisor_proto.runtime.records.job_status import MERGED, why_not_merged
 from supervisor_proto.runtime.records.merge_order import in_order, why_held_back
 from supervisor_proto.v1.jobs_pb2 import Job, MergeJobRequest
 
@@ -31,9 +31,8 @@ class Merges:
                 message = f"The {answer.failed_hook} hook {describe_failure(answer.failed)}, and nothing was merged."
                 raise ActFailed(message, output=answer.failed.output)
             if answer.HasField("failed"):
-                failure = describe_failure(answer.failed)
-                message = f"On the merged tree the check or set-up {failure}, and nothing was merged."
-                raise ActFailed(message, way_out="rebase", output=answer.failed.output)
+                way_out = "reply" if answer.failed_hook else "rebase"
+                raise ActFailed(why_not_merged(answer), way_out=way_out, output=answer.failed.output)
             if answer.job.status != MERGED:
                 raise ActFailed("It changed nothing, so there is nothing to merge.", way_out="discard")
         return answer.job

@@ -9,11 +9,13 @@ from supervisor_kernel.attempts.runner import Attempts, OwnCommand
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import grading, requests, steps, store
-from supervisor_kernel.jobs.commands import JobWorktree, own_command
+from supervisor_kernel.jobs.commands import JobWorktree
+from supervisor_kernel.jobs.landing.cleaning import Cleaning
+from supervisor_kernel.jobs.landing.rehearsal import Rehearsal, StepFailed
+from supervisor_kernel.jobs.messages.trailers import check_message
 from supervisor_kernel.jobs.scheduler import Scheduler
-from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, WrongStatus
+from supervisor_proto.runtime.errors import Busy, WrongStatus
 from supervisor_proto.runtime.records.job_status import (
-    CANCELLED,
     ENDED,
     MERGED,
     NEEDS_YOU,
@@ -21,12 +23,11 @@ from supervisor_proto.runtime.records.job_status import (
     caveats,
     changed_nothing,
     check_has_not_moved,
-    passed,
     title,
 )
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import some, word
+from supervisor_proto.runtime.words import listed, some, word
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
@@ -61,6 +62,8 @@ class Landing:
 
     async def merge(self, request: api.MergeJobRequest, environment: Environment) -> api.MergeJobResponse:
         job = store.get(self._db.read, request.job)
+        if request.message:
+            check_message(request.message)
         async with self._one_at_a_time[job.place.repository]:
             job = store.by_id(self._db.read, job.job_id)
             check_has_not_moved(job, request.commit)
@@ -79,44 +82,7 @@ class Landing:
                 return await self._merge(job, request, worktree, environment)
 
     async def clean(self, request: api.CleanJobsRequest, environment: Environment) -> api.CleanJobsResponse:
-        db = self._db.read
-        discarded = [store.get(db, name) for name in request.discard]
-        for job in discarded:
-            check_has_not_moved(job, request.commit)
-            if job.status not in ENDED:
-                cancel = f"agent-supervisor job cancel {store.handle_of(db, job)}"
-                raise WrongStatus(f"Job {job.name} has not ended. Run `{cancel}` first.")
-        needed = {each for job in store.unfinished(db) if not job.is_prepared for each in job.spec.after}
-        answer = api.CleanJobsResponse()
-        for listed in discarded or store.ended_with_a_place(db):
-            job = store.by_id(db, listed.job_id)
-            try:
-                if job.job_id in needed or job.status not in ENDED:
-                    raise WrongStatus("A job that has not started yet comes after it.")
-                if not discarded and self._may_yet_run(job):
-                    raise WrongStatus("It will be queued again if the job that it comes after is mended.")
-                await self._remove(job, environment, discard=bool(discarded), as_seen=bool(request.commit))
-                answer.removed.append(store.handle_of(db, job))
-            except (WrongStatus, GitFailed, StorageError, Busy) as why:
-                if discarded:
-                    raise
-                answer.kept[store.handle_of(db, job)] = str(why)
-        return answer
-
-    def _may_yet_run(self, job: api.Job) -> bool:
-        if job.status != CANCELLED or not job.scheduling.cancelled_by:
-            return False
-        return not store.by_id(self._db.read, job.scheduling.cancelled_by).is_cleaned
-
-    async def _remove(self, job: api.Job, environment: Environment, *, discard: bool, as_seen: bool) -> None:
-        worktree = JobWorktree(self._db, self._host, job, environment)
-        removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
-        removal.discard = discard or not job.is_prepared
-        if discard and as_seen:
-            removal.expected_commit = job.changes.commit
-        with self._holding(job):
-            await worktree.call(lambda stub: stub.RemovePlace(removal))
-            await self._db.write(requests.record_cleaned, job.job_id)
+        return await Cleaning(self._db, self._host, self._see_through, self._holding).clean(request, environment)
 
     def _check_can_merge(self, job: api.Job, *, force: bool) -> None:
         if not job.place.branch or job.is_cleaned:
@@ -145,8 +111,13 @@ class Landing:
     async def _merge(
         self, job: api.Job, request: api.MergeJobRequest, worktree: JobWorktree, environment: Environment
     ) -> api.MergeJobResponse:
+        rehearsal = Rehearsal(job, request, self._unmerged_before(job), worktree, self._see_through)
         staging = git.StageMergeRequest(workspace=worktree.workspace, place=job.place)
-        staging.message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}\n"
+        staging.squash = request.squash if request.HasField("squash") else job.spec.squash
+        staging.with_hooks = request.hooks if request.HasField("hooks") else job.spec.hooks
+        staging.always_commit = staging.squash or staging.with_hooks or bool(request.message)
+        plain_message = f"Merge job {title(job)}\n\n{one_line(job.spec.prompt, 500)}\n"
+        staging.message = rehearsal.message() if staging.always_commit else plain_message
         if request.commit or (grading.grade_of(job) == GRADE_PROVEN and not request.force):
             staging.expected_commit = job.changes.commit
         landing = git.LandMergeRequest(workspace=worktree.workspace, place=job.place)
@@ -158,45 +129,38 @@ class Landing:
                 f"`{rebase}` hands the conflict to the agent.",
                 field="target",
             )
-        is_checked = bool(job.spec.check) and staged.merged_commit != staged.target_commit and not request.force
         try:
-            failed = await self._check(job, request.request_id, worktree, staged) if is_checked else None
-            if failed:
-                return api.MergeJobResponse(job=job, failed=failed)
+            await rehearsal.run(staged)
             await self._db.write(store.announce, job, "merging")
             crash_point("before_merge")
-            landing.staged.CopyFrom(staged)
+            landing.staged.CopyFrom(rehearsal.staged)
+        except StepFailed as failure:
+            return api.MergeJobResponse(job=job, failed=failure.run, failed_hook=failure.hook)
         finally:
             landed = await asyncio.shield(worktree.call(lambda stub: stub.LandMerge(landing)))
         crash_point("after_merge")
 
-        record = api.Landing(commit=staged.merged_commit)
+        record = api.Landing(commit=landing.staged.merged_commit)
         if request.force:
             record.forced_from = job.status
-        reason = _merged_reason(job, staged, is_checked=is_checked, is_forced=request.force)
-        reason = " ".join([reason, *landed.remarks])
+        reason = " ".join([_merged_reason(job, staging, rehearsal, is_forced=request.force), *landed.remarks])
         # Jobs that its failure cancelled may now be queued again, and will need an environment.
         async with self._scheduler.giving(environment) as given_to:
             await self._db.write_when_possible(requests.record_merge, job.job_id, record, reason)
             given_to.append(job.job_id)
         return api.MergeJobResponse(job=store.by_id(self._db.read, job.job_id))
 
-    async def _check(
-        self, job: api.Job, request_id: str, worktree: JobWorktree, staged: git.StageMergeResponse
-    ) -> api.CommandRun | None:
-        """The run that failed on the merged tree, if one did."""
-        # What the target has gained may need installing.
-        needs_set_up = job.spec.setup and staged.merged_tree != job.changes.tree
-        commands = {"setup": job.spec.setup, "check": job.spec.check} if needs_set_up else {"check": job.spec.check}
-        for tool, given in commands.items():
-            text, environment = await worktree.begin(job, git.ACTOR_SET_UP, given, on_staged_merge=True)
-            # Its id is the tree's too, so that a retry finds a check of this very merge and of no other.
-            command = own_command(job, tool, text, f"{request_id[:32]}-{tool}-{staged.merged_tree[:12]}")
-            ran = await worktree.run(job, command, environment, self._see_through)
-            run = worktree.command_run(job, ran, staged.merged_tree)
-            if not passed(run):
-                return run
-        return None
+    def _unmerged_before(self, job: api.Job) -> list[api.Job]:
+        """The jobs whose work is on its branch, and has not landed yet."""
+        found: dict[str, api.Job] = {}
+        waiting = list(job.spec.after)
+        while waiting:
+            earlier = store.by_id(self._db.read, waiting.pop())
+            is_held = earlier.place.branch and earlier.place.repository == job.place.repository
+            if is_held and earlier.status != MERGED and earlier.job_id not in found:
+                found[earlier.job_id] = earlier
+                waiting += earlier.spec.after
+        return list(found.values())
 
     async def _see_through(self, command: OwnCommand, environment: Environment) -> Attempt:
         attempt, _ = await self._attempts.effect_of(self._attempts.start_own_command(command, environment))
@@ -212,12 +176,19 @@ class Landing:
             self._in_hand.remove(job.job_id)
 
 
-def _merged_reason(job: api.Job, staged: git.StageMergeResponse, *, is_checked: bool, is_forced: bool) -> str:
+def _merged_reason(job: api.Job, staging: git.StageMergeRequest, rehearsal: Rehearsal, *, is_forced: bool) -> str:
+    staged = rehearsal.staged
     target, commit = job.place.target, staged.merged_commit[:8]
-    sentences = [f"It was merged into {target}, as {commit}."]
+    sentences = [f"It was {'squashed and ' if staging.squash else ''}merged into {target}, as {commit}."]
     if staged.merged_commit == staged.target_commit:
         sentences = [f"Its work is in {target} already, at {commit}."]
-    if is_checked:
+    elif staged.hooks:
+        sentences.append(f"The {listed(staged.hooks)} {'hooks' if staged.hooks[1:] else 'hook'} passed.")
+    elif staging.with_hooks:
+        sentences.append("The repository has no commit hook to run.")
+    if rehearsal.rewritten:
+        sentences.append(f"A hook rewrote {some(rehearsal.rewritten)}.")
+    if rehearsal.is_checked:
         sentences.append("The check passed on the merged tree.")
     if is_forced:
         sentences.append(f"It was {word(api.JobStatus, job.status)}, and a person forced the merge, with no check.")

@@ -15,9 +15,9 @@ from supervisor_proto.runtime.words import count, listed
 from supervisor_proto.v1.jobs_pb2 import Job
 from supervisor_proto.v1.worktrees_pb2 import CommitStyle
 
-MARK = "Summary:"
+SUMMARY_MARK = "Summary:"
 _WIDTH = 72
-_MARKED = re.compile(r"^[#*_ ]*(?:summary(?: of changes)?|commit message)[*_ ]*(?::[*_ ]*|$)", re.I | re.M)
+_MARKED = re.compile(r"^[#*_` ]*(?:summary(?: of changes)?|commit message)[*_ ]*(?::(?:[*_ ]|`(?=\s))*|$)", re.I | re.M)
 _PLEASANTRY = re.compile(
     r"(?:(?:all |it is |it's |i am |i'm )?(?:done|finished|complete|completed|fixed)|ok(?:ay)?|perfect|great|excellent"
     r"|(?:all |the )*(?:\d+ )?(?:tests?|checks?) (?:now )?(?:pass|passes|passed|are passing)(?: now)?"
@@ -56,18 +56,25 @@ _TYPES_BY_VERB = {
 def marked_summary(said: str) -> str:
     """What follows the last mark. Empty if there is none."""
     *before, summary = _MARKED.split(said.replace("\r\n", "\n"))
-    return summary.strip()[: limits.COMMIT_MESSAGE_BYTES] if before else ""
+    if not before:
+        return ""
+    # The whole line may have been in backticks, with its mark.
+    subject, newline, rest = summary.strip().partition("\n")
+    subject = subject.removesuffix("`") if subject.count("`") % 2 else subject
+    return f"{subject}{newline}{rest}"[: limits.COMMIT_MESSAGE_BYTES]
 
 
 def proposed_message(job: Job) -> str:
     """A marked summary outlasts a later message that has none, such as one about a conflict."""
     paragraphs = _paragraphs(job.summary or job.claim[: limits.COMMIT_MESSAGE_BYTES], job.spec.prompt)
     subject, body = _split(paragraphs)
-    subject = _in_style(subject or _from_files(job), job)
+    subject = _in_style(subject if subject and not is_reserved(subject) else _from_files(job), job)
     if len(subject) > _WIDTH:
         # The whole sentence then opens the body.
         body = paragraphs
         subject = textwrap.shorten(subject, _WIDTH, placeholder="...", break_on_hyphens=False)
+    if subject == "...":
+        subject = _in_style(_from_files(job), job)
     return "\n\n".join([subject, *_within_limit([_wrapped(paragraph) for paragraph in body])])
 
 

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 
 from supervisor_kernel.jobs import grading
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
-from supervisor_proto.runtime.records.job_status import SQUASHED_FROM
+from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import count, word
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
-from supervisor_proto.v1.proof_pb2 import GRADE_PASSES, GRADE_PROVEN, GRADE_SUSPECT
+from supervisor_proto.v1.proof_pb2 import GRADE_PASSES, GRADE_PROVEN, GRADE_SUSPECT, Grade
 
-_OURS = re.compile(rf"\s*(?:Evidence|Checked-with|{SQUASHED_FROM})\s*:", re.IGNORECASE)
+_OURS = re.compile(r"\s*(?:Evidence|Checked-with|Supervised-job)\s*:", re.IGNORECASE)
 # Such as Signed-off-by and Change-Id.
 _OF_OTHERS = re.compile(r"\s*[\w-]+-(?:by|id|with)\s*:", re.IGNORECASE)
 # commitlint refuses a line of more than 100 characters.
@@ -30,13 +29,21 @@ def is_reserved(line: str) -> bool:
 
 def check_message(message: str) -> None:
     if len(message.encode()) > limits.COMMIT_MESSAGE_BYTES:
-        raise LimitExceeded(f"A commit message may be {limits.COMMIT_MESSAGE_BYTES:,} bytes at most.", field="message")
+        raise InvalidArgument(
+            f"A commit message may be {limits.COMMIT_MESSAGE_BYTES:,} bytes at most.", field="message"
+        )
     if "\0" in message or not _without_ours(message):
         raise InvalidArgument("The commit message is blank, or holds a null character.", field="message")
 
 
-def evidence(job: Job, *, is_forced: bool, was_rewritten: bool) -> list[str]:
-    """`was_rewritten` means that a hook changed the files, which the trials have then not seen."""
+def evidence(job: Job, held: Sequence[Job], *, is_forced: bool, was_rewritten: bool) -> list[str]:
+    """`held` land with it. `was_rewritten` means that a hook changed the files, which the trials have then not seen."""
+    others = [f"Supervised-job: {each.name} (evidence: {word(Grade, grading.grade_of(each))})" for each in held]
+    own = _own_evidence(job, is_forced=is_forced, was_rewritten=was_rewritten)
+    return [*own, f"Supervised-job: {job.name}", *others]
+
+
+def _own_evidence(job: Job, *, is_forced: bool, was_rewritten: bool) -> list[str]:
     if is_forced:
         return [f"Evidence: none; the job was {word(JobStatus, job.status)}, and a person forced the merge"]
     if not job.spec.check:

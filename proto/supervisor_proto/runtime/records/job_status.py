@@ -5,7 +5,7 @@ import re
 from supervisor_proto.runtime.errors import InvalidArgument, WrongStatus
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import some
-from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus
+from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, MergeJobResponse
 from supervisor_proto.v1.proof_pb2 import FINDING_KIND_OBJECTION, Finding, TrialKind
 
 QUEUED = JobStatus.JOB_STATUS_QUEUED
@@ -22,8 +22,8 @@ MERGED = JobStatus.JOB_STATUS_MERGED
 SUCCEEDED = {VERIFIED, UNVERIFIED, MERGED}
 ENDED = {*SUCCEEDED, FAILED, OVER_BUDGET, CANCELLED}
 
-# The trailer in which a squash names the commit that it stands for.
-SQUASHED_FROM = "Squashed-from"
+# The tools of the commands that the supervisor runs for a job. No agent is offered them.
+OWN_TOOLS = ("check", "setup", "hook", "teardown")
 
 _TRIALS = {
     TrialKind.TRIAL_KIND_BASE: "its base",
@@ -59,6 +59,12 @@ def passed(run: CommandRun) -> bool:
 
 def describe_failure(run: CommandRun) -> str:
     return f"exited with code {run.exit_code}" if run.HasField("exit_code") else "timed out"
+
+
+def why_not_merged(answer: MergeJobResponse) -> str:
+    """Of an answer that has `failed`."""
+    what = f"the {answer.failed_hook} hook" if answer.failed_hook else "the check or set-up"
+    return f"On the merged tree {what} {describe_failure(answer.failed)}, and nothing was merged."
 
 
 def failed_before(job: Job) -> bool:
