@@ -63,7 +63,7 @@ def test_a_second_init_changes_only_what_it_is_given(warm, config):
     (warm.home / ".codex" / "auth.json").write_text('{"OPENAI_API_KEY": "dummy"}')
     config.unlink()
     warm.run("init", "--yes", "--check", "true", "--no-prove")
-    assert saved(config, warm) == {"check": "true", "prove": False, "agent": "codex", "sandbox": True}
+    assert saved(config, warm) == {"check": "true", "prove": False, "agent": "codex", "sandbox": True, "squash": True}
     config.write_text(first := config.read_text().replace('"true"', '"true"  # For now.'))
 
     warm.run("init", "--yes")
@@ -94,7 +94,7 @@ def test_a_person_corrects_what_was_found_until_it_works(jobs, warm, config):
 
     assert terminal.exit_code() == 0
     assert "add is wrong" in terminal.text
-    assert saved(config, warm) == {"setup": "true", "check": CHECK, "sandbox": True, "prove": True}
+    assert saved(config, warm) == {"setup": "true", "check": CHECK, "sandbox": True, "prove": True, "squash": True}
 
 
 def test_what_the_sandbox_refused_is_allowed_only_by_a_person(warm, config):
