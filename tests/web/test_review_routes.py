@@ -142,6 +142,20 @@ def test_jobs_that_a_login_stopped_are_resumed_together(server, jobs):
     assert job["job_id"] in [row["job_id"] for row in resumed] and jobs.settled(job)["status"] == "unverified"
 
 
+def test_a_refusal_is_lifted_by_its_flag_and_by_no_other(server, jobs):
+    touch = calling("terminal", command="touch made")
+    jobs.world.model.play(touch, "It was refused.", touch, "Made.")
+    job = jobs.run("--in-place", check=None)
+    (refusal,) = server.job(job)["refused"]
+    server.review()
+    assert "no refusal" in server.act(job, "resume", 400, lift=["--authority full"])["error"]
+
+    server.act(job, "resume", lift=[refusal["flag"]])
+
+    assert jobs.settled(job)["amendments"][0]["after"] == "'touch made'"
+    assert [file["path"] for file in server.job(job, "/diff")["files"]] == ["made"]
+
+
 def test_markdown_gives_only_harmless_elements():
     text = "<script>x</script> [a](javascript:alert(1)) [b](/v1/token) ![c](https://example.invalid/c.png)"
 

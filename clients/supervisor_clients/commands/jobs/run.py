@@ -65,7 +65,7 @@ def command(prompt: str | None, path: Path | None, detach: bool, dry_run: bool, 
         say(f"Queued {count(len(jobs), 'job')}:", err=True)
         say("\n".join(job.name for job in jobs))
         say(
-            on_state_file("See `agent-supervisor job list`, and in the morning `agent-supervisor report`."),
+            on_state_file("See `agent-supervisor job list`, and in the morning `agent-supervisor review`."),
             err=True,
             dim=True,
         )

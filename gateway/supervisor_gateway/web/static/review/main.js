@@ -12,7 +12,7 @@ import { drawWithinAllowance } from "./kept.js";
 import { onKey, openHelp } from "./keys.js";
 import { Review } from "./review.js";
 import { isOnList, linkTo, readAddress } from "./route.js";
-import { drawWith, redraw, state, update } from "./state.js";
+import { drawWith, redraw, state, toast, update } from "./state.js";
 import { bannerView, gateView, linkView, toastsView } from "./views/banners.js";
 import { compareView } from "./views/compare.js";
 import { jobView } from "./views/job.js";
@@ -108,6 +108,8 @@ async function useTicket(ticket) {
     state.linkFault = "";
   } catch (error) {
     state.linkFault = error instanceof Refusal ? error.message : "";
+    const access = state.linkFault && (await get("access").catch(() => null));
+    if (access?.may_act) toast("That link has been used, or has expired, but this browser is let in already.");
   }
   refreshList();
 }

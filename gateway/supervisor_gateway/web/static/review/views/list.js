@@ -140,7 +140,7 @@ function keptRowView(row) {
     ago: age(Math.max((Date.now() - row.status_ms) / 1000, 60)),
     progress: progressOf(row),
     failure: failureFor(row)?.error.split("\n")[0] ?? "",
-    hasDraft: writtenComments(draft).length > 0 || draft.text.trim() !== "",
+    hasDraft: row.acts.includes("reply") && (writtenComments(draft).length > 0 || draft.text.trim() !== ""),
   };
   const inputs = JSON.stringify([row, now, mayAct()]);
   if (drawn.get(row.job_id)?.inputs !== inputs) drawn.set(row.job_id, { inputs, view: rowView(row, now) });
