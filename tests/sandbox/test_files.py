@@ -10,7 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from supervisor_agents.files.allowed import AllowedPaths, open_regular
 from supervisor_agents.sandbox import bubblewrap
+from supervisor_agents.tools import writing
+from supervisor_agents.tools.arguments import WriteFile
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.records.blocks import flag_for
 from supervisor_proto.runtime.system import identity
@@ -208,3 +211,25 @@ for delay_ms in range(0, 60, 5):
 
     mark = f"={workspace.attempt_id}".encode()
     eventually(lambda: not any(mark in identity.environment_block(pid) for pid in identity.pids()), "them to end")
+
+
+def test_our_file_tools_follow_no_link_that_a_command_makes_after_their_check(tmp_path):
+    root, outside = tmp_path / "root", put(tmp_path / "outside" / "file", "secret").parent
+    put(root / "folder" / "file", "mine")
+    change = writing.prepare(AllowedPaths(str(root)), WriteFile(path="folder/file", content="written"))
+
+    (root / "folder").rename(root / "moved")
+    (root / "folder").symlink_to(outside)
+
+    with pytest.raises(OSError, match="folder"):
+        open_regular(change.path)
+    with pytest.raises(OSError, match="folder"):
+        writing._replace(change, "temporary", 0o022)
+    assert [(path.name, path.read_text()) for path in outside.iterdir()] == [("file", "secret")]
+
+
+def test_a_command_cannot_report_its_own_exit_code(project):
+    forge = "for fd in /proc/1/fd/*; do [ -p $fd ] && echo 0 > $fd; done; sleep 0.1; exit 3"
+
+    with pytest.raises(AssertionError, match="returncode=3"):
+        job_of(project).check(forge)

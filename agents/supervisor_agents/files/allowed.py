@@ -2,7 +2,7 @@
 
 Comparing the path as given with the root is not enough. A link inside the root can lead out of it, or give `.env` a
 harmless name. So a path is resolved first, and every name on the way is checked, both as it was given and as it
-resolved. `open_regular` then refuses a link that was put in the file's place after that check.
+resolved. `open_regular` then refuses a link that was put anywhere in the path after that check.
 
 This limits our own file tools, and decides which of an agent's requests count as reads or edits. It does not limit a
 shell command, which can reach whatever the user can.
@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from io import BufferedReader
 from pathlib import Path
 
+from supervisor_agents.files.opening import open_in_place
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.v1.common_pb2 import Environment
@@ -146,7 +147,7 @@ def _denial(given: str) -> ToolError:
 
 def open_regular(path: Path) -> BufferedReader:
     """Never waits on a FIFO, and never follows a link that has appeared since `path` was resolved."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    descriptor = open_in_place(path, os.O_RDONLY | os.O_NONBLOCK)
     mode = os.fstat(descriptor).st_mode
     if not stat.S_ISREG(mode):
         os.close(descriptor)

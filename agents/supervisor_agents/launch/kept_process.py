@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from subprocess import DEVNULL, PIPE
@@ -30,7 +31,8 @@ class KeptProcess:
 
     async def connect(self, streams: Sequence[int], theirs: ExitStack) -> list[int]:
         """The descriptors for the keeper: that for its answers, and then the streams. `theirs` closes our copies."""
-        descriptors = [await self._pipe_to(self._answers, theirs)]
+        # Not a pipe, which anything in the sandbox could open again through /proc, and write an exit code in.
+        descriptors = [await self._pipe_to(self._answers, theirs, [each.detach() for each in socket.socketpair()])]
         for name, stream in zip(("stdin", "stdout", "stderr"), streams, strict=True):
             if stream == DEVNULL:
                 descriptors.append(os.open(os.devnull, os.O_RDWR))
@@ -68,8 +70,8 @@ class KeptProcess:
         """With no answer, the sandbox has closed and killed it."""
         return int(await self._answers.readline() or -signal.SIGKILL)
 
-    async def _pipe_to(self, reader: asyncio.StreamReader, theirs: ExitStack) -> int:
-        read_end, write_end = os.pipe()
+    async def _pipe_to(self, reader: asyncio.StreamReader, theirs: ExitStack, ends: Sequence[int] = ()) -> int:
+        read_end, write_end = ends or os.pipe()
         theirs.callback(os.close, write_end)
         transport, _ = await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(reader), os.fdopen(read_end, "rb", 0)

@@ -43,7 +43,7 @@ def compare(copies: dict[Path, Path]) -> None:
     for users, copy in copies.items():
         # A file that is missing, half written or no JSON is left until the next time.
         with suppress(OSError, ValueError, RecursionError, ToolError):
-            _compare(users.resolve(), copy)
+            _compare(users.resolve(), copy.parent.resolve() / copy.name)
 
 
 def _compare(users: Path, copy: Path) -> None:

@@ -68,7 +68,8 @@ def installation_of(folder: Path, home: Path) -> Path:
     prefix = folder.parent
     if folder.name not in _PROGRAM_FOLDERS or prefix in (home, home / ".local"):
         return folder
-    has_libraries = os.path.isdir(prefix / "lib") and not os.path.exists(prefix / ".git")
+    has_libraries = any(os.path.isdir(prefix / name) for name in ("lib", "lib64", "share"))
+    has_libraries &= not os.path.exists(prefix / ".git")
     return (
         prefix if has_libraries or any(os.path.exists(prefix / each) for each in _SIGNS_OF_AN_INSTALLATION) else folder
     )

@@ -49,17 +49,10 @@ def fingerprint(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def make_folders_above(path: Path, umask: int) -> None:
-    for folder in reversed(path.parents):
-        if not folder.exists():
-            folder.mkdir(exist_ok=True)
-            folder.chmod(0o777 & ~umask | folder.stat().st_mode & stat.S_ISGID)
-
-
 def sync_folder(folder: Path) -> None:
     # The change is made by now, so a file system that cannot sync a folder must not turn it into a failure.
     with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         try:
             os.fsync(descriptor)
         finally:

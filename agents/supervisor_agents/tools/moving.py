@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError
+from supervisor_agents.files.opening import opened_folder
 from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import DeleteFile, MoveFile
 from supervisor_proto.runtime.system.crash_points import crash_point
@@ -56,14 +57,15 @@ def perform(allowed: AllowedPaths, call: DeleteFile | MoveFile, effect: Effect, 
         if removal.plan() != effect.write:
             raise ToolError(f"{removal.name} changed after this was planned, so it was left alone. Read it again.")
         crash_point("before_rename")
-        if destination:
-            disk.make_folders_above(destination, umask)
-            path.rename(destination)
-            disk.sync_folder(destination.parent)
-        elif _is_folder(path):
-            path.rmdir()
-        else:
-            path.unlink()
+        with opened_folder(path.parent) as folder:
+            if destination:
+                with opened_folder(destination.parent, make_with_umask=umask) as new_folder:
+                    os.rename(path.name, destination.name, src_dir_fd=folder, dst_dir_fd=new_folder)
+                disk.sync_folder(destination.parent)
+            elif _is_folder(path):
+                os.rmdir(path.name, dir_fd=folder)
+            else:
+                os.unlink(path.name, dir_fd=folder)
         crash_point("after_rename")
         disk.sync_folder(path.parent)
     return f"Moved {removal.name} to {removal.destination}." if destination else f"Deleted {removal.name}."

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from supervisor_agents.files.allowed import AllowedPaths, ToolError, open_regular
 from supervisor_agents.files.diffs import unified_diff
+from supervisor_agents.files.opening import opened_folder
 from supervisor_agents.tools import disk
 from supervisor_agents.tools.arguments import EditFile, WriteFile
 from supervisor_proto.runtime import limits
@@ -78,7 +79,7 @@ def write(allowed: AllowedPaths, call: WriteFile | EditFile, effect: Effect, uma
             raise ToolError(
                 f"{change.name} changed after this write was planned, so nothing was written. Read it again."
             )
-        _replace(change, _temporary(change.path, effect.effect_id), umask)
+        _replace(change, _temporary(change.path, effect.effect_id).name, umask)
     return f"{'Created' if change.before is None else 'Updated'} {change.name} ({len(change.after):,} bytes)."
 
 
@@ -143,24 +144,26 @@ def _temporary(path: Path, effect_id: str) -> Path:
     return path.with_name(f".agent-supervisor-{effect_id}.tmp")
 
 
-def _replace(change: Change, temporary: Path, umask: int) -> None:
-    disk.make_folders_above(change.path, umask)
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.write(change.after)
-            file.flush()
-            mode = 0o666 & ~umask
-            if change.before is not None:
-                old = change.path.stat()
-                mode = stat.S_IMODE(old.st_mode)
-                with suppress(PermissionError):
-                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
-            os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        crash_point("before_rename")
-        temporary.replace(change.path)
-    except OSError:
-        temporary.unlink(missing_ok=True)
-        raise
+def _replace(change: Change, temporary: str, umask: int) -> None:
+    name = change.path.name
+    with opened_folder(change.path.parent, make_with_umask=umask) as folder:
+        try:
+            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder), "wb") as file:
+                file.write(change.after)
+                file.flush()
+                mode = 0o666 & ~umask
+                if change.before is not None:
+                    old = os.lstat(name, dir_fd=folder)
+                    mode = stat.S_IMODE(old.st_mode)
+                    with suppress(PermissionError):
+                        os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(file.fileno(), mode)
+                os.fsync(file.fileno())
+            crash_point("before_rename")
+            os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError as error:
+            with suppress(FileNotFoundError):
+                os.unlink(temporary, dir_fd=folder)
+            raise OSError(error.errno, error.strerror, str(change.path)) from None
     crash_point("after_rename")
     disk.sync_folder(change.path.parent)

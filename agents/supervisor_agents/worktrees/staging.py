@@ -29,7 +29,7 @@ def mark_staged(worktree: Worktree) -> None:
     """From here on, `unstage` can bring back the worktree as it is now."""
     shutil.rmtree(_parked(worktree), ignore_errors=True)
     for path in worktree.notes.withheld:
-        if os.path.isfile(worktree.folder / path):
+        if os.path.isfile(worktree.folder / path) and not _is_behind_a_link(worktree, path):
             shutil.copy2(worktree.folder / path, _parking_place(worktree, path), follow_symlinks=False)
     (worktree.scratch / "staged").touch()
 
@@ -66,7 +66,8 @@ def unstage(worktree: Worktree, *, after_a_crash: bool) -> None:
     unpark(worktree)
     notes = worktree.notes
     for path, change in notes.withheld.items():
-        if not change.new.exists and not os.path.isdir(worktree.folder / path):
+        is_a_file_here = not os.path.isdir(worktree.folder / path) and not _is_behind_a_link(worktree, path)
+        if not change.new.exists and is_a_file_here:
             (worktree.folder / path).unlink(missing_ok=True)
     # Whatever else is new was left by the set-up or the check of the merge.
     notes.actor = ACTOR_SET_UP
@@ -108,6 +109,7 @@ def in_the_way(worktree: Worktree, survey: Survey, incoming: str) -> list[str]:
         for path in [*survey.untracked.files, *worktree.notes.withheld]
         if path in written or path in folders or any(str(folder) in written for folder in Path(path).parents)
         if os.path.lexists(worktree.folder / path) and not _is_inside_submodule(survey, path)
+        if not _is_behind_a_link(worktree, path)
     ]
 
 
@@ -149,6 +151,10 @@ def unpark(worktree: Worktree) -> None:
         links = [name for name in folders if os.path.islink(os.path.join(folder, name))]
         for name in [*files, *links]:
             home = worktree.folder / Path(folder, name).relative_to(parked)
+            # The check may have put a link in the place of a folder, and that could lead anywhere.
+            for above in reversed(home.relative_to(worktree.folder).parents[:-1]):
+                if (worktree.folder / above).is_symlink():
+                    (worktree.folder / above).unlink()
             home.parent.mkdir(parents=True, exist_ok=True)
             home.unlink(missing_ok=True)
             shutil.move(Path(folder, name), home)
@@ -188,6 +194,10 @@ def _keep_edits(worktree: Worktree) -> None:
         branch = f"{worktree.place.branch}-kept-{commit[:8]}"
         git.output("update-ref", f"refs/heads/{branch}", commit)
         worktree.notes.remark(f"Changes made after a merge was cut short are on the branch {branch}.")
+
+
+def _is_behind_a_link(worktree: Worktree, path: str) -> bool:
+    return any((worktree.folder / above).is_symlink() for above in Path(path).parents[:-1])
 
 
 def _is_inside_submodule(survey: Survey, path: str) -> bool:

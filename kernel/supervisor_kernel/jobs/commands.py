@@ -23,6 +23,7 @@ from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
 from supervisor_proto.v1.proof_pb2 import ReadReportsRequest, StampReportsRequest, TestReport
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect
+from supervisor_proto.v1.sandbox_pb2 import BLOCK_KIND_HOST
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 # Starts a command, and returns its attempt once that has ended.
@@ -101,7 +102,7 @@ class JobWorktree:
         if attempt.status != ATTEMPT_STATUS_COMPLETED:
             raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
         run = CommandRun(effect_id=effect.effect_id, output=effect.result[-limits.CHECK_OUTPUT_CHARS :], tree=tree)
-        run.was_blocked = bool(attempt.blocks)
+        run.was_blocked = any(block.kind == BLOCK_KIND_HOST for block in attempt.blocks)
         if effect.HasField("exit_code"):
             run.exit_code = effect.exit_code
         if report is not None and not report.problem:

@@ -519,7 +519,7 @@ class CommandRun(_message.Message):
     tree: _builtins.str
     """What the files were when it started."""
     was_blocked: _builtins.bool
-    """The sandbox refused it something."""
+    """The sandbox refused it a host."""
     @_builtins.property
     def tests(self) -> _proof_pb2.TestSummary:
         """If the check has a JUnit report."""
