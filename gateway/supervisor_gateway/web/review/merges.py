@@ -27,11 +27,8 @@ class Merges:
     def merge(self, job: Job, request: MergeJobRequest) -> Job:
         with self._showing_progress(job):
             answer = self._client.jobs.MergeJob(request)
-            if answer.failed_hook:
-                message = f"The {answer.failed_hook} hook {describe_failure(answer.failed)}, and nothing was merged."
-                raise ActFailed(message, output=answer.failed.output)
             if answer.HasField("failed"):
-                way_out = "reply" if answer.failed_hook else "rebase"
+                way_out = "" if answer.failed_hook else "rebase"
                 raise ActFailed(why_not_merged(answer), way_out=way_out, output=answer.failed.output)
             if answer.job.status != MERGED:
                 raise ActFailed("It changed nothing, so there is nothing to merge.", way_out="discard")
