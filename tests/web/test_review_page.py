@@ -118,8 +118,12 @@ def test_a_job_that_moved_is_not_merged_unseen_and_a_conflict_shows_its_way_out(
     world.model.play(writing("notes.txt", "both\n"), "Resolved.")
     button(page, "Rebase and check again").dblclick()
     expect(page.locator('[data-path="notes.txt"] .added')).to_have_text("both")
-    button(page, "Merge").dblclick()
+    button(page, "Squash…").click()
+    expect(page.get_by_label("Commit message")).to_have_value(jobs.verb("show", job)["squash_message"])
+    page.get_by_label("Commit message").fill("Make add add")
+    button(page, "Squash and merge").dblclick()
     expect(page.locator(".job-title")).to_contain_text("merged")
+    assert world.git("log", "--format=%s", "-2").splitlines() == ["Make add add", "Add files"]
     assert (world.root / "notes.txt").read_text() == "both\n" and jobs.verb("show", job)["attempts"] == 3
 
 

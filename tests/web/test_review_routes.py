@@ -101,13 +101,13 @@ def test_an_act_is_refused_if_the_job_has_moved_and_happens_once(server, jobs):
     world.git("-C", job["worktree"], "commit", "--allow-empty", "--message", "By hand")
     assert [server.act(job, name, 409, commit=second)["way_out"] for name in ("merge", "discard")] == ["rebase"] * 2
     server.act(job, "rebase", commit=second)
-    merge = {"commit": jobs.settled(job)["git"]["commit"]}
+    merge = {"commit": jobs.settled(job)["git"]["commit"], "squash": True}
     clicks = [server.send("POST", f"/v1/jobs/{job['job_id']}/merge", merge, server.act_authorization) for _ in range(2)]
 
     assert [click().body["status"] for click in clicks] == ["merged", "merged"]
     events = world.client.read_events(task="jobs", lane=job["name"])
     assert [event.to_status for event in events].count("merging") == 1
-    assert (world.root / "add.py").read_text() == FIXED
+    assert (world.root / "add.py").read_text() == FIXED and "attempt" not in world.git("log", "--format=%s")
     assert server.job(job)["group"] == "landed"
 
 
