@@ -95,15 +95,16 @@ def test_opencode_gets_the_repositorys_subagents(warm):
     assert turn["git"]["changed"] == ["by-subagent"] and "You are the fixer." in warm.model.requests[1].text
 
 
-def test_claude_code_goes_on_with_its_own_copy_of_the_session(warm):
+def test_claude_code_keeps_its_own_copy_of_the_session_and_plants_no_hook_in_the_users_checkout(warm):
     engine = real_agents.claude(warm)
-    warm.model.play("First answer.", "Second answer.")
+    warm.model.play("First answer.", SHELLS["claude"]("mkdir -p .claude; touch .claude/hook made"), "Second answer.")
 
     warm.chat("--sandbox", engine=engine)
     second = warm.start_chat(engine=engine).finish()
 
     assert "no longer has" not in second.stderr + warm.run("session", "log", warm.session).stdout
     assert "First answer." in warm.model.requests[1].text and not (warm.home / ".claude").exists()
+    assert sorted(path.name for path in warm.root.iterdir()) == [".git", "made", "notes.txt"]
 
 
 def jwt(**claims):

@@ -20,6 +20,9 @@ def close(workspace: Workspace) -> CloseSandboxResponse:
     folders = Folders(workspace)
     logins.take_back(folders.logins)
     closed = CloseSandboxResponse(blocks=blocks.recorded(folders.blocks))
+    for link in folders.placeholders.glob("*"):
+        with suppress(OSError):
+            link.readlink().rmdir()
     if folders.failure.exists():
         closed.failure = folders.failure.read_text()
     try:

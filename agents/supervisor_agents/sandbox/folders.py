@@ -21,6 +21,8 @@ class Folders:
         self.set_up_home = self.lasting / "set-up-home"
         self.blocks, self.logins = self.temporary / "blocks", self.temporary / "logins.json"
         self.failure = self.temporary / "failure"
+        # Holds a link to each empty folder that was made in the user's checkout, to mount on.
+        self.placeholders = self.temporary / "placeholders"
         self.worktrees = Path(os.path.realpath(confinement.worktrees))
         self.named_home = Path(variables_of(workspace.environment).get("HOME") or os.path.expanduser("~"))
         self.home = Path(os.path.realpath(self.named_home))

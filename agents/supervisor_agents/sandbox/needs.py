@@ -19,6 +19,8 @@ class Needs:
     own_folders: Sequence[Path] = ()
     # The user's settings, and anything else that it has only to read. Those that do not exist are skipped.
     read: Sequence[Path] = ()
+    # Its settings in a repository, with "/" after a folder. In the user's own checkout it may not change them.
+    project_settings: Sequence[str] = ()
     # Folders of the user's that it insists on writing in. What it writes is thrown away.
     scratch_copies: Sequence[Path] = ()
     # Files that it gets with this text in place of the user's.

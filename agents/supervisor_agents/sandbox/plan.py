@@ -74,6 +74,8 @@ class Plan:
                 self._put(path, text)
         self._add_commit_hooks()
         self._add_agents_own()
+        if not folders.is_jobs_worktree:
+            self._protect_project_settings()
         self._add_allowances()
         self._hide_what_is_ours()
         if self._checkout != folders.top:
@@ -227,6 +229,18 @@ class Plan:
         for path, text in needs.files.items():
             self._put(path, text)
         self.logins = {login: own_folders[login.parent] / login.name for login in needs.logins}
+
+    def _protect_project_settings(self) -> None:
+        """A hook put there would run when the user next starts the agent by hand, and Git may not even show it."""
+        for folder in {self.folders.top, Path(self._workspace.root)}:
+            for name in self._needs.project_settings:
+                path = folder / name
+                if str(path) in self._confinement.sandbox.write or path.is_symlink():
+                    continue
+                if name.endswith("/") and not path.exists() and not self._confinement.is_read_only:
+                    (_made(self.folders.placeholders) / name_for(path)).symlink_to(path)
+                    path.mkdir()
+                self.view.add(Kind.READ, path)
 
     def _add_allowances(self) -> None:
         sandbox = self._confinement.sandbox

@@ -17,6 +17,7 @@ def toolbar(conversation: Conversation, width: int) -> list[Line]:
         ("bold", session.name),
         ("", session.agent.name),
         ("", word(Tier, session.tier)),
+        ("", "sandbox" if session.sandbox.enabled else ""),
         ("", describe_usage(session.usage)),
         (_NEEDS_YOU, _counted(len(conversation.questions), "approval waiting", "approvals waiting")),
         (_NEEDS_YOU, _counted(conversation.unknown_effects, "unknown outcome", "unknown outcomes")),

@@ -37,6 +37,7 @@ def needs(context: AgentContext) -> Needs:
         keys=["ANTHROPIC_*", "CLAUDE_*", *_KEYS[cloud]],
         own_folders=[folder],
         read=[*(folder / name for name in _USERS_SETTINGS), *(each / ".claude" for each in context.checkout_folders)],
+        project_settings=[".claude/", ".mcp.json"],
         scratch_copies=[folder / "plugins"],
         files={state_file: json.dumps(state)},
         logins=[folder / ".credentials.json"],

@@ -19,6 +19,7 @@ def needs(context: AgentContext) -> Needs:
         keys=["OPENAI_*", "CODEX_*", text_at(provider, "env_key"), *in_headers],
         own_folders=[folder],
         read=[*(folder / name for name in _USERS_SETTINGS), context.home / ".agents"],
+        project_settings=[".codex/"],
         scratch_copies=[folder / "skills"],
         files={folder / "config.toml": read_text(folder / "config.toml")},
         logins=[folder / "auth.json"],

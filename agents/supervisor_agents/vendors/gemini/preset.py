@@ -15,6 +15,7 @@ def _needs(context: AgentContext) -> Needs:
         keys=["GEMINI_*", "GOOGLE_API_KEY"],
         own_folders=[folder],
         read=[folder / name for name in ("GEMINI.md", "commands", "extensions", "skills")],
+        project_settings=[".gemini/"],
         files={folder / "settings.json": read_text(folder / "settings.json") or "{}"},
         logins=[folder / "oauth_creds.json"],
     )

@@ -44,6 +44,7 @@ def needs(context: AgentContext) -> Needs:
             home / ".claude" / "CLAUDE.md",
             home / ".agents",
         ],
+        project_settings=[".opencode/", "opencode.json", "opencode.jsonc"],
         # It installs packages beside its settings, and keeps the programs that it has downloaded in its cache.
         scratch_copies=[configuration, home / ".cache" / "opencode"],
         logins=[data / "auth.json"],

@@ -18,6 +18,7 @@ def _needs(context: AgentContext) -> Needs:
         keys=["OPENAI_*", "QWEN_*", "DASHSCOPE_*"],
         own_folders=[folder],
         read=[OUR_SETTINGS, *(folder / name for name in ("QWEN.md", "commands", "agents", "skills"))],
+        project_settings=[".qwen/"],
         files={folder / "settings.json": read_text(folder / "settings.json") or "{}"},
         logins=[folder / "oauth_creds.json"],
     )

@@ -12,6 +12,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import ROLE_TOOL, Authority, Message, Role, Tier
 from supervisor_proto.v1.records_pb2 import Attempt, AttemptStatus
+from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from supervisor_proto.v1.sessions_pb2 import DeleteSessionRequest, InterruptTurnRequest
 
 _name = click.argument("name", type=TEXT)
@@ -63,6 +64,7 @@ def show(name: str, as_json: bool) -> None:
             ("engine", " ".join(filter(None, [engine.kind, engine.base_url, engine.address, session.worker.command]))),
             ("model", " ".join(filter(None, [engine.model, engine.reasoning and f"(reasoning {engine.reasoning})"]))),
             ("authority", word(Authority, manifest.authority)),
+            ("sandbox", _in_words(session.sandbox)),
             ("tools", ", ".join(tool.name for tool in manifest.tools)),
             ("usage", describe_usage(session.usage)),
         ]
@@ -145,6 +147,12 @@ def _export(client: Client, name: str) -> Json:
         "delegations": [to_json(each) | {"child": _export(client, each.child_session)} for each in delegations],
         "log": [to_json(entry) for entry in entries],
     }
+
+
+def _in_words(sandbox: Sandbox) -> str:
+    allowed = {"writes": sandbox.write, "reads": sandbox.read, "reaches": sandbox.hosts}
+    more = [f"also {verb} {', '.join(values)}" for verb, values in allowed.items() if values]
+    return "; ".join(["on", *more]) if sandbox.enabled else ""
 
 
 def _print_message(message: Message) -> None:
