@@ -6,9 +6,10 @@ from playwright.sync_api import expect
 from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
 from tests.support.fleet import kill
+from tests.support.jobs import FIX
 from tests.support.transcripts import end, script, spawn
 from tests.support.web import Server, admit_sleepers, lstart
-from tests.support.world import calling
+from tests.support.world import calling, eventually
 
 MARKUP = "<img src=x onerror=document.title='run'>"
 
@@ -191,7 +192,7 @@ def test_with_1000_lanes_an_update_keeps_scroll_focus_and_what_is_open(own_serve
 
 def test_it_can_be_installed_and_then_waits_for_a_server_that_has_left(warm, page):
     server = Server(warm).start()
-    page.goto(server.url)
+    page.goto(f"{server.url}/#task=some&lane=drawer")
     page.evaluate("navigator.serviceWorker.ready.then(() => true)")
     found = page.context.new_cdp_session(page).send("Page.getInstallabilityErrors")["installabilityErrors"]
     # Playwright's own windows are private ones.
@@ -204,3 +205,87 @@ def test_it_can_be_installed_and_then_waits_for_a_server_that_has_left(warm, pag
     server.start()
 
     expect(page.locator("#link")).to_have_text("Live")
+    expect(page.get_by_role("dialog")).to_contain_text("some / drawer")
+
+
+def fits(locator):
+    return locator.evaluate("node => node.scrollWidth <= node.clientWidth")
+
+
+def test_a_drawer_shows_its_own_runs_output_and_survives_selecting_and_going_back(server, fleet, page):
+    fleet.start("a", "sh", "-c", "echo earlier; false", flags=["--detach"]).finish()
+    fleet.reaches("a", "FAILED")
+    script = r"printf '\033[32m1%%\rlater\033[0m\r\n%0300d\n' 0"
+    fleet.start("a", "sh", "-c", script, flags=["--detach", "--report", "r" * 200]).finish()
+    fleet.reaches("a", "DONE")
+    assert "earlier" not in fleet.start_verb("tail", "--lane", "a").finish().stdout
+    assert not [item for item in server.get("/v1/inbox") if item["task"] == fleet.task]
+    server.get(f"/v1/output?task={fleet.task}&lane=a", 401)
+
+    page.goto(server.link())
+    lane(page, "a", fleet.task).click()
+    drawer, output = page.get_by_role("dialog"), page.locator("#drawer .output")
+    expect(output).to_have_text(f"later\n{'0' * 300}")
+    box = output.bounding_box()
+    page.mouse.move(box["x"] + 100, box["y"] + 40)
+    page.mouse.down()
+    page.mouse.move(100, box["y"])
+    page.mouse.up()
+    assert drawer.evaluate("node => node.open")
+
+    page.mouse.click(100, 300)
+    expect(page).to_have_url(f"{server.url}/")
+    page.go_back()
+    expect(output).to_be_visible()
+    page.set_viewport_size({"width": 390, "height": 700})
+    assert fits(page.locator("#drawer .body")) and fits(output)
+    page.go_back()
+    expect(drawer).to_be_hidden()
+
+
+def test_search_finds_what_is_displayed_and_shows_it(server, fleet, page):
+    fleet.detach("busy", "while echo; do sleep 0.1; done")
+    eventually(lambda: "not yet quiet" in fleet.reaches("busy", "RUNNING")["reason"])
+    page.set_viewport_size({"width": 390, "height": 300})
+    page.goto(server.url)
+    page.get_by_role("button", name=fleet.task).first.click()
+    search, hit = page.get_by_role("searchbox"), lane(page, "busy", fleet.task)
+    expect(hit).to_have_count(0)
+
+    search.fill(f"{fleet.task} quiet")
+    expect(page.locator(".filtered")).to_contain_text("0 lanes found")
+    search.fill(f"{fleet.task.upper()} / busy")
+    expect(hit).to_be_in_viewport()
+    search.press("Enter")
+
+    expect(page.get_by_role("dialog")).to_contain_text(f"{fleet.task} / busy")
+
+
+def test_the_board_agrees_with_the_inbox_and_calls_each_job_what_it_is(own_jobs, page):
+    world, command = own_jobs.world, f"echo {'long' * 200} && rm -rf the-end"
+    server = Server(world).start()
+    world.model.play(FIX, "Fixed.", "Looked.", calling("terminal", command=command))
+    own_jobs.verb("merge", own_jobs.run("--name", "landed"))
+    own_jobs.run("--name", "unchecked", check="")
+    own_jobs.run("--name", "broken", "--setup", "false", exit_code=1)
+    own_jobs.reaches(own_jobs.run("--name", "asking", "--ask", "--detach"), "needs_you")
+    own_jobs.verb("cancel", own_jobs.run("--name", "dropped", "--after", "asking", "--detach"))
+
+    page.goto(server.link())
+
+    for name, word in {"landed": "MERGED", "unchecked": "UNVERIFIED", "dropped": "CANCELLED"}.items():
+        expect(lane(page, name).locator(".badge")).to_have_text(word)
+        expect(lane(page, name).locator(".badge")).not_to_have_attribute("data-tone", re.compile("good|bad"))
+    expect(page.locator('.tile[data-state="FAILED"] strong')).to_have_text("1")
+    expect(page.locator("#ticker")).not_to_contain_text("droppedfailed")
+    page.set_viewport_size({"width": 390, "height": 700})
+    expect(page.locator("#inbox pre")).to_have_text(command)
+    expect(page.locator("#inbox .command")).to_contain_text(["approval allow", "approval deny", "resume", "inbox ack"])
+    assert fits(page.locator("#inbox")) and fits(page.locator("#inbox pre"))
+    assert all("the-end" not in str(item) for item in server.get("/v1/inbox"))
+
+    page.goto(Server(world).start(DONE_EXPIRE="0.001").url)
+    expect(page.locator("[data-lane]")).to_have_count(2)
+    expect(page.locator('.tile[data-state="FAILED"] strong')).to_have_text("1")
+    page.get_by_role("searchbox").fill("broken")
+    expect(page.locator(".filtered")).to_contain_text("1 lane found")

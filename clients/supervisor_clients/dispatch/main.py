@@ -123,6 +123,8 @@ def _describe_worker(run: Lane, program: str, args: Sequence[str], outputs: list
             if stat.S_ISREG(os.fstat(descriptor).st_mode) and os.path.exists(path) and path not in watch.output_paths:
                 watch.output_paths.append(path)
     run.output_file = next(iter(watch.output_paths), b"")
+    with suppress(OSError):
+        run.output_offset = os.path.getsize(run.output_file)
 
 
 def _channel(program: str, early: Sequence[str]) -> str:

@@ -18,15 +18,16 @@ _COLOURS = {
     **dict.fromkeys(["failed", "denied"], "red"),
     **dict.fromkeys(["outcome_unknown", "awaiting_approval", "pending", "interrupted"], "yellow"),
     **dict.fromkeys(["running", "dispatched", "queued"], "cyan"),
-    **dict.fromkeys(["DONE", "verified", "merged", "proven"], "green"),
-    **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "over_budget", "suspect"], "red"),
-    **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET", "needs_you", "unverified", "paused"], "yellow"),
+    **dict.fromkeys(["DONE", "verified", "merged", "proven", "VERIFIED", "MERGED"], "green"),
+    **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "OVER_BUDGET", "over_budget", "suspect"], "red"),
+    **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET", "UNVERIFIED"], "yellow"),
+    **dict.fromkeys(["needs_you", "unverified", "paused"], "yellow"),
     **dict.fromkeys(["RUNNING", "WORKING_TOOL"], "cyan"),
 }
 
 
 def colour_of(status: str) -> str | None:
-    return _COLOURS.get(status)
+    return _COLOURS.get(status.replace(" ", "_"))
 
 
 def print_table(

@@ -7,7 +7,7 @@ from supervisor_clients.display.shapes import Json
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.actions import command_for
 from supervisor_proto.runtime.records.job_json import job_json as shared_json
-from supervisor_proto.runtime.records.job_json import running_ms
+from supervisor_proto.runtime.records.job_json import resume_command, running_ms
 from supervisor_proto.runtime.records.job_status import (
     SUCCEEDED,
     changed_nothing,
@@ -18,7 +18,7 @@ from supervisor_proto.runtime.records.job_status import (
     passed,
 )
 from supervisor_proto.runtime.text import one_line, visible
-from supervisor_proto.runtime.words import count, format_age, some, word
+from supervisor_proto.runtime.words import count, format_age, some, spoken, word
 from supervisor_proto.v1.git_pb2 import ChangeKind
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
 from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_WITHOUT_HUNK, Grade
@@ -29,6 +29,43 @@ _LAST_LINES = 15
 
 def job_json(job: Job) -> Json:
     return shared_json(job) | {"next": next_step(job) or None}
+
+
+def fields(job: Job) -> list[tuple[str, str]]:
+    """All that `job show` and the TUI say of it, with a label for each. Some are empty."""
+    place = job.place
+    return [
+        ("job", f"{job.name} ({short(job.job_id)})" if job.spec.name else job.name),
+        ("status", spoken(word(JobStatus, job.status))),
+        ("grade", ", ".join([grade(job), *standing(job)])),
+        ("why", job.reason),
+        ("until", clock_time(job.paused_until_ms)),
+        ("asked", one_line(job.spec.prompt, 300)),
+        ("agent says", claim(job)),
+        ("set-up", set_up_output(job)),
+        ("check", check(job)),
+        ("tests", test_changes(job)),
+        ("trials", "\n".join(trials(job))),
+        ("findings", "\n".join(findings(job))),
+        ("reviewer", opinion(job)),
+        ("diff", diff_size(job)),
+        ("look at", "\n".join(flags(job))),
+        ("worked by", "\n".join(worked_by(job))),
+        ("on the way", "\n".join(on_the_way(job))),
+        ("spent", spend(job)),
+        ("branch", "" if job.is_cleaned else place.branch),
+        ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
+        ("by hand", resume_command(job)),
+        ("next", next_step(job)),
+    ]
+
+
+def claim(job: Job) -> str:
+    """Whole, since a caveat may be anywhere in it."""
+    said = visible(job.claim.replace("\r\n", "\n").strip())
+    if len(job.claim) < limits.JOB_CLAIM_CHARS:
+        return said
+    return f"[Its start is in `{on_state_file(f'agent-supervisor job log {job.handle}')}`.]\n\n{said}"
 
 
 def next_step(job: Job) -> str:
@@ -86,7 +123,7 @@ def on_the_way(job: Job) -> list[str]:
 
 
 def spend(job: Job) -> str:
-    took = format_age(running_ms(job)) if job.started_ms else ""
+    took = format_age(running_ms(job)) if running_ms(job) else ""
     parts = [count(job.attempts, "attempt"), job.nudges and count(job.nudges, "nudge"), describe_usage(job.usage), took]
     return ", ".join(map(str, filter(None, parts)))
 
@@ -147,7 +184,7 @@ def flags(job: Job) -> list[str]:
         for each in job.amendments
     ]
     if job.landing.forced_from:
-        found.append(f"merged by force while {word(JobStatus, job.landing.forced_from)}")
+        found.append(f"merged by force while {spoken(word(JobStatus, job.landing.forced_from))}")
     for each in job.refusals:
         what = f"the sandbox refused to {each.summary}" if each.HasField("block") else f"refused `{each.summary}`"
         found.append(f"{what}, which {each.flag} would allow")

@@ -10,7 +10,11 @@ import click
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import say
 from supervisor_clients.reports.outline import Entry, Outline, Section
-from supervisor_proto.runtime.text import one_line
+
+# With no backslash, which in a Markdown table could undo the one that we put before a "|".
+_CODE = re.compile(r"(?<!`)`([^`\\\n]+)`(?!`)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@#]|(?<=\w):(?=//)")
+_TEXT_MARGIN = " " * 11
 
 
 def print_text(report: Outline) -> None:
@@ -24,17 +28,17 @@ def print_text(report: Outline) -> None:
             if section.is_brief:
                 figures = "; ".join(filter(None, [entry.tests, entry.diff, entry.spend]))
                 say(f"  {entry.status}: {figures or entry.reason}")
-                rows = [("says", one_line(entry.claim, 90)), *(("note", flag) for flag in entry.flags)]
+                rows = [("says", entry.claim), *(("note", flag) for flag in entry.flags)]
             else:
                 say(f"  {entry.status}: {entry.reason}")
                 rows = [("says", entry.claim), ("check", entry.check), ("tests", entry.tests)]
                 rows += [("diff", entry.diff), ("spent", entry.spend)]
-                rows += [("set-up", entry.output.replace("\n", "\n" + " " * 11))]
-                rows += [*(("note", flag) for flag in entry.flags), ("next", entry.next)]
+                rows += [("set-up", entry.output), ("asks", entry.asked)]
+                rows += [*(("note", flag) for flag in entry.flags), ("next", "\n".join(entry.next))]
             for label, value in rows:
                 if value:
                     say(f"    {label:<7}", nl=False, dim=True)
-                    say(value, fg={"note": "yellow", "next": "cyan"}.get(label))
+                    say(value.replace("\n", f"\n{_TEXT_MARGIN}"), fg={"note": "yellow", "next": "cyan"}.get(label))
         if section.is_brief and any(entry.can_be_merged for entry in section.entries):
             hint = "Take one with `agent-supervisor job merge NAME`, or all with `agent-supervisor job merge --proven`."
             say(f"  {on_state_file(hint)}", fg="cyan")
@@ -55,7 +59,8 @@ def print_markdown(report: Outline) -> None:
         for entry in section.entries:
             saw = " · ".join(map(_plain, filter(None, [entry.reason, entry.check, entry.tests, entry.diff])))
             saw += "".join(f" · **{_plain(flag)}**" for flag in entry.flags)
-            command = entry.next and "`{}`".format(entry.next.replace("|", "\\|").replace("`", "'"))
+            saw += f" · Asks: {_plain(entry.asked)}" if entry.asked else ""
+            command = " or ".join("`{}`".format(each.replace("|", "\\|").replace("`", "'")) for each in entry.next)
             cells = [f"**{_plain(entry.name)}** {entry.status}", _plain(entry.claim), saw, _plain(entry.spend), command]
             lines.append(f"| {' | '.join(cells)} |")
     lines += ["", _plain(report.footnote)] if report.footnote else []
@@ -77,7 +82,24 @@ def print_html(report: Outline) -> None:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$@#]|(?<=\w):(?=//)", lambda match: "\\" + match[0], text)
+    """For a table's cell. Code stays code, and nothing else in it is markup."""
+    parts = _CODE.split(text)
+    parts[::2] = [_MARKUP.sub(lambda match: "\\" + match[0], part) for part in parts[::2]]
+    parts[1::2] = ["`{}`".format(part.replace("|", "\\|")) for part in parts[1::2]]
+    return "".join(parts).replace("\n", "<br>")
+
+
+def _html(text: str) -> str:
+    """Words of ours, in which a command is in backticks."""
+    return _CODE.sub(r"<code>\1</code>", escape(text))
+
+
+def _html_claim(claim: str) -> str:
+    """An agent writes Markdown. Its HTML, links and images stay text."""
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True})
+    return str(parser.disable(["link", "image", "autolink", "reference", "entity"]).render(claim))
 
 
 def _html_section(section: Section) -> str:
@@ -87,13 +109,13 @@ def _html_section(section: Section) -> str:
 
 
 def _html_row(entry: Entry, is_brief: bool) -> str:
-    saw = [f"<p>{escape(entry.reason)}</p>"] if not (is_brief and entry.check) else []
-    saw += [f'<p class="fact">{escape(" · ".join(filter(None, [entry.check, entry.tests, entry.diff])))}</p>']
-    saw += [f'<p class="flag">{escape(flag)}</p>' for flag in entry.flags]
-    saw += [f"<pre>{escape(entry.output)}</pre>"] if entry.output else []
-    saw += [f"<code>{escape(entry.next)}</code>"] if entry.next else []
+    saw = [f"<p>{_html(entry.reason)}</p>"] if not (is_brief and entry.check) else []
+    saw += [f'<p class="fact">{_html(" · ".join(filter(None, [entry.check, entry.tests, entry.diff])))}</p>']
+    saw += [f'<p class="flag">{_html(flag)}</p>' for flag in entry.flags]
+    saw += [f"<pre>{escape(text)}</pre>" for text in (entry.output, entry.asked) if text]
+    saw += [f'<code class="next">{escape(command)}</code>' for command in entry.next]
     return (
         f'<tr><td><b>{escape(entry.name)}</b> <span class="status">{escape(entry.status)}</span></td>'
-        f'<td class="claim">{escape(entry.claim)}</td><td>{"".join(saw)}</td>'
+        f'<td class="claim">{_html_claim(entry.claim)}</td><td>{"".join(saw)}</td>'
         f'<td class="fact">{escape(entry.spend)}</td></tr>'
     )

@@ -20,6 +20,7 @@ from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.display.shapes import Json
 from supervisor_clients.tui.bridge import Bridge, Refused, started_bridge
 from supervisor_clients.tui.desk import Desk
+from supervisor_clients.tui.jobs import JobsView
 from supervisor_clients.tui.pager import Block, Pager
 from supervisor_clients.tui.picker import Picker
 from supervisor_proto.runtime.errors import ServiceLost
@@ -29,6 +30,7 @@ from supervisor_proto.v1.common_pb2 import Usage
 _FRAME_S = 1 / 30
 # How long Esc waits to see whether it is the start of another key.
 _ESCAPE_S = 0.1
+_JOBS_REFRESH_S = 2
 
 
 class _Handover(NamedTuple):
@@ -57,6 +59,9 @@ class Screen:
         self._question = Pager(self._question_blocks, follows=False)
         self._asked = ""
         self._picker = Window(Picker(self._desk))
+        self._jobs = JobsView(bridge)
+        self._jobs_window = Window(self._jobs)
+        self._in_jobs = Condition(lambda: self._jobs.is_shown)
         self._editor = Editor(Buffer(), self._on_message, lambda *answer: self._do(self._desk.answer, *answer))
         self._in_session = Condition(lambda: bool(self._desk.transcript))
         self._app: Application[_Handover | None] = Application(
@@ -70,6 +75,7 @@ class Screen:
 
         def start() -> None:
             self._app.create_background_task(self._listen())
+            self._app.create_background_task(self._keep_jobs_current())
             if handover:
                 self._editor.hand_back(handover.draft)
                 self._open(self._take_over, handover)
@@ -103,6 +109,12 @@ class Screen:
         session, had_a_turn = (transcript.info["session_id"], transcript.is_running) if transcript else ("", False)
         self._app.exit(result=_Handover(why, session, had_a_turn, self._editor.buffer.text))
 
+    async def _keep_jobs_current(self) -> None:
+        while True:
+            await asyncio.sleep(_JOBS_REFRESH_S)
+            if self._jobs.is_shown:
+                await self._do(self._jobs.refresh)
+
     def _on_event(self, kind: str, session: str, payload: Json) -> None:
         self._desk.take(kind, session, payload)
         if kind == "message.complete":
@@ -126,7 +138,8 @@ class Screen:
             self._asked = asked
             self._question.rewind()
             self._editor.ask(asked)
-        self._app.layout.focus(self._editor.window if transcript else self._picker)
+        listing = self._jobs_window if self._jobs.is_shown else self._picker
+        self._app.layout.focus(self._editor.window if transcript else listing)
         self._app.invalidate()
 
     def _conversation_blocks(self) -> list[Block]:
@@ -156,7 +169,8 @@ class Screen:
             self._editor.window,
         ]
         rows = [
-            ConditionalContainer(self._picker, ~self._in_session),
+            ConditionalContainer(self._picker, ~self._in_session & ~self._in_jobs),
+            ConditionalContainer(self._jobs_window, self._in_jobs),
             ConditionalContainer(HSplit(session), self._in_session),
             ConditionalContainer(text(notice), Condition(lambda: bool(self._desk.notice))),
             text(self._footer, "reverse"),
@@ -165,6 +179,8 @@ class Screen:
         return Layout(HSplit(rows), focused_element=self._picker)
 
     def _footer(self, width: int) -> list[Line]:
+        if self._jobs.is_shown:
+            return flowed([("bold", "Jobs"), ("", "`agent-supervisor review` has their diffs, and merges them")], width)
         if not (info := self._desk.info):
             return flowed([("bold", "Agent Supervisor")], width)
         transcript, agent = self._desk.transcript, " ".join(filter(None, info["agent"].values()))
@@ -173,8 +189,12 @@ class Screen:
         return flowed([("bold", info["session_id"]), *(("", fact) for fact in facts), ("bold", doing)], width)
 
     def _key_help(self, width: int) -> list[Line]:
-        if not (transcript := self._desk.transcript):
-            keys = ["n new", "Enter resume", "↑↓ select", "q quit"]
+        if self._jobs.opened:
+            keys = ["↑↓ PgUp PgDn scroll", "Esc jobs", "q quit"]
+        elif self._jobs.is_shown:
+            keys = ["Enter evidence", "↑↓ select", "Esc sessions", "q quit"]
+        elif not (transcript := self._desk.transcript):
+            keys = ["n new", "Enter resume", "↑↓ select", "j jobs", "q quit"]
         elif self._asked:
             keys = ["y allow once", "n deny", "↑↓ scroll", "Esc interrupt"]
         elif transcript.is_running:
@@ -186,9 +206,13 @@ class Screen:
     def _keys(self) -> KeyBindings:
         keys, in_session, buffer = KeyBindings(), self._in_session, self._editor.buffer
         is_opening = Condition(lambda: self._is_opening)
-        keys.add("n", filter=~in_session & ~is_opening)(lambda _: self._open(self._desk.create))
+        in_jobs = self._in_jobs
+        keys.add("j", filter=~in_session & ~is_opening)(self._on_jobs)
+        keys.add("enter", filter=in_jobs)(partial(self._in_jobs_do, self._jobs.open_selected))
+        keys.add("escape", filter=in_jobs)(partial(self._in_jobs_do, self._jobs.go_back))
+        keys.add("n", filter=~in_session & ~in_jobs & ~is_opening)(lambda _: self._open(self._desk.create))
         keys.add("q", filter=~in_session & ~is_opening)(lambda event: event.app.exit())
-        keys.add("enter", filter=~in_session)(self._on_resume)
+        keys.add("enter", filter=~in_session & ~in_jobs)(self._on_resume)
         # What is typed while a session opens is the start of a message.
         keys.add(Keys.Any, filter=~in_session & is_opening)(lambda event: buffer.insert_text(event.data))
         keys.add("f2")(lambda _: self._open(self._desk.show_picker))
@@ -211,7 +235,16 @@ class Screen:
 
         if not self._is_opening:
             self._is_opening, self._desk.notice = True, ""
+            self._jobs.is_shown, self._jobs.opened = False, ""
             self._do(action, *args).add_done_callback(opened)
+
+    def _on_jobs(self, _: KeyPressEvent) -> None:
+        self._jobs.is_shown = True
+        self._do(self._jobs.refresh)
+
+    def _in_jobs_do(self, change: Callable[[], None], _: KeyPressEvent) -> None:
+        change()
+        self._do(self._jobs.refresh)
 
     def _on_resume(self, _: KeyPressEvent) -> None:
         if info := self._desk.info:
@@ -250,6 +283,8 @@ class Screen:
     def _on_line(self, step: int, _: KeyPressEvent) -> None:
         if self._desk.transcript:
             self._pager().scroll(step)
+        elif self._jobs.is_shown:
+            self._jobs.move(step)
         else:
             self._desk.select(step)
 

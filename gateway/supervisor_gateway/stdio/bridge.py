@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from supervisor_gateway.stdio import completions, shapes
 from supervisor_gateway.stdio.children import Children
 from supervisor_gateway.stdio.errors import Code, RpcError
+from supervisor_gateway.stdio.jobs import Jobs
 from supervisor_gateway.stdio.params import Params
 from supervisor_gateway.stdio.relay import Relay
 from supervisor_gateway.stdio.wire import Json, Methods, Wire
@@ -58,6 +59,7 @@ class Bridge:
         self._open: set[str] = set()
         # The latest turn of each session.
         self._relays: dict[str, Relay] = {}
+        jobs = Jobs(client)
         self.methods: Methods = {
             "session.create": self._create,
             "session.resume": self._resume,
@@ -73,6 +75,8 @@ class Bridge:
             "delegation.list": self._children.list,
             "delegation.status": self._children.status,
             "delegation.cancel": self._children.cancel,
+            "job.list": jobs.list,
+            "job.show": jobs.show,
             "setup.status": self._setup_status,
             "config.get": self._config,
             "commands.catalog": completions.catalog,

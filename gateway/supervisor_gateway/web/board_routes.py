@@ -20,6 +20,7 @@ from supervisor_proto.runtime.records.board_json import (
     transition_json,
 )
 from supervisor_proto.v1 import lanes_pb2 as api
+from supervisor_proto.v1.inbox_pb2 import ListInboxRequest
 
 
 class BoardRoutes:
@@ -40,7 +41,15 @@ class BoardRoutes:
         return list(self._client.lanes.ListTasks(api.ListTasksRequest()).tasks)
 
     def _status(self, request: web.Request) -> list[Json]:
-        return status_json(self._client.board(query.name(request, "task")))
+        task = query.name(request, "task")
+        answer = self._client.board(task)
+        if query.number(request, "with_inbox"):
+            needed = self._client.inbox.ListInbox(ListInboxRequest(with_lanes=True)).lanes
+            # A lane has one place on the board, and its latest run comes last here.
+            runs = [run for run in [*needed, *answer.lanes] if task in ("", run.task)]
+            latest = {(run.task, run.lane, run.kind): run for run in runs}
+            answer = api.GetBoardResponse(lanes=board.in_order(latest.values()), at_ms=answer.at_ms)
+        return status_json(answer)
 
     def _lane(self, request: web.Request) -> Json:
         task, lane = (query.name(request, key, required=True) for key in ("task", "lane"))

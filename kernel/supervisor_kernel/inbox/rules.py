@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records import board, job_status
 from supervisor_proto.runtime.records.actions import command_for
 from supervisor_proto.runtime.records.json_form import parse_arguments
-from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.text import clip, one_line
 from supervisor_proto.runtime.words import count, some, word
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.inbox_pb2 import InboxItem
@@ -18,6 +19,11 @@ from supervisor_proto.v1.stops_pb2 import Verdict
 _DETAIL_CHARS = 600
 # More jobs than this are not named one by one in a command.
 _MOST_TARGETS = 30
+# These only look, or try again what a person may prefer to give up.
+_MAY_NOT_SETTLE = {
+    *(Verb.VERB_READ_JOB_DIFF, Verb.VERB_LIST_JOBS, Verb.VERB_TAIL_LANE, Verb.VERB_READ_VERDICTS),
+    *(Verb.VERB_RESUME_JOB, Verb.VERB_RESUME_FAILED_JOBS),
+}
 
 
 def of_jobs(jobs: Sequence[Job]) -> InboxItem:
@@ -46,7 +52,7 @@ def of_hold(hold: Hold) -> InboxItem:
     return _told(item, hold.since_ms, "A long outage", detail, Action(verb=Verb.VERB_LIST_JOBS))
 
 
-def of_lane(lane: Lane) -> InboxItem:
+def of_lane(lane: Lane, *, was_run_again: bool = False) -> InboxItem:
     status = word(LaneState, lane.state)
     item = InboxItem(item_id=lane.run_id, kind="lane", status=status, task=lane.task, lane=lane.lane)
     action = Action(verb=Verb.VERB_TAIL_LANE, arguments={"task": lane.task, "lane": lane.lane})
@@ -54,12 +60,18 @@ def of_lane(lane: Lane) -> InboxItem:
         action.verb = Verb.VERB_REAP_LANE
     elif lane.ended_ms:
         action.verb = Verb.VERB_ACKNOWLEDGE_LANE
-    return _told(item, lane.state_ms, f"Lane {lane.task}/{lane.lane}", lane.reason, action)
+    detail = f"{lane.reason} That was an earlier run." if was_run_again else lane.reason
+    return _told(item, lane.state_ms, f"Lane {lane.task}/{lane.lane}", detail, action)
 
 
 def of_approval(approval: Approval) -> InboxItem:
     item = InboxItem(item_id=approval.approval_id, kind="approval", status="pending", session=approval.session)
     action = Action(verb=Verb.VERB_ALLOW_APPROVAL, targets=[approval.approval_id[:8]])
+    item.other_action.CopyFrom(Action(verb=Verb.VERB_DENY_APPROVAL, targets=action.targets))
+    item.asked = clip(approval.summary, limits.INBOX_APPROVAL_BYTES)
+    # Nobody is invited to allow what they have not been shown.
+    if item.asked != approval.summary:
+        action = Action(verb=Verb.VERB_LIST_APPROVALS)
     detail = f"{approval.tool}: {approval.summary}"
     return _told(item, approval.asked_ms, f"Approval in {approval.session}", detail, action)
 
@@ -87,5 +99,7 @@ def _id_of(cause: str) -> str:
 def _told(item: InboxItem, since_ms: int, title: str, detail: str, action: Action) -> InboxItem:
     item.since_ms, item.title, item.detail = since_ms, title, one_line(detail, _DETAIL_CHARS)
     item.action.CopyFrom(action)
-    item.next = command_for(action)
+    if action.verb in _MAY_NOT_SETTLE and not item.HasField("other_action"):
+        item.other_action.CopyFrom(Action(verb=Verb.VERB_ACKNOWLEDGE_ITEM, targets=[item.item_id[:8]]))
+    item.next, item.other_next = command_for(action), command_for(item.other_action)
     return item

@@ -36,7 +36,8 @@ class InboxService(InboxServiceServicer):
             hold = Hold(key=DISK_KEY, obstacle=OBSTACLE_FULL_DISK, detail=str(self._db.fault))
             hold.since_ms = self._db.fault_since_ms
             items.append(rules.of_hold(hold))
-        return api.ListInboxResponse(items=items, notify_command=store.notify_command(self._db.read))
+        lanes = store.ended_runs_of(self._db.read, items) if request.with_lanes else []
+        return api.ListInboxResponse(items=items, lanes=lanes, notify_command=store.notify_command(self._db.read))
 
     async def AcknowledgeItem(
         self, request: api.AcknowledgeItemRequest, context: Context

@@ -21,6 +21,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.inbox_pb2 import InboxItem
 from supervisor_proto.v1.jobs_pb2 import Job
+from supervisor_proto.v1.lanes_pb2 import Lane
 from supervisor_proto.v1.records_pb2 import Effect
 
 
@@ -30,7 +31,8 @@ def items(db: Reader, now_ms: int) -> list[InboxItem]:
         unknown = [each for page in effects.pages(db, pending=True) for each in page]
         others = [
             *(rules.of_hold(hold) for hold in jobs.holds(db).values() if holds.is_worth_telling(hold, now_ms)),
-            *map(rules.of_lane, [*lanes.in_inbox(db), *stuck]),
+            *(rules.of_lane(each, was_run_again=not _is_latest(db, each)) for each in lanes.in_inbox(db)),
+            *map(rules.of_lane, stuck),
             *(rules.of_approval(each) for page in approvals.pages(db, pending=True) for each in page),
             *(rules.of_effect(each) for each in unknown if _needs_settling(db, each)),
             *map(rules.of_stop, stops.in_inbox(db)),
@@ -40,6 +42,12 @@ def items(db: Reader, now_ms: int) -> list[InboxItem]:
             *(item for item in others if not _has_mark(db, "acknowledged", item.item_id, item.since_ms)),
         ]
     return sorted(found, key=lambda item: item.since_ms)
+
+
+def ended_runs_of(db: Reader, listed: list[InboxItem]) -> list[Lane]:
+    runs = [lanes.find_run(db, item.item_id) for item in listed if item.kind == "lane"]
+    runs += [jobs.lane_of(db, jobs.by_id(db, job_id)) for item in listed for job_id in item.jobs]
+    return [run for run in runs if run and run.ended_ms]
 
 
 def acknowledge(tx: Tx, request_id: str, wanted: str) -> InboxItem:
@@ -90,6 +98,10 @@ def _of_jobs(db: Reader, *, grouped: bool = True) -> list[InboxItem]:
             job.next.CopyFrom(views.next_action(job, jobs.handle_of(db, job)))
             by_cause[(grouped and job.cause) or job.job_id].append(job)
     return [rules.of_jobs(group) for group in by_cause.values()]
+
+
+def _is_latest(db: Reader, run: Lane) -> bool:
+    return lanes.runs(db, run.task, run.lane, 1)[0].run_id == run.run_id
 
 
 def _needs_settling(db: Reader, effect: Effect) -> bool:

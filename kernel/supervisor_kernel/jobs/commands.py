@@ -17,7 +17,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import StorageError, WrongStatus
 from supervisor_proto.runtime.records.job_status import title
 from supervisor_proto.runtime.system.secrets import Secrets
-from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.text import one_line, without_colour
 from supervisor_proto.v1 import worktrees_pb2 as api
 from supervisor_proto.v1.common_pb2 import FAILURE_KIND_DISK_FULL, Environment
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
@@ -101,7 +101,8 @@ class JobWorktree:
             raise StorageError(attempt.error)
         if attempt.status != ATTEMPT_STATUS_COMPLETED:
             raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
-        run = CommandRun(effect_id=effect.effect_id, output=effect.result[-limits.CHECK_OUTPUT_CHARS :], tree=tree)
+        output = without_colour(effect.result)[-limits.CHECK_OUTPUT_CHARS :]
+        run = CommandRun(effect_id=effect.effect_id, output=output, tree=tree)
         run.was_blocked = any(block.kind == BLOCK_KIND_HOST for block in attempt.blocks)
         if effect.HasField("exit_code"):
             run.exit_code = effect.exit_code

@@ -18,6 +18,7 @@ from supervisor_kernel.jobs.submitting import Submission, check_change
 from supervisor_kernel.sessions.rules import check_attempt_id
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, WrongStatus
+from supervisor_proto.runtime.records.actions import ANSWER_PLACEHOLDER
 from supervisor_proto.runtime.rpc.channels import batched
 from supervisor_proto.runtime.server.serving import Context
 from supervisor_proto.runtime.system.secrets import Secrets
@@ -85,6 +86,10 @@ class JobService(JobServiceServicer):
         check_allow_rules(request.allow)
         if len(request.reply.encode()) > limits.JOB_PROMPT_BYTES:
             raise LimitExceeded(f"A reply may be {limits.JOB_PROMPT_BYTES // limits.MIB} MiB at most.", field="reply")
+        if request.reply.strip(" \r\n'\"").upper() == ANSWER_PLACEHOLDER:
+            raise InvalidArgument(
+                f"Nothing was sent. Write your answer in place of {ANSWER_PLACEHOLDER}.", field="reply"
+            )
         changed = api.Job()
         if request.job:
             job = store.get(self._db.read, request.job)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from supervisor_kernel.db.transaction import Reader, Tx, Value
 from supervisor_kernel.events import store as events
-from supervisor_kernel.jobs import first_release, transitions
+from supervisor_kernel.jobs import first_release, grading, transitions
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.lanes import store as lanes
 from supervisor_kernel.lanes.rules import Finding
@@ -14,10 +14,11 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime.errors import NotFound
 from supervisor_proto.runtime.records import board, job_status
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import word
+from supervisor_proto.runtime.words import spoken, word
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Need
 from supervisor_proto.v1.lanes_pb2 import LANE_KIND_JOB, Lane
+from supervisor_proto.v1.proof_pb2 import Grade
 from supervisor_proto.v1.records_pb2 import JobProgress, LogEntry, Session
 
 TASK = "jobs"
@@ -35,7 +36,10 @@ _LANE_STATES = {
     job_status.RUNNING: board.RUNNING,
     job_status.NEEDS_YOU: board.WAITING_INPUT,
 }
-_WAITS = {
+_REASONS = {
+    job_status.NEEDS_YOU: "The job needs you.",
+    job_status.FAILED: "The job has failed.",
+    job_status.UNVERIFIED: "The job has finished, and there is no check to prove it.",
     job_status.QUEUED: "The job is queued, and has yet to have its turn.",
     job_status.PAUSED: "The job is paused, and will go on by itself.",
 }
@@ -63,6 +67,10 @@ def handle_of(db: Reader, job: Job) -> str:
     """What names this job, and no other, in a command."""
     has_namesake = db.value("SELECT 1 FROM jobs WHERE name = ? AND job_id != ? LIMIT 1", job.name, job.job_id)
     return job.job_id[:8] if has_namesake else job.name
+
+
+def lane_of(db: Reader, job: Job) -> Lane | None:
+    return lanes.find_run(db, f"{job.job_id}-{job.scheduling.lane_run}")
 
 
 def with_usage(db: Reader, job: Job) -> Job:
@@ -202,15 +210,14 @@ def _save(tx: Tx, before: Job, job: Job) -> None:
 
 
 def _show_on_board(tx: Tx, job: Job) -> None:
-    state, lane = _LANE_STATES[job.status], lanes.find_run(tx, f"{job.job_id}-{job.scheduling.lane_run}")
-    if lane and lane.state in board.TERMINAL:
-        if state == lane.state:
-            return
+    state, lane = _LANE_STATES[job.status], lane_of(tx, job)
+    if lane and lane.state in board.TERMINAL and state != lane.state:
         job.scheduling.lane_run, lane = job.scheduling.lane_run + 1, None
     lane = lane or Lane(task=TASK, lane=job.name, kind=LANE_KIND_JOB, run_id=f"{job.job_id}-{job.scheduling.lane_run}")
     lane.session, lane.program = job.session, job.engines[job.current_engine].agent
     lane.tier = sessions.get_session(tx, job.session).tier
+    lane.job_status, lane.job_grade = word(JobStatus, job.status), word(Grade, grading.grade_of(job))
     # The job's own reason can quote the agent, and the board holds only metadata.
     exit_code = {board.DONE: 0, board.FAILED: 1}.get(state)
-    reason = _WAITS.get(job.status, f"The job's status is {word(JobStatus, job.status)}.")
-    lanes.move(tx, lane, Finding(state, reason, exit_code))
+    reason = _REASONS.get(job.status, f"The job is {spoken(lane.job_status)}.")
+    lanes.move(tx, lane, Finding(state, reason, exit_code, lane.ended_ms))

@@ -113,7 +113,7 @@ class LaneService(LaneServiceServicer):
         if retention.done_expire_ms and not everything:
             kept_ms = min(kept_ms, retention.done_expire_ms)
         lanes = store.latest(self._db.read, task, max(now_ms() - kept_ms, 0))
-        return _in_order([self._shown(lane, budgets) for lane in lanes if everything or not lane.acknowledged])
+        return board.in_order([self._shown(lane, budgets) for lane in lanes if everything or not lane.acknowledged])
 
     def _shown(self, lane: api.Lane, budgets: api.SilenceBudgets) -> api.Lane:
         lane.ClearField("watch")
@@ -125,10 +125,6 @@ class LaneService(LaneServiceServicer):
 
     def _cold_ms(self) -> int:
         return now_ms() - self._retention.cold_after_ms
-
-
-def _in_order(lanes: list[api.Lane]) -> list[api.Lane]:
-    return sorted(lanes, key=lambda lane: (lane.task, board.ATTENTION_FIRST.index(lane.state), lane.lane))
 
 
 def _stamped(advice: api.Advice) -> api.Advice:

@@ -92,6 +92,9 @@ def move(tx: Tx, lane: Lane, finding: rules.Finding) -> Lane:
         lane.ended_ms = finding.ended_ms or tx.now_ms
         lane.ClearField("watch")
     _save(tx, lane)
+    if lane.state == board.DONE and lane.kind == LANE_KIND_DISPATCH:
+        # Running it again has settled its earlier failures.
+        tx.execute("UPDATE lanes SET in_inbox = FALSE WHERE in_inbox AND task = ? AND lane = ?", lane.task, lane.lane)
     if lane.state != before:
         detail = "" if finding.exit_code is None else f"exit {finding.exit_code}"
         _announce(tx, lane, "lane", word(LaneState, before), word(LaneState, lane.state), detail)

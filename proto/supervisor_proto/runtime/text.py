@@ -8,6 +8,14 @@ _UNSAFE = re.compile(
 )
 
 
+_COLOUR_OR_MOVEMENT = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[()][A-Z0-9]")
+
+
+def without_colour(output: str) -> str:
+    """What a program printed, without the codes that colour it or move the cursor."""
+    return _COLOUR_OR_MOVEMENT.sub("", output)
+
+
 def storable(text: str) -> str:
     """Spell out lone surrogates, which protobuf and SQLite refuse."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()

@@ -71,6 +71,11 @@ def duration_variable(name: str) -> int | None:
         raise InvalidArgument(f"{name}: {error}") from None
 
 
+def spoken(status: str) -> str:
+    """A status as it is said in a sentence: "needs_you" as "needs you"."""
+    return status.replace("_", " ").lower()
+
+
 def format_age(age_ms: int) -> str:
     """Rounded down to its two largest units: 45s, 3m 20s, 2h 5m."""
     parts = []

@@ -45,6 +45,8 @@ class _VerbEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verb.ValueType],
     VERB_TAIL_LANE: _Verb.ValueType  # 16
     VERB_READ_VERDICTS: _Verb.ValueType  # 17
     VERB_RUN_DOCTOR: _Verb.ValueType  # 18
+    VERB_DENY_APPROVAL: _Verb.ValueType  # 19
+    VERB_ACKNOWLEDGE_ITEM: _Verb.ValueType  # 20
 
 class Verb(_Verb, metaclass=_VerbEnumTypeWrapper): ...
 
@@ -68,6 +70,8 @@ VERB_ACKNOWLEDGE_LANE: Verb.ValueType  # 15
 VERB_TAIL_LANE: Verb.ValueType  # 16
 VERB_READ_VERDICTS: Verb.ValueType  # 17
 VERB_RUN_DOCTOR: Verb.ValueType  # 18
+VERB_DENY_APPROVAL: Verb.ValueType  # 19
+VERB_ACKNOWLEDGE_ITEM: Verb.ValueType  # 20
 Global___Verb: _TypeAlias = Verb  # noqa: Y015
 
 @_typing.final

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from supervisor_proto.v1 import actions_pb2 as _actions_pb2
+from supervisor_proto.v1 import lanes_pb2 as _lanes_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -35,6 +36,9 @@ class InboxItem(_message.Message):
     SINCE_MS_FIELD_NUMBER: _builtins.int
     ACTION_FIELD_NUMBER: _builtins.int
     JOBS_FIELD_NUMBER: _builtins.int
+    OTHER_ACTION_FIELD_NUMBER: _builtins.int
+    OTHER_NEXT_FIELD_NUMBER: _builtins.int
+    ASKED_FIELD_NUMBER: _builtins.int
     item_id: _builtins.str
     """The id of what it is about, or of the cause that several jobs share. A unique prefix names it."""
     kind: _builtins.str
@@ -53,11 +57,19 @@ class InboxItem(_message.Message):
     next: _builtins.str
     """`action`, as a command."""
     since_ms: _builtins.int
+    other_next: _builtins.str
+    """`other_action`, as a command. Empty if there is none."""
+    asked: _builtins.str
+    """Of an approval: all that it would allow, on as many lines as that takes."""
     @_builtins.property
     def action(self) -> _actions_pb2.Action: ...
     @_builtins.property
     def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The ids of the jobs that it is about."""
+
+    @_builtins.property
+    def other_action(self) -> _actions_pb2.Action:
+        """The other way to be done with it: to deny an approval, or to dismiss what `action` may not settle."""
 
     def __init__(
         self,
@@ -74,10 +86,13 @@ class InboxItem(_message.Message):
         since_ms: _builtins.int = ...,
         action: _actions_pb2.Action | None = ...,
         jobs: _abc.Iterable[_builtins.str] | None = ...,
+        other_action: _actions_pb2.Action | None = ...,
+        other_next: _builtins.str = ...,
+        asked: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "other_action", b"other_action"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "detail", b"detail", "item_id", b"item_id", "jobs", b"jobs", "kind", b"kind", "lane", b"lane", "next", b"next", "session", b"session", "since_ms", b"since_ms", "status", b"status", "task", b"task", "title", b"title"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "asked", b"asked", "detail", b"detail", "item_id", b"item_id", "jobs", b"jobs", "kind", b"kind", "lane", b"lane", "next", b"next", "other_action", b"other_action", "other_next", b"other_next", "session", b"session", "since_ms", b"since_ms", "status", b"status", "task", b"task", "title", b"title"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -87,12 +102,16 @@ Global___InboxItem: _TypeAlias = InboxItem  # noqa: Y015
 class ListInboxRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    WITH_LANES_FIELD_NUMBER: _builtins.int
+    with_lanes: _builtins.bool
     def __init__(
         self,
+        *,
+        with_lanes: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["with_lanes", b"with_lanes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -104,18 +123,24 @@ class ListInboxResponse(_message.Message):
 
     ITEMS_FIELD_NUMBER: _builtins.int
     NOTIFY_COMMAND_FIELD_NUMBER: _builtins.int
+    LANES_FIELD_NUMBER: _builtins.int
     notify_command: _builtins.str
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___InboxItem]: ...
+    @_builtins.property
+    def lanes(self) -> _containers.RepeatedCompositeFieldContainer[_lanes_pb2.Lane]:
+        """With `with_lanes`: the ended runs that the items are about, which may have left the board."""
+
     def __init__(
         self,
         *,
         items: _abc.Iterable[Global___InboxItem] | None = ...,
         notify_command: _builtins.str = ...,
+        lanes: _abc.Iterable[_lanes_pb2.Lane] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "notify_command", b"notify_command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "lanes", b"lanes", "notify_command", b"notify_command"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -202,6 +202,7 @@ class Lane(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     BUDGETS_FIELD_NUMBER: _builtins.int
     WATCH_FIELD_NUMBER: _builtins.int
+    OUTPUT_OFFSET_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     TIER_FIELD_NUMBER: _builtins.int
@@ -216,6 +217,8 @@ class Lane(_message.Message):
     SILENCE_MS_FIELD_NUMBER: _builtins.int
     SESSION_FIELD_NUMBER: _builtins.int
     STATE_MS_FIELD_NUMBER: _builtins.int
+    JOB_STATUS_FIELD_NUMBER: _builtins.int
+    JOB_GRADE_FIELD_NUMBER: _builtins.int
     task: _builtins.str
     lane: _builtins.str
     kind: Global___LaneKind.ValueType
@@ -229,6 +232,8 @@ class Lane(_message.Message):
     """The regular file that the worker's output goes to, if any."""
     report: _builtins.str
     """As given to --report."""
+    output_offset: _builtins.int
+    """The size of `output_file` as the run began. What comes before that is an earlier run's."""
     state: Global___LaneState.ValueType
     """The rest is set by the kernel."""
     reason: _builtins.str
@@ -251,6 +256,9 @@ class Lane(_message.Message):
     """The session of a turn, child or job."""
     state_ms: _builtins.int
     """When its state last changed."""
+    job_status: _builtins.str
+    """Of a job, as lower-case words. Its `state` cannot tell cancelled from failed, or merged from unverified."""
+    job_grade: _builtins.str
     @_builtins.property
     def worker(self) -> _common_pb2.ProcessIdentity:
         """Unset for a lane that is not a process."""
@@ -282,6 +290,7 @@ class Lane(_message.Message):
         report: _builtins.str = ...,
         budgets: Global___SilenceBudgets | None = ...,
         watch: _observer_pb2.WatchedLane | None = ...,
+        output_offset: _builtins.int = ...,
         state: Global___LaneState.ValueType = ...,
         reason: _builtins.str = ...,
         tier: _common_pb2.Tier.ValueType = ...,
@@ -296,10 +305,12 @@ class Lane(_message.Message):
         silence_ms: _builtins.int | None = ...,
         session: _builtins.str = ...,
         state_ms: _builtins.int = ...,
+        job_status: _builtins.str = ...,
+        job_grade: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "budgets", b"budgets", "exit_code", b"exit_code", "seen", b"seen", "silence_ms", b"silence_ms", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "session", b"session", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "state_ms", b"state_ms", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "_silence_ms", b"_silence_ms", "acknowledged", b"acknowledged", "budgets", b"budgets", "channel", b"channel", "ended_ms", b"ended_ms", "exit_code", b"exit_code", "job_grade", b"job_grade", "job_status", b"job_status", "kind", b"kind", "lane", b"lane", "orphaned", b"orphaned", "output_file", b"output_file", "output_offset", b"output_offset", "program", b"program", "progress_awake_ms", b"progress_awake_ms", "reaped", b"reaped", "reason", b"reason", "report", b"report", "run_id", b"run_id", "seen", b"seen", "session", b"session", "silence_ms", b"silence_ms", "started_ms", b"started_ms", "state", b"state", "state_ms", b"state_ms", "task", b"task", "tier", b"tier", "watch", b"watch", "worker", b"worker", "wrapper", b"wrapper"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -12,7 +12,7 @@ from supervisor_clients.pages.web_server import ensure_option, try_to_ensure_ser
 from supervisor_clients.settings.options import connect, quiet_after_option, result_options, task_option
 from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.records.board_json import status_json
-from supervisor_proto.runtime.words import format_age, word
+from supervisor_proto.runtime.words import format_age
 from supervisor_proto.v1 import lanes_pb2 as api
 
 # Ages and silences move with no transition.
@@ -65,7 +65,7 @@ def _row(lane: api.Lane, now_ms: int) -> dict[str, str]:
     return {
         "task": lane.task,
         "lane": lane.lane,
-        "state": word(api.LaneState, lane.state),
+        "state": board.standing(lane),
         "program": lane.program,
         "pid": str(lane.worker.pid or ""),
         "ran for": format_age((lane.ended_ms or now_ms) - lane.started_ms),

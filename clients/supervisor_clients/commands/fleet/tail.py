@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import BinaryIO
 
 import click
 
@@ -16,8 +15,10 @@ from supervisor_clients.settings.options import connect, lane_option, result_opt
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
+from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.records.json_form import to_json
-from supervisor_proto.runtime.words import word
+from supervisor_proto.runtime.records.lane_output import open_output, output_path
+from supervisor_proto.runtime.text import without_colour
 from supervisor_proto.v1 import lanes_pb2 as api
 from supervisor_proto.v1.records_pb2 import LogEntry
 
@@ -53,13 +54,13 @@ def command(task: str, lane: str, count: int, follow: bool | None, as_json: bool
             give({"text": line})
     else:
         for text in _read_file(client, run, count, follow=follow):
-            say(click.unstyle(text), nl=False)
+            say(without_colour(text), nl=False)
 
     narrator.end_line()
     if as_json and not follow:
         print_json(items)
     run = _as_it_stands(client, run)
-    state = word(api.LaneState, run.state)
+    state = board.standing(run)
     say(f"{lane}: {state}. {run.reason}", err=True, fg=colour_of(state))
 
 
@@ -86,7 +87,7 @@ def _tell_log(
 
 
 def _read_file(client: Client, run: api.Lane, count: int, *, follow: bool) -> Iterator[str]:
-    while not (path := run.output_file or run.seen.transcript_path):
+    while not output_path(run):
         # In a large fleet, the observer's first look may be long in coming.
         if run.ended_ms or (run.seen.key and time.time() * 1000 > run.started_ms + _FINDING_FILES_MS):
             raise NotFound(
@@ -95,31 +96,22 @@ def _read_file(client: Client, run: api.Lane, count: int, *, follow: bool) -> It
         time.sleep(_POLL_S)
         run = _as_it_stands(client, run)
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    try:
-        with open(path, "rb") as file:
-            if os.path.sameopenfile(file.fileno(), sys.stdout.fileno()):
-                raise InvalidArgument(
-                    "This command prints to the lane's own output file, and would copy it for ever. Print elsewhere."
-                )
-            yield decoder.decode(_last_lines(file, count))
-            while follow:
-                if os.fstat(file.fileno()).st_size < file.tell():
-                    file.seek(0)
-                while data := file.read(limits.MIB):
-                    yield decoder.decode(data)
-                if run.ended_ms:
-                    return
-                time.sleep(_POLL_S)
-                run = _as_it_stands(client, run)
-    except (FileNotFoundError, PermissionError) as error:
-        raise NotFound(f"Cannot read {os.fsdecode(path)}: {error.strerror}.") from None
-
-
-def _last_lines(file: BinaryIO, count: int) -> bytes:
-    """Of its last MiB. The file is left just after them."""
-    file.seek(max(file.seek(0, os.SEEK_END) - limits.MIB, 0))
-    lines = file.read(limits.MIB).splitlines(keepends=True)
-    return b"".join(lines[-count:] if count else [])
+    with open_output(run, limits.MIB) as file:
+        if os.path.sameopenfile(file.fileno(), sys.stdout.fileno()):
+            raise InvalidArgument(
+                "This command prints to the lane's own output file, and would copy it for ever. Print elsewhere."
+            )
+        lines = file.read(limits.MIB).splitlines(keepends=True)
+        yield decoder.decode(b"".join(lines[-count:] if count else []))
+        while follow:
+            if os.fstat(file.fileno()).st_size < file.tell():
+                file.seek(0)
+            while data := file.read(limits.MIB):
+                yield decoder.decode(data)
+            if run.ended_ms:
+                return
+            time.sleep(_POLL_S)
+            run = _as_it_stands(client, run)
 
 
 def _lines(pieces: Iterable[str]) -> Iterator[str]:

@@ -3,12 +3,13 @@
 import click
 
 from supervisor_clients.display.next_steps import on_state_file
-from supervisor_clients.display.output import clock_time, colour_of, complain, print_json, say, short
+from supervisor_clients.display.output import clock_time, colour_of, complain, print_json, print_summary, say, short
 from supervisor_clients.settings.options import TEXT, connect, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.terminal import exit_codes
+from supervisor_proto.runtime.words import spoken
 from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest, SetNotifyCommandRequest
 
 
@@ -28,9 +29,14 @@ def command(context: click.Context, as_json: bool) -> None:
     for item in items:
         say(f"{short(item.item_id)}  {clock_time(item.since_ms)}  ", nl=False, dim=True)
         say(f"{item.title}: ", nl=False, bold=True)
-        say(item.status, fg=colour_of(item.status))
-        say(f"  {item.detail}")
-        say(f"  $ {item.next}", fg="cyan")
+        say(spoken(item.status), fg=colour_of(item.status))
+        if item.asked:
+            say(f"  {item.detail.partition(':')[0]}:")
+            print_summary(item.asked)
+        else:
+            say(f"  {item.detail}")
+        for line in filter(None, [item.next, item.other_next]):
+            say(f"  $ {line}", fg="cyan")
 
 
 @command.command()
@@ -76,5 +82,5 @@ def read_inbox(client: Client) -> list[InboxItem]:
 
 
 def _pasteable(item: InboxItem) -> InboxItem:
-    item.next = on_state_file(item.next)
+    item.next, item.other_next = on_state_file(item.next), on_state_file(item.other_next)
     return item

@@ -13,7 +13,7 @@ from supervisor_clients.settings.options import state_option, take_terminal
 def command(choice: EngineChoice) -> None:
     """Pick a session and work in it, full screen.
 
-    n starts a session, Enter resumes or sends, Esc interrupts, and F2 goes back to the list.
+    n starts a session, Enter resumes or sends, Esc interrupts, and F2 goes back to the list. j lists jobs.
     """
     take_terminal()
     import asyncio

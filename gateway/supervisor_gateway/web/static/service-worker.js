@@ -1,13 +1,16 @@
 // The server leaves when idle. An installed app that is opened after that says what to do, and keeps trying.
 
 const CACHE = "offline";
+const FILES = ["offline.html", "css/base.css", "js/offline.js"];
 
 addEventListener("install", (event) => {
-  event.waitUntil(caches.open(CACHE).then((cache) => cache.addAll(["offline.html", "css/base.css"])));
+  skipWaiting();
+  event.waitUntil(caches.open(CACHE).then((cache) => cache.addAll(FILES)));
 });
 
 addEventListener("fetch", (event) => {
   const { request } = event;
-  const fallback = { document: "offline.html", style: request }[request.destination];
+  const isKept = FILES.some((file) => request.url.endsWith(`/${file}`));
+  const fallback = request.destination === "document" ? "offline.html" : isKept && request;
   if (fallback) event.respondWith(fetch(request).catch(() => caches.match(fallback)));
 });

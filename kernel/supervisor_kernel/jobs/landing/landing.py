@@ -27,7 +27,7 @@ from supervisor_proto.runtime.records.job_status import (
 )
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.runtime.words import listed, some, word
+from supervisor_proto.runtime.words import listed, some, spoken, word
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment
@@ -191,5 +191,7 @@ def _merged_reason(job: api.Job, staging: git.StageMergeRequest, rehearsal: Rehe
     if rehearsal.is_checked:
         sentences.append("The check passed on the merged tree.")
     if is_forced:
-        sentences.append(f"It was {word(api.JobStatus, job.status)}, and a person forced the merge, with no check.")
+        sentences.append(
+            f"It was {spoken(word(api.JobStatus, job.status))}, and a person forced the merge, with no check."
+        )
     return " ".join([*sentences, *caveats(job)])

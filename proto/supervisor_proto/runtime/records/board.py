@@ -1,8 +1,10 @@
 """Lane states by their short names, and the board's settings as this process's environment gives them."""
 
+from collections.abc import Iterable
+
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.words import duration_variable
-from supervisor_proto.v1.lanes_pb2 import LaneState, Retention, SilenceBudgets
+from supervisor_proto.runtime.words import duration_variable, word
+from supervisor_proto.v1.lanes_pb2 import Lane, LaneState, Retention, SilenceBudgets
 
 RUNNING = LaneState.LANE_STATE_RUNNING
 WORKING_TOOL = LaneState.LANE_STATE_WORKING_TOOL
@@ -19,6 +21,15 @@ ENDED_BADLY = {FAILED, DIED, CORRUPT}
 TERMINAL = {DONE, *ENDED_BADLY}
 STUCK = {WAITING_INPUT, STALLED, ORPHAN}
 ATTENTION_FIRST = [DIED, CORRUPT, FAILED, ORPHAN, STALLED, WAITING_INPUT, QUIET, WORKING_TOOL, RUNNING, DONE]
+
+
+def standing(lane: Lane) -> str:
+    """What to call its state to a person. A job that was cancelled has not failed."""
+    return lane.job_status.upper() if lane.ended_ms and lane.job_status else word(LaneState, lane.state)
+
+
+def in_order(lanes: Iterable[Lane]) -> list[Lane]:
+    return sorted(lanes, key=lambda lane: (lane.task, ATTENTION_FIRST.index(lane.state), lane.lane))
 
 
 def configured_budgets() -> SilenceBudgets:

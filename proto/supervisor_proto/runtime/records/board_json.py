@@ -45,6 +45,8 @@ def lane_json(lane: Lane, now_ms: int) -> Json:
         "kind": word(LaneKind, lane.kind),
         "run_id": lane.run_id,
         "session": lane.session or None,
+        "job_status": lane.job_status or None,
+        "job_grade": lane.job_grade or None,
         "program": lane.program,
         "launcher_cli_pid": lane.seen.launcher_cli_pid or None,
         "log": lane.output_file.decode(errors="backslashreplace") or None,

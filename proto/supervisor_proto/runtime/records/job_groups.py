@@ -1,5 +1,6 @@
 """The groups in which every view lists jobs."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from supervisor_proto.runtime.records import job_status as status
@@ -36,6 +37,11 @@ _BY_STATUS = {
     status.MERGED: LANDED,
     status.CANCELLED: CANCELLED,
 }
+
+
+def in_groups(jobs: Iterable[Job]) -> list[Job]:
+    """Those that need a person come first, and the best of several candidates before the others."""
+    return sorted(jobs, key=lambda job: (IN_ORDER.index(group_of(job)), job.rank))
 
 
 def group_of(job: Job) -> Group:

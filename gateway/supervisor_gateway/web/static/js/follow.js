@@ -31,7 +31,7 @@ export async function followBoard(source, update) {
       }
       // Events first: a wait from their end then misses nothing that the board lacks.
       const events = await source.get("events", { n: TICKER_EVENTS });
-      const [tasks, needs] = await Promise.all([source.get("status"), readInbox(source)]);
+      const [tasks, needs] = await Promise.all([source.get("status", { with_inbox: 1 }), readInbox(source)]);
       isConnected = true;
       update({ tasks, ...needs, events, seenMs: Date.now(), trouble: null });
       await pause(BREATH_S);
@@ -77,9 +77,19 @@ export async function followAgents(source, update) {
 
 export function followLane(source, { task, lane }, update, signal) {
   return repeat(signal, (laneTrouble) => update({ laneTrouble }), async () => {
-    update({ history: await source.get("lane", { task, lane }, signal), laneTrouble: null });
+    const history = await source.get("lane", { task, lane }, signal);
+    update({ history, laneTrouble: null });
+    if (history.runs[0].kind === "dispatch") update(await readOutput(source, { task, lane }, signal));
     await pause(LANE_REFRESH_S);
   });
+}
+
+/** It needs the token, and the rest of the drawer does not. */
+function readOutput(source, lane, signal) {
+  return source.get("output", lane, signal).then(
+    (output) => ({ output, outputTrouble: null }),
+    (error) => (error instanceof Refusal ? { outputTrouble: troubleOf(error) } : Promise.reject(error)),
+  );
 }
 
 export function followSession(source, name, update, signal) {

@@ -6,6 +6,8 @@ const MINUTE = new Intl.DateTimeFormat([], { timeStyle: "short", hourCycle: "h23
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 const SHOWN_CHARS = 20_000;
 const DEFAULT_PORT = "17920";
+// Colours, cursor movements and titles, which a test runner writes for a terminal.
+const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|\x1b[()][A-Z0-9]/g;
 const OUR_PROGRAM = /^(\w+=\w+ )*(agent-supervisor|agent-dispatch|switchboard)(?= )/;
 
 /** In its largest unit only, so that a calm board holds still. */
@@ -41,6 +43,12 @@ export function clipped(text) {
   if (text.length <= SHOWN_CHARS) return text;
   const note = `[${count(text.length - SHOWN_CHARS, "character")} not shown]`;
   return `${text.slice(0, SHOWN_CHARS / 2)}\n${note}\n${text.slice(-SHOWN_CHARS / 2)}`;
+}
+
+/** What a program printed, as a terminal would leave it: with no codes, and only the last state of a progress bar. */
+export function printed(text) {
+  const lines = text.replace(TERMINAL_CODES, "").split("\n");
+  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
 }
 
 export function shellLine(...words) {

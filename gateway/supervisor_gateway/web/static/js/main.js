@@ -18,10 +18,15 @@ const source = isMock ? await import("./mock/source.js") : api;
 const search = document.getElementById("search");
 const drawer = document.getElementById("drawer");
 
+// The address with nothing open.
+const BOARD = location.pathname + location.search;
+
 const EMPTY_DRAWER = {
   opened: null,
   history: null,
   laneTrouble: null,
+  output: null,
+  outputTrouble: null,
   session: null,
   timeline: null,
   sessionTrouble: null,
@@ -45,6 +50,8 @@ const state = {
   wholeInbox: false,
   pointed: {},
   collapsed: JSON.parse(localStorage.getItem("collapsed")) ?? [],
+  // A search or a filter opens every task that it finds, until the person closes one.
+  collapsedHits: [],
   ...EMPTY_DRAWER,
 };
 
@@ -55,7 +62,7 @@ const REGIONS = [
   ["trouble", troubleView, ["trouble"]],
   ["inbox", inboxView, ["inbox", "wholeInbox"]],
   ["tiles", tilesView, ["tasks", "only"]],
-  ["tasks", tasksView, ["tasks", "only", "search", "collapsed", "pointed"]],
+  ["tasks", tasksView, ["tasks", "only", "search", "collapsed", "collapsedHits", "pointed"]],
   ["agents", agentsView, ["forest", "forestTrouble"]],
   ["ticker", tickerView, ["events"]],
   ["drawer", () => state.opened && drawerView(state, update, () => drawer.close()), Object.keys(state)],
@@ -66,6 +73,7 @@ const changed = new Set();
 /** Takes new values, or a function from the state to them. They are drawn once the current event has been handled. */
 function update(news) {
   if (typeof news === "function") news = news(state);
+  if ("search" in news || "only" in news) news = { ...news, collapsedHits: [] };
   Object.assign(state, news);
   if (!changed.size) queueMicrotask(draw);
   for (const key in news) changed.add(key);
@@ -81,6 +89,7 @@ function draw() {
   if (search.value !== state.search) search.value = state.search;
   if (keys.has("collapsed")) localStorage.setItem("collapsed", JSON.stringify(state.collapsed));
   document.title = titleOf(state);
+  document.body.classList.toggle("searching", state.search.trim() !== "");
   document.body.classList.toggle("stale", state.trouble !== null);
 }
 
@@ -90,7 +99,7 @@ let following = new AbortController();
 async function readAddress() {
   const { ticket, ...opened } = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
   if (ticket) {
-    forgetAddress();
+    history.replaceState(null, "", BOARD);
     await api.redeem(ticket);
   }
   following.abort();
@@ -109,11 +118,14 @@ async function readAddress() {
   if (!state.opened) drawer.close();
 }
 
-const forgetAddress = () => history.replaceState(null, "", location.pathname + location.search);
-
 function onKey(event) {
   if (drawer.open || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === "Escape") update({ only: [], search: "" });
+  if (event.key === "Enter" && event.target === search && !event.isComposing && state.search.trim()) {
+    // Or the same press would go on to the drawer's Close button.
+    event.preventDefault();
+    document.querySelector("#tasks a.lane")?.click();
+  }
   if (event.key === "/" && event.target !== search) {
     event.preventDefault();
     search.focus();
@@ -121,11 +133,19 @@ function onKey(event) {
 }
 
 setUpTheme();
-search.addEventListener("input", () => update({ search: search.value }));
-drawer.addEventListener("click", (event) => event.target === drawer && drawer.close());
+search.addEventListener("input", () => {
+  update({ search: search.value });
+  scrollTo(0, 0);
+});
+// A drag that selects text, and starts or ends outside, also counts as a click on the backdrop.
+let wasPressedOutside = false;
+drawer.addEventListener("pointerdown", (event) => (wasPressedOutside = event.target === drawer));
+drawer.addEventListener("pointerup", (event) => (wasPressedOutside &&= event.target === drawer));
+drawer.addEventListener("click", (event) => wasPressedOutside && event.target === drawer && drawer.close());
 drawer.addEventListener("close", () => {
-  if (drawer.open) return;
-  forgetAddress();
+  // With nothing opened, it was the address that closed it.
+  if (drawer.open || !state.opened) return;
+  history.pushState(null, "", BOARD);
   readAddress();
 });
 addEventListener("keydown", onKey);

@@ -29,6 +29,29 @@ export const LANE_STATES = {
   DONE: look("good", "check"),
 };
 
+// Jobs that their lane's state would misname. One that was cancelled has not failed, and unchecked work is not green.
+export const JOB_STATES = {
+  SUSPECT: look("bad", "diamond"),
+  UNVERIFIED: look("warn", "question"),
+  PAUSED: look("idle", "pause"),
+  QUEUED: look("idle", "dots"),
+  MERGED: look("idle", "check"),
+  CANCELLED: look("idle", "slash"),
+};
+
+/** The tile that a lane counts under. */
+export function stateOf({ state, job_status, job_grade }) {
+  if (job_status === "verified" && job_grade === "suspect") return "SUSPECT";
+  const own = job_status?.toUpperCase();
+  return own in JOB_STATES ? own : state;
+}
+
+/** The word on its badge. */
+export function standingOf(lane) {
+  const state = stateOf(lane);
+  return ["DONE", "FAILED"].includes(state) ? (lane.job_status?.toUpperCase() ?? state) : state;
+}
+
 // The statuses of attempts, effects, approvals, jobs and agents, by the lane state that each resembles.
 const ALIKE = {
   DIED: ["error"],
@@ -39,7 +62,7 @@ const ALIKE = {
   WAITING_INPUT: ["pending", "awaiting_approval", "needs_you"],
   WORKING_TOOL: ["dispatched", "active"],
   RUNNING: ["running"],
-  DONE: ["completed", "succeeded", "allowed", "resolved_applied", "verified", "merged"],
+  DONE: ["completed", "succeeded", "allowed", "resolved_applied", "verified"],
 };
 
 const LOOKS = new Map([
@@ -47,6 +70,7 @@ const LOOKS = new Map([
   ...Object.entries(ALIKE).flatMap(([state, statuses]) => statuses.map((status) => [status, LANE_STATES[state]])),
 ]);
 
-export const lookOf = (status) => LOOKS.get(status) ?? LANE_STATES.QUIET;
+export const lookOf = (status) =>
+  LOOKS.get(status) ?? LOOKS.get(status?.toLowerCase()) ?? JOB_STATES[status?.toUpperCase()] ?? LANE_STATES.QUIET;
 
 export const needsAttention = (state) => ["bad", "warn", "ask"].includes(lookOf(state).tone);

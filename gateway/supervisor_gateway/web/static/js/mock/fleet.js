@@ -85,6 +85,8 @@ export const inbox = [
     status: "pending",
     session: "fix-login",
     detail: "Bash: npm run db:migrate",
+    asked: "npm run db:migrate",
+    other_next: "agent-supervisor approval deny 7c41e09a",
   }),
   need("endpoint-17", 3, onLane("ack", "endpoint-17")),
   need("suite-09", 8, onLane("ack", "suite-09")),

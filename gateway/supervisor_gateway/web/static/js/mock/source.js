@@ -46,6 +46,7 @@ const ROUTES = {
     if (!laneNamed(lane)) throw new Refusal(404, "The sample has no such lane.");
     return { task, runs: [slotOf(laneNamed(lane))], events: events.filter((event) => event.lane === lane) };
   },
+  output: ({ lane }) => ({ run_id: slotOf(laneNamed(lane)).run_id, text: `Reading the task for ${lane}…\n` }),
   wait: ({ timeout }) => after(timeout / 2).then(stir),
   session: (params) => session(params.session),
   log: ({ cursor, timeout }) => after(timeout).then(() => ({ cursor: entries.length, entries: entries.slice(cursor) })),

@@ -2,24 +2,27 @@
 
 import { h } from "../dom.js";
 import { age, count, joined, spoken } from "../format.js";
-import { LANE_STATES, lookOf, needsAttention } from "../states.js";
+import { matches, wordsOf } from "../search.js";
+import { JOB_STATES, LANE_STATES, lookOf, needsAttention, standingOf, stateOf } from "../states.js";
 import { badge, chevron, command, icon, linkTo } from "./parts.js";
 
 const MOST_ROWS = 15;
-const ORDER = Object.keys(LANE_STATES);
+const STATES = { ...LANE_STATES, ...JOB_STATES };
+const ORDER = Object.keys(STATES).toSorted((a, b) => needsAttention(b) - needsAttention(a));
 const NAMES = new Intl.Collator([], { numeric: true });
 
 const keyOf = (lane) => `${lane.kind} ${lane.lane}`;
 
 // These two trade places all the time, and a lane that jumped about with them could not be followed or clicked.
-const rankOf = ({ state }) => ORDER.indexOf(state === "WORKING_TOOL" ? "RUNNING" : state);
+const rankOf = (lane) => ORDER.indexOf(lane.state === "WORKING_TOOL" ? "RUNNING" : stateOf(lane));
 const inOrder = (lanes) => lanes.sort((a, b) => rankOf(a) - rankOf(b) || NAMES.compare(a.lane, b.lane));
 
 const toggled = (list, item) => (list.includes(item) ? list.filter((each) => each !== item) : [...list, item]);
 
 export function tilesView({ tasks, only }, update) {
   const counts = countStates((tasks ?? []).flatMap((task) => task.slots));
-  return Object.entries(LANE_STATES).map(([state, look]) =>
+  const hasTile = ([state]) => state in LANE_STATES || counts[state] || only.includes(state);
+  return Object.entries(STATES).filter(hasTile).map(([state, look]) =>
     h(
       "button.tile",
       {
@@ -41,8 +44,9 @@ export function tasksView(state, update) {
     const example = command("agent-dispatch --task demo --lane one --detach --exec sleep -- 60");
     return h("div.panel.empty", null, h("p", null, "No lanes are on the board. To start one:"), example);
   }
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const hasTrouble = ({ slots }) => slots.some((lane) => needsAttention(lane.state));
+  const words = wordsOf(search);
+  const isFiltered = only.length + words.length > 0;
+  const hasTrouble = ({ slots }) => slots.some((lane) => needsAttention(stateOf(lane)));
   const matching = ({ task, slots }) => slots.filter((lane) => matches(task, lane, only, words));
   const shown = tasks
     .toSorted((a, b) => hasTrouble(b) - hasTrouble(a))
@@ -51,25 +55,18 @@ export function tasksView(state, update) {
   const found = shown.reduce((sum, { lanes }) => sum + lanes.length, 0);
   const clear = h("button.plain", { onclick: () => update({ only: [], search: "" }) }, "Clear the filter");
   return [
-    only.length + words.length > 0 && h("p.filtered", null, `${count(found, "lane")} found`, clear),
-    shown.map((task) => taskView(task, state, update)),
+    isFiltered && h("p.filtered", null, `${count(found, "lane")} found`, clear),
+    shown.map((task) => taskView(task, isFiltered ? "collapsedHits" : "collapsed", state, update)),
   ];
 }
 
-function matches(task, lane, only, words) {
-  if (only.length && !only.includes(lane.state)) return false;
-  if (!words.length) return true;
-  const text = [task, lane.lane, lane.state, lane.reason, lane.program, lane.channel, lane.last_tool, lane.pid];
-  const haystack = text.join(" ").toLowerCase();
-  return words.every((word) => haystack.includes(word));
-}
-
-function taskView({ task, slots, lanes }, { collapsed, pointed }, update) {
+/** `listName` is the part of the state that lists the closed tasks. */
+function taskView({ task, slots, lanes }, listName, { [listName]: collapsed, pointed }, update) {
   const isOpen = !collapsed.includes(task);
   const total = count(slots.length, "lane");
   const header = h(
     "button.task-head",
-    { "aria-expanded": isOpen, onclick: () => update({ collapsed: toggled(collapsed, task) }) },
+    { "aria-expanded": isOpen, onclick: () => update({ [listName]: toggled(collapsed, task) }) },
     chevron(),
     h("span.name", null, task),
     h("span.muted", null, lanes.length < slots.length ? `${lanes.length} of ${total}` : total),
@@ -87,7 +84,7 @@ function tally([state, number]) {
 
 function laneProps(task, lane) {
   const href = linkTo({ task, lane: lane.lane, session: lane.session });
-  return { key: keyOf(lane), href, "data-lane": lane.lane, "data-state": lane.state };
+  return { key: keyOf(lane), href, "data-lane": lane.lane, "data-state": stateOf(lane) };
 }
 
 // A lane is the same link as a row and as a lamp, so it keeps the focus when its task crosses over.
@@ -102,7 +99,7 @@ function rowsView(task, lanes) {
 function cells(lane) {
   const when = lane.ended_s === null ? age(lane.age_s) : `${age(lane.ended_s)} ago`;
   return [
-    badge(lane.state),
+    badge(standingOf(lane)),
     h("span.name", null, lane.lane),
     h("span.program", null, joined(lane.program, lane.channel)),
     h("span.reason", null, lane.reason),
@@ -114,11 +111,11 @@ function cells(lane) {
 function lampsView(task, lanes, pointedKey, update) {
   const current = lanes.find((lane) => keyOf(lane) === pointedKey) ?? lanes[0];
   const lamp = (lane) => {
-    const look = lookOf(lane.state);
+    const look = lookOf(stateOf(lane));
     const props = {
       ...laneProps(task, lane),
       "data-tone": look.tone,
-      "aria-label": `${lane.lane}: ${spoken(lane.state).toLowerCase()}`,
+      "aria-label": `${lane.lane}: ${spoken(standingOf(lane)).toLowerCase()}`,
       tabindex: lane === current ? 0 : -1,
     };
     return h("a.lane", props, icon(look.icon));
@@ -144,6 +141,6 @@ function moveAmongLamps(event) {
 
 function countStates(lanes) {
   const counts = {};
-  for (const { state } of lanes) counts[state] = (counts[state] ?? 0) + 1;
+  for (const state of lanes.map(stateOf)) counts[state] = (counts[state] ?? 0) + 1;
   return counts;
 }

@@ -1,7 +1,7 @@
 // The things in a session's timeline.
 
 import { h } from "../dom.js";
-import { clipped, count, joined, shellLine } from "../format.js";
+import { clipped, count, joined, printed, shellLine } from "../format.js";
 import { badge, chevron, command, linkTo } from "./parts.js";
 
 const GIST_CHARS = 200;
@@ -12,7 +12,7 @@ const DIFF_TONES = { "+": "good", "-": "bad", "@": "live" };
 const VIEWS = {
   text: (text) => h("p.words", null, clipped(text.trim())),
   reasoning: (text) => card(["Reasoning"], block(text)),
-  diagnostic: (text) => card(["Its process printed"], block(text)),
+  diagnostic: (text) => card(["Its process printed"], block(printed(text))),
   notice: (text) => h("p.words.muted", null, clipped(text)),
   claim: claimView,
   effect: effectView,
@@ -26,14 +26,14 @@ export const itemView = ({ key, kind, value }) => h("div.item", { key, "data-kin
 function claimView(claim) {
   const status = h("span.tag.end", null, `claims ${claim.status}`);
   const head = [h("strong", null, claim.title), status, gist(claim.arguments)];
-  return card(head, argumentsView(claim.arguments), claim.output && labelled("output", block(claim.output)));
+  return card(head, argumentsView(claim.arguments), claim.output && labelled("output", block(printed(claim.output))));
 }
 
 function effectView(effect) {
   const exit = effect.exit_code !== null && h("span.muted", null, `exit ${effect.exit_code}`);
   const head = [h("strong", null, effect.tool), exit, badge(effect.status), gist(effect.arguments)];
   return [
-    card(head, argumentsView(effect.arguments), effect.result && labelled("result", block(effect.result))),
+    card(head, argumentsView(effect.arguments), effect.result && labelled("result", block(printed(effect.result)))),
     effect.status === "outcome_unknown" && commandOn("effect", "show", effect.effect_id),
   ];
 }
@@ -90,7 +90,7 @@ function gist(value) {
   return text && h("code.gist", null, text.slice(0, GIST_CHARS));
 }
 
-function diffView(text) {
+export function diffView(text) {
   if (!text.includes("\n+++ ")) return block(text);
   const line = (each) => h("span", { "data-tone": DIFF_TONES[each[0]] }, `${each}\n`);
   return h("pre.diff", null, clipped(text).split("\n").map(line));

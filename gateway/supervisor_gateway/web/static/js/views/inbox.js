@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { age, place } from "../format.js";
 import { ICONS, lookOf } from "../states.js";
+import { diffView } from "./entries.js";
 import { badge, command, heading, icon, linkTo } from "./parts.js";
 
 const SHOWN = 6;
@@ -37,9 +38,10 @@ function itemView(item, tasks, nowMs) {
       null,
       item.task || item.session ? h("a.name", { href: linkTo(item) }, name) : h("span.name", null, name),
       h("span.age", null, age((nowMs - item.since_ms) / 1000)),
-      h("p", { title: detail }, detail),
+      // An approval's detail starts with its tool.
+      item.asked ? [h("p", null, detail.split(":")[0]), diffView(item.asked)] : h("p", null, detail),
     ),
-    item.next && command(item.next),
+    h("div.choices", null, [item.next, item.other_next].filter(Boolean).map(command)),
   );
 }
 

@@ -6,7 +6,7 @@ import { gitView, itemView } from "./entries.js";
 import { badge, chevron, command, facts } from "./parts.js";
 
 const NOW_CHARS = 1200;
-const NEEDS_TOKEN = 401;
+export const NEEDS_TOKEN = 401;
 export const ATTEMPTS_AT_ONCE = 10;
 
 export function sessionView({ session, timeline, sessionTrouble, attemptsShown }, update) {

@@ -10,8 +10,14 @@ import { heading } from "./parts.js";
 const REPEATED_KINDS = ["session", "attempt", "delegation"];
 const PASSING_STATUSES = ["planned", "dispatched", "awaiting_approval"];
 
-const isNews = ({ event, to, detail }) =>
-  !REPEATED_KINDS.includes(event) && !PASSING_STATUSES.includes(to) && detail !== WRAPPER;
+// A job's own event says "cancelled" where its lane's says "failed". Its runs are named after it, with a number.
+const isJobsLane = ({ event, task, id }) => event === "lane" && task === "jobs" && /^[0-9a-f]{32}-\d+$/.test(id);
+
+const isNews = (each) =>
+  !REPEATED_KINDS.includes(each.event) &&
+  !PASSING_STATUSES.includes(each.to) &&
+  each.detail !== WRAPPER &&
+  !isJobsLane(each);
 
 export function tickerView({ events }) {
   const list = eventList(events ?? [], (event) => joined(event.task && place(event.task, event.lane), topicOf(event)));

@@ -2,7 +2,7 @@
 // Pieces that several of the review page's views share.
 
 import { h } from "../../js/dom.js";
-import { count, onStateFile, spoken } from "../../js/format.js";
+import { count, onStateFile, printed, spoken } from "../../js/format.js";
 import { ICONS } from "../../js/states.js";
 import { chevron, icon } from "../../js/views/parts.js";
 import { mayAct, redraw } from "../state.js";
@@ -24,8 +24,6 @@ const LOOKS = {
   cancelled: ["idle", ICONS.slash],
   discarded: ["idle", ICONS.slash],
 };
-// Colours, cursor movements and titles, which a test runner writes for a terminal.
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(\x07|\x1b\\)|\x1b[()][A-Z0-9]/g;
 
 /** @param {string} word */
 export function badge(word) {
@@ -86,7 +84,7 @@ export function withCode(text) {
 
 /** Its end is in view first, since that is where a runner says what failed. @param {string} text */
 export function outputView(text) {
-  const plain = text.replace(TERMINAL_CODES, "").replace(/\r\n?/g, "\n").trimEnd();
+  const plain = printed(text).trimEnd();
   return h("div.output", { tabindex: 0 }, h("pre", null, plain || "It printed nothing."));
 }
 
