@@ -153,19 +153,6 @@ def test_a_squash_that_a_crash_left_unrecorded_is_signed_and_lands_once(own_jobs
     assert world.json("job", "clean")["removed"] == [job["name"]]
 
 
-def test_a_job_that_landed_inside_a_later_ones_squash_is_named_and_is_not_merged_again(jobs):
-    world = jobs.world
-    first = fixed(jobs, "--squash")
-    world.model.play(calling("write_file", path="add.py", content=FIXED.replace("a + b", "b + a")), "Swap them")
-    second = jobs.run("--squash", "--after", first["name"])
-
-    jobs.verb("merge", second)
-
-    assert f"Supervised-job: {first['name']} (evidence: passes)" in last_message(world)
-    assert "is in main already" in jobs.verb("merge", first)["reason"]
-    assert "b + a" in (world.root / "add.py").read_text()
-
-
 def test_teardown_follows_each_checkouts_set_up_and_only_a_worktree_that_goes(own_jobs):
     world = own_jobs.world
     log, broken = world.folder / "log", world.folder / "broken"

@@ -5,8 +5,10 @@ import subprocess
 import pytest
 
 from supervisor_kernel.jobs.messages.summaries import marked_summary, proposed_message
-from supervisor_kernel.jobs.messages.trailers import with_trailers
+from supervisor_kernel.jobs.messages.trailers import evidence, with_trailers
+from supervisor_proto.runtime.records.job_status import VERIFIED
 from supervisor_proto.v1.jobs_pb2 import Job
+from supervisor_proto.v1.proof_pb2 import GRADE_PROVEN
 from supervisor_proto.v1.worktrees_pb2 import CommitStyle
 
 PROMPT = "The parser drops tabs at the start of a line. Please find out why, mend it, and add a test for it."
@@ -83,3 +85,16 @@ def test_a_persons_own_trailers_stay_and_the_evidence_is_not_theirs_to_write():
     message = with_trailers("\ufeffFix\r\n\r\nSigned-off-by: Ada\r\nEvidence: proven\r\n", ["Evidence: none"])
 
     assert message == "Fix\n\nSigned-off-by: Ada\nEvidence: none\n"
+
+
+def test_the_evidence_claims_no_more_than_was_shown():
+    job, earlier = Job(name="b", status=VERIFIED), Job(name="a")
+    job.spec.check, job.proof.grade, job.check.exit_code = "make test", GRADE_PROVEN, 0
+
+    def first_words(**how):
+        return evidence(job, [], **{"is_forced": False, "was_rewritten": False} | how)[0].partition(";")[0]
+
+    assert first_words() == "Evidence: proven"
+    assert first_words(was_rewritten=True) == "Evidence: passes"
+    assert first_words(is_forced=True) == "Evidence: none"
+    assert evidence(job, [earlier], is_forced=False, was_rewritten=False)[-1] == "Supervised-job: a (evidence: none)"

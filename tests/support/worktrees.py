@@ -137,12 +137,15 @@ class Job:
         self.place.base = brought.base
         return list(brought.conflicts)
 
-    def stage(self):
-        return self._call("StageMerge", api.StageMergeRequest(place=self.place, message="Merge\n"))
+    def stage(self, squash=False):
+        return self._call(
+            "StageMerge",
+            api.StageMergeRequest(place=self.place, squash=squash, always_commit=squash, message="Merge\n"),
+        )
 
-    def merge(self):
+    def merge(self, squash=False):
         """The paths that conflict."""
-        staged = self.stage()
+        staged = self.stage(squash)
         self._call("LandMerge", api.LandMergeRequest(place=self.place, staged=staged))
         return list(staged.conflicts)
 

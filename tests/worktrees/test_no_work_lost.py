@@ -366,3 +366,29 @@ def test_edits_after_a_crash_in_a_merge_are_kept_and_named(project):
 
     kept = project.sh("git branch --list --format='%(refname:short)' '*-kept-*'")
     assert kept in job.remarks and "precious" in project.sh(f"git show {kept}:new.txt")
+
+
+@pytest.mark.parametrize("order", [(0, 2, 1), (2, 0, 1)])
+def test_a_chain_that_edits_one_line_is_squashed_in_any_order_with_its_submodule(project, order):
+    project.add_submodule()
+    chain = []
+    for work in ("echo one >> a.txt; echo v2 > lib/lib.txt", "sed -i s/one/two/ a.txt", "sed -i s/two/three/ a.txt"):
+        chain.append(project.job(after=chain[-1:]))
+        chain[-1].agent(work)
+
+    assert [chain[number].merge(squash=True) for number in order] == [[], [], []]
+
+    assert project.sh("tail -1 a.txt; cat lib/lib.txt; git log --merges; git status -s").split() == ["three", "v2"]
+    for job in chain:
+        job.clean()
+
+
+def test_work_that_follows_a_squash_is_not_cleaned_away(project):
+    job = project.job()
+    job.agent("echo one >> a.txt")
+    job.merge(squash=True)
+
+    job.sh("echo two >> a.txt; git commit -qam Later")
+
+    with pytest.raises(WrongStatus, match="not merged"):
+        job.clean()
