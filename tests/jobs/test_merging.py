@@ -176,7 +176,7 @@ def test_teardown_follows_each_checkouts_set_up_and_only_a_worktree_that_goes(ow
 
     world.model.play("Done.")
     own_jobs.run("--name", "other", "--teardown", "false")
-    assert "Its teardown exited with code 1" in world.run("job", "clean", "--discard", "other").stdout
+    assert "Its teardown exited with code 1" in world.run("job", "clean", "--discard", "other").stderr
     assert world.git("branch", "--format=%(refname:short)") == "main\n"
 
 

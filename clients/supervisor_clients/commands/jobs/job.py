@@ -233,10 +233,11 @@ merge.params += job_flags.OF_THE_MERGE
 def clean(discard: tuple[str, ...], as_json: bool) -> None:
     """Remove the worktrees and branches of jobs whose work is merged."""
     answer = connect().jobs.CleanJobs(api.CleanJobsRequest(discard=discard, environment=own_environment()))
+    for warning in answer.warnings:
+        say(on_state_file(warning), err=True, fg="yellow")
     if as_json:
-        return print_json(to_json(answer))
+        return print_json({"removed": list(answer.removed), "kept": dict(answer.kept)})
     lines = [f"Removed {name}." for name in answer.removed]
-    lines += map(on_state_file, answer.warnings)
     lines += [on_state_file(f"Kept {name}. {why}") for name, why in sorted(answer.kept.items())]
     lines += (
         [on_state_file("`agent-supervisor job clean --discard JOB` removes one all the same.")] if answer.kept else []
