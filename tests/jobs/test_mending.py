@@ -85,7 +85,7 @@ def test_merge_all_goes_on_past_a_conflict_and_force_is_recorded(own_jobs):
     assert [name for name, status in statuses(world).items() if status == "merged"] == ["one", "two"]
     assert "--force" in world.refusal("job", "merge", "broken")
     forced = world.json("job", "merge", "broken", "--force")
-    assert forced["forced"] and "over_budget" in forced["reason"] and (world.root / "w").exists()
+    assert forced["forced"] and "over budget" in forced["reason"] and (world.root / "w").exists()
     assert world.json("job", "clean")["removed"] == ["one", "idle", "two", "broken"]
 
 
