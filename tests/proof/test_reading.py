@@ -133,6 +133,7 @@ def test_the_scripts_that_a_check_runs_are_found(check, expected):
 @pytest.mark.parametrize(
     ("path", "role"),
     [
+        (".github/workflows/test.yml", "CONFIGURATION"),
         ("src/app.py", "CODE"),
         ("src/latest.py", "CODE"),
         ("pkg/a_test.go", "TEST"),

@@ -19,6 +19,7 @@ _CONFIGURATION = re.compile(
       | \.cargo/config(\.toml)? | nextest\.toml | rust-toolchain(\.toml)? | \.?clippy\.toml
       | go\.work | \.golangci\.\w+ | \.rspec | Rakefile | phpunit\.xml(\.dist)?
       | (GNUm|[Mm])akefile | [^/]+\.mk | \.?[Jj]ustfile | Taskfile\.ya?ml
+      | \.github/workflows/[^/]+ | \.gitlab-ci\.yml
     )$""",
     re.VERBOSE,
 )
