@@ -7,7 +7,7 @@ from supervisor_clients.tui.transcript import Transcript
 from supervisor_proto.runtime.text import one_line
 
 
-class Desk:
+class TuiState:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge = bridge
         # None until they have been listed.
