@@ -1,5 +1,6 @@
 """What a sandbox can read and write. Where a test has `is_confined`, the same probe succeeds with no sandbox."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -11,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from supervisor_agents.files.allowed import AllowedPaths, open_regular
+from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.sandbox import bubblewrap
+from supervisor_agents.sandbox.needs import Needs
 from supervisor_agents.tools import writing
 from supervisor_agents.tools.arguments import WriteFile
 from supervisor_proto.runtime.errors import InvalidArgument
@@ -233,3 +236,47 @@ def test_a_command_cannot_report_its_own_exit_code(project):
 
     with pytest.raises(AssertionError, match="returncode=3"):
         job_of(project).check(forge)
+
+
+def test_a_cache_folder_that_the_user_keeps_on_another_disk_is_still_the_sandboxes_own(project, home):
+    (home / ".cache").symlink_to(put(project.folder / "disk/env/bin/tool", "#!/bin/sh\necho tool\n", 0o755).parents[2])
+    put(home / ".cargo/config.toml", "settings\n")
+    project.env["PATH"] += f":{home}/.cache/env/bin"
+    job, look = job_of(project), "tool; cat $CARGO_HOME/config.toml ~/.cache/package; touch ~/.cache/new"
+    job.set_up("echo package > ~/.cache/package")
+
+    assert job.agent(look).split() == job_of(project).set_up(look).split() == ["tool", "settings", "package"]
+    assert os.listdir(project.folder / "disk") == ["env"]
+
+
+def test_version_managers_are_found_in_the_users_xdg_folders(project, home):
+    files = [put(home / "data/uv/python/3.13/python", "uv\n"), put(home / "config/mise/config.toml", "mise\n")]
+    project.env |= {"XDG_DATA_HOME": str(home / "data"), "XDG_CONFIG_HOME": str(home / "config")}
+
+    assert job_of(project).agent(f"cat {files[0]} {files[1]}").split() == ["uv", "mise"]
+
+
+def test_an_agents_settings_may_be_links_into_the_users_dotfiles(project, home):
+    links = [home / name for name in (".agent/skills/one", ".agent/skills/two/SKILL.md", ".config/agent/config.json")]
+    targets = [put(home / "dotfiles" / name, f"{name}\n") for name in ("one/SKILL.md", "two.md", "config.json")]
+    # A repository's links are anyone's, so they open nothing.
+    links.append(project.root / ".agent/link")
+    for link, target in zip(links, [targets[0].parent, *targets[1:], put(home / "diary", "private")], strict=True):
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(os.path.relpath(target, link.parent))
+    job = job_of(project)
+    launcher = Launcher(job.workspace(job.folder, project.env))
+    launcher.needs = Needs(
+        own_folders=[home / ".agent"],
+        read=[home / ".agent/skills"],
+        read_without_links=[project.root / ".agent"],
+        scratch_copies=[home / ".config/agent"],
+    )
+
+    async def read_all():
+        try:
+            return await launcher.run(["cat", f"{links[0]}/SKILL.md", *map(str, links[1:])])
+        finally:
+            await launcher.close_sandbox()
+
+    assert asyncio.run(read_all()).stdout.decode().split() == ["one/SKILL.md", "two.md", "config.json"]

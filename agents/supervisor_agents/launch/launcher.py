@@ -140,7 +140,7 @@ class Launcher:
             await self._sandbox.close()
 
     def also_read(self, path: Path) -> None:
-        self.needs = replace(self.needs, read=[*self.needs.read, path])
+        self.needs = replace(self.needs, read_without_links=[*self.needs.read_without_links, path])
 
     def note_output(self, output: str) -> None:
         """Look in what a command printed for signs that the sandbox refused it something."""

@@ -19,6 +19,8 @@ class Needs:
     own_folders: Sequence[Path] = ()
     # The user's settings, and anything else that it has only to read. Those that do not exist are skipped.
     read: Sequence[Path] = ()
+    # The same, for folders in which a repository may have put a link. What that leads to is not shown.
+    read_without_links: Sequence[Path] = ()
     # Its settings in a repository, with "/" after a folder. In the user's own checkout it may not change them.
     project_settings: Sequence[str] = ()
     # Folders of the user's that it insists on writing in. What it writes is thrown away.

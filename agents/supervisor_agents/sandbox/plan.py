@@ -65,6 +65,7 @@ class Plan:
         self.hosts = Hosts(self._confinement.sandbox.hosts, found, needs.quiet_hosts)
 
         self._hide_what_is_not_the_system()
+        self.view.own_folders.add(folders.home / ".cache")
         self._add_worktree()
         self._add_home()
         self._add_programs(packages.local_paths(settings))
@@ -224,11 +225,19 @@ class Plan:
             self.view.add(Kind.WRITE, self.view.follow(folder), own_folders[folder])
         for folder in needs.scratch_copies:
             self._add_scratch_copy(folder)
-        for path in needs.read:
+        for path in [*needs.read, *needs.read_without_links]:
             self.view.show(path)
+        for path in [*needs.read, *needs.scratch_copies]:
+            self._show_linked_settings(path)
         for path, text in needs.files.items():
             self._put(path, text)
         self.logins = {login: own_folders[login.parent] / login.name for login in needs.logins}
+
+    def _show_linked_settings(self, folder: Path) -> None:
+        """A manager of dotfiles leaves a link in the place of each file or folder."""
+        for entry in [*folder.glob("*"), *folder.glob("*/*")]:
+            if entry.is_symlink() and not is_credential(Path(os.path.realpath(entry))):
+                self._show_installed(entry.parent.resolve() / entry.readlink())
 
     def _protect_project_settings(self) -> None:
         """A hook put there would run when the user next starts the agent by hand, and Git may not even show it."""

@@ -17,9 +17,11 @@ _SIGNS_OF_AN_INSTALLATION = ("pyvenv.cfg", "conda-meta", "libexec", "versions", 
 _OF_THE_SYSTEM = {"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
 # In the home folder. Version managers read these, though nothing on PATH leads to them.
 _OF_VERSION_MANAGERS = (
-    *(".rustup", ".local/share/uv/python", ".config/mise", ".asdf", ".nvm", ".tool-versions", ".python-version"),
-    *(".nvmrc", ".ruby-version", ".sdkman/candidates", ".local/lib"),
+    *(".rustup", ".asdf", ".nvm", ".tool-versions", ".python-version", ".nvmrc", ".ruby-version"),
+    *(".sdkman/candidates", ".local/lib"),
 )
+# The same, in a folder that a variable can move.
+_IN_BASE_FOLDERS = (("XDG_DATA_HOME", ".local/share", "uv/python"), ("XDG_CONFIG_HOME", ".config", "mise"))
 _NAMES_PATHS = re.compile(
     r"(PYTHON|NODE_|LD_LIBRARY_|PKG_CONFIG_|GEM_)PATH|(JAVA|RUSTUP|GEM|VOLTA|ANDROID)_HOME|(GO|PYENV_|RBENV_)ROOT"
     r"|NVM_DIR|ASDF_(DATA_)?DIR|MISE_DATA_DIR|VIRTUAL_ENV|CONDA_PREFIX|UV_PYTHON_INSTALL_DIR"
@@ -37,6 +39,7 @@ def paths_for(variables: Mapping[str, str], home: Path) -> Iterator[Path]:
             with suppress(OSError):
                 yield from _reached_from(folder, home, folder.stat().st_mtime_ns)
     yield from (home / name for name in _OF_VERSION_MANAGERS)
+    yield from (home / (variables.get(variable) or usual) / name for variable, usual, name in _IN_BASE_FOLDERS)
     for name in filter(_NAMES_PATHS.fullmatch, variables):
         yield from (Path(each) for each in variables[name].split(os.pathsep) if os.path.isabs(each))
 

@@ -33,6 +33,8 @@ class View:
     def __init__(self) -> None:
         # By the parts of its path, which are much quicker to slice than a path is.
         self._mounts: dict[tuple[str, ...], Mount] = {}
+        # These are folders inside, even where they are links outside.
+        self.own_folders: set[Path] = set()
 
     def mounts(self) -> list[Mount]:
         """Each comes after those that it lies in."""
@@ -64,7 +66,7 @@ class View:
         while rest and links < _MOST_LINKS:
             name = rest.pop(0)
             step = real.parent if name == ".." else real / name
-            if not os.path.islink(step):
+            if not os.path.islink(step) or step in self.own_folders:
                 real = step
                 continue
             target, links = step.readlink(), links + 1

@@ -27,7 +27,6 @@ def needs(context: AgentContext) -> Needs:
     # With no model named it chooses among the providers that the user is logged in to.
     providers = [model.partition("/")[0] for model in models] if models[0] else list(HOSTS_BY_PROVIDER)
     named_files = [Path(context.variables[name]) for name in _NAME_FILES if context.variables.get(name)]
-    of_repository = [folder / ".opencode" for folder in context.checkout_folders]
     return Needs(
         hosts=[
             "models.dev",
@@ -37,13 +36,8 @@ def needs(context: AgentContext) -> Needs:
         quiet_hosts=["opencode.ai", "*.opencode.ai"],
         keys=["OPENCODE_*", *KEYS_OF_PROVIDERS, *re.findall(r"\{env:(\w+)\}", json.dumps(config))],
         own_folders=[data, state],
-        read=[
-            *named_files,
-            *of_repository,
-            home / ".claude" / "skills",
-            home / ".claude" / "CLAUDE.md",
-            home / ".agents",
-        ],
+        read=[*named_files, home / ".claude" / "skills", home / ".claude" / "CLAUDE.md", home / ".agents"],
+        read_without_links=[folder / ".opencode" for folder in context.checkout_folders],
         project_settings=[".opencode/", "opencode.json", "opencode.jsonc"],
         # It installs packages beside its settings, and keeps the programs that it has downloaded in its cache.
         scratch_copies=[configuration, home / ".cache" / "opencode"],
