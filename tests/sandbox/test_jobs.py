@@ -88,8 +88,14 @@ def test_job_shell_shows_what_the_agent_saw(jobs):
     terminal = Terminal(world, "job", "shell", job["job_id"])
     terminal.type("git log -1 --format=%an-$((6*7)); [[ $- == *m* ]] && echo job-con''trol\r")
     terminal.wait_for("job-control")
-    terminal.type("exit 3\r")
+    assert "`job shell` is open" in world.refusal("job", "merge", job["job_id"])
+    jobs.verb("resume", job, "--check", f"{CHECK} && true", exit_code=None)
+    assert "`job shell` is open" in jobs.settled(job)["reason"]
+
+    terminal.type("git commit -q --allow-empty -m 'By hand' && exit 3\r")
     assert "-42" in terminal.text and terminal.exit_code() == 3
+    jobs.verb("resume", job, exit_code=None)
+    assert jobs.settled(job)["status"] == "verified" and "By hand" in world.git("log", "--branches", "--format=%s")
 
 
 def test_a_session_keeps_its_sandbox_and_its_commands_share_a_localhost(warm):

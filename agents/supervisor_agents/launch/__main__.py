@@ -12,10 +12,11 @@ import sys
 import termios
 import tty
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from supervisor_agents.launch.launcher import Launcher, throwaway_sandbox
-from supervisor_agents.sandbox import closing
+from supervisor_agents.sandbox import closing, shell_lock
+from supervisor_agents.sandbox.folders import Folders
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.records.blocks import describe_blocks
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, own_environment
@@ -92,7 +93,8 @@ def main() -> int:
         else:
             with open(int(sys.argv[1]), "rb") as file:
                 workspace = Workspace.FromString(file.read())
-            code = asyncio.run(for_a_person(workspace, sys.argv[2:]))
+            with shell_lock.held(Folders(workspace)) if workspace.HasField("confinement") else nullcontext():
+                code = asyncio.run(for_a_person(workspace, sys.argv[2:]))
     except SupervisorError as error:
         print(error, file=sys.stderr)
         return exit_codes.REFUSED

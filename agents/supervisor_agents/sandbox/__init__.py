@@ -11,6 +11,7 @@ So every step that runs a job's code gets a sandbox, and nothing that one of the
     outside_git.py  what keeps our own Git commands from running anything of the job's
     logins.py       a copy of the agent's login, of which only new tokens come back
     blocks.py       the record of what was refused
+    shell_lock.py   what keeps the job's steps out while a person is in it
 
 bubblewrap.py turns a plan into a command line for Linux, and seatbelt.py into one for macOS.
 """

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from supervisor_agents.git.runner import Git
-from supervisor_agents.sandbox import outside_git, private_git
+from supervisor_agents.sandbox import outside_git, private_git, shell_lock
 from supervisor_agents.sandbox.folders import Folders
 from supervisor_agents.worktrees import untracked
 from supervisor_agents.worktrees.notes import Notes, lists_of_first_release
@@ -41,7 +41,9 @@ class Worktree:
         """Before anything is changed. No process of the job's may be alive."""
         if not self.is_confined:
             return
-        for notice in private_git.take_back(Folders(self._given)):
+        folders = Folders(self._given)
+        shell_lock.check_is_free(folders)
+        for notice in private_git.take_back(folders):
             self.notes.remark(notice)
         # In place nothing is merged or checked out, and the repositories inside are the user's own.
         if not self.is_in_place:
