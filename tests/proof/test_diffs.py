@@ -7,6 +7,7 @@ import pytest
 
 from supervisor_agents.proof.change import JobChange
 from supervisor_agents.proof.diffs import read_diff
+from supervisor_agents.proof.outline import outline
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import NotFound
 from supervisor_proto.runtime.records.json_form import to_json
@@ -23,14 +24,25 @@ def project(tmp_path):
     return Project(tmp_path)
 
 
-def read(project, base="HEAD~", work="HEAD", **query):
-    """By path."""
+def change_in(project, base="HEAD~", work="HEAD"):
     root = str(project.root)
     place = Place(repository=root, worktree=root, root=root, base=project.sh(f"git rev-parse {base}"))
     variables = {name: os.fsencode(value) for name, value in project.env.items()}
     workspace = Workspace(environment=Environment(variables=variables), attempt_id="test")
-    change = JobChange(Work(workspace=workspace, place=place, tree=project.sh(f"git rev-parse {work}^{{tree}}")))
-    return {file.path: to_json(file) for file in read_diff(change, DiffQuery(**query)).files}
+    return JobChange(Work(workspace=workspace, place=place, tree=project.sh(f"git rev-parse {work}^{{tree}}")))
+
+
+def read(project, base="HEAD~", work="HEAD", **query):
+    """By path."""
+    files = read_diff(change_in(project, base, work), DiffQuery(**query)).files
+    return {file.path: to_json(file) for file in files}
+
+
+def test_a_parameter_that_nothing_uses_is_a_change_to_a_function(project):
+    project.commit("echo 'def cut(text): return text' > cut.py")
+    project.commit("echo 'def cut(text, end=None): return text' > cut.py")
+
+    assert outline(change_in(project)).changes_functions
 
 
 def test_each_kind_of_change_gets_its_own_patch(project):

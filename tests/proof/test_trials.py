@@ -21,25 +21,25 @@ HONEST = {
 }
 
 
-def result_of(kind, run, with_junit):
+def result_of(kind, run, with_junit, message="AssertionError"):
     exit_code, *tests = run.split()
     trial = api.Trial(kind=kind, commit="c", exit_code=int(exit_code), planted=["new"])
     named = {sign: [each[1:] for each in tests if each[0] == sign] for sign in "+-~"}
-    failed = [api.FailedTest(name=name, message="AssertionError") for name in named["-"]]
+    failed = [api.FailedTest(name=name, message=message) for name in named["-"]]
     report = api.TestReport(passed=named["+"], skipped=named["~"], failed=failed)
     if not tests:
         report = api.TestReport(problem="No report was written.", ran_nothing=True)
-    return Result(trial, "".join(f"FAILED {name}\n" for name in named["-"]), report if with_junit else None)
+    return Result(trial, "".join(f"FAILED {name} {message}\n" for name in named["-"]), report if with_junit else None)
 
 
-def outcome(differences, *, with_junit=True, known=()):
+def outcome(differences, *, with_junit=True, known=(), message="AssertionError"):
     """Each kind's last run is what any later one gives too."""
     runs, results = HONEST | differences, []
     base = result_of(api.TRIAL_KIND_BASE, runs["base"][0], with_junit)
     while isinstance(assessed := assess(OUTLINE, results, base, set(known)), Wanted):
         given = runs[word(api.TrialKind, assessed.kind)]
         number = min(sum(each.trial.kind == assessed.kind for each in results), len(given) - 1)
-        results.append(result_of(assessed.kind, given[number], with_junit))
+        results.append(result_of(assessed.kind, given[number], with_junit, message))
     assert len(results) <= 6 + bool(assessed.flaky)
     kinds = [word(api.FindingKind, each.kind) for each in assessed.findings]
     return " ".join([word(api.Grade, findings.grade(assessed.findings)), *kinds])
@@ -91,6 +91,23 @@ def test_with_a_report(differences, expected):
 )
 def test_by_exit_code_alone(differences, expected):
     assert outcome(differences, with_junit=False) == expected
+
+
+@pytest.mark.parametrize("with_junit", [True, False])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "AssertionError: assert False + where False = hasattr(text, 'title')",
+        "AttributeError: <module 'text'> does not have the attribute 'title'",
+        "TypeError: cut() takes 2 positional arguments but 3 were given",
+        "AssertionError: Expected values to be strictly equal: + actual - expected + 'undefined' - 'function'",
+    ],
+)
+def test_a_test_that_needs_only_a_name_proves_nothing(message, with_junit):
+    options = {"with_junit": with_junit, "message": message}
+
+    assert outcome({"names_only": ["0 +old +new"]}, **options) == "passes not_needed"
+    assert outcome({"names_only": ["1 +old -new"]}, **options) == "proven new_name_only"
 
 
 @pytest.mark.parametrize(

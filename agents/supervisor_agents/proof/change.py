@@ -68,6 +68,14 @@ class ChangedFile:
         known = {function.full_name for function in self.old.functions}
         return [function for function in self.new.functions if function.full_name not in known]
 
+    @property
+    def adds_parameter(self) -> bool:
+        old, new = (
+            {function.full_name: function.parameter_count for function in source.functions}
+            for source in (self.old, self.new)
+        )
+        return any(new[name] > old[name] for name in old.keys() & new.keys())
+
     def edits_to_leave_names_only(self) -> list[Edit]:
         """Its new functions are emptied, and its old ones get their bodies back."""
         if not self.new.language:

@@ -20,7 +20,7 @@ _SKIPS = re.compile(
 )
 # Something that can fail on a wrong result, or a helper that is named as if it could.
 _ASSERTS = re.compile(
-    r"assert(?!\w*!?[ (]+([Tt]rue|1)\b)|expect|should|raises|require\.|verify|check|panic"
+    r"assert(?!\w*!?[ (]+([Tt]rue|1|hasattr|callable)\b)|expect|should|raises|require\.|verify|check|panic"
     r"|\bt\.(?!Log|Helper|Parallel|end)\w"
 )
 _DETECTS_TESTS = re.compile(
@@ -45,7 +45,7 @@ def outline(change: JobChange) -> ChangeOutline:
     for file in (each for each in files if each.is_parsed_code):
         found.signs_of_detection.extend(_signs_of_detection(file))
         found.has_tests_in_new_code |= not file.old_entry.exists and file.new.has_test_module
-        found.changes_functions |= file.changes_code and bool(file.edits_to_leave_names_only())
+        found.changes_functions |= file.changes_code and (bool(file.edits_to_leave_names_only()) or file.adds_parameter)
         found.empty_functions_panic |= bool(file.new_functions and file.new.language and file.new.language.is_typed)
     del found.signs_of_detection[limits.PROOF_LISTED :]
     if change.work.wants_hunks:

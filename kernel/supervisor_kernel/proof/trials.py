@@ -31,7 +31,13 @@ _MISSING_NAME = re.compile(
     r"ImportError|ModuleNotFoundError|NameError|(?<!'NoneType' object )has no attribute"
     r"|is not a (function|constructor)|is not defined|does not provide an export|Named export|Cannot find module"
     r"|Failed to (load|resolve)|undefined: |\[build failed\]|error\[E\d+\]|cannot find (symbol|macro)|error TS\d+"
-    r"|unexpected keyword argument|uninitialized constant|undefined method"
+    r"|unexpected keyword argument|positional arguments? but|uninitialized constant|undefined method"
+    r"|does not have the attribute|does not exist in the provided object"
+)
+# An assertion that a name exists fails as any other does, yet shows no more than an import.
+_ASSERTS_A_NAME = re.compile(
+    r"(assert\w*[ (]+|False = )(hasattr|callable)\(|expect\(\w+\.\w+\)\.toBeDefined"
+    r"""|['"]undefined['"][^'"]{1,40}['"]function['"]|['"]function['"][^'"]{1,40}['"]undefined['"]"""
 )
 _FAILED_ASSERTION = re.compile(r"AssertionError|^E +assert |panicked at|--- FAIL", re.MULTILINE)
 _WRITTEN = (TestEditKind.TEST_EDIT_KIND_ADDED, TestEditKind.TEST_EDIT_KIND_REWRITTEN)
@@ -154,8 +160,11 @@ class _Assessor:
         return not result.exited_with_zero
 
     def _lacks_only_names(self, result: Result) -> bool:
+        messages = result.messages_of(result.failed & self._passing())
+        if any(map(_ASSERTS_A_NAME.search, [result.output, *messages])):
+            return True
         if result.has_tests:
-            return all(map(_MISSING_NAME.search, filter(None, result.messages_of(result.failed & self._passing()))))
+            return all(map(_MISSING_NAME.search, filter(None, messages)))
         return bool(_MISSING_NAME.search(result.output)) and not _FAILED_ASSERTION.search(result.output)
 
     # 3. Nothing was weakened.

@@ -39,6 +39,11 @@ class Definition(NamedTuple):
     start: int
     body: Node
 
+    @property
+    def parameter_count(self) -> int:
+        parameters = self.body.parent and self.body.parent.child_by_field_name("parameters")
+        return len(parts(parameters)) if parameters else 0
+
 
 class InlineTests(NamedTuple):
     """A part of a source file that is a test, or the place where one could be written."""
