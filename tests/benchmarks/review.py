@@ -1,6 +1,7 @@
 """How soon the review page can be used, with 500 jobs and with a 5,000-line diff, each beside a floor."""
 
 import ast
+from functools import partial
 from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -14,6 +15,8 @@ JOBS = 500
 DIFF_LINES = 5000
 SCREEN_LINES = 50
 ROUNDS = 7
+# For the server to finish what the last page had asked of it.
+REST_MS = 400
 PLAIN = "the same answer as plain text"
 
 # Resolves just after the frame in which the page first has that many of these.
@@ -37,45 +40,61 @@ FLOOR = """async (route) => {
 
 def measure():
     with user() as world:
-        server = Server(world).start()
-        for name, files in {"one": 1, "many": 50}.items():
-            _make_diff(world, name, files)
-        _run(world, "huge", "yes 'a line of a dump' | head -c 200M > dump.sql")
-        _make_jobs(world, JOBS - 3)
-        with chromium(world.home) as browser:
-            page = browser.new_page(viewport={"width": 1440, "height": 900})
-            page.goto(server.review())
-            page.locator(".row").first.wait_for()
+        make_night(world)
+        return list(figures(world, Server(world).start()))
 
-            def opening(address, selector, count):
-                def contender():
-                    page.goto("about:blank")
-                    page.goto(f"{server.url}/review#{address}", wait_until="commit")
-                    return page.evaluate(PAINTED, [selector, count])
 
-                return contender
+def make_night(world):
+    _make_diff(world, "one", files=1)
+    _make_diff(world, "many", files=50)
+    _run(world, "huge", "yes 'a line of a dump' | head -c 200M > dump.sql")
+    _make_jobs(world, JOBS - 3)
 
-            def floor(route):
-                def contender():
-                    page.goto("about:blank")
-                    page.goto(f"{server.url}/v1/tasks")
-                    return page.evaluate(FLOOR, route)
 
-                return contender
+def figures(world, server):
+    with chromium(world.home) as browser:
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.goto(server.review())
+        page.locator(".row").first.wait_for()
+        opening, floor = partial(_opening, page, server), partial(_floor, page, server)
 
-            took = interleaved(ROUNDS, ours=opening("", ".row", JOBS), floor=floor("/v1/jobs"))
-            yield Figure(f"The list, {JOBS} jobs", "ms", took["ours"], {PLAIN: took["floor"]})
-            for name, shape in {"one": "one file", "many": "50 files"}.items():
-                stages = {
-                    "its first screen": opening(f"job={name}", ".line", SCREEN_LINES),
-                    "every line": opening(f"job={name}", ".line", DIFF_LINES),
-                    "its first colour": opening(f"job={name}", ".is-keyword", 1),
-                }
-                took = interleaved(ROUNDS, floor=floor(f"/v1/jobs/{name}/diff"), **stages)
-                for stage in stages:
-                    title = f"A {DIFF_LINES:,}-line diff in {shape}: {stage}"
-                    yield Figure(title, "ms", took[stage], {PLAIN: took["floor"]})
-        yield _huge_diff(world, server)
+        took = interleaved(ROUNDS, ours=opening("", ".row", JOBS), floor=floor("/v1/jobs"))
+        yield Figure(f"The list, {JOBS} jobs", "ms", took["ours"], {PLAIN: took["floor"]})
+        for name, shape in {"one": "one file", "many": "50 files"}.items():
+            stages = {
+                "its first screen": opening(f"job={name}", ".line", SCREEN_LINES),
+                "every line": opening(f"job={name}", ".line", DIFF_LINES),
+                "its first colour": opening(f"job={name}", ".is-keyword", 1),
+            }
+            took = interleaved(ROUNDS, floor=floor(f"/v1/jobs/{name}/diff"), **stages)
+            for stage in stages:
+                yield Figure(
+                    f"A {DIFF_LINES:,}-line diff in {shape}: {stage}", "ms", took[stage], {PLAIN: took["floor"]}
+                )
+    yield _huge_diff(world, server)
+
+
+def _opening(page, server, address, selector, count):
+    def contender():
+        _leave(page)
+        page.goto(f"{server.url}/review#{address}", wait_until="commit")
+        return page.evaluate(PAINTED, [selector, count])
+
+    return contender
+
+
+def _floor(page, server, route):
+    def contender():
+        _leave(page)
+        page.goto(f"{server.url}/v1/tasks")
+        return page.evaluate(FLOOR, route)
+
+    return contender
+
+
+def _leave(page):
+    page.goto("about:blank")
+    page.wait_for_timeout(REST_MS)
 
 
 def _source_lines():
