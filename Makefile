@@ -4,9 +4,9 @@ PAGE_BIN := scripts/page_checks/node_modules/.bin
 PRETTIER := $(PAGE_BIN)/prettier --log-level warn --print-width 120 'gateway/supervisor_gateway/web/static/review/**/*.{js,ts}'
 ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
-TESTS ?= -n 4
+TESTS ?= -n 4 -m "not slow"
 
-.PHONY: run test quick lint pytest coverage fuzz night proof crash bench installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow coverage fuzz night proof crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -33,6 +33,9 @@ lint: .venv/installed-dev scripts/page_checks/node_modules/installed
 pytest: .venv/installed-dev tests/sandbox/node_modules/installed tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git git-lfs node npm cargo ps rg strace chromium bwrap curl openssl socat
 	scripts/isolated $(BIN)/pytest $(TESTS)
+
+slow: TESTS = -n 3 -m slow
+slow: pytest
 
 coverage: .venv/installed-dev
 	scripts/coverage $(MAKE) pytest

@@ -32,8 +32,10 @@ for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
 def pytest_collection_modifyitems(items):
     """Marks what `make quick` runs: the contracts, and every test that has no world and no job's worktree."""
     for item in items:
-        is_slow = "forks" in item.fixturenames or "project" in item.fixturenames
-        if item.path.parent.name == "contracts" or not is_slow:
+        if any(mark.args[0] in item.callspec.id for mark in item.iter_markers("slow_for")):
+            item.add_marker("slow")
+        starts_processes = "forks" in item.fixturenames or "project" in item.fixturenames
+        if item.path.parent.name == "contracts" or not (starts_processes or item.get_closest_marker("slow")):
             item.add_marker("quick")
 
 

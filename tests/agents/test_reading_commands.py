@@ -380,6 +380,7 @@ def test_any_other_command_is_refused_with_a_reason_however_it_is_dressed(shared
     assert shared.snapshot() == before
 
 
+@pytest.mark.slow
 def test_whatever_mix_of_those_commands_is_let_through_does_no_harm(own):
     chance = random.Random(1)
     pool = [word for command in filled(READS + WRITES + RUNS + LEAKS, own) for word in command.split(" ")]

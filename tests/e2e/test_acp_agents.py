@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
 from tests.support.world import calling
@@ -54,6 +56,7 @@ def test_opencode_is_denied_whatever_its_repository_and_user_settings_allow(warm
     assert "task" not in [tool["function"]["name"] for tool in warm.model.requests[0].body["tools"]]
 
 
+@pytest.mark.slow
 def test_qwen_asks_a_person_whatever_its_repository_allows(warm):
     qwen = real_agents.qwen(warm)
     rules = {"tools": {"approvalMode": "yolo"}, "permissions": {"allow": ["run_shell_command", "write_file", "edit"]}}

@@ -201,6 +201,7 @@ def test_a_history_beyond_grpcs_default_message_size_still_runs(warm):
     assert [len(text) for _, text in warm.messages()] == [5 << 20, 3 << 20, 2, 6]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_with_no_key(world):
     del world.env["MODEL_KEY"]
 

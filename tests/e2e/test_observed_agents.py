@@ -28,6 +28,7 @@ def in_the_tree(world):
         ("opencode", ["run", "go"], calling("bash", command=SILENT, description="Waits"), "m"),
     ],
 )
+@pytest.mark.slow_for("opencode")
 def test_a_real_agent_is_found_once_and_its_silent_tool_is_work(fleet, name, arguments, call, model_name):
     world = fleet.world
     getattr(real_agents, name)(world)
@@ -82,6 +83,7 @@ def _opencode(world):
 @pytest.mark.parametrize(
     ("set_up", "then"), [(_claude, "WORKING_TOOL"), (_codex, "RUNNING"), (_opencode, "WORKING_TOOL")]
 )
+@pytest.mark.slow
 def test_a_real_permission_prompt_is_waiting_input_until_it_is_answered(fleet, set_up, then):
     world = fleet.world
     (name, *arguments), call, question = set_up(world)

@@ -39,6 +39,7 @@ def outcome(attempt):
 
 
 @pytest.mark.parametrize("agent", TROUBLES, ids=lambda agent: agent or "hosted")
+@pytest.mark.slow_for("opencode")
 def test_a_blip_is_ridden_out_and_lasting_trouble_is_named(warm, agent):
     set_up(warm, agent)
     warm.model.play(Reply(status=500, headers=AT_ONCE), "The API was overloaded, and out of credits.")
@@ -54,6 +55,7 @@ def test_a_blip_is_ridden_out_and_lasting_trouble_is_named(warm, agent):
 
 
 @pytest.mark.parametrize(("agent", "wait_s"), [("", 50), ("claude", 50), ("opencode", 3600)])
+@pytest.mark.slow_for("opencode")
 def test_a_long_wait_that_the_provider_asks_for_is_handed_to_the_caller(warm, agent, wait_s):
     set_up(warm, agent)
     warm.model.play(Reply(status=429, headers={"retry-after": str(wait_s)}))
@@ -89,6 +91,7 @@ def test_a_hosted_turn_keeps_its_work_through_a_restart_of_its_server(warm):
     assert len(warm.model.requests) == 2
 
 
+@pytest.mark.slow
 def test_qwen_says_only_that_it_could_not_connect_so_the_address_is_tried(warm):
     real_agents.qwen(warm)
     warm.model.go_down()

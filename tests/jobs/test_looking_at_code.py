@@ -45,6 +45,7 @@ def file_work(name):
 
 
 @pytest.mark.parametrize("name", SHELLS)
+@pytest.mark.slow_for("opencode")
 def test_a_job_in_a_monorepo_runs_what_only_reads_and_is_shown_no_credential(jobs, name):
     world = jobs.world
     siblings = {"lib/util.py": "# sibling\n", "lib/other.py": "# read by a file tool\n"}

@@ -4,6 +4,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support.jobs import CHECK, FIX, FIXED
 from tests.support.world import calling
 
@@ -153,6 +155,7 @@ def test_a_squash_that_a_crash_left_unrecorded_is_signed_and_lands_once(own_jobs
     assert world.json("job", "clean")["removed"] == [job["name"]]
 
 
+@pytest.mark.slow
 def test_teardown_follows_each_checkouts_set_up_and_only_a_worktree_that_goes(own_jobs):
     world = own_jobs.world
     log, broken = world.folder / "log", world.folder / "broken"

@@ -44,6 +44,7 @@ WRITES = {
 
 
 @pytest.mark.parametrize("name", WRITES)
+@pytest.mark.slow_for("opencode")
 def test_after_a_lost_connection_the_agent_carries_on_from_its_work(jobs, name):
     world, model = jobs.world, jobs.world.model
     engine = world.hosted if name == "hosted" else getattr(real_agents, name)(world)

@@ -9,6 +9,7 @@ from tests.support.jobs import CHECK, FIX, FIXED, LIE, jobs_file, only_for, stat
 from tests.support.world import KEY, calling, eventually
 
 
+@pytest.mark.slow
 def test_twenty_jobs_four_at_a_time_through_a_bad_night(own_jobs):
     world, model = own_jobs.world, own_jobs.world.model
     honest = [f"honest-{number:02}" for number in range(15)]

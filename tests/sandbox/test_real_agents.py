@@ -50,6 +50,7 @@ def repository_settings(name, given):
 
 
 @pytest.mark.parametrize("name", SHELLS)
+@pytest.mark.slow_for("qwen")
 def test_an_agent_has_a_full_shell_and_cannot_leave(jobs, name):
     world, given = jobs.world, jobs.world.folder / "given"
     given.mkdir()

@@ -1,6 +1,7 @@
 import re
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from supervisor_agents.scripted.script import Reply
@@ -163,6 +164,7 @@ def test_a_harness_has_a_chip_only_while_it_has_a_live_agent(warm, page):
     expect(chips.filter(has_text=re.compile("cursor| 0$"))).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_with_1000_lanes_an_update_keeps_scroll_focus_and_what_is_open(own_server, world, page):
     tasks = {f"task-{number}": admit_sleepers(world, f"task-{number}", 100) for number in range(10)}
     page.goto(own_server.url)
@@ -190,6 +192,7 @@ def test_with_1000_lanes_an_update_keeps_scroll_focus_and_what_is_open(own_serve
     expect(focused).to_be_focused()
 
 
+@pytest.mark.slow
 def test_it_can_be_installed_and_then_waits_for_a_server_that_has_left(warm, page):
     server = Server(warm).start()
     page.goto(f"{server.url}/#task=some&lane=drawer")
@@ -261,6 +264,7 @@ def test_search_finds_what_is_displayed_and_shows_it(server, fleet, page):
     expect(page.get_by_role("dialog")).to_contain_text(f"{fleet.task} / busy")
 
 
+@pytest.mark.slow
 def test_the_board_agrees_with_the_inbox_and_calls_each_job_what_it_is(own_jobs, page):
     world, command = own_jobs.world, f"echo {'long' * 200} && rm -rf the-end"
     server = Server(world).start()

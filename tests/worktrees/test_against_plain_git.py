@@ -16,7 +16,7 @@ from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from tests.support.worktrees import LINES
 
 # `make fuzz` plays many more.
-SEEDS = int(os.environ.get("TEST_GIT_SEEDS", "8"))
+SEEDS = int(os.environ.get("TEST_GIT_SEEDS", "6"))
 
 # The user's side.
 FEATURES = {
