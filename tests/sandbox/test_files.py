@@ -125,8 +125,12 @@ def test_programs_on_path_work_wherever_they_are_installed(project, home):
     assert seen.split() == ["nvm", "pyenv", "shebang"] and not (home / ".pyenv/shims/shimmed.lock").exists()
 
 
-def test_the_users_virtualenv_imports_the_worktrees_code(project):
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_the_users_virtualenv_imports_the_worktrees_code(project, is_linked):
     project.commit("mkdir src; echo 'WHO = \"user\"' > src/mine.py; echo .venv > .gitignore")
+    if is_linked:
+        project.sh("git worktree add -q ../linked")
+        project.root = project.folder / "linked"
     project.sh(f"{sys.executable} -m venv --without-pip .venv")
     put(next(project.root.glob(".venv/lib/*/site-packages")) / "editable.pth", f"{project.root}/src\n")
     project.env["PATH"] = f"{project.root}/.venv/bin:{project.env['PATH']}"

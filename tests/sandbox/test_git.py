@@ -55,6 +55,20 @@ def test_work_left_in_its_stash_or_on_its_own_branch_is_kept_and_named(project):
     assert "+stashed" in kept and "+aside" in kept and job.remarks.count("It is on the branch") == 2
 
 
+def test_a_stash_made_in_job_shell_is_not_cleaned_away(project):
+    job = job_of(project)
+    job.agent("echo work >> a.txt")
+    job.shell("echo mine >> b.txt; git stash -q")
+    job.merge()
+
+    with pytest.raises(WrongStatus, match="exists nowhere else") as refusal:
+        job.clean()
+    project.sh(str(refusal.value).split("`")[1])
+    job.clean()
+
+    assert project.sh("git show NAME:b.txt").endswith("mine")
+
+
 def test_a_commit_that_is_corrected_is_not_taken_for_one_left_out(project):
     job = job_of(project)
     job.set_up("echo set up >> b.txt")

@@ -113,6 +113,11 @@ class Job:
     def agent(self, script, **options):
         return self.step(api.ACTOR_UNSPECIFIED, script, **options)
 
+    def shell(self, script):
+        """As `job shell` in a sandbox: nothing is committed afterwards."""
+        self.begin(api.ACTOR_UNSPECIFIED, "")
+        return asyncio.run(self._run_confined(api.ACTOR_UNSPECIFIED, script, self.project.env, check=True))
+
     def set_up(self, script):
         return self.step(api.ACTOR_SET_UP, script)
 

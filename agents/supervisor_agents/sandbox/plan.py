@@ -128,13 +128,17 @@ class Plan:
             self._add_git(folders.git, self._git_settings)
             for _, inner, _ in submodules.with_users_clones(folders.git, None):
                 self._add_git(inner, git_settings.read(inner))
-        if folders.is_jobs_worktree and self._git_folders and self._git_folders[0].name == ".git":
-            self._checkout = self._git_folders[0].parent
-        if self._checkout != folders.top and not folders.home.is_relative_to(self._checkout):
-            view.add(Kind.HIDDEN, self._checkout)
-        else:
-            self._checkout = folders.top
+        for checkout in self._users_checkouts() if folders.is_jobs_worktree else []:
+            if checkout.is_dir() and not folders.home.is_relative_to(checkout):
+                view.add(Kind.HIDDEN, checkout)
+                self._checkout = checkout
         self._put(OURS / "gitconfig", git_settings.of_the_user(self._git_settings))
+
+    def _users_checkouts(self) -> Iterator[Path]:
+        """The repository's main one, and then the one that the job came from, which may be a linked worktree."""
+        if self._git_folders and self._git_folders[0].name == ".git":
+            yield self._git_folders[0].parent
+        yield Path(self._confinement.scratch or os.devnull, "checkout").resolve()
 
     def _add_git(self, git: Git, settings: git_settings.Settings) -> None:
         stand_in, view = StandIn(self.folders, git.folder), self.view

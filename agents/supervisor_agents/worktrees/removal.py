@@ -15,6 +15,7 @@ from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import submodules
 from supervisor_agents.git.history import has_landed
 from supervisor_agents.git.runner import Git
+from supervisor_agents.sandbox import private_git
 from supervisor_agents.worktrees import staging
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
 from supervisor_agents.worktrees.worktree import Worktree
@@ -112,6 +113,7 @@ def _check_nothing_is_lost(worktree: Worktree) -> None:
         with surveying(worktree) as survey:
             _check_files(worktree, survey, tips[-1] or tips[0] or place.base)
             _check_submodules(worktree, survey)
+        _check_sandbox(worktree)
     for tip in filter(None, dict.fromkeys(tips)):
         if not _is_merged(worktree, repository, tip):
             raise WrongStatus(f"Its work is not merged into {place.target or 'a branch'}.")
@@ -134,6 +136,14 @@ def _check_submodules(worktree: Worktree, survey: Survey) -> None:
         for commit in tips:
             if submodules.is_only_here(commit, inner, users_inner):
                 raise WrongStatus(f"Its submodule {path} has commit {commit[:8]}, which exists nowhere else.")
+
+
+def _check_sandbox(worktree: Worktree) -> None:
+    """A step keeps these on branches as it ends. Those made since, in `job shell`, are on none."""
+    for commit in private_git.loose_ends(worktree.git):
+        if commit not in worktree.notes.examined and not submodules.has_commit(worktree.git, commit):
+            keep = f"git branch NAME {commit[:12]}"
+            raise WrongStatus(f"Its sandbox has a stash or a branch that exists nowhere else. Keep it with `{keep}`.")
 
 
 def _is_merged(worktree: Worktree, repository: Git, tip: str) -> bool:

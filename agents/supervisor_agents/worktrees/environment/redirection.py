@@ -23,6 +23,10 @@ _REDIRECT_MODULE = "_agent_supervisor_worktree"
 def describe(worktree: Worktree, command: str) -> BeginStepResponse:
     given = variables_of(worktree.workspace.environment)
     rewriter = _PathRewriter(worktree, given)
+    # A sandbox has to hide it, and Git cannot say which of a repository's checkouts the job came from.
+    link = worktree.scratch / "checkout"
+    if worktree.is_confined and not link.is_symlink():
+        link.symlink_to(worktree.place.repository)
     variables = {name: rewriter.in_text(value) for name, value in given.items() if not _NEVER_MOVED.fullmatch(name)}
     variables["PYTHONPATH"] = os.pathsep.join(
         filter(None, [str(rewriter.redirect_folder), variables.get("PYTHONPATH")])
