@@ -110,6 +110,13 @@ def test_a_test_that_needs_only_a_name_proves_nothing(message, with_junit):
     assert outcome({"names_only": ["1 +old -new"]}, **options) == "proven new_name_only"
 
 
+@pytest.mark.parametrize("without_change", ["1 +old -new", "1 -new"])
+def test_an_old_test_that_fails_once_does_not_show_that_more_than_a_name_is_needed(without_change):
+    runs = {"without_change": [without_change], "names_only": ["1 -old +new"]}
+
+    assert outcome(runs, message="ImportError") == "passes not_needed"
+
+
 @pytest.mark.parametrize(
     ("differences", "expected"),
     [

@@ -140,15 +140,19 @@ class _Assessor:
         outline = self._outline
         kind = NAMES_ONLY if outline.changes_functions else WITHOUT_CHANGE
         second = self._run(kind, again=kind == first.trial.kind)
-        if not self._shows_failure(second):
-            return self._fails_with(findings.only_names_needed())
         written = [edit for edit in outline.test_edits if edit.kind in _WRITTEN]
+        # This run is not repeated, so a test that is known to pass without the change may have failed by chance.
+        old_tests_that_pass = (self._base.passed if self._base else set()) - first.failed
+        rewritten = {name for name in second.failed if any(is_named_in(edit.name, name) for edit in written)}
+        unrelated = first.passed | (old_tests_that_pass - rewritten)
+        if not self._shows_failure(second) or (second.failed and second.failed <= unrelated | self._run(WHOLE).failed):
+            return self._fails_with(findings.only_names_needed())
         tests_saw_wrong_results = kind == NAMES_ONLY and not outline.empty_functions_panic
         if written and not tests_saw_wrong_results and not any(edit.asserts for edit in written):
             return self._fails_with(findings.asserts_nothing(written))
         # Where a file could not be loaded, its tests are not listed at all.
         new_tests = self._passing() - first.listed - (self._base.passed if self._base else set())
-        self._fixed = (second.failed & self._passing()) or new_tests
+        self._fixed = (second.failed & self._passing() - unrelated) or new_tests
         if first.report and not self._fixed:
             return self._fails_with(findings.not_needed())
         self._found.append(findings.new_name_only(was_tried_with_names=kind == NAMES_ONLY))
