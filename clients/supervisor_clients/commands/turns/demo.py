@@ -18,4 +18,5 @@ def command() -> None:
             scene(stage)
     say("\nNow try a real model, in a project of yours:", bold=True)
     say('  agent-supervisor chat --agent claude "Explain this project."    (or codex, opencode, qwen)')
-    say("""  agent-supervisor run --agent claude --check 'npm test' "Fix the failing test.\"""")
+    say("  agent-supervisor init    (finds your set-up and check, and tries them in a sandbox)")
+    say('  agent-supervisor run "Fix the failing test."')
