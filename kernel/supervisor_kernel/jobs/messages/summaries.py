@@ -7,6 +7,8 @@ So they are reduced to plain text, and no line is left that Git or a forge could
 import posixpath
 import re
 import textwrap
+from collections.abc import Iterator
+from itertools import zip_longest
 
 from supervisor_kernel.jobs.messages.trailers import is_reserved, is_trailer
 from supervisor_proto.runtime import limits
@@ -26,6 +28,7 @@ _PLEASANTRY = re.compile(
 )
 _ABOUT_THE_RUN = re.compile(r"[(\[]?\battempt #?\d+\b[)\]:]?|\[(?:skip[ -]\w+|\w+[ -]skip|no ci)\]", re.IGNORECASE)
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+")
+_TABLE_RULE = re.compile(r"\|[ :|-]*-[ :|-]*")
 _CONVENTIONAL = re.compile(
     r"(?P<type>build|chore|ci|docs|feat|fix|perf|refactor|revert|style|test)(?P<scope>(?:\([^()]*\))?!?): +", re.I
 )
@@ -87,7 +90,7 @@ def _paragraphs(said: str, prompt: str) -> list[list[str]]:
     paragraphs: list[list[str]] = []
     for block in re.split(r"\n\s*\n", said):
         items: list[str] = []
-        for line in filter(None, map(_plain, block.splitlines())):
+        for line in filter(None, map(_plain, _with_tables_as_lists(block.splitlines()))):
             # The first line of all is the subject, even with no blank line after it.
             is_after_subject = not paragraphs and len(items) == 1 and not line[0].islower()
             if items and not _BULLET.match(line) and not is_after_subject:
@@ -98,6 +101,17 @@ def _paragraphs(said: str, prompt: str) -> list[list[str]]:
         if items and (is_subject or task not in " ".join(items)):
             paragraphs.append(items)
     return paragraphs
+
+
+def _with_tables_as_lists(lines: list[str]) -> Iterator[str]:
+    """Each row but the heading becomes an item, since a table does not survive wrapping."""
+    for line, following in zip_longest(map(str.strip, lines), map(str.strip, lines[1:]), fillvalue=""):
+        if not (line.startswith("|") and line.endswith("|")):
+            yield line
+        elif not _TABLE_RULE.fullmatch(following):
+            first, *others = (cell.strip().replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line[1:-1]))
+            rest = "; ".join(filter(None, others))
+            yield f"- {first}: {rest}" if first and rest else f"- {first}{rest}"
 
 
 def _plain(line: str) -> str:
