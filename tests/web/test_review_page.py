@@ -127,6 +127,33 @@ def test_a_job_that_moved_is_not_merged_unseen_and_a_conflict_shows_its_way_out(
     assert (world.root / "notes.txt").read_text() == "both\n" and jobs.verb("show", job)["attempts"] == 3
 
 
+def test_a_job_left_in_a_conflict_is_guarded_too_and_a_failed_hook_goes_to_the_agent(page, server, jobs):
+    world = jobs.world
+    world.model.play(FIX, "Fixed.", "I cannot choose.")
+    job = jobs.run("--max-attempts", "1", "--hooks")
+    world.commit({"add.py": FIXED.replace("a + b", "b + a")})
+    jobs.verb("rebase", job, exit_code=None)
+    assert jobs.settled(job)["git"]["commit"] is None
+    world.write({".git/hooks/pre-commit": "#!/bin/sh\necho 'Lint says no.'; exit 1\n"})
+    (world.root / ".git/hooks/pre-commit").chmod(0o755)
+    page.goto(server.review(job["job_id"]))
+    button(page, "Discard…").click()
+    expect(page.locator("#dialog")).to_contain_text("removes its worktree and its branch, with the changes to 1 file")
+    button(page, "Not now").click()
+    expect(page.locator(".file")).to_contain_text("<<<<<<<")
+    world.model.play(FIX, "Resolved.", Reply(hold=True))
+    server.act(job, "reply", text="Keep yours.", commit="0" * 40)
+
+    button(page, "Merge").click()
+
+    expect(page.locator(".job-head")).to_contain_text("had no commit when you looked. Nothing was done")
+    button(page, "Show the new work").click()
+    button(page, "Merge").click()
+    button(page, "Send this to the agent").click()
+    world.model.wait_for_requests(6)
+    assert "Lint says no." in world.model.requests[5].body["messages"][-1]["content"]
+
+
 def test_approvals_a_live_attempt_and_mending_on_a_phone(page, server, jobs):
     world = jobs.world
     page.set_viewport_size(PHONE)

@@ -12,6 +12,9 @@ from supervisor_proto.runtime.records.job_status import MERGED, why_not_merged
 from supervisor_proto.runtime.records.merge_order import in_order, why_held_back
 from supervisor_proto.v1.jobs_pb2 import Job, MergeJobRequest
 
+# By the hook that failed. With none, it was the check or the set-up.
+_WAYS_OUT = {"": "rebase", "pre-commit": "reply", "commit-msg": "message"}
+
 
 class Merges:
     def __init__(self, client: Client) -> None:
@@ -28,7 +31,7 @@ class Merges:
         with self._showing_progress(job):
             answer = self._client.jobs.MergeJob(request)
             if answer.HasField("failed"):
-                way_out = "" if answer.failed_hook else "rebase"
+                way_out = _WAYS_OUT.get(answer.failed_hook, "")
                 raise ActFailed(why_not_merged(answer), way_out=way_out, output=answer.failed.output)
             if answer.job.status != MERGED:
                 raise ActFailed("It changed nothing, so there is nothing to merge.", way_out="discard")

@@ -42,13 +42,17 @@ def title(job: Job) -> str:
 
 
 def check_has_not_moved(job: Job, seen_commit: str) -> None:
-    """`seen_commit` is what the caller had in front of them. Empty if they do not say."""
+    """`seen_commit` is what the caller had in front of them. Empty if they do not say.
+
+    As in Git, zeros stand for no commit, which is how a job is left by an unresolved conflict.
+    """
     if seen_commit and not re.fullmatch(r"[0-9a-fA-F]{7,64}", seen_commit):
         raise InvalidArgument(f"{one_line(seen_commit)!r} is not a commit. Give 7 or more hex digits.", field="commit")
-    if not job.changes.commit.startswith(seen_commit.lower()):
+    if not (job.changes.commit or "0" * len(seen_commit)).startswith(seen_commit.lower()):
         now = f"is at {job.changes.commit[:8]}" if job.changes.commit else "has no commit"
+        before = f"not {seen_commit[:8]}" if seen_commit.strip("0") else "and had no commit when you looked"
         raise WrongStatus(
-            f"Job {job.name} has moved: it {now}, not {seen_commit[:8]}. Nothing was done. Look at it again.",
+            f"Job {job.name} has moved: it {now}, {before}. Nothing was done. Look at it again.",
             field="commit",
         )
 

@@ -19,13 +19,15 @@ const WORDS = {
   cancel: ["Cancelling", "Cancelled"],
   discard: ["Discarding", "Discarded"],
 };
+// For a job that has none, as in a conflict. An act that named nothing would be done wherever the job had got to.
+const NO_COMMIT = "0".repeat(40);
 const UNHEARD = "Lost the server, so this may or may not have been done. Trying again will not do it twice.";
 
 /** @param {string} jobId */
 const reviewOf = (jobId) => state.reviews.find((review) => review.job?.job_id === jobId);
 
 /** @param {Row} job */
-export const commitOnScreen = (job) => (reviewOf(job.job_id)?.diff ?? job.git).commit;
+export const commitOnScreen = (job) => (reviewOf(job.job_id)?.diff ?? job.git).commit ?? NO_COMMIT;
 
 /** @param {Row} job */
 export const isBusy = (job) => state.acting.has(job.job_id) || (job.merge !== null && job.merge.state !== "failed");

@@ -6,7 +6,7 @@ type Side = "old" | "new";
 
 interface Failure {
   error: string;
-  way_out?: "rebase" | "reload" | "discard" | "review";
+  way_out?: "rebase" | "reload" | "discard" | "review" | "reply" | "message";
   output?: string;
 }
 

@@ -53,11 +53,11 @@ function confirm(job, act, { title, submit, words, body }) {
   update({ dialog: () => dialogView({ title, submit, look: "danger", onSubmit }, h("p", null, words)) });
 }
 
-/** @param {Row} job */
+/** @param {Job} job */
 export function confirmDiscard(job) {
-  const { commit } = job.git;
-  const words = commit
-    ? `This removes its worktree and its branch, at ${short(commit)}, with the changes to ${count(job.file_count, "file")}. It cannot be undone.`
+  const at = job.git.commit ? ` at ${short(job.git.commit)},` : "";
+  const words = job.branch
+    ? `This removes its worktree and its branch,${at} with the changes to ${count(job.file_count, "file")}. It cannot be undone.`
     : "This takes it off the list. Your own checkout is not touched.";
   confirm(job, "discard", { title: `Discard ${job.name}?`, submit: "Discard", words });
 }

@@ -7,6 +7,7 @@ import { actOn } from "../acts.js";
 import { redraw, state } from "../state.js";
 import { confirmDiscard } from "./dialogs.js";
 import { actButton, outputView, spinner, withCode } from "./parts.js";
+import { openSquash } from "./squash.js";
 
 /** Empty if nothing is being done to it. @param {Row} job */
 export function progressOf({ job_id, merge }) {
@@ -28,11 +29,15 @@ export function failureFor(job) {
   return state.failures.get(job.job_id) ?? job.merge?.failure ?? null;
 }
 
-/** @param {Row} job */
+/** @param {Job} job */
 export function jobFailureView(job) {
   const failure = failureFor(job);
   if (!failure) return null;
+  const text = `${failure.error} Mend what it reports.\n\n${failure.output ?? ""}`;
   const ways = [
+    failure.way_out === "reply" &&
+      actButton("Send this to the agent", () => actOn(job, "reply", { text }), { look: "primary" }),
+    failure.way_out === "message" && actButton("Edit the message…", () => openSquash(job), { look: "primary" }),
     failure.way_out === "rebase" &&
       actButton("Rebase and check again", () => actOn(job, "rebase"), { look: "primary" }),
     failure.way_out === "discard" && actButton("Discard…", () => confirmDiscard(job)),
