@@ -22,7 +22,7 @@ def test_a_prompt_past_its_limit_is_refused_before_anything_starts(world):
 
 
 def test_every_link_in_the_manual_leads_somewhere():
-    for page in [*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")]:
+    for page in [*DOCS.rglob("*.md"), *DOCS.parent.glob("*.md")]:
         for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([\w-]+))?\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name} links to {target}"
