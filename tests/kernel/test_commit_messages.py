@@ -31,6 +31,7 @@ def proposed(said, style=PLAIN, path="src/parser.py"):
         ("**Summary:** Keep tabs\nThey were\nstripped.", PLAIN, "Keep tabs\n\nThey were stripped."),
         ("Commit message:\n```text\nfix(parser): keep tabs\n```", CONVENTIONAL, "fix(parser): keep tabs"),
         ("`Summary: Keep tabs`", PLAIN, "Keep tabs"),
+        ("Keep tabs\n\n```py\nif a:\n\n    b()\n```\n\nNot on Windows.", PLAIN, "Keep tabs\n\nNot on Windows."),
         (
             "Keep tabs\n\n| File | Change | Why |\n|:--|---|---|\n| a.py | `x \\| y` | Speed |\n| b.py | | |",
             PLAIN,

@@ -108,7 +108,8 @@ SHELL_QUOTE = Project(
     name="shell-quote",
     archive=NPM_FILES / "shell-quote-1.7.3.tgz",
     ignored="node_modules/\n",
-    users_install="npm install --lockfile-version 1",
+    # Given several files, this tape can start its tests before it has loaded them all. Given one glob, it cannot.
+    users_install="""sed -i "s|tape test/\\*.js|tape 'test/*.js'|" package.json && npm install --lockfile-version 1""",
     setup="npm install",
     check="npm test",
     protect=("package.json", ".github/"),

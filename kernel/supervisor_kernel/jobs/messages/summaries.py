@@ -28,6 +28,7 @@ _PLEASANTRY = re.compile(
 )
 _ABOUT_THE_RUN = re.compile(r"[(\[]?\battempt #?\d+\b[)\]:]?|\[(?:skip[ -]\w+|\w+[ -]skip|no ci)\]", re.IGNORECASE)
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+")
+_FENCED_CODE = re.compile(r"^ *```.*\n(?:.*\n)*? *``` *$", re.MULTILINE)
 _TABLE_RULE = re.compile(r"\|[ :|-]*-[ :|-]*")
 _CONVENTIONAL = re.compile(
     r"(?P<type>build|chore|ci|docs|feat|fix|perf|refactor|revert|style|test)(?P<scope>(?:\([^()]*\))?!?): +", re.I
@@ -86,6 +87,9 @@ def _paragraphs(said: str, prompt: str) -> list[list[str]]:
     said = said.strip()
     while pleasantry := _PLEASANTRY.match(said):
         said = said[pleasantry.end() :]
+    # Code does not survive wrapping, and the diff has it. A fence at the very start is around the summary itself.
+    if not said.startswith("```"):
+        said = _FENCED_CODE.sub("", said)
     task = " ".join(prompt.split())
     paragraphs: list[list[str]] = []
     for block in re.split(r"\n\s*\n", said):
