@@ -50,7 +50,7 @@ def test_an_acp_agent_that_is_killed_leaves_an_unknown_outcome_and_nothing_runni
     chat = warm.start_chat(engine=engine)
     eventually((warm.root / "started").exists)
 
-    next(each for each in warm.attempt_processes() if "opencode" in each.name()).send_signal(signal.SIGKILL)
+    warm.attempt_processes("opencode")[0].send_signal(signal.SIGKILL)
     result = chat.finish(exit_code=4).json
 
     assert "killed by signal 9" in result["error"]

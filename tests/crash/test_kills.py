@@ -37,7 +37,7 @@ def test_never_twice(world):
     world.model.play(calling("terminal", command=APPEND), "Understood.", "Fine.", "Fine.")
     chat = world.start_chat("--authority", "ask")
     world.run("approval", "allow", world.waiting_approval().approval_id)
-    eventually(lambda: any(each.name() == "sleep" for each in world.attempt_processes()))
+    eventually(lambda: world.attempt_processes("sleep"))
 
     # With the client gone too, no next kernel starts: the tool host alone must end the command.
     psutil.Process(chat.process.pid).suspend()

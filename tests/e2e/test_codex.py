@@ -79,7 +79,7 @@ def test_turn_three_holds_turn_one_and_nothing_of_a_killed_turn_two(warm, victim
     if victim == "kernel":
         warm.kill("kernel")
     else:
-        next(each for each in warm.attempt_processes() if "node" in each.name()).send_signal(signal.SIGKILL)
+        warm.attempt_processes("node")[0].send_signal(signal.SIGKILL)
     assert second.finish(exit_code=4).json["status"] == "outcome_unknown"
     assert warm.attempt_processes() == []
     eventually(lambda: not warm.model.requests[2].is_open)

@@ -10,15 +10,16 @@ from tests.support.world import eventually
 
 
 def traces(world):
-    """All that a dry run could leave."""
+    """All that a dry run could leave. The kernel is shared, so what earlier tests left may vanish meanwhile."""
     folders = [world.state.with_name("worktrees"), *world.state.parent.glob("*.d/*/")]
+    git_views = ("for-each-ref", "worktree list", "status --porcelain --ignored")
     return {
-        "jobs": [job["job_id"] for job in world.json("job", "list")],
-        "inbox": world.json("inbox"),
-        "sessions": [each.name for each in world.client.list_sessions(all=True)],
-        "folders": {path for folder in folders for path in folder.glob("*") if path.is_dir()},
-        "git": [world.git(*each.split()) for each in ("for-each-ref", "worktree list", "status --porcelain --ignored")],
-        "processes": world.attempt_processes(),
+        *(("job", job["job_id"]) for job in world.json("job", "list")),
+        *(("inbox", item["id"]) for item in world.json("inbox")),
+        *(("session", each.name) for each in world.client.list_sessions(all=True)),
+        *(("folder", path) for folder in folders for path in folder.glob("*") if path.is_dir()),
+        *(("git", view, world.git(*view.split())) for view in git_views),
+        *(("process", process.pid) for process in world.attempt_processes()),
     }
 
 
@@ -50,7 +51,7 @@ def test_each_distinct_engine_set_up_and_check_is_tried_once(jobs, warm, model):
     assert runs.read_text().split() == ["setup", "check"]
     assert [each.body["model"] for each in model.requests] == ["scripted", "other"]
     assert "write_file" not in str(model.requests[0].body["tools"])
-    assert traces(warm) == before
+    assert traces(warm) <= before
 
 
 def test_every_mistake_is_found_in_one_go(jobs, warm, model):
@@ -74,14 +75,14 @@ def test_every_mistake_is_found_in_one_go(jobs, warm, model):
     ]
     for cause in ("pytset", "test_ad.py", "No report report.xml", "--check-timeout", "Wrong key", "no such package"):
         assert cause in command.stderr
-    assert traces(warm) == before
+    assert traces(warm) <= before
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "client killed", "kernel killed"])
 def test_nothing_is_left_when_it_is_cut_short(jobs, warm, how):
     before = traces(warm)
     command = warm.start("run", "--dry-run", *warm.hosted, "--setup", "touch made; sleep 600", "--check", CHECK, "Go.")
-    eventually(lambda: any(each.name() == "sleep" for each in warm.attempt_processes()), "the set-up")
+    eventually(lambda: warm.attempt_processes("sleep"), "the set-up")
     assert "job/" in warm.git("branch")
 
     if how == "ctrl-c":
@@ -92,9 +93,9 @@ def test_nothing_is_left_when_it_is_cut_short(jobs, warm, how):
         assert "kernel died" in command.finish(None).stderr
     else:
         command.signal(signal.SIGKILL)
-        eventually(lambda: traces(warm) == before, "the kernel to clear up")
+        eventually(lambda: traces(warm) <= before, "the kernel to clear up")
 
-    assert traces(warm) == before
+    assert traces(warm) <= before
 
 
 def test_a_command_is_tried_in_the_jobs_sandbox_and_what_that_refuses_is_named(jobs, warm, model):

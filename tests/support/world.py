@@ -33,7 +33,10 @@ def eventually(look, what="the condition"):
 
 
 def is_running(pid):
-    return psutil.pid_exists(pid) and is_alive(psutil.Process(pid))
+    try:
+        return is_alive(psutil.Process(pid))
+    except psutil.NoSuchProcess:
+        return False
 
 
 def calling(tool, text="", **arguments):
@@ -194,12 +197,16 @@ class World:
         process.send_signal(signal.SIGKILL)
         eventually(lambda: not is_alive(process), f"the {name} to die")
 
-    def attempt_processes(self):
-        """Live processes that an attempt of this world started, going by their HOME and their tag."""
+    def attempt_processes(self, named=""):
+        """Live processes that an attempt of this world started, going by their HOME and their tag.
+
+        Select by `named`, since a process may be gone by the time that the caller asks for its name.
+        """
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 environment = process.environ()
-                if environment.get("HOME") == str(self.home) and "AGENT_SUPERVISOR_ATTEMPT" in environment:
+                is_ours = environment.get("HOME") == str(self.home) and "AGENT_SUPERVISOR_ATTEMPT" in environment
+                if is_ours and named in process.name():
                     found.append(process)
         return found
