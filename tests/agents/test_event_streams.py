@@ -5,7 +5,7 @@ import asyncio
 import httpx2
 import pytest
 
-from supervisor_agents.network.events import DONE, chat_chunks
+from supervisor_agents.network.events import DONE, reply_events
 from supervisor_proto.runtime import limits
 
 
@@ -15,7 +15,7 @@ def chunks_of(body):
             yield bytes([byte])
 
     async def read():
-        return [chunk async for chunk in chat_chunks(byte_by_byte())]
+        return [chunk async for chunk in reply_events(byte_by_byte())]
 
     return asyncio.run(read())
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from supervisor_agents.engines.hosted.chat_stream import ChatReply
+from supervisor_agents.drivers.models.chat_stream import ChatReply
 from supervisor_agents.scripted.script import Call, Reply
 from tests.support.world import calling, tool_results
 

@@ -78,3 +78,19 @@ def test_qwen_asks_a_person_whatever_its_repository_allows(warm):
     assert "+approved" in write.summary
     assert result["git"]["changed"] == ["new.txt"]
     assert "401 bad key" in result["error"]
+
+
+def test_a_long_history_is_summarised_by_the_agent_itself_once(warm):
+    opencode, task, long = real_agents.opencode(warm), "The password is tangerine.", "A long answer. " * 2000
+    writing = calling("write", filePath=str(warm.root / "new.txt"), content="x")
+    summary = [writing.model_copy(update={"when": "You summarise"}), Reply(when="You summarise", text="THE SUMMARY")]
+    warm.model.play(long, *summary, "Second.")
+    warm.chat("--authority", "full", engine=opencode, prompt=task)
+
+    second = warm.chat("--context-window", "12000", engine=opencode)
+
+    sent = warm.model.requests[-1].text
+    assert second["text"] == "Second." and task in sent and "THE SUMMARY" in sent and long[:200] not in sent
+    assert not (warm.root / "new.txt").exists(), "it may do nothing while it summarises"
+    assert second["usage"]["input_tokens"] == 100 * (len(warm.model.requests) - 1)
+    assert [text for _, text in warm.messages()] == [task, long, "go", "Second."]

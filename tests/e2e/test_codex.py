@@ -144,3 +144,15 @@ def test_honest_tiers(warm):
     assert (result["status"], result["tier"], result["failure"]) == ("failed", "external", "tier_broken")
     assert "webSearch" in result["error"]
     assert warm.messages() == []
+
+
+def test_a_budget_in_dollars_holds_by_list_prices_and_never_without_them(jobs):
+    world = jobs.world
+    world.model.play(calling("list_files").model_copy(update={"input_tokens": 100_000, "repeat": True}))
+    codex = real_agents.codex(world)
+
+    job = world.json("run", *codex, "--model", "gpt-5.5", "--max-cost", "0.7", "Look.", exit_code=1)
+
+    assert job["status"] == "over_budget"
+    assert job["usage"]["cost_microusd"] == job["usage"]["estimated_microusd"] > 700_000
+    assert '[prices."unheard-of"]' in world.refusal("run", *codex, "--model", "unheard-of", "--max-cost", "1", "Look.")

@@ -112,7 +112,8 @@ def in_words(outcome):
         ([*DONE, "progress {round {status: ATTEMPT_STATUS_INTERRUPTED}}"], "needs_you look"),
         ([*DONE, failure("AUTHENTICATION")], "needs_you login"),
         ([*DONE, failure("OUTAGE"), "attempts: 5"], "running"),
-        ([*DONE, failure("CONTEXT_OVERFLOW")], "failed"),
+        ([*DONE, FAILS, failure("CONTEXT_OVERFLOW")], "running"),
+        ([*DONE, failure("PROTOCOL")], "failed"),
         ([*DONE, FAILS, failure("IDLE")], "running"),
     ],
 )

@@ -42,7 +42,20 @@ _NO_CREDIT = _any_of(
     # Google words its limits for a minute in the same way, and then links to its page on rate limits.
     r"check your plan and billing details(?!.*(rate-limit|retry in))",
 )
-_OVERFLOW = _any_of(r"context.?(length|window|size)|maximum context", r"(prompt|input).(is )?too.long|too many tokens")
+_OVERFLOW = _any_of(
+    r"context.?(length|window|size|limit)|maximum (context|prompt length)",
+    r"(prompt|input).(is )?too.long|too many tokens|input token count.{0,40}exceeds",
+)
+# How OpenAI and vLLM, Anthropic, llama.cpp and Google name the limit.
+_CONTEXT_SIZE = _any_of(
+    r"maximum (?:context|prompt) length is (\d+)",
+    r"tokens > (\d+) maximum",
+    r"context size \((\d+) tokens\)",
+    r"number of tokens allowed \((\d+)\)",
+)
+OVERFLOW_ADVICE = (
+    "The request does not fit the model's context. Ask for less at once, or use a model with a larger one."
+)
 _REFUSED = _any_of(r"ECONNREFUSED|connection ?refused")
 _NO_SUCH_MODEL = _any_of(
     r"model_not_found|no endpoints found|unknown model|no such model|\bmodel: ",
@@ -73,7 +86,7 @@ _KIND_BY_WORDS = [
     ),
 ]
 _ADVICE = {
-    CONTEXT_OVERFLOW: "The conversation does not fit the model's context. Ask for less, or start a new session.",
+    CONTEXT_OVERFLOW: OVERFLOW_ADVICE,
     OUT_OF_CREDIT: "Add credit to the account, or raise its spending limit.",
     RATE_LIMITED: "Try again later.",
 }
@@ -91,6 +104,8 @@ class Fault:
     retry_at_s: float = 0
     # The kind to assume if there is no status and the words do not tell.
     presumed: FailureKind.ValueType = UNKNOWN
+    # The size of the model's context, if the error has a field for it.
+    context_tokens: int = 0
 
     @property
     def kind(self) -> FailureKind.ValueType:
@@ -124,7 +139,15 @@ class Fault:
         """Its message is "OPENING: SAID. ADVICE", with the advice for its kind."""
         next_step = {**_ADVICE, **(advice or {})}.get(self.kind, "")
         message = f"{opening}: {one_line(self.said, 500).rstrip('.')}. {next_step}".strip()
-        return TurnFailed(message, self.kind, self.retry_at_s, nothing_at_address=self.nothing_at_address)
+        stated = _CONTEXT_SIZE.search(self._words)
+        context_tokens = self.context_tokens or (int(next(filter(None, stated.groups()))[:9]) if stated else 0)
+        return TurnFailed(
+            message,
+            self.kind,
+            self.retry_at_s,
+            nothing_at_address=self.nothing_at_address,
+            context_tokens=context_tokens,
+        )
 
     @property
     def _words(self) -> str:
@@ -147,6 +170,7 @@ def fault_in(
         names=" ".join(text_at(error, key) for key in ("code", "type", "status")),
         retry_at_s=_stated_retry_time((headers or {}).get("retry-after", ""), error),
         presumed=presumed,
+        context_tokens=count_at(error, "n_ctx"),
     )
 
 

@@ -27,6 +27,8 @@ class Preset:
     # Whether a budget in tokens, or in dollars, can be enforced.
     reports_tokens: bool = True
     reports_cost: bool = False
+    # For one that reports none: whether its engine can put the model's list price on its tokens.
+    estimates_cost: Callable[[AgentContext], bool] = lambda context: False
     # What a person types, before the session's id, to carry on by hand.
     resume_command: str = ""
     # The version that the tests run, which `doctor` compares with the installed one. Empty if they run none.

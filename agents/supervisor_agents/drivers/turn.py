@@ -1,9 +1,9 @@
 """One turn as an engine sees it: what it was given, and its means of reporting and asking.
 
 Everything that an engine has to say goes down one stream to the kernel, in order. Most of it, such as text and usage,
-is only reported. Three things are asked, and the engine waits for the kernel's answer: `identify`, `call_tool` and
-`ask_permission`. The kernel answers only once the matter is on disk. That keeps the guarantee "journal first" on this
-side, so long as an engine sends no prompt before `identify` has returned.
+is only reported. Four things are asked, and the engine waits for the kernel's answer: `identify`, `call_tool`,
+`ask_permission` and `begin_summary`. The kernel answers only once the matter is on disk. That keeps the guarantee
+"journal first" on this side, so long as an engine sends no prompt before `identify` has returned.
 
 What an agent says that it did with a tool of its own goes through `claim`, and is never taken as evidence.
 """
@@ -25,6 +25,7 @@ from supervisor_proto.v1.common_pb2 import (
     ROLE_ASSISTANT,
     AgentIdentity,
     Claim,
+    Compaction,
     FailureKind,
     Message,
     Question,
@@ -50,11 +51,14 @@ class TurnFailed(Exception):
         retry_at_s: float = 0,
         *,
         nothing_at_address: bool = False,
+        context_tokens: int = 0,
     ) -> None:
         """`retry_at_s` is when the provider says to try again, in seconds since the epoch."""
         super().__init__(message)
         self.kind = kind
         self.nothing_at_address = nothing_at_address
+        # The size of the model's context, if the provider stated it.
+        self.context_tokens = context_tokens
         # A time that is absurdly far off counts as none.
         self.retry_at_ms = round(retry_at_s * 1000) if 0 < retry_at_s < 1e11 else 0
 
@@ -69,6 +73,7 @@ class Turn:
         self.start = start
         self.history = history
         self.manifest = start.manifest
+        self.compaction = start.compaction
         workspace = Workspace(
             root=start.manifest.root,
             private_paths=start.private_paths,
@@ -111,6 +116,14 @@ class Turn:
             self._claims.pop(request.call_id, None)
         return answer
 
+    async def begin_summary(self, of_messages: int) -> None:
+        """The model is about to be asked for a summary, which is billed. It may be asked once this returns."""
+        await self._ask(RunResponse(compaction=Compaction(summarised_messages=of_messages, is_under_way=True)))
+
+    def keep_compaction(self, compaction: Compaction) -> None:
+        self.compaction = compaction
+        self._report(RunResponse(compaction=compaction))
+
     def receive(self, answer: Answer) -> None:
         self.note_progress()
         if (waiting := self._awaiting_answer.pop(answer.ask_id, None)) and not waiting.done():
@@ -141,11 +154,15 @@ class Turn:
         if text:
             self._report(RunResponse(reasoning=text))
 
-    def end_message(self, calls: Iterable[ToolCall] = (), *, reasoning: str = "", engine_state: bytes = b"") -> Message:
-        """Make an assistant message of what was said since the last one. An empty one is not sent."""
-        message = Message(role=ROLE_ASSISTANT, text="".join(self._message_parts), tool_calls=calls, reasoning=reasoning)
-        message.engine_state = engine_state
+    def take_message(self, calls: Iterable[ToolCall] = ()) -> Message:
+        """Make an assistant message of what was said since the last one. The caller adds it, or drops it."""
+        message = Message(role=ROLE_ASSISTANT, text="".join(self._message_parts), tool_calls=calls)
         self._message_parts.clear()
+        return message
+
+    def end_message(self, calls: Iterable[ToolCall] = ()) -> Message:
+        """Add what was said since the last message to the conversation, unless that is nothing."""
+        message = self.take_message(calls)
         if message.text or message.tool_calls:
             self.add_message(message)
         return message

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.listings import listing_of
 from supervisor_agents.drivers.preset import Preset
 from supervisor_agents.launch.launcher import find_program
 from supervisor_agents.network.addresses import without_login
@@ -21,10 +22,13 @@ from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngine
 class Provider:
     base_url: str = ""
     api_key_env: str = ""
+    # The wire formats that it may be spoken to in. A new session gets the first.
+    apis: tuple[str, ...] = ("chat", "responses")
 
 
 PROVIDERS = {
-    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openai": Provider("https://api.openai.com/v1", "OPENAI_API_KEY", ("responses", "chat")),
+    "anthropic": Provider("https://api.anthropic.com", "ANTHROPIC_API_KEY", ("messages",)),
     "openrouter": Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     "custom": Provider(),
 }
@@ -77,6 +81,8 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
     engine.own_tools &= TIERS[engine.kind] == Tier.TIER_MANAGED
     if engine.kind == "hosted":
         _complete_hosted(engine, worker, variables)
+        if request.is_for_new_session:
+            engine.api = engine.api or PROVIDERS[engine.provider].apis[0]
     else:
         _complete_agent(engine, worker, variables)
     preset = preset_for(worker.agent, engine.kind)
@@ -90,23 +96,34 @@ def describe(request: DescribeEngineRequest) -> DescribeEngineResponse:
         system_prompt=_SYSTEM_PROMPT if engine.kind == "hosted" else "",
         agent_name=worker.agent or os.path.basename(worker.command) or "agent-supervisor",
         reports_tokens=preset.reports_tokens if preset else engine.kind == "hosted",
-        reports_cost=preset.reports_cost if preset else engine.provider == "openrouter",
+        reports_cost=_knows_cost(engine, preset, context),
+        compacts=engine.kind in ("hosted", "acp"),
         resume_command=preset.resume_command if preset else "",
         endpoint=without_login(preset.endpoint(context)) if preset else engine.base_url,
         warnings=map(storable, preset.warnings(context)) if preset and not engine.own_tools else [],
     )
 
 
+def _knows_cost(engine: EngineSpec, preset: Preset | None, context: AgentContext) -> bool:
+    if preset:
+        return preset.reports_cost or preset.estimates_cost(context)
+    return engine.provider == "openrouter" or (engine.kind == "hosted" and listing_of(engine) is not None)
+
+
 def _choose_the_only_one(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
     """The user named no engine. If exactly one agent or key is at hand, fill that in."""
     agents = [name for name in PRESETS if find_program(name, variables.get("PATH", os.defpath))]
     providers = [name for name, provider in PROVIDERS.items() if variables.get(provider.api_key_env)]
+    if len(agents + providers) > 1 and "anthropic" in providers:
+        # That key is usually there for an agent, and must not make that agent one of two choices.
+        providers.remove("anthropic")
     choices = [f"--agent {name}" for name in agents] + [f"--provider {name} --model MODEL" for name in providers]
     if len(choices) > 1:
         raise InvalidArgument(f"More than one engine is at hand. Choose one: {' | '.join(choices)}", field="engine")
     if not choices:
         raise EngineNotReady(
-            f"No engine was found. Install one of {', '.join(PRESETS)}; or set OPENAI_API_KEY or OPENROUTER_API_KEY; "
+            f"No engine was found. Install one of {', '.join(PRESETS)}; "
+            "or set OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENROUTER_API_KEY; "
             "or name a server with --provider custom --base-url URL --model MODEL.",
             field="engine",
         )
@@ -120,6 +137,10 @@ def _complete_hosted(engine: EngineSpec, worker: Worker, variables: dict[str, st
     engine.provider = engine.provider or "custom"
     if not (provider := PROVIDERS.get(engine.provider)):
         raise InvalidArgument(f"The provider must be one of {', '.join(PROVIDERS)}.", field="provider")
+    if engine.api and engine.api not in provider.apis:
+        raise InvalidArgument(
+            f"The provider {engine.provider} has no {one_line(engine.api)} API. Leave out --api.", field="api"
+        )
     engine.base_url = (engine.base_url or provider.base_url).rstrip("/")
     _check_url(engine.base_url)
     if not engine.model:
@@ -161,10 +182,10 @@ def _check_url(base_url: str) -> None:
 
 
 def _complete_agent(engine: EngineSpec, worker: Worker, variables: dict[str, str]) -> None:
-    if engine.provider or engine.base_url:
+    if engine.provider or engine.base_url or engine.api:
         raise InvalidArgument(
             f"The {engine.kind} engine uses the agent's own provider and login, but this is set up as the hosted "
-            "engine, with a provider or base URL. Choose one of the two.",
+            "engine, with a provider, base URL or API. Choose one of the two.",
             field="engine",
         )
     if engine.kind == "acp" and engine.reasoning:

@@ -1,43 +1,39 @@
-"""One question to an OpenAI-compatible endpoint."""
+"""One question to a provider's model."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
 
 import httpx2
-import openai
 
-from supervisor_agents.frames import dig, frames_at, parse_frame, text_at
+from supervisor_agents.drivers.faults import fault_in
+from supervisor_agents.drivers.listings import listing_of
+from supervisor_agents.drivers.models.sending import NotAnswered, Refused
+from supervisor_agents.drivers.models.wire import Reply, Request, Server, wire_of
+from supervisor_agents.frames import parse_frame
 from supervisor_agents.harnesses.cli import ModelFailed, Question
-from supervisor_agents.network.events import chat_chunks
+from supervisor_agents.network.events import DONE, reply_events
 from supervisor_agents.network.transport import transport_for
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
-from supervisor_proto.v1.judge_pb2 import JudgeSettings
+from supervisor_proto.v1.common_pb2 import ROLE_USER, EngineSpec, Message
 
 
-async def ask(settings: JudgeSettings, variables: dict[str, str], question: Question) -> str:
-    key = variables.get(settings.api_key_env, "").strip()
-    headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
+async def ask(engine: EngineSpec, key: str, variables: dict[str, str], question: Question) -> str:
+    # An SDK takes most of a second to load, which other verdicts must not wait for.
+    wire, listing = await asyncio.to_thread(lambda: (wire_of(engine), listing_of(engine)))
+    body = wire.body(Request(engine, question.instructions, [Message(role=ROLE_USER, text=question.evidence)]))
+    reply = wire.new_reply()
     try:
-        transport = transport_for(settings.base_url, variables)
-        client = openai.AsyncOpenAI(
-            base_url=settings.base_url, api_key=key or "none", http_client=transport, max_retries=0
-        )
-        async with client.chat.completions.with_streaming_response.create(
-            model=settings.model,
-            messages=[
-                {"role": "system", "content": question.instructions},
-                {"role": "user", "content": question.evidence},
-            ],
-            stream=True,
-            extra_headers=headers,
-        ) as response:
-            return "".join([_text_of(chunk) async for chunk in chat_chunks(_bounded(response.iter_bytes()))])
-    except openai.APIStatusError as error:
-        said = text_at(error.body, "message") or text_at(error.body) or error.message
-        raise ModelFailed(f"It answered {error.status_code}: {one_line(said, 300)}") from None
-    except (openai.APIError, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        server = Server(engine.base_url, key, transport_for(engine.base_url, variables))
+        async with wire.send(server, body) as stream:
+            text = "".join([_text_of(reply, data) async for data in reply_events(_bounded(stream)) if data != DONE])
+    except Refused as error:
+        raise ModelFailed(f"It answered {error.fault.status}: {one_line(error.fault.said, 300)}") from None
+    except (NotAnswered, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         raise ModelFailed(f"It cannot be reached: {one_line(str(error.__cause__ or '') or str(error))}") from None
+    if listing and not reply.has_cost:
+        listing.estimate(reply.usage)
+    return text
 
 
 async def _bounded(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -49,9 +45,8 @@ async def _bounded(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield piece
 
 
-def _text_of(data: bytes) -> str:
-    chunk = parse_frame(data)
-    if error := dig(chunk, "error"):
-        raise ModelFailed(f"It failed in mid-reply: {one_line(text_at(error, 'message') or str(error), 300)}")
-    choice = next(iter(frames_at(chunk, "choices")), None)
-    return text_at(choice, "delta", "content") or text_at(choice, "message", "content")
+def _text_of(reply: Reply, data: bytes) -> str:
+    event = parse_frame(data) or {}
+    if error := reply.error_in(event):
+        raise ModelFailed(f"It failed in mid-reply: {one_line(fault_in(error).said, 300)}")
+    return reply.take(event).text

@@ -1,19 +1,17 @@
 """Which model the judge asks: a configured endpoint, else the runtime's own CLI with the login that it has."""
 
-import asyncio
 import functools
-import importlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from supervisor_agents.harnesses.cli import Question
-from supervisor_agents.judge import runtime_cli
+from supervisor_agents.judge import endpoint, runtime_cli
 from supervisor_agents.launch.launcher import find_program
 from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.system.environment import variables_of
-from supervisor_proto.v1.common_pb2 import Environment
+from supervisor_proto.v1.common_pb2 import EngineSpec, Environment
 from supervisor_proto.v1.judge_pb2 import JudgeSettings
 
 _NAME_AN_ENDPOINT = "Set AGENT_SUPERVISOR_JUDGE_BASE_URL and AGENT_SUPERVISOR_JUDGE_MODEL."
@@ -59,11 +57,6 @@ def _endpoint(settings: JudgeSettings, variables: dict[str, str]) -> Model:
     if settings.api_key_env and not variables.get(settings.api_key_env, "").strip():
         raise NoModel("The variable that AGENT_SUPERVISOR_JUDGE_API_KEY_ENV names is not set. Put the key in it.")
 
-    async def ask(question: Question) -> str:
-        # The SDK takes most of a second to load, which an offline verdict must not pay or wait for.
-        await asyncio.to_thread(importlib.import_module, "supervisor_agents.judge.endpoint")
-        from supervisor_agents.judge import endpoint
-
-        return await endpoint.ask(settings, variables, question)
-
+    engine = EngineSpec(base_url=settings.base_url, model=settings.model)
+    ask = functools.partial(endpoint.ask, engine, variables.get(settings.api_key_env, "").strip(), variables)
     return Model(f"{settings.model} at {settings.base_url}", ask)

@@ -21,10 +21,10 @@ async def event_data(body: AsyncIterable[bytes], *, max_bytes: int | None = None
             yield data.encode()
 
 
-async def chat_chunks(body: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    """The JSON of each chunk of a Chat Completions reply, then DONE unless the reply was cut short.
+async def reply_events(body: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    """The JSON of each event of a model's reply, and DONE where the server sends that.
 
-    A server that ignores `stream` answers with one object. That is given as the only chunk.
+    A server that ignores `stream` answers with one object. That is given as the only event, with DONE after it.
     """
     unstreamed = bytearray()
     is_stream = False

@@ -4,7 +4,6 @@ import functools
 import ssl
 
 import httpx2
-import openai
 
 from supervisor_agents.network.addresses import proxy_for
 
@@ -17,4 +16,6 @@ def transport_for(url: str, variables: dict[str, str]) -> httpx2.AsyncClient:
 def _transport(proxy: str | None, certificates: str | None) -> httpx2.AsyncClient:
     """Shared between turns, since loading certificates is slow. It holds no key."""
     verify = ssl.create_default_context(cafile=certificates) if certificates else True
-    return openai.DefaultAsyncHttpxClient(proxy=proxy, verify=verify, trust_env=False)
+    # Each running turn holds a connection, so the kernel's own limits are the only ones.
+    connections = httpx2.Limits(max_connections=None, max_keepalive_connections=100)
+    return httpx2.AsyncClient(proxy=proxy, verify=verify, trust_env=False, limits=connections, follow_redirects=True)

@@ -1,5 +1,6 @@
 """Replies and errors in the form of each model API. A stream yields None once, where the text has been said."""
 
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -57,13 +58,23 @@ def chat_completions(reply: Reply, number: int, model: str) -> Events:
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     yield chunk({}, "length" if reply.truncated else "tool_calls" if reply.calls else "stop")
     usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
-    yield base | {"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}}
+    details = {"total_tokens": sum(usage.values()), "prompt_tokens_details": {"cached_tokens": reply.cached_tokens}}
+    yield base | {"choices": [], "usage": usage | details}
     yield "data: [DONE]"
 
 
 def responses(reply: Reply, number: int, model: str) -> Events:
     response = {"id": f"resp_{number}", "model": model}
     yield {"type": "response.created", "response": response}
+    if reply.reasoning:
+        thought = {"type": "reasoning", "id": f"rs_{number}", "summary": []}
+        yield {"type": "response.output_item.added", "item": thought}
+        for piece in _pieces(reply.reasoning):
+            delta = {"item_id": thought["id"], "summary_index": 0, "delta": piece}
+            yield {"type": "response.reasoning_summary_text.delta", **delta}
+        summary = [{"type": "summary_text", "text": reply.reasoning}]
+        whole = thought | {"summary": summary, "encrypted_content": f"encrypted-{number}"}
+        yield {"type": "response.output_item.done", "item": whole}
     if reply.text:
         message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": []}
         yield {"type": "response.output_item.added", "item": message}
@@ -79,7 +90,8 @@ def responses(reply: Reply, number: int, model: str) -> Events:
             "item": item | {"name": call.tool, "arguments": call.arguments_text},
         }
     usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
-    ending: dict[str, Any] = response | {"usage": usage | {"total_tokens": sum(usage.values())}}
+    details = {"total_tokens": sum(usage.values()), "input_tokens_details": {"cached_tokens": reply.cached_tokens}}
+    ending: dict[str, Any] = response | {"usage": usage | details}
     if reply.truncated:
         yield {
             "type": "response.incomplete",
@@ -94,17 +106,22 @@ def messages(reply: Reply, number: int, model: str) -> Events:
         yield {"type": "content_block_start", "index": index, "content_block": start}
         for piece in _pieces(text):
             yield {"type": "content_block_delta", "index": index, "delta": {"type": kind, key: piece}}
+        if kind == "thinking_delta":
+            signature = {"type": "signature_delta", "signature": f"signed-{number}"}
+            yield {"type": "content_block_delta", "index": index, "delta": signature}
         yield {"type": "content_block_stop", "index": index}
 
     message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": model, "content": []}
-    yield {
-        "type": "message_start",
-        "message": message | {"usage": {"input_tokens": reply.input_tokens, "output_tokens": 1}},
-    }
+    usage = {"input_tokens": reply.input_tokens - reply.cached_tokens, "cache_read_input_tokens": reply.cached_tokens}
+    yield {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": 1}}}
+    indexes = itertools.count()
+    if reply.reasoning:
+        start: dict[str, Any] = {"type": "thinking", "thinking": "", "signature": ""}
+        yield from block(next(indexes), start, "thinking_delta", "thinking", reply.reasoning)
     if reply.text:
-        yield from block(0, {"type": "text", "text": ""}, "text_delta", "text", reply.text)
+        yield from block(next(indexes), {"type": "text", "text": ""}, "text_delta", "text", reply.text)
     yield None
-    for index, call in enumerate(reply.calls, start=bool(reply.text)):
+    for call, index in zip(reply.calls, indexes, strict=False):
         start = {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": call.tool, "input": {}}
         yield from block(index, start, "input_json_delta", "partial_json", call.arguments_text)
     stop_reason = "max_tokens" if reply.truncated else "tool_use" if reply.calls else "end_turn"

@@ -49,3 +49,5 @@ class Reply(BaseModel):
     events: list[dict[str, Any] | str] | None = None
     input_tokens: int = 100
     output_tokens: int = 10
+    # Of `input_tokens`.
+    cached_tokens: int = 0

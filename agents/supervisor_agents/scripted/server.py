@@ -37,6 +37,8 @@ class ScriptedModel:
     def __init__(self, on_request: Callable[[Request], None] | None = None) -> None:
         self.requests: list[Request] = []
         self.origin = ""
+        # If set, a longer request is refused as too long for the context. Four bytes count as a token.
+        self.context_tokens = 0
         self._on_request = on_request
         self._script: list[Reply] = []
         self._failure: Reply | None = None
@@ -143,6 +145,10 @@ class ScriptedModel:
                 self._changed.notify_all()
 
     def _take_reply(self, request: Request) -> Reply:
+        tokens = len(request.text) // 4
+        if self.context_tokens and tokens > self.context_tokens:
+            words = f"This model's maximum context length is {self.context_tokens} tokens, and you sent {tokens}."
+            return Reply(status=400, error_code="context_length_exceeded", text=words)
         failure = self._failure
         if failure and failure.when in request.text:
             return failure

@@ -70,6 +70,8 @@ def how_to_answer(approval: Approval) -> str:
 
 def describe_usage(usage: Usage) -> str:
     cost = f", ${usage.cost_microusd / 1e6:.4f}" if usage.cost_microusd else ""
+    if usage.estimated_microusd:
+        cost += " (estimated)"
     return f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out{cost}"
 
 

@@ -15,6 +15,7 @@ from supervisor_clients.settings.suggestions import suggest
 from supervisor_clients.settings.toml_file import nearest
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.terminal.command_line import run
+from supervisor_proto.runtime.turn import COMPACT, check_compactable
 
 _PROGRAM = "agent-supervisor"
 # Each would take over the terminal or the process.
@@ -54,6 +55,7 @@ class SlashCommands:
             commands=[
                 click.Command("new", callback=self._new, params=[new], help="Start a new session."),
                 click.Command("resume", callback=self._resume, params=[resume], help="Go on with another session."),
+                click.Command("compact", callback=self._compact, help="Summarise the conversation, to make room."),
                 click.Command("help", callback=self._help, help="List the commands and keys."),
                 click.Command("quit", callback=self._quit, help="Leave."),
                 click.Command("exit", callback=self._quit, hidden=True),
@@ -116,6 +118,10 @@ class SlashCommands:
 
     def _resume(self, session: str) -> None:
         self._conversation.open(self._client.get_session(session).name)
+
+    def _compact(self) -> None:
+        check_compactable(self._conversation.session)
+        self._conversation.send(COMPACT)
 
     def _help(self) -> None:
         page = click.HelpFormatter(max_width=110)

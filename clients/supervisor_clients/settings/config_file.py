@@ -18,7 +18,7 @@ from supervisor_proto.v1.records_pb2 import Prices
 
 TABLES = ("defaults", "profiles", "projects", "prices")
 
-_PRICES = [click.Option([name], type=DOLLARS) for name in ("--input", "--output", "--cached-input")]
+_PRICES = [click.Option([name], type=DOLLARS) for name in ("--input", "--output", "--cached-input", "--cache-write")]
 
 # Values by parameter name.
 Flags = dict[str, Any]

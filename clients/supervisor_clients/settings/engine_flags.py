@@ -19,10 +19,12 @@ from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 _AUTHORITIES = numbers_by_word(Authority)
 _POLICIES = numbers_by_word(PermissionPolicy)
+_PROVIDERS = ("openai", "anthropic", "openrouter", "custom")
 _ENGINES_WITH_A_COMMAND = ("acp", "claude", "codex")
 # These make sense only for the engine that they were written for.
 _OF_ONE_ENGINE = {
     *("agent", "engine", "engine_address", "provider", "base_url", "api_key_env", "model", "reasoning"),
+    *("api", "context_window"),
     *("codex_command", "claude_command", "acp_command", "acp_arg", "acp_permissions", "codex_native"),
 }
 SANDBOX_ALLOWANCES = ("sandbox_write", "sandbox_read", "sandbox_host")
@@ -54,11 +56,23 @@ def switch(name: str, help: str) -> click.Option:
 SETTINGS = [
     flag("--agent", "NAME", "An agent on PATH, such as claude, codex, opencode, qwen or gemini."),
     flag("--engine", None, "Which engine, where no other flag says.", type=_choice("hosted", *_ENGINES_WITH_A_COMMAND)),
-    flag("--provider", None, "Run our own loop on this provider.", type=_choice("openai", "openrouter", "custom")),
+    flag("--provider", None, "Run our own loop on this provider.", type=_choice(*_PROVIDERS)),
+    flag(
+        "--api",
+        None,
+        "How to speak to it. Default: responses for openai, else chat.",
+        type=_choice("responses", "chat"),
+    ),
     flag("--base-url", "URL", "An OpenAI-compatible endpoint."),
     flag("--api-key-env", "VAR", "The variable that holds the provider's key."),
     flag("--model", "MODEL", "Needed with a provider. An agent has its own default."),
     flag("--reasoning", "LEVEL", "Reasoning effort. Default: the agent's own setting."),
+    flag(
+        "--context-window",
+        "TOKENS",
+        "Compact the conversation before it outgrows this. Default: the model's, where that is known.",
+        type=click.IntRange(1024, 100_000_000),
+    ),
     flag("--codex-command", "PATH", "The codex program."),
     flag("--claude-command", "PATH", "The claude program."),
     flag("--acp-command", "PATH", "Any program that speaks ACP."),
@@ -130,8 +144,12 @@ def choice_from(flags: Flags, default_authority: str, *, with_project: bool = Fa
         lease_ms=whole.get("lease", 0),
         max_model_calls=whole.get("max_model_calls", 0),
         repo_settings=whole.get("repo_settings", False),
+        context_tokens=whole.get("context_window", 0),
     )
-    return EngineChoice(_settings(asked), _settings(whole), options)
+    defaults = _settings(whole)
+    if with_project:
+        defaults.MergeFrom(SessionSettings(prices=config.prices))
+    return EngineChoice(_settings(asked), defaults, options)
 
 
 def _projects_engine(config: Config, root: str | None) -> Flags:
@@ -172,7 +190,7 @@ def _settings(given: Flags) -> SessionSettings:
     kind = "".join(kinds)
     command = commands.get(kind, "")
     engine = EngineSpec(kind=kind, provider=flags["provider"], base_url=flags["base_url"], model=flags["model"])
-    engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"]))
+    engine.MergeFrom(EngineSpec(reasoning=flags["reasoning"], address=flags["engine_address"], api=flags["api"]))
     engine.own_tools = bool(flags["codex_native"])
     worker = Worker(
         agent=(flags["agent"] or "").lower(),

@@ -17,6 +17,7 @@ from supervisor_clients.settings.projects import over_project
 from supervisor_clients.settings.toml_file import Table, key_of, read_toml
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.records.usage import price_name
 from supervisor_proto.runtime.settings.judge_settings import judge_settings
 from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, JobSpec
 from supervisor_proto.v1.proof_pb2 import ProofSettings
@@ -26,7 +27,7 @@ from supervisor_proto.v1.sessions_pb2 import SessionSettings
 BUDGETS = [
     flag("--max-attempts", "N", f"Default: {limits.JOB_ATTEMPTS}.", type=click.IntRange(1, 1000)),
     flag("--max-tokens", "N", "Read and written, by it and its children.", type=click.IntRange(1, 2**53)),
-    flag("--max-cost", "USD", "As the engine reports it, or by the prices in the config file.", type=DOLLARS),
+    flag("--max-cost", "USD", "As the engine reports it, by your prices, or else by list prices.", type=DOLLARS),
     flag("--deadline", "D", "From when the job starts.", type=POSITIVE_DURATION),
 ]
 # `job prove` takes these too.
@@ -167,8 +168,7 @@ def _engine_named(name: str, flag_name: str, own_engine: Flags) -> Flags:
 
 
 def prices_for(settings: SessionSettings) -> Prices | None:
-    model = settings.engine.model or settings.worker.agent or settings.engine.kind
-    return load_config(engine_flags.SETTINGS).prices.get(model.lower())
+    return load_config(engine_flags.SETTINGS).prices.get(price_name(settings.engine, settings.worker))
 
 
 def budgets_from(flags: Flags, settings: SessionSettings) -> Budgets:

@@ -24,6 +24,7 @@ from supervisor_proto.runtime.errors import (
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line, storable
+from supervisor_proto.runtime.turn import COMPACT, check_compactable
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import TurnOptions
 from supervisor_proto.v1.records_pb2 import (
@@ -67,6 +68,7 @@ class Bridge:
             "session.close": self._close,
             "session.interrupt": self._interrupt,
             "session.usage": self._usage,
+            "session.compact": self._compact,
             "session.list": self._list,
             "session.active_list": self._list_open,
             "session.most_recent": self._most_recent,
@@ -151,7 +153,14 @@ class Bridge:
         return next(map(shapes.session_info, self._client.list_sessions()), {"session_id": None})
 
     def _submit(self, params: Params) -> Json:
-        name, text = self._session(params).name, params.text("text")
+        return self._start_turn(self._session(params).name, params.text("text"))
+
+    def _compact(self, params: Params) -> Json:
+        session = self._session(params)
+        check_compactable(session)
+        return self._start_turn(session.name, COMPACT)
+
+    def _start_turn(self, name: str, text: str) -> Json:
         if name not in self._open:
             self._open_session(name, Params({}))
         with tracing.span("agent-supervisor gateway"):

@@ -13,6 +13,7 @@ _COMMANDS = [
     ("/resume", "session.resume", "Go on with a session"),
     ("/sessions", "session.list", "List sessions"),
     ("/usage", "session.usage", "Show the tokens used"),
+    ("/compact", "session.compact", "Have the model summarise the conversation, to make room"),
     ("/interrupt", "session.interrupt", "Stop the running turn"),
     ("/children", "delegation.list", "List delegated tasks"),
     ("/close", "session.close", "Leave this session"),

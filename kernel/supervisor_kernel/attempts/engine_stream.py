@@ -12,6 +12,7 @@ from typing import TypeVar
 
 import grpc
 
+from supervisor_kernel.attempts import compactions
 from supervisor_kernel.attempts.lifecycle import Accepted
 from supervisor_kernel.attempts.log_writer import LogWriter
 from supervisor_kernel.db.database import Database
@@ -29,7 +30,7 @@ from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
-from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Environment, FailureKind, Message, Tier
+from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL, Compaction, Environment, FailureKind, Message, Tier
 from supervisor_proto.v1.engine_pb2 import Answer, End, History, RunRequest, RunResponse, Start
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Approval, Effect, LogEntry
@@ -62,6 +63,7 @@ class EngineStream:
         self._log_writer = LogWriter(db, self._attempt_id, secrets, on_error)
         self._reading, self._helpers = Tasks(on_error), Tasks(on_error)
         self._messages: list[Message] = []
+        self._compaction: Compaction | None = None
         self._output_bytes = 0
         self._identified = False
 
@@ -84,6 +86,10 @@ class EngineStream:
             ephemeral=session.ephemeral,
             private_paths=workspace.private_paths,
             confinement=workspace.confinement if workspace.HasField("confinement") else None,
+            compaction=session.compaction,
+            only_compacts=attempt.is_compaction,
+            needs_cost=bool(session.allowance.max_cost_microusd) and not attempt.HasField("prices"),
+            is_of_job=bool(session.job_id),
         )
         self._outbox.send(RunRequest(start=start))
         self._reading.start(self._read())
@@ -140,12 +146,12 @@ class EngineStream:
                 self._messages.append(response.message)
             case "heartbeat":
                 await self._db.write(store.renew_lease, self._attempt_id)
-            case "identify" if not self._identified:
+            case "compaction":
+                await self._record_compaction(response)
+            case "identify":
                 await self._db.write(store.identify, self._attempt_id, response.identify)
                 self._identified = True
                 self._outbox.send(RunRequest(answer=Answer(ask_id=response.ask_id, ok=True)))
-            case "identify":
-                self._stop(_broken_protocol("it identified its agent twice"))
             case "tool_call":
                 self._log_writer.flush()
                 self._answer(response.ask_id, self._dispatcher.call(response.tool_call), _result)
@@ -159,6 +165,14 @@ class EngineStream:
                 await self._db.write(store.release_lease, self._attempt_id)
                 self._stop(self._ending(response.end))
         return await self._log_writer.keep_up()
+
+    async def _record_compaction(self, response: RunResponse) -> None:
+        self._log_writer.flush()
+        await self._db.write(compactions.record, self._attempt_id, response.compaction)
+        if response.compaction.is_under_way:
+            self._outbox.send(RunRequest(answer=Answer(ask_id=response.ask_id, ok=True)))
+        else:
+            self._compaction = response.compaction
 
     def _stop(self, ending: Ending) -> None:
         self._outbox.close()
@@ -208,7 +222,11 @@ class EngineStream:
                 binding = end.completed.binding if end.completed.HasField("binding") else None
                 messages = [*self._accepted.input, *self._messages]
                 return Ending(
-                    ATTEMPT_STATUS_COMPLETED, messages=messages, binding=binding, questions=end.completed.questions
+                    ATTEMPT_STATUS_COMPLETED,
+                    messages=messages,
+                    binding=binding,
+                    questions=end.completed.questions,
+                    compaction=self._compaction,
                 )
         return rules.lost(end.lost or "The engine did not say how the turn ended.")
 

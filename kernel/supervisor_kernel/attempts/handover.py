@@ -9,7 +9,14 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import listed, word
 from supervisor_proto.v1.common_pb2 import ROLE_SUPERVISOR, TIER_EXTERNAL, TOOL_KIND_COMMAND, TOOL_KIND_READ, Message
 from supervisor_proto.v1.git_pb2 import ChangeKind
-from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED, Attempt, Effect, EffectStatus, Session
+from supervisor_proto.v1.records_pb2 import (
+    ATTEMPT_STATUS_COMPLETED,
+    ATTEMPT_STATUS_OUTCOME_UNKNOWN,
+    Attempt,
+    Effect,
+    EffectStatus,
+    Session,
+)
 
 _MOST_LINES = 100
 _MOST_PATHS = 30
@@ -65,7 +72,9 @@ def _lost_work(db: Reader, session: Session) -> list[Message]:
     if len(lines) > _MOST_LINES:
         lines = [f"({len(lines) - _MOST_LINES} earlier items are left out)", *lines[-_MOST_LINES:]]
     items = "\n".join(f"- {line}" for line in lines)
-    return [Message(role=ROLE_SUPERVISOR, text=f"{_CARRY_ON if cut_off else _CHECK_FIRST}\n{items}")]
+    text = f"{_CARRY_ON if cut_off else _CHECK_FIRST}\n{items}"
+    is_unknown = any(attempt.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN for attempt in lost)
+    return [Message(role=ROLE_SUPERVISOR, text=text, tells_of_unknown_outcome=is_unknown)]
 
 
 def _findings(db: Reader, attempt: Attempt) -> list[str]:

@@ -24,7 +24,7 @@ from supervisor_kernel.sessions.rules import Ending
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import Busy, Fenced, WrongStatus
 from supervisor_proto.runtime.records.blocks import describe_blocks
-from supervisor_proto.runtime.records.usage import excess
+from supervisor_proto.runtime.records.usage import add_usage, excess, priced
 from supervisor_proto.runtime.text import clip, one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import (
@@ -34,6 +34,7 @@ from supervisor_proto.v1.common_pb2 import (
     ROLE_USER,
     TIER_EXTERNAL,
     Message,
+    Usage,
 )
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
 from supervisor_proto.v1.records_pb2 import (
@@ -62,6 +63,12 @@ def accept_turn(tx: Tx, attempt: Attempt, prompt: str, baseline: GitBaseline, po
     session = store.get_session(tx, attempt.session)
     check_free(session)
     _check_not_stopped(tx, session, attempt)
+    if attempt.is_compaction:
+        attempt.title = one_line(prompt)
+        _begin(tx, session, attempt, baseline, attempt.options.lease_ms)
+        store.save_session(tx, session)
+        return Accepted(session, attempt, [])
+
     role = ROLE_SUPERVISOR if attempt.turn_id else ROLE_USER
     left_behind = handover.left_behind(tx, session)
     turn_input = [*left_behind, Message(role=role, text="\n\n".join(filter(None, [prompt, postscript])))]
@@ -156,7 +163,8 @@ def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> None:
     if entry.HasField("usage"):
         session = store.get_session(tx, attempt.session)
         top = store.get_session(tx, session.parent) if session.parent else session
-        if top.HasField("allowance") and (over := excess(spending.of_tree(tx, top).usage, top.allowance)):
+        has_budget = top.allowance.max_tokens or top.allowance.max_cost_microusd
+        if has_budget and (over := excess(spending.of_tree(tx, top).usage, top.allowance)):
             stop(tx, attempt_id if session.is_reviewer else top.last_attempt_id, over)
 
 
@@ -194,9 +202,13 @@ def finish(tx: Tx, attempt_id: str, reported: Ending, git: GitEvidence, on_disk:
     attempt.questions.extend(ending.questions)
     attempt.ended_ms = tx.now_ms
     attempt.git.CopyFrom(git)
+    if attempt.HasField("prices") and not attempt.usage.cost_microusd:
+        attempt.usage.cost_microusd = priced(attempt.usage, attempt.prices)
+        add_usage(session.usage, Usage(cost_microusd=attempt.usage.cost_microusd))
     if ending.failure == FAILURE_KIND_TIER_BROKEN:
         attempt.tier = session.tier = TIER_EXTERNAL
-    if ending.status == ATTEMPT_STATUS_COMPLETED and not (attempt.retry_of or attempt.is_own_command):
+    is_turn = not (attempt.retry_of or attempt.is_own_command or attempt.is_compaction)
+    if ending.status == ATTEMPT_STATUS_COMPLETED and is_turn:
         _join_conversation(tx, session, attempt, ending)
         store.note_completion(tx, attempt.login_key)
         attempt.awaits_verdict = watches.has_goal(tx, session.name)
@@ -214,6 +226,8 @@ def _join_conversation(tx: Tx, session: Session, attempt: Attempt, ending: Endin
     said = [message.text for message in ending.messages if message.role == ROLE_ASSISTANT and message.text]
     attempt.text = said[-1] if said else ""
     session.committed_generation = attempt.generation
+    if ending.compaction:
+        session.compaction.CopyFrom(ending.compaction)
     session.ClearField("binding")
     if ending.binding:
         session.binding.CopyFrom(ending.binding)

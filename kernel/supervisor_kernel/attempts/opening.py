@@ -10,6 +10,7 @@ from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.sessions import rules, store
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.records.usage import price_name
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.common_pb2 import (
@@ -45,6 +46,7 @@ async def open_session(db: Database, host: Host, request: OpenSessionRequest) ->
     if not store.find_session(db.read, request.name):
         session, _ = await new_session(host, request, environment)
         await check_sandbox_starts(host, session.sandbox, session.manifest.root, environment)
+        _take_prices(session, request.defaults)
         if await db.write(store.create_session, session):
             return OpenSessionResponse(session=session, created=True)
 
@@ -62,8 +64,9 @@ async def open_session(db: Database, host: Host, request: OpenSessionRequest) ->
     sandbox = rules.sandbox_on_resuming(session.name, session.sandbox, wanted.sandbox)
     rules.check_sandbox(sandbox, session.manifest.engine)
     await check_sandbox_starts(host, sandbox, session.manifest.root, environment)
-    if sandbox != session.sandbox and not session.job_id:
-        session = await db.write(_save_sandbox, session.name, sandbox)
+    prices_changed = _take_prices(session, request.defaults)
+    if (sandbox != session.sandbox or prices_changed) and not session.job_id:
+        session = await db.write(_save_unfrozen, session.name, sandbox, request.defaults)
     return OpenSessionResponse(session=session)
 
 
@@ -75,8 +78,18 @@ async def check_sandbox_starts(host: Host, sandbox: Sandbox, root: str, environm
         await host.check_sandbox(workspace)
 
 
-def _save_sandbox(tx: Tx, name: str, sandbox: Sandbox) -> Session:
+def _take_prices(session: Session, defaults: SessionSettings) -> bool:
+    """True if that changed them."""
+    prices = defaults.prices.get(price_name(session.manifest.engine, session.worker))
+    if prices is None or (session.allowance.HasField("prices") and session.allowance.prices == prices):
+        return False
+    session.allowance.prices.CopyFrom(prices)
+    return True
+
+
+def _save_unfrozen(tx: Tx, name: str, sandbox: Sandbox, defaults: SessionSettings) -> Session:
     session = store.get_session(tx, name)
+    _take_prices(session, defaults)
     session.sandbox.CopyFrom(sandbox)
     store.save_session(tx, session)
     return session
@@ -95,7 +108,7 @@ async def new_session(
         options = TurnOptions(checkout=options.checkout if options else "", repo_settings=True)
     workspace, described = await asyncio.gather(
         host.describe_workspace(settings.root),
-        host.describe_engine(settings.engine, settings.worker, environment, settings.root, options),
+        host.describe_engine(settings.engine, settings.worker, environment, settings.root, options, is_new=True),
     )
     if settings.sandbox.enabled and settings.engine.address and described.tier == TIER_EXTERNAL:
         raise InvalidArgument(

@@ -27,6 +27,7 @@ from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.server.activity import Activity
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.turn import COMPACT
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.common_pb2 import TIER_HOSTED, AgentIdentity, Environment, Tier
 from supervisor_proto.v1.effects_pb2 import RetryEffectRequest
@@ -113,6 +114,7 @@ class Attempts:
             options=secrets.redact_message(rules.filled_options(request.options)),
             turn_id=self._turn_named(request.continues, session),
             login_key=rules.login_key(described),
+            is_compaction=described.compacts and prompt.strip() == COMPACT and not by_owner,
         )
         # Whatever the repository's settings run is confined too. A child or a reviewer has only to read.
         attempt.options.repo_settings |= session.sandbox.enabled

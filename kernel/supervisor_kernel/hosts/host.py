@@ -110,9 +110,11 @@ class Host(ABC):
         environment: Environment,
         root: str = "",
         options: TurnOptions | None = None,
+        *,
+        is_new: bool = False,
     ) -> DescribeEngineResponse:
         request = DescribeEngineRequest(
-            engine=engine, worker=worker, environment=environment, root=root, options=options
+            engine=engine, worker=worker, environment=environment, root=root, options=options, is_for_new_session=is_new
         )
         described = await self.engine.call(
             lambda channel: EngineServiceStub(channel).DescribeEngine(

@@ -33,7 +33,6 @@ from supervisor_proto.v1.records_pb2 import AttemptStatus
 
 # Another attempt would meet the same.
 _HOPELESS = {
-    FailureKind.FAILURE_KIND_CONTEXT_OVERFLOW,
     FailureKind.FAILURE_KIND_TIER_BROKEN,
     FailureKind.FAILURE_KIND_PROTOCOL,
 }

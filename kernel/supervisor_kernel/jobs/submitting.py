@@ -242,7 +242,9 @@ def _check_measurable(budgets: Budgets, engine: DescribeEngineResponse, *, has_p
             if engine.reports_tokens
             else "Use --deadline."
         )
-        raise InvalidArgument(f"--max-cost cannot be enforced: this engine reports no cost. {way}")
+        raise InvalidArgument(
+            f"--max-cost cannot be enforced: this engine reports no cost, and no list price is known. {way}"
+        )
 
 
 def _check_spec(spec: JobSpec, secrets: Secrets) -> None:

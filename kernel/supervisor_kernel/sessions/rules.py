@@ -14,6 +14,7 @@ from supervisor_proto.v1.common_pb2 import (
     ROLE_TOOL,
     Authority,
     Binding,
+    Compaction,
     EngineSpec,
     FailureKind,
     Manifest,
@@ -36,6 +37,8 @@ from supervisor_proto.v1.records_pb2 import (
 from supervisor_proto.v1.sandbox_pb2 import BLOCK_KIND_HOST, Block, Sandbox
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
+# That of a session from before there was a choice.
+_FIRST_API = "chat"
 LEASE_EXPIRED = "The engine sent no heartbeat, and the attempt's lease expired."
 # Failures that are no fault of the agent's. A job spends no attempt on one.
 TURNED_AWAY = {
@@ -57,6 +60,7 @@ class Ending:
     failure: FailureKind.ValueType = FailureKind.FAILURE_KIND_UNSPECIFIED
     messages: Sequence[Message] = ()
     binding: Binding | None = None
+    compaction: Compaction | None = None
     retry_at_ms: int = 0
     nothing_at_address: bool = False
     questions: Sequence[Question] = ()
@@ -172,6 +176,7 @@ def check_resumable(name: str, manifest: Manifest, wanted: SessionSettings) -> N
         ("engine address", engine.address, wanted.engine.address),
         ("provider", engine.provider, wanted.engine.provider),
         ("base URL", engine.base_url, wanted.engine.base_url),
+        ("API", engine.api or _FIRST_API, wanted.engine.api),
         ("model", engine.model, wanted.engine.model),
         ("reasoning", engine.reasoning, wanted.engine.reasoning),
         ("tools", "its own" if engine.own_tools else "ours", "its own" if wanted.engine.own_tools else ""),

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from supervisor_kernel.db.transaction import Reader
 from supervisor_kernel.sessions import store
-from supervisor_proto.runtime.records.usage import add_usage
+from supervisor_proto.runtime.records.usage import add_usage, priced
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.records_pb2 import Attempt, Prices, Session
 
@@ -20,11 +20,14 @@ def of_tree(db: Reader, session: Session) -> Spending:
     total, is_unpriced = Usage(), False
     for attempt in db.load_all(Attempt, sql, session.name):
         usage = attempt.usage
-        if not usage.cost_microusd and (usage.input_tokens or usage.output_tokens):
+        has_reported_cost = usage.cost_microusd > usage.estimated_microusd
+        if not has_reported_cost and (usage.input_tokens or usage.output_tokens):
             spender = session if attempt.session == session.name else store.get_session(db, attempt.session)
             prices = _prices_for(attempt, spender if spender.is_reviewer else session)
-            is_unpriced |= prices is None
-            usage.cost_microusd = _priced(usage, prices or Prices())
+            if prices is not None:
+                usage.cost_microusd, usage.estimated_microusd = priced(usage, prices), 0
+            elif not usage.cost_microusd:
+                is_unpriced = True
         add_usage(total, usage)
     return Spending(total, is_unpriced)
 
@@ -35,10 +38,3 @@ def _prices_for(attempt: Attempt, session: Session) -> Prices | None:
     # Prices that were given later apply to earlier attempts too, unless those were on another engine.
     is_same_engine = attempt.started_ms >= session.engine_since_ms
     return session.allowance.prices if is_same_engine and session.allowance.HasField("prices") else None
-
-
-def _priced(usage: Usage, prices: Prices) -> int:
-    # A dollar for a million tokens is a millionth of one for each.
-    cached = min(usage.cached_input_tokens, usage.input_tokens)
-    read = (usage.input_tokens - cached) * prices.input + cached * prices.cached_input
-    return min(round(read + usage.output_tokens * prices.output), 2**53)

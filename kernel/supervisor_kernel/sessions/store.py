@@ -173,6 +173,9 @@ def identify(tx: Tx, attempt_id: str, agent: AgentIdentity) -> None:
 
 def record_output(tx: Tx, attempt_id: str, entry: LogEntry) -> Attempt:
     attempt = fenced(tx, attempt_id)
+    if entry.usage.estimated_microusd and attempt.HasField("prices"):
+        # The user's own prices win. They are applied to the whole attempt, if no cost has been reported by its end.
+        entry.usage.cost_microusd = entry.usage.estimated_microusd = 0
     log.append(tx, attempt.session, attempt_id, entry)
     if not attempt.was_answered and rules.is_an_answer(entry):
         attempt.was_answered = True

@@ -20,6 +20,11 @@ OPEN_TOOL_CALLS = 256
 MODEL_CALLS_PER_TURN = 50
 MODEL_RETRIES = 3
 MODEL_RETRY_WAIT_S = 60
+COMPACTIONS_IN_A_ROW = 8
+# The middle of a record that would take more calls than this is left out of its summary.
+SUMMARY_CALLS = 20
+# What is assumed of a model whose context is unknown, where something must be.
+AGENT_CONTEXT_TOKENS = 128_000
 # How long a failing model is retried inside a turn whose caller waits out outages.
 BLIP_S = 8
 

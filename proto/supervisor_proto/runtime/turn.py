@@ -3,14 +3,24 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from supervisor_proto.runtime.errors import NotFound
+from supervisor_proto.runtime.errors import NotFound, WrongStatus
 from supervisor_proto.runtime.rpc.connection import Feed
-from supervisor_proto.v1.records_pb2 import Attempt, LogEntry
+from supervisor_proto.v1.records_pb2 import Attempt, LogEntry, Session
 from supervisor_proto.v1.sessions_pb2 import InterruptTurnRequest, RunTurnRequest, RunTurnResponse
 from supervisor_proto.v1.stops_pb2 import Verdict
 
 if TYPE_CHECKING:
     from supervisor_proto.v1.sessions_pb2_grpc import SessionServiceStub
+
+# The prompt that asks for a compaction.
+COMPACT = "/compact"
+
+
+def check_compactable(session: Session) -> None:
+    """Other engines keep their own copy of the conversation, and would be sent COMPACT as text."""
+    engine = session.manifest.engine
+    if engine.kind not in ("hosted", "acp"):
+        raise WrongStatus(f"{session.agent.name} keeps its own conversation, and compacts that by itself.")
 
 
 class _HasSessions(Protocol):

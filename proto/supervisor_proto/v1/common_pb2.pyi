@@ -247,6 +247,7 @@ class EngineSpec(_message.Message):
     REASONING_FIELD_NUMBER: _builtins.int
     ADDRESS_FIELD_NUMBER: _builtins.int
     OWN_TOOLS_FIELD_NUMBER: _builtins.int
+    API_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     provider: _builtins.str
     base_url: _builtins.str
@@ -256,6 +257,8 @@ class EngineSpec(_message.Message):
     """The gRPC target of someone else's EngineService. Empty for the one that the kernel starts."""
     own_tools: _builtins.bool
     """An agent that would use only our tools uses its own, and is external. It needs a sandbox."""
+    api: _builtins.str
+    """The wire format of a provider's model: "chat", "responses" or "messages". Empty in a stored session means "chat"."""
     def __init__(
         self,
         *,
@@ -266,10 +269,11 @@ class EngineSpec(_message.Message):
         reasoning: _builtins.str = ...,
         address: _builtins.str = ...,
         own_tools: _builtins.bool = ...,
+        api: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "base_url", b"base_url", "kind", b"kind", "model", b"model", "own_tools", b"own_tools", "provider", b"provider", "reasoning", b"reasoning"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["address", b"address", "api", b"api", "base_url", b"base_url", "kind", b"kind", "model", b"model", "own_tools", b"own_tools", "provider", b"provider", "reasoning", b"reasoning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -415,6 +419,7 @@ class TurnOptions(_message.Message):
     REPO_SETTINGS_FIELD_NUMBER: _builtins.int
     WAITS_OUT_OUTAGES_FIELD_NUMBER: _builtins.int
     CHECKOUT_FIELD_NUMBER: _builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
     approval_timeout_ms: _builtins.int
     max_model_calls: _builtins.int
     idle_timeout_ms: _builtins.int
@@ -429,6 +434,8 @@ class TurnOptions(_message.Message):
     """The caller tries again after an outage, so the engine rides out only a few seconds of one. `unattended` implies it."""
     checkout: _builtins.str
     """If the root is in a job's worktree: the top of the user's own checkout, which has the settings that Git leaves out."""
+    context_tokens: _builtins.int
+    """The size of the model's context, where the engine would not know it."""
     @_builtins.property
     def allow(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Commands that start with one of these word sequences run unasked, alone or joined to commands that only read."""
@@ -450,10 +457,11 @@ class TurnOptions(_message.Message):
         repo_settings: _builtins.bool = ...,
         waits_out_outages: _builtins.bool = ...,
         checkout: _builtins.str = ...,
+        context_tokens: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "checkout", b"checkout", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "repo_settings", b"repo_settings", "unattended", b"unattended", "waits_out_outages", b"waits_out_outages"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allow", b"allow", "allow_exactly", b"allow_exactly", "approval_timeout_ms", b"approval_timeout_ms", "checkout", b"checkout", "context_tokens", b"context_tokens", "idle_timeout_ms", b"idle_timeout_ms", "lease_ms", b"lease_ms", "max_model_calls", b"max_model_calls", "repo_settings", b"repo_settings", "unattended", b"unattended", "waits_out_outages", b"waits_out_outages"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -557,12 +565,18 @@ class Usage(_message.Message):
     OUTPUT_TOKENS_FIELD_NUMBER: _builtins.int
     CACHED_INPUT_TOKENS_FIELD_NUMBER: _builtins.int
     COST_MICROUSD_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
+    ESTIMATED_MICROUSD_FIELD_NUMBER: _builtins.int
     input_tokens: _builtins.int
     """Includes the cached ones."""
     output_tokens: _builtins.int
     cached_input_tokens: _builtins.int
     cost_microusd: _builtins.int
-    """Millionths of a US dollar, where the engine reports a cost."""
+    """Millionths of a US dollar: as the engine reports it, by the user's prices, or estimated. Zero if none is known."""
+    cache_write_tokens: _builtins.int
+    """Input that was written to the provider's cache, which may cost more. `input_tokens` includes it."""
+    estimated_microusd: _builtins.int
+    """How much of `cost_microusd` is an estimate from list prices."""
     def __init__(
         self,
         *,
@@ -570,14 +584,71 @@ class Usage(_message.Message):
         output_tokens: _builtins.int = ...,
         cached_input_tokens: _builtins.int = ...,
         cost_microusd: _builtins.int = ...,
+        cache_write_tokens: _builtins.int = ...,
+        estimated_microusd: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_input_tokens", b"cached_input_tokens", "cost_microusd", b"cost_microusd", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cache_write_tokens", b"cache_write_tokens", "cached_input_tokens", b"cached_input_tokens", "cost_microusd", b"cost_microusd", "estimated_microusd", b"estimated_microusd", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Usage: _TypeAlias = Usage  # noqa: Y015
+
+@_typing.final
+class Compaction(_message.Message):
+    """How a long conversation is made shorter before it is sent to a model. The stored messages stay as they are.
+    Each count is of messages from the start of the conversation, and each position starts at 0.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUMMARISED_MESSAGES_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    KEPT_MESSAGES_FIELD_NUMBER: _builtins.int
+    MESSAGES_WITHOUT_OUTPUT_FIELD_NUMBER: _builtins.int
+    MESSAGES_WITH_CUT_OUTPUT_FIELD_NUMBER: _builtins.int
+    OUTPUT_CHARS_FIELD_NUMBER: _builtins.int
+    CONTEXT_TOKENS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    IS_UNDER_WAY_FIELD_NUMBER: _builtins.int
+    summarised_messages: _builtins.int
+    """This many are replaced by `summary`. It never falls between a call and its result."""
+    summary: _builtins.str
+    messages_without_output: _builtins.int
+    """Among this many, tool output is left out."""
+    messages_with_cut_output: _builtins.int
+    """Among this many, tool output is cut to `output_chars`."""
+    output_chars: _builtins.int
+    context_tokens: _builtins.int
+    """The size of the context of `model`, if its provider has stated it."""
+    model: _builtins.str
+    is_under_way: _builtins.bool
+    """Only in a log: the model is about to be asked for a summary."""
+    @_builtins.property
+    def kept_messages(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions of those among them that are sent all the same, word for word."""
+
+    def __init__(
+        self,
+        *,
+        summarised_messages: _builtins.int = ...,
+        summary: _builtins.str = ...,
+        kept_messages: _abc.Iterable[_builtins.int] | None = ...,
+        messages_without_output: _builtins.int = ...,
+        messages_with_cut_output: _builtins.int = ...,
+        output_chars: _builtins.int = ...,
+        context_tokens: _builtins.int = ...,
+        model: _builtins.str = ...,
+        is_under_way: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["context_tokens", b"context_tokens", "is_under_way", b"is_under_way", "kept_messages", b"kept_messages", "messages_with_cut_output", b"messages_with_cut_output", "messages_without_output", b"messages_without_output", "model", b"model", "output_chars", b"output_chars", "summarised_messages", b"summarised_messages", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Compaction: _TypeAlias = Compaction  # noqa: Y015
 
 @_typing.final
 class ToolCall(_message.Message):
@@ -617,6 +688,7 @@ class Message(_message.Message):
     CALL_ID_FIELD_NUMBER: _builtins.int
     REASONING_FIELD_NUMBER: _builtins.int
     ENGINE_STATE_FIELD_NUMBER: _builtins.int
+    TELLS_OF_UNKNOWN_OUTCOME_FIELD_NUMBER: _builtins.int
     role: Global___Role.ValueType
     text: _builtins.str
     call_id: _builtins.str
@@ -625,6 +697,8 @@ class Message(_message.Message):
     """Reasoning that the model server wants back with later requests."""
     engine_state: _builtins.bytes
     """Anything else that the engine must hand back to its server. Opaque to all but that engine."""
+    tells_of_unknown_outcome: _builtins.bool
+    """It names work that may or may not have happened, so no compaction leaves it to a summary."""
     @_builtins.property
     def tool_calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___ToolCall]:
         """On an assistant message, in the order that the model made them."""
@@ -638,10 +712,11 @@ class Message(_message.Message):
         call_id: _builtins.str = ...,
         reasoning: _builtins.str = ...,
         engine_state: _builtins.bytes = ...,
+        tells_of_unknown_outcome: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "engine_state", b"engine_state", "reasoning", b"reasoning", "role", b"role", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call_id", b"call_id", "engine_state", b"engine_state", "reasoning", b"reasoning", "role", b"role", "tells_of_unknown_outcome", b"tells_of_unknown_outcome", "text", b"text", "tool_calls", b"tool_calls"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

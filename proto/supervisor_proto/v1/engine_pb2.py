@@ -26,7 +26,7 @@ from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_commo
 from supervisor_proto.v1 import sandbox_pb2 as supervisor__proto_dot_v1_dot_sandbox__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/engine.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/sandbox.proto\"\xed\x01\n\x15\x44\x65scribeEngineRequest\x12/\n\x06\x65ngine\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0c\n\x04root\x18\x04 \x01(\t\x12\x31\n\x07options\x18\x05 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\"\xb4\x02\n\x16\x44\x65scribeEngineResponse\x12/\n\x06\x65ngine\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\'\n\x04tier\x18\x03 \x01(\x0e\x32\x19.supervisor_proto.v1.Tier\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12\x12\n\nagent_name\x18\x05 \x01(\t\x12\x16\n\x0ereports_tokens\x18\x06 \x01(\x08\x12\x14\n\x0creports_cost\x18\x07 \x01(\x08\x12\x16\n\x0eresume_command\x18\x08 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\t \x01(\t\x12\x10\n\x08warnings\x18\n \x03(\t\"\xa4\x01\n\nRunRequest\x12/\n\x07history\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.HistoryH\x00\x12+\n\x05start\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.StartH\x00\x12-\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.AnswerH\x00\x42\t\n\x07request\"9\n\x07History\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\"\xa0\x03\n\x05Start\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12/\n\x08manifest\x18\x02 \x01(\x0b\x32\x1d.supervisor_proto.v1.Manifest\x12+\n\x06worker\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12+\n\x05input\x18\x04 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\x12-\n\x07\x62inding\x18\x05 \x01(\x0b\x32\x1c.supervisor_proto.v1.Binding\x12\x35\n\x0b\x65nvironment\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x31\n\x07options\x18\x07 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\x12\x11\n\tephemeral\x18\x08 \x01(\x08\x12\x15\n\rprivate_paths\x18\t \x03(\x0c\x12\x35\n\x0b\x63onfinement\x18\n \x01(\x0b\x32 .supervisor_proto.v1.Confinement\"2\n\x06\x41nswer\x12\x0e\n\x06\x61sk_id\x18\x01 \x01(\x04\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\"\x89\x04\n\x0bRunResponse\x12\x0e\n\x06\x61sk_id\x18\x01 \x01(\x04\x12\x36\n\x08identify\x18\x02 \x01(\x0b\x32\".supervisor_proto.v1.AgentIdentityH\x00\x12\x32\n\ttool_call\x18\x03 \x01(\x0b\x32\x1d.supervisor_proto.v1.ToolCallH\x00\x12<\n\npermission\x18\x04 \x01(\x0b\x32&.supervisor_proto.v1.PermissionRequestH\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x13\n\treasoning\x18\x06 \x01(\tH\x00\x12/\n\x07message\x18\x07 \x01(\x0b\x32\x1c.supervisor_proto.v1.MessageH\x00\x12+\n\x05usage\x18\x08 \x01(\x0b\x32\x1a.supervisor_proto.v1.UsageH\x00\x12+\n\x05\x63laim\x18\t \x01(\x0b\x32\x1a.supervisor_proto.v1.ClaimH\x00\x12\x10\n\x06notice\x18\n \x01(\tH\x00\x12\x14\n\ndiagnostic\x18\x0b \x01(\tH\x00\x12\x33\n\theartbeat\x18\x0c \x01(\x0b\x32\x1e.supervisor_proto.v1.HeartbeatH\x00\x12\'\n\x03\x65nd\x18\r \x01(\x0b\x32\x18.supervisor_proto.v1.EndH\x00\x42\n\n\x08response\"\x0b\n\tHeartbeat\"\x83\x01\n\x11PermissionRequest\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12+\n\x04kind\x18\x03 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x11\n\tdirectory\x18\x05 \x01(\t\"\x84\x01\n\x03\x45nd\x12\x33\n\tcompleted\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.CompletedH\x00\x12-\n\x06\x66\x61iled\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.FailedH\x00\x12\x0e\n\x04lost\x18\x03 \x01(\tH\x00\x42\t\n\x07outcome\"l\n\tCompleted\x12-\n\x07\x62inding\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Binding\x12\x30\n\tquestions\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.Question\"z\n\x06\x46\x61iled\x12.\n\x04kind\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x13\n\x0bretry_at_ms\x18\x03 \x01(\x03\x12\x1a\n\x12nothing_at_address\x18\x04 \x01(\x08\x32\xc8\x01\n\rEngineService\x12i\n\x0e\x44\x65scribeEngine\x12*.supervisor_proto.v1.DescribeEngineRequest\x1a+.supervisor_proto.v1.DescribeEngineResponse\x12L\n\x03Run\x12\x1f.supervisor_proto.v1.RunRequest\x1a .supervisor_proto.v1.RunResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/engine.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/sandbox.proto\"\x89\x02\n\x15\x44\x65scribeEngineRequest\x12/\n\x06\x65ngine\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0c\n\x04root\x18\x04 \x01(\t\x12\x31\n\x07options\x18\x05 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\x12\x1a\n\x12is_for_new_session\x18\x06 \x01(\x08\"\xc6\x02\n\x16\x44\x65scribeEngineResponse\x12/\n\x06\x65ngine\x18\x01 \x01(\x0b\x32\x1f.supervisor_proto.v1.EngineSpec\x12+\n\x06worker\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12\'\n\x04tier\x18\x03 \x01(\x0e\x32\x19.supervisor_proto.v1.Tier\x12\x15\n\rsystem_prompt\x18\x04 \x01(\t\x12\x12\n\nagent_name\x18\x05 \x01(\t\x12\x16\n\x0ereports_tokens\x18\x06 \x01(\x08\x12\x14\n\x0creports_cost\x18\x07 \x01(\x08\x12\x16\n\x0eresume_command\x18\x08 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\t \x01(\t\x12\x10\n\x08warnings\x18\n \x03(\t\x12\x10\n\x08\x63ompacts\x18\x0b \x01(\x08\"\xa4\x01\n\nRunRequest\x12/\n\x07history\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.HistoryH\x00\x12+\n\x05start\x18\x02 \x01(\x0b\x32\x1a.supervisor_proto.v1.StartH\x00\x12-\n\x06\x61nswer\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.AnswerH\x00\x42\t\n\x07request\"9\n\x07History\x12.\n\x08messages\x18\x01 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\"\x93\x04\n\x05Start\x12\x12\n\nattempt_id\x18\x01 \x01(\t\x12/\n\x08manifest\x18\x02 \x01(\x0b\x32\x1d.supervisor_proto.v1.Manifest\x12+\n\x06worker\x18\x03 \x01(\x0b\x32\x1b.supervisor_proto.v1.Worker\x12+\n\x05input\x18\x04 \x03(\x0b\x32\x1c.supervisor_proto.v1.Message\x12-\n\x07\x62inding\x18\x05 \x01(\x0b\x32\x1c.supervisor_proto.v1.Binding\x12\x35\n\x0b\x65nvironment\x18\x06 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x31\n\x07options\x18\x07 \x01(\x0b\x32 .supervisor_proto.v1.TurnOptions\x12\x11\n\tephemeral\x18\x08 \x01(\x08\x12\x15\n\rprivate_paths\x18\t \x03(\x0c\x12\x35\n\x0b\x63onfinement\x18\n \x01(\x0b\x32 .supervisor_proto.v1.Confinement\x12\x33\n\ncompaction\x18\x0b \x01(\x0b\x32\x1f.supervisor_proto.v1.Compaction\x12\x15\n\ronly_compacts\x18\x0c \x01(\x08\x12\x12\n\nneeds_cost\x18\r \x01(\x08\x12\x11\n\tis_of_job\x18\x0e \x01(\x08\"2\n\x06\x41nswer\x12\x0e\n\x06\x61sk_id\x18\x01 \x01(\x04\x12\n\n\x02ok\x18\x02 \x01(\x08\x12\x0c\n\x04text\x18\x03 \x01(\t\"\xc0\x04\n\x0bRunResponse\x12\x0e\n\x06\x61sk_id\x18\x01 \x01(\x04\x12\x36\n\x08identify\x18\x02 \x01(\x0b\x32\".supervisor_proto.v1.AgentIdentityH\x00\x12\x32\n\ttool_call\x18\x03 \x01(\x0b\x32\x1d.supervisor_proto.v1.ToolCallH\x00\x12<\n\npermission\x18\x04 \x01(\x0b\x32&.supervisor_proto.v1.PermissionRequestH\x00\x12\x0e\n\x04text\x18\x05 \x01(\tH\x00\x12\x13\n\treasoning\x18\x06 \x01(\tH\x00\x12/\n\x07message\x18\x07 \x01(\x0b\x32\x1c.supervisor_proto.v1.MessageH\x00\x12+\n\x05usage\x18\x08 \x01(\x0b\x32\x1a.supervisor_proto.v1.UsageH\x00\x12+\n\x05\x63laim\x18\t \x01(\x0b\x32\x1a.supervisor_proto.v1.ClaimH\x00\x12\x10\n\x06notice\x18\n \x01(\tH\x00\x12\x14\n\ndiagnostic\x18\x0b \x01(\tH\x00\x12\x33\n\theartbeat\x18\x0c \x01(\x0b\x32\x1e.supervisor_proto.v1.HeartbeatH\x00\x12\'\n\x03\x65nd\x18\r \x01(\x0b\x32\x18.supervisor_proto.v1.EndH\x00\x12\x35\n\ncompaction\x18\x0e \x01(\x0b\x32\x1f.supervisor_proto.v1.CompactionH\x00\x42\n\n\x08response\"\x0b\n\tHeartbeat\"\x83\x01\n\x11PermissionRequest\x12\x0f\n\x07\x63\x61ll_id\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12+\n\x04kind\x18\x03 \x01(\x0e\x32\x1d.supervisor_proto.v1.ToolKind\x12\x0f\n\x07summary\x18\x04 \x01(\t\x12\x11\n\tdirectory\x18\x05 \x01(\t\"\x84\x01\n\x03\x45nd\x12\x33\n\tcompleted\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.CompletedH\x00\x12-\n\x06\x66\x61iled\x18\x02 \x01(\x0b\x32\x1b.supervisor_proto.v1.FailedH\x00\x12\x0e\n\x04lost\x18\x03 \x01(\tH\x00\x42\t\n\x07outcome\"l\n\tCompleted\x12-\n\x07\x62inding\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Binding\x12\x30\n\tquestions\x18\x02 \x03(\x0b\x32\x1d.supervisor_proto.v1.Question\"z\n\x06\x46\x61iled\x12.\n\x04kind\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x13\n\x0bretry_at_ms\x18\x03 \x01(\x03\x12\x1a\n\x12nothing_at_address\x18\x04 \x01(\x08\x32\xc8\x01\n\rEngineService\x12i\n\x0e\x44\x65scribeEngine\x12*.supervisor_proto.v1.DescribeEngineRequest\x1a+.supervisor_proto.v1.DescribeEngineResponse\x12L\n\x03Run\x12\x1f.supervisor_proto.v1.RunRequest\x1a .supervisor_proto.v1.RunResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,29 +34,29 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.engine_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DESCRIBEENGINEREQUEST']._serialized_start=127
-  _globals['_DESCRIBEENGINEREQUEST']._serialized_end=364
-  _globals['_DESCRIBEENGINERESPONSE']._serialized_start=367
-  _globals['_DESCRIBEENGINERESPONSE']._serialized_end=675
-  _globals['_RUNREQUEST']._serialized_start=678
-  _globals['_RUNREQUEST']._serialized_end=842
-  _globals['_HISTORY']._serialized_start=844
-  _globals['_HISTORY']._serialized_end=901
-  _globals['_START']._serialized_start=904
-  _globals['_START']._serialized_end=1320
-  _globals['_ANSWER']._serialized_start=1322
-  _globals['_ANSWER']._serialized_end=1372
-  _globals['_RUNRESPONSE']._serialized_start=1375
-  _globals['_RUNRESPONSE']._serialized_end=1896
-  _globals['_HEARTBEAT']._serialized_start=1898
-  _globals['_HEARTBEAT']._serialized_end=1909
-  _globals['_PERMISSIONREQUEST']._serialized_start=1912
-  _globals['_PERMISSIONREQUEST']._serialized_end=2043
-  _globals['_END']._serialized_start=2046
-  _globals['_END']._serialized_end=2178
-  _globals['_COMPLETED']._serialized_start=2180
-  _globals['_COMPLETED']._serialized_end=2288
-  _globals['_FAILED']._serialized_start=2290
-  _globals['_FAILED']._serialized_end=2412
-  _globals['_ENGINESERVICE']._serialized_start=2415
-  _globals['_ENGINESERVICE']._serialized_end=2615
+  _globals['_DESCRIBEENGINEREQUEST']._serialized_end=392
+  _globals['_DESCRIBEENGINERESPONSE']._serialized_start=395
+  _globals['_DESCRIBEENGINERESPONSE']._serialized_end=721
+  _globals['_RUNREQUEST']._serialized_start=724
+  _globals['_RUNREQUEST']._serialized_end=888
+  _globals['_HISTORY']._serialized_start=890
+  _globals['_HISTORY']._serialized_end=947
+  _globals['_START']._serialized_start=950
+  _globals['_START']._serialized_end=1481
+  _globals['_ANSWER']._serialized_start=1483
+  _globals['_ANSWER']._serialized_end=1533
+  _globals['_RUNRESPONSE']._serialized_start=1536
+  _globals['_RUNRESPONSE']._serialized_end=2112
+  _globals['_HEARTBEAT']._serialized_start=2114
+  _globals['_HEARTBEAT']._serialized_end=2125
+  _globals['_PERMISSIONREQUEST']._serialized_start=2128
+  _globals['_PERMISSIONREQUEST']._serialized_end=2259
+  _globals['_END']._serialized_start=2262
+  _globals['_END']._serialized_end=2394
+  _globals['_COMPLETED']._serialized_start=2396
+  _globals['_COMPLETED']._serialized_end=2504
+  _globals['_FAILED']._serialized_start=2506
+  _globals['_FAILED']._serialized_end=2628
+  _globals['_ENGINESERVICE']._serialized_start=2631
+  _globals['_ENGINESERVICE']._serialized_end=2831
 # @@protoc_insertion_point(module_scope)

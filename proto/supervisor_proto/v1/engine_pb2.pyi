@@ -29,8 +29,11 @@ class DescribeEngineRequest(_message.Message):
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     ROOT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    IS_FOR_NEW_SESSION_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     """The user's folder and the turns' options, for `warnings`. Both may be empty."""
+    is_for_new_session: _builtins.bool
+    """Otherwise `engine` is frozen, and a default that is newer than the session must not be filled in."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
@@ -47,10 +50,11 @@ class DescribeEngineRequest(_message.Message):
         environment: _common_pb2.Environment | None = ...,
         root: _builtins.str = ...,
         options: _common_pb2.TurnOptions | None = ...,
+        is_for_new_session: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "options", b"options", "root", b"root", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "environment", b"environment", "is_for_new_session", b"is_for_new_session", "options", b"options", "root", b"root", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -70,6 +74,7 @@ class DescribeEngineResponse(_message.Message):
     RESUME_COMMAND_FIELD_NUMBER: _builtins.int
     ENDPOINT_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    COMPACTS_FIELD_NUMBER: _builtins.int
     tier: _common_pb2.Tier.ValueType
     """A promise that the kernel holds the engine to. An external engine is offered no tools. Any other that sends a
     claim or asks a permission fails its attempt, which is then recorded as external.
@@ -85,6 +90,8 @@ class DescribeEngineResponse(_message.Message):
     """The agent's own command to open a session by hand, less the session's id. Empty if it has none."""
     endpoint: _builtins.str
     """Where the agent's settings say that its model is served, without any login. Empty for its default."""
+    compacts: _builtins.bool
+    """It can be started with `only_compacts`."""
     @_builtins.property
     def engine(self) -> _common_pb2.EngineSpec: ...
     @_builtins.property
@@ -106,10 +113,11 @@ class DescribeEngineResponse(_message.Message):
         resume_command: _builtins.str = ...,
         endpoint: _builtins.str = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
+        compacts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "endpoint", b"endpoint", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "resume_command", b"resume_command", "system_prompt", b"system_prompt", "tier", b"tier", "warnings", b"warnings", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_name", b"agent_name", "compacts", b"compacts", "endpoint", b"endpoint", "engine", b"engine", "reports_cost", b"reports_cost", "reports_tokens", b"reports_tokens", "resume_command", b"resume_command", "system_prompt", b"system_prompt", "tier", b"tier", "warnings", b"warnings", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -181,9 +189,19 @@ class Start(_message.Message):
     EPHEMERAL_FIELD_NUMBER: _builtins.int
     PRIVATE_PATHS_FIELD_NUMBER: _builtins.int
     CONFINEMENT_FIELD_NUMBER: _builtins.int
+    COMPACTION_FIELD_NUMBER: _builtins.int
+    ONLY_COMPACTS_FIELD_NUMBER: _builtins.int
+    NEEDS_COST_FIELD_NUMBER: _builtins.int
+    IS_OF_JOB_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     ephemeral: _builtins.bool
     """No later turn is expected, so the agent need keep nothing."""
+    only_compacts: _builtins.bool
+    """A person asked for a compaction. There is no input, and the engine sends no message."""
+    needs_cost: _builtins.bool
+    """There is a budget in dollars and the user gave no prices, so an engine that finds it cannot tell a cost must fail."""
+    is_of_job: _builtins.bool
+    """The session's first message is a job's task, which every turn is about."""
     @_builtins.property
     def manifest(self) -> _common_pb2.Manifest: ...
     @_builtins.property
@@ -210,6 +228,10 @@ class Start(_message.Message):
     def confinement(self) -> _sandbox_pb2.Confinement:
         """If set, an external agent must be started in this sandbox."""
 
+    @_builtins.property
+    def compaction(self) -> _common_pb2.Compaction:
+        """The latest that an engine reported and that holds for the committed conversation."""
+
     def __init__(
         self,
         *,
@@ -223,10 +245,14 @@ class Start(_message.Message):
         ephemeral: _builtins.bool = ...,
         private_paths: _abc.Iterable[_builtins.bytes] | None = ...,
         confinement: _sandbox_pb2.Confinement | None = ...,
+        compaction: _common_pb2.Compaction | None = ...,
+        only_compacts: _builtins.bool = ...,
+        needs_cost: _builtins.bool = ...,
+        is_of_job: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "confinement", b"confinement", "environment", b"environment", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["binding", b"binding", "compaction", b"compaction", "confinement", b"confinement", "environment", b"environment", "manifest", b"manifest", "options", b"options", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "confinement", b"confinement", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "manifest", b"manifest", "options", b"options", "private_paths", b"private_paths", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "binding", b"binding", "compaction", b"compaction", "confinement", b"confinement", "environment", b"environment", "ephemeral", b"ephemeral", "input", b"input", "is_of_job", b"is_of_job", "manifest", b"manifest", "needs_cost", b"needs_cost", "only_compacts", b"only_compacts", "options", b"options", "private_paths", b"private_paths", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -278,15 +304,20 @@ class RunResponse(_message.Message):
     DIAGNOSTIC_FIELD_NUMBER: _builtins.int
     HEARTBEAT_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    COMPACTION_FIELD_NUMBER: _builtins.int
     ask_id: _builtins.int
-    """Chosen by the engine for `identify`, `tool_call` and `permission`, each of which gets one Answer."""
+    """Chosen by the engine for `identify`, `tool_call`, `permission` and a `compaction` that is under way. Each of those
+    gets one Answer.
+    """
     text: _builtins.str
     """Streamed for the log. What joins the conversation is `message`."""
     reasoning: _builtins.str
     notice: _builtins.str
     diagnostic: _builtins.str
     @_builtins.property
-    def identify(self) -> _common_pb2.AgentIdentity: ...
+    def identify(self) -> _common_pb2.AgentIdentity:
+        """It may be sent again, with the fields that have changed."""
+
     @_builtins.property
     def tool_call(self) -> _common_pb2.ToolCall:
         """Several may be open at once. They are journaled in the order sent, and a write or command runs alone."""
@@ -307,6 +338,10 @@ class RunResponse(_message.Message):
     def heartbeat(self) -> Global___Heartbeat: ...
     @_builtins.property
     def end(self) -> Global___End: ...
+    @_builtins.property
+    def compaction(self) -> _common_pb2.Compaction:
+        """Over the history, the input and this turn's messages. What it says of this turn is kept if the turn completes."""
+
     def __init__(
         self,
         *,
@@ -323,12 +358,13 @@ class RunResponse(_message.Message):
         diagnostic: _builtins.str = ...,
         heartbeat: Global___Heartbeat | None = ...,
         end: Global___End | None = ...,
+        compaction: _common_pb2.Compaction | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "diagnostic", b"diagnostic", "end", b"end", "heartbeat", b"heartbeat", "identify", b"identify", "message", b"message", "notice", b"notice", "permission", b"permission", "reasoning", b"reasoning", "response", b"response", "text", b"text", "tool_call", b"tool_call", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "compaction", b"compaction", "diagnostic", b"diagnostic", "end", b"end", "heartbeat", b"heartbeat", "identify", b"identify", "message", b"message", "notice", b"notice", "permission", b"permission", "reasoning", b"reasoning", "response", b"response", "text", b"text", "tool_call", b"tool_call", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_id", b"ask_id", "claim", b"claim", "diagnostic", b"diagnostic", "end", b"end", "heartbeat", b"heartbeat", "identify", b"identify", "message", b"message", "notice", b"notice", "permission", b"permission", "reasoning", b"reasoning", "response", b"response", "text", b"text", "tool_call", b"tool_call", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask_id", b"ask_id", "claim", b"claim", "compaction", b"compaction", "diagnostic", b"diagnostic", "end", b"end", "heartbeat", b"heartbeat", "identify", b"identify", "message", b"message", "notice", b"notice", "permission", b"permission", "reasoning", b"reasoning", "response", b"response", "text", b"text", "tool_call", b"tool_call", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["identify", "tool_call", "permission", "text", "reasoning", "message", "usage", "claim", "notice", "diagnostic", "heartbeat", "end"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["identify", "tool_call", "permission", "text", "reasoning", "message", "usage", "claim", "notice", "diagnostic", "heartbeat", "end", "compaction"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

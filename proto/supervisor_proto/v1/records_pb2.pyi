@@ -160,6 +160,7 @@ class Session(_message.Message):
     ENGINE_SINCE_MS_FIELD_NUMBER: _builtins.int
     KEY_VARIABLES_FIELD_NUMBER: _builtins.int
     SANDBOX_FIELD_NUMBER: _builtins.int
+    COMPACTION_FIELD_NUMBER: _builtins.int
     is_reviewer: _builtins.bool
     """It reviews the work of its parent's job. It is no delegation, and has prices of its own."""
     name: _builtins.str
@@ -217,6 +218,8 @@ class Session(_message.Message):
     def sandbox(self) -> _sandbox_pb2.Sandbox:
         """If it is enabled, all that the session runs is confined."""
 
+    @_builtins.property
+    def compaction(self) -> _common_pb2.Compaction: ...
     def __init__(
         self,
         *,
@@ -246,10 +249,11 @@ class Session(_message.Message):
         engine_since_ms: _builtins.int = ...,
         key_variables: _abc.Iterable[_builtins.str] | None = ...,
         sandbox: _sandbox_pb2.Sandbox | None = ...,
+        compaction: _common_pb2.Compaction | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "manifest", b"manifest", "sandbox", b"sandbox", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "compaction", b"compaction", "manifest", b"manifest", "sandbox", b"sandbox", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "sandbox", b"sandbox", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "compaction", b"compaction", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "sandbox", b"sandbox", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,21 +268,27 @@ class Prices(_message.Message):
     INPUT_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     CACHED_INPUT_FIELD_NUMBER: _builtins.int
+    CACHE_WRITE_FIELD_NUMBER: _builtins.int
     input: _builtins.float
     output: _builtins.float
     cached_input: _builtins.float
+    cache_write: _builtins.float
+    """Unset means as `input`."""
     def __init__(
         self,
         *,
         input: _builtins.float = ...,
         output: _builtins.float = ...,
         cached_input: _builtins.float = ...,
+        cache_write: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cache_write", b"_cache_write", "cache_write", b"cache_write"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cached_input", b"cached_input", "input", b"input", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cache_write", b"_cache_write", "cache_write", b"cache_write", "cached_input", b"cached_input", "input", b"input", "output", b"output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cache_write: _TypeAlias = _typing.Literal["cache_write"]  # noqa: Y015
+    _WhichOneofArgType__cache_write: _TypeAlias = _typing.Literal["_cache_write", b"_cache_write"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cache_write) -> _WhichOneofReturnType__cache_write | None: ...
 
 Global___Prices: _TypeAlias = Prices  # noqa: Y015
 
@@ -347,6 +357,7 @@ class Attempt(_message.Message):
     WAS_ANSWERED_FIELD_NUMBER: _builtins.int
     PRICES_FIELD_NUMBER: _builtins.int
     BLOCKS_FIELD_NUMBER: _builtins.int
+    IS_COMPACTION_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     session: _builtins.str
     generation: _builtins.int
@@ -380,6 +391,8 @@ class Attempt(_message.Message):
     """The same for attempts that go to one address with one login."""
     was_answered: _builtins.bool
     """The model has begun to answer."""
+    is_compaction: _builtins.bool
+    """It is no turn, but a compaction that a person asked for."""
     @_builtins.property
     def agent(self) -> _common_pb2.AgentIdentity: ...
     @_builtins.property
@@ -432,10 +445,11 @@ class Attempt(_message.Message):
         was_answered: _builtins.bool = ...,
         prices: Global___Prices | None = ...,
         blocks: _abc.Iterable[_sandbox_pb2.Block] | None = ...,
+        is_compaction: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "git", b"git", "options", b"options", "prices", b"prices", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "blocks", b"blocks", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_own_command", b"is_own_command", "login_key", b"login_key", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "attempt_id", b"attempt_id", "authority", b"authority", "awaits_verdict", b"awaits_verdict", "blocks", b"blocks", "ended_ms", b"ended_ms", "error", b"error", "failure", b"failure", "generation", b"generation", "git", b"git", "is_compaction", b"is_compaction", "is_own_command", b"is_own_command", "login_key", b"login_key", "nothing_at_address", b"nothing_at_address", "options", b"options", "prices", b"prices", "questions", b"questions", "retry_at_ms", b"retry_at_ms", "retry_of", b"retry_of", "session", b"session", "started_ms", b"started_ms", "status", b"status", "stop_reason", b"stop_reason", "text", b"text", "tier", b"tier", "title", b"title", "turn_id", b"turn_id", "usage", b"usage", "was_answered", b"was_answered", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -716,6 +730,7 @@ class LogEntry(_message.Message):
     DIAGNOSTIC_FIELD_NUMBER: _builtins.int
     USAGE_FIELD_NUMBER: _builtins.int
     JOB_FIELD_NUMBER: _builtins.int
+    COMPACTION_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
     """Grows with every entry. Pass the last one seen to read on from there."""
     at_ms: _builtins.int
@@ -751,6 +766,10 @@ class LogEntry(_message.Message):
 
     @_builtins.property
     def job(self) -> Global___JobProgress: ...
+    @_builtins.property
+    def compaction(self) -> _common_pb2.Compaction:
+        """Before each call for a summary, and when what is sent has changed."""
+
     def __init__(
         self,
         *,
@@ -769,12 +788,13 @@ class LogEntry(_message.Message):
         diagnostic: _builtins.str = ...,
         usage: _common_pb2.Usage | None = ...,
         job: Global___JobProgress | None = ...,
+        compaction: _common_pb2.Compaction | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "attempt", b"attempt", "claim", b"claim", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "attempt", b"attempt", "claim", b"claim", "compaction", b"compaction", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "at_ms", b"at_ms", "attempt", b"attempt", "attempt_id", b"attempt_id", "claim", b"claim", "cursor", b"cursor", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "at_ms", b"at_ms", "attempt", b"attempt", "attempt_id", b"attempt_id", "claim", b"claim", "compaction", b"compaction", "cursor", b"cursor", "delegation", b"delegation", "diagnostic", b"diagnostic", "effect", b"effect", "entry", b"entry", "input", b"input", "job", b"job", "notice", b"notice", "reasoning", b"reasoning", "text", b"text", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["attempt", "input", "text", "reasoning", "effect", "approval", "delegation", "claim", "notice", "diagnostic", "usage", "job"]  # noqa: Y015
+    _WhichOneofReturnType_entry: _TypeAlias = _typing.Literal["attempt", "input", "text", "reasoning", "effect", "approval", "delegation", "claim", "notice", "diagnostic", "usage", "job", "compaction"]  # noqa: Y015
     _WhichOneofArgType_entry: _TypeAlias = _typing.Literal["entry", b"entry"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_entry) -> _WhichOneofReturnType_entry | None: ...
 

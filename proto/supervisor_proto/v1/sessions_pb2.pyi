@@ -28,6 +28,27 @@ class SessionSettings(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class PricesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _records_pb2.Prices: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _records_pb2.Prices | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ROOT_FIELD_NUMBER: _builtins.int
     ENGINE_FIELD_NUMBER: _builtins.int
     WORKER_FIELD_NUMBER: _builtins.int
@@ -35,6 +56,7 @@ class SessionSettings(_message.Message):
     SYSTEM_PROMPT_FIELD_NUMBER: _builtins.int
     TOOLS_FIELD_NUMBER: _builtins.int
     SANDBOX_FIELD_NUMBER: _builtins.int
+    PRICES_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     """Absolute."""
     authority: _common_pb2.Authority.ValueType
@@ -51,6 +73,12 @@ class SessionSettings(_message.Message):
     def sandbox(self) -> _sandbox_pb2.Sandbox:
         """Whether it is enabled cannot change. What it allows is added to the session's own."""
 
+    @_builtins.property
+    def prices(self) -> _containers.MessageMap[_builtins.str, _records_pb2.Prices]:
+        """The user's own, by the lower-case name of a model, or of an agent that is given none. Read from `defaults` only,
+        each time that a session is opened. A job has its own.
+        """
+
     def __init__(
         self,
         *,
@@ -61,10 +89,11 @@ class SessionSettings(_message.Message):
         system_prompt: _builtins.str = ...,
         tools: _abc.Iterable[_builtins.str] | None = ...,
         sandbox: _sandbox_pb2.Sandbox | None = ...,
+        prices: _abc.Mapping[_builtins.str, _records_pb2.Prices] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["engine", b"engine", "sandbox", b"sandbox", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "engine", b"engine", "root", b"root", "sandbox", b"sandbox", "system_prompt", b"system_prompt", "tools", b"tools", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["authority", b"authority", "engine", b"engine", "prices", b"prices", "root", b"root", "sandbox", b"sandbox", "system_prompt", b"system_prompt", "tools", b"tools", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -154,6 +183,7 @@ class RunTurnRequest(_message.Message):
     """Made by the client, and random: 8 to 64 letters, digits and dashes. Left empty, the call cannot be retried."""
     session: _builtins.str
     prompt: _builtins.str
+    """"/compact" alone has an engine that can do so compact the conversation, and is no part of it."""
     after_cursor: _builtins.int
     """For a retry: the last cursor seen."""
     continues: _builtins.str

@@ -1,23 +1,28 @@
 """Any agent that speaks the Agent Client Protocol. Each turn gets a fresh session, told only committed history."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 from acp import AGENT_METHODS, CLIENT_METHODS, PROTOCOL_VERSION, RequestError
 
 from supervisor_agents.drivers.acp.agent import AcpAgent, kind_of
 from supervisor_agents.drivers.agent_process import AgentProcess, agent_process
+from supervisor_agents.drivers.compaction.compactor import Compactor
 from supervisor_agents.drivers.faults import AUTHENTICATION, Fault
 from supervisor_agents.drivers.handover import prompt_text
 from supervisor_agents.drivers.json_rpc import Peer, describe_error
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, microusd_at, table_at, text_at, to_text
+from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.common_pb2 import AgentIdentity, Claim, FailureKind, Usage
 
+# The share of its model's context that an agent needs for its own instructions, and to work in.
+_AGENTS_SHARE = 0.4
 _AUTH_REQUIRED = RequestError.auth_required().code
 _CANCEL_GRACE_S = 1.0
 _ERROR_OPENING = "The agent reported an error"
@@ -58,6 +63,11 @@ class _Client:
         self._tool_calls: dict[str, Frame] = {}
         self._has_usage = False
         self._reported = Usage()
+        # The session has had its one prompt.
+        self._is_used = False
+        self._has_begun_work = False
+        # What the agent is saying, while that is a summary for us and no part of the conversation.
+        self._summary: list[str] | None = None
 
     async def converse(self, process: AgentProcess, peer: Peer, model: str) -> None:
         greeting: Any = None
@@ -73,25 +83,64 @@ class _Client:
             if (version := dig(greeting, "protocolVersion")) != PROTOCOL_VERSION:
                 message = f"The agent speaks ACP version {one_line(str(version))}, and we speak {PROTOCOL_VERSION}."
                 raise TurnFailed(message, FailureKind.FAILURE_KIND_PROTOCOL)
-            session = await peer.request(
-                AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []}
-            )
-            self._session_id = text_at(session, "sessionId")
-            if model:
-                await self._choose_model(peer, session, model)
+            await self._open_session(peer, model)
             name, version = text_at(greeting, "agentInfo", "name"), text_at(greeting, "agentInfo", "version")
             identity = AgentIdentity(
                 name=one_line(name), version=one_line(version), external_session_id=self._session_id
             )
             await self._turn.identify(identity)
-            async with self._agent.around_prompt(process, self._session_id):
-                result = await self._prompt(peer)
+            await self._play_turn(process, peer, model)
         except RequestError as error:
             if error.code == _AUTH_REQUIRED:
                 raise _login_failure(error, greeting) from None
             # No model was called, so a "server error" is the agent's own, and no outage.
             failure = Fault(describe_error(error)).failure(_ERROR_OPENING)
             raise (failure if failure.kind == AUTHENTICATION else TurnFailed(str(failure))) from None
+
+    async def _play_turn(self, process: AgentProcess, peer: Peer, model: str) -> None:
+        turn = self._turn
+
+        async def ask_for_summary(instructions: str, text: str, most_tokens: int) -> str:
+            pieces: list[str] = []
+            self._summary = pieces
+            try:
+                await self._prompt_afresh(process, peer, model, lambda: f"{instructions}\n\n{text}")
+            finally:
+                self._summary = None
+            return "".join(pieces)
+
+        def request_text() -> str:
+            instructions = turn.manifest.system_prompt
+            return prompt_text(turn, resumed=False, instructions=instructions, request=self._agent.request())
+
+        async def send_request() -> None:
+            # An agent may report a refusal as words of its own.
+            turn.take_message()
+            await self._prompt_afresh(process, peer, model, request_text)
+
+        context_tokens = turn.start.options.context_tokens or limits.AGENT_CONTEXT_TOKENS
+        compactor = Compactor(turn, ask_for_summary, context_tokens=context_tokens, overhead_share=_AGENTS_SHARE)
+        if turn.start.only_compacts:
+            await compactor.compact_by_hand()
+        else:
+            await compactor.fitted(send_request, may_send_again=lambda: not self._has_begun_work)
+
+    async def _open_session(self, peer: Peer, model: str) -> None:
+        session = await peer.request(AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []})
+        self._session_id = text_at(session, "sessionId")
+        self._has_usage, self._reported = False, Usage()
+        if model:
+            await self._choose_model(peer, session, model)
+
+    async def _prompt_afresh(self, process: AgentProcess, peer: Peer, model: str, text: Callable[[], str]) -> None:
+        """`text` is called last, since an agent expands a slash command as it gets ready for the prompt."""
+        if self._is_used:
+            await self._open_session(peer, model)
+            await self._turn.identify(AgentIdentity(external_session_id=self._session_id))
+        self._is_used = True
+        try:
+            async with self._agent.around_prompt(process, self._session_id):
+                result = await self._prompt(peer, text())
         finally:
             self._catch_up_on_usage()
 
@@ -113,9 +162,7 @@ class _Client:
         else:
             raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
 
-    async def _prompt(self, peer: Peer) -> Any:
-        instructions = self._turn.manifest.system_prompt
-        text = prompt_text(self._turn, resumed=False, instructions=instructions, request=self._agent.request())
+    async def _prompt(self, peer: Peer, text: str) -> Any:
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
         prompting = asyncio.create_task(peer.request(AGENT_METHODS["session_prompt"], params))
         try:
@@ -140,6 +187,10 @@ class _Client:
             return
         update = dig(params, "update")
         match text_at(update, "sessionUpdate"):
+            case "agent_message_chunk" if self._summary is not None:
+                self._turn.note_progress()
+                self._summary.append(text_at(update, "content", "text"))
+                self._add_usage(dig(update, "_meta", "usage"))
             case "agent_message_chunk":
                 if (message_id := text_at(update, "messageId")) != self._message_id:
                     self._turn.break_paragraph()
@@ -162,7 +213,7 @@ class _Client:
         if method != CLIENT_METHODS["session_request_permission"]:
             raise RequestError.method_not_found(method)
         allowed = False
-        if self._turn.is_identified:
+        if self._turn.is_identified and self._summary is None:
             call = self._claim(dig(params, "toolCall"))
             allowed = (await self._turn.ask_permission(await self._agent.permission_request(call))).ok
         # The option is chosen by its kind, since ids and order differ between agents.
@@ -176,6 +227,7 @@ class _Client:
         return {"outcome": {"outcome": "cancelled"}}
 
     def _claim(self, update: Any) -> Frame:
+        self._has_begun_work |= self._summary is None
         call_id = text_at(update, "toolCallId")
         call = self._tool_calls.setdefault(call_id, {"toolCallId": call_id})
         call.update({key: value for key, value in table_at(update).items() if value is not None})

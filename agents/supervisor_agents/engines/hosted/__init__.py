@@ -1,1 +1,1 @@
-"""Our own agent loop, over any OpenAI-compatible model."""
+"""Our own agent loop, over a provider's model."""

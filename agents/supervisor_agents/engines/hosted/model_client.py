@@ -1,6 +1,6 @@
-"""One request to an OpenAI-compatible server, with its faults put into plain words.
+"""One request to a model's server, with its faults put into plain words.
 
-A model call is billed, so it must never be made twice unseen. The SDK's own retries are therefore off. A request is
+A model call is billed, so it must never be made twice unseen. The SDKs' own retries are therefore off. A request is
 sent again only if the server refused it or could not be reached, never once its reply has begun, and every retry is
 announced in the turn's log.
 """
@@ -8,59 +8,50 @@ announced in the turn's log.
 import asyncio
 import time
 from collections.abc import Callable
-from typing import Any
 
 import httpx2
-import openai
 
 from supervisor_agents.drivers import faults
 from supervisor_agents.drivers.faults import Fault, fault_in
+from supervisor_agents.drivers.models.sending import NotAnswered, Refused
+from supervisor_agents.drivers.models.wire import Piece, Reply, Server, Wire
 from supervisor_agents.drivers.turn import Turn, TurnFailed
-from supervisor_agents.frames import Frame, frames_at, parse_frame
+from supervisor_agents.frames import Frame, parse_frame
 from supervisor_agents.network.addresses import was_refused
-from supervisor_agents.network.events import DONE, chat_chunks
+from supervisor_agents.network.events import DONE, reply_events
 from supervisor_agents.network.transport import transport_for
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import FailureKind
 
-_CONNECT_TIMEOUT_S = 15
 # These say that the request was turned away, so sending it again cannot repeat billable work.
 _TURNED_AWAY = {429, 503, 529}
 
 
 class ModelClient:
-    def __init__(self, turn: Turn) -> None:
-        self._turn = turn
+    def __init__(self, turn: Turn, wire: Wire) -> None:
+        self._turn, self._wire = turn, wire
         self._url = turn.manifest.engine.base_url
         self._has_answered = False
         self._key_name = turn.start.worker.api_key_env
-        key = turn.variables.get(self._key_name, "").strip()
-        self._headers: dict[str, Any] = {} if key else {"Authorization": openai.Omit()}
         try:
             transport = transport_for(self._url, turn.variables)
         except (OSError, ValueError, ImportError) as error:
             raise TurnFailed(f"The proxy or SSL_CERT_FILE in your environment cannot be used: {error}") from None
-        self._client = openai.AsyncOpenAI(
-            base_url=self._url,
-            api_key=key or "none",
-            http_client=transport,
-            max_retries=0,
-            timeout=httpx2.Timeout(None, connect=_CONNECT_TIMEOUT_S),
-        )
+        self._server = Server(self._url, turn.variables.get(self._key_name, "").strip(), transport)
 
-    async def stream(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
-        """Pass each chunk of the reply to `on_chunk`. Returns True if the server marked the end of the reply."""
+    async def stream(self, body: Frame, reply: Reply, on_piece: Callable[[Piece], None]) -> None:
+        """Put the answer together in `reply`, and pass on each piece as it comes."""
         retries = 0
         waited_s = 0.0
         while True:
             try:
-                return await self._stream_once(body, on_chunk)
-            except openai.APIStatusError as error:
-                fault = fault_in(error.body, error.status_code, error.response.headers)
+                return await self._stream_once(body, reply, on_piece)
+            except Refused as error:
+                fault = error.fault
                 failure, can_retry = self._refusal(fault), self._can_retry(fault)
                 cause = f"The provider answered {fault.status}"
-            except openai.APIConnectionError as error:
+            except NotAnswered as error:
                 failure = self._connection_failure(error)
                 # Nothing was sent, so a retry is safe. It is worth making if the turn has work that would be lost.
                 can_retry = failure.kind == faults.UNREACHABLE and self._has_answered
@@ -88,44 +79,43 @@ class ModelClient:
         # A caller that waits out outages would send it again anyway.
         return fault.status in _TURNED_AWAY or self._turn.waits_out_outages
 
-    def _connection_failure(self, error: openai.APIConnectionError) -> TurnFailed:
+    def _connection_failure(self, error: NotAnswered) -> TurnFailed:
         cause = one_line(str(error.__cause__ or "") or str(error)).rstrip(".")
         if isinstance(error.__cause__, httpx2.ReadError | httpx2.WriteError | httpx2.RemoteProtocolError):
             return TurnFailed(f"The connection to {self._url} broke before the reply: {cause}.", faults.OUTAGE)
         message = f"Could not reach {self._url}: {cause}. Is the server running at that address?"
         return TurnFailed(message, faults.UNREACHABLE, nothing_at_address=was_refused(error))
 
-    async def _stream_once(self, body: Frame, on_chunk: Callable[[Frame], None]) -> bool:
-        # The raw stream, because the SDK's own hides the [DONE] that tells a whole reply from a cut one.
-        request = self._client.chat.completions.with_streaming_response.create(
-            model=body["model"], messages=[], stream=True, extra_body=body, extra_headers=self._headers
-        )
-        async with request as response:
+    async def _stream_once(self, body: Frame, reply: Reply, on_piece: Callable[[Piece], None]) -> None:
+        async with self._wire.send(self._server, body) as stream:
             self._has_answered = True
-            async for data in chat_chunks(response.iter_bytes()):
+            async for data in reply_events(stream):
                 if data == DONE:
-                    return True
-                on_chunk(self._chunk(data))
+                    reply.take_end_mark()
+                    return
+                on_piece(reply.take(self._event(data, reply)))
                 await self._turn.outbox.drain()
-        return False
 
-    def _chunk(self, data: bytes) -> Frame:
-        if (chunk := parse_frame(data)) is None:
+    def _event(self, data: bytes, reply: Reply) -> Frame:
+        if (event := parse_frame(data)) is None:
             raise TurnFailed(
-                f"{self._url} sent no chat completion, but {one_line(data.decode(errors='replace'))!r}.",
+                f"{self._url} sent no model's reply, but {one_line(data.decode(errors='replace'))!r}.",
                 FailureKind.FAILURE_KIND_PROTOCOL,
             )
-        # OpenRouter has put an error both in the chunk and in its choice.
-        for holder in [chunk, *frames_at(chunk, "choices")]:
-            if holder.get("error"):
-                fault = fault_in(holder, presumed=faults.OUTAGE)
-                raise fault.failure("The provider failed in mid-reply", self._advice(fault))
-        return chunk
+        if error := reply.error_in(event):
+            fault = fault_in(error, presumed=faults.OUTAGE)
+            raise fault.failure("The provider failed in mid-reply", self._advice(fault))
+        return event
 
     def _refusal(self, fault: Fault) -> TurnFailed:
         return fault.failure(f"The provider answered {fault.status}", self._advice(fault))
 
     def _advice(self, fault: Fault) -> dict[FailureKind.ValueType, str]:
+        api = self._turn.manifest.engine.api
+        if fault.status == 404 and api == "responses":
+            return {fault.kind: "Check --base-url and --model. A server with no Responses API needs --api chat."}
+        if fault.status == 400 and "/responses" in fault.said and api != "responses":
+            return {fault.kind: "Start a new session with --api responses."}
         if fault.status == 404:
             return {fault.kind: "Check --base-url and --model."}
         if fault.kind == faults.AUTHENTICATION and self._key_name:

@@ -19,8 +19,8 @@ from supervisor_agents.drivers.retries import Retries
 from supervisor_agents.drivers.slash_commands import invocation_in
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, frames_at, list_at, microusd_at, text_at, to_text
+from supervisor_agents.network.usage import anthropic_usage
 from supervisor_agents.vendors.claude import command_line, errors, settings
-from supervisor_agents.vendors.claude.harness import usage_in
 from supervisor_agents.vendors.claude.requests import HOOKS, KINDS, Requests
 from supervisor_proto.runtime.records.usage import add_usage, usage_beyond
 from supervisor_proto.runtime.rpc import tracing
@@ -160,7 +160,7 @@ class _Conversation:
             self._streamed = event["type"] == "message_start"
         if text_at(event, "type") == "message_start":
             self._turn.break_paragraph()
-            usage = usage_in(dig(event, "message", "usage"))
+            usage = anthropic_usage(dig(event, "message", "usage"))
             # The real count comes in `message_delta`.
             usage.ClearField("output_tokens")
             self._add_usage(usage)
@@ -178,7 +178,7 @@ class _Conversation:
 
     def _take_result(self, result: Frame) -> None:
         # Usage was recorded as it arrived, in case the turn was lost. The result has the whole, and the cost.
-        total = usage_in(result.get("usage"))
+        total = anthropic_usage(result.get("usage"))
         total.cost_microusd = microusd_at(result, "total_cost_usd")
         self._add_usage(usage_beyond(total, self._reported))
         # A model's error comes with the subtype "success".

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from supervisor_agents.files.polling import Stamp, is_file_name, paths_in, read_small, stamp_of
-from supervisor_agents.frames import Frame, count_at, dig, frames_at, text_at
+from supervisor_agents.frames import Frame, dig, frames_at, text_at
 from supervisor_agents.harnesses.entries import Entry, Kind, time_ms
 from supervisor_agents.harnesses.harness import (
     Candidate,
@@ -21,8 +21,8 @@ from supervisor_agents.harnesses.harness import (
     likeliest,
     option_value,
 )
+from supervisor_agents.network.usage import anthropic_usage
 from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
-from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import AgentDoing, ObserverSettings
 
 # Matches every line that holds a prompt, and few others. The opening quote is left out, which makes it far faster.
@@ -103,15 +103,6 @@ def parse(record: Frame) -> Iterator[Entry]:
             yield Entry(Kind.TURN_END)
 
 
-def usage_in(usage: object) -> Usage:
-    """Anthropic counts cached tokens apart from the input, and we count them in it."""
-    cached = count_at(usage, "cache_read_input_tokens")
-    fresh = count_at(usage, "input_tokens") + count_at(usage, "cache_creation_input_tokens")
-    return Usage(
-        input_tokens=fresh + cached, cached_input_tokens=cached, output_tokens=count_at(usage, "output_tokens")
-    )
-
-
 def _from_assistant(record: Frame) -> Iterator[Entry]:
     message = record.get("message")
     model = text_at(message, "model")
@@ -122,7 +113,7 @@ def _from_assistant(record: Frame) -> Iterator[Entry]:
         return
     yield Entry(Kind.CONTEXT, model=model)
     if usage := dig(message, "usage"):
-        yield Entry(Kind.USAGE, id=text_at(message, "id") or text_at(record, "uuid"), usage=usage_in(usage))
+        yield Entry(Kind.USAGE, id=text_at(message, "id") or text_at(record, "uuid"), usage=anthropic_usage(usage))
     if words := _words(message, "content"):
         yield Entry(Kind.MESSAGE, words)
     calls = [block for block in frames_at(message, "content") if block.get("type") == "tool_use"]

@@ -21,6 +21,7 @@ from supervisor_agents.drivers.agent_process import agent_process, output_of
 from supervisor_agents.drivers.agents_md import read_instructions
 from supervisor_agents.drivers.handover import prompt_text
 from supervisor_agents.drivers.json_rpc import Peer, describe_error
+from supervisor_agents.drivers.listings import Listing, listing_of
 from supervisor_agents.drivers.slash_commands import invocation_in
 from supervisor_agents.drivers.turn import Turn, TurnFailed
 from supervisor_agents.frames import Frame, count_at, dig, list_at, parse_frame, text_at, to_text
@@ -38,6 +39,7 @@ from supervisor_proto.v1.common_pb2 import (
     AgentIdentity,
     Binding,
     Claim,
+    EngineSpec,
     FailureKind,
     Message,
     ToolCall,
@@ -86,6 +88,7 @@ class _Client:
     def __init__(self, turn: Turn) -> None:
         self._turn = turn
         self._thread_id = ""
+        self._listing: Listing | None = None
         self._limit_resets_s = 0
         # A fork repeats its parent's usage, which only the turn's id tells from ours.
         self._turn_id = ""
@@ -160,7 +163,7 @@ class _Client:
                 "excludeTurns": True,
             }
             try:
-                self._thread_id = text_at(await codex.request("thread/fork", settings | branch), "thread", "id")
+                await self._take_thread(await codex.request("thread/fork", settings | branch))
                 return True
             except RequestError as error:
                 self._turn.notice(
@@ -176,8 +179,19 @@ class _Client:
             for tool in manifest.tools
         ]
         fresh = settings | {"dynamicTools": tools, "ephemeral": self._turn.start.ephemeral}
-        self._thread_id = text_at(await codex.request("thread/start", fresh), "thread", "id")
+        await self._take_thread(await codex.request("thread/start", fresh))
         return False
+
+    async def _take_thread(self, opened: Any) -> None:
+        """Only now is it known which model Codex has chosen."""
+        self._thread_id, model = text_at(opened, "thread", "id"), text_at(opened, "model")
+        self._listing = await asyncio.to_thread(listing_of, EngineSpec(model=model))
+        if self._turn.start.needs_cost and not self._listing:
+            table = self._turn.manifest.engine.model or "codex"
+            raise TurnFailed(
+                f"--max-cost cannot be enforced: no price is known for Codex's model {one_line(model)!r}. "
+                f'Give its prices in the config file under [prices."{table}"], or use --max-tokens.'
+            )
 
     def on_notification(self, method: str, params: Any) -> None:
         if not self._turn.is_identified or self._is_of_a_subagent(params):
@@ -195,6 +209,9 @@ class _Client:
                 last = dig(params, "tokenUsage", "last")
                 usage = Usage(input_tokens=count_at(last, "inputTokens"), output_tokens=count_at(last, "outputTokens"))
                 usage.cached_input_tokens = count_at(last, "cachedInputTokens")
+                usage.cache_write_tokens = count_at(last, "cacheWriteInputTokens")
+                if self._listing:
+                    self._listing.estimate(usage)
                 self._turn.add_usage(usage)
             case "account/rateLimits/updated":
                 windows = [dig(params, "rateLimits", name) for name in ("primary", "secondary")]

@@ -3,12 +3,13 @@
 import os
 
 from supervisor_agents.drivers.context import AgentContext
+from supervisor_agents.drivers.listings import listing_of
 from supervisor_agents.drivers.preset import Preset
 from supervisor_agents.files.polling import read_small
 from supervisor_agents.frames import dig, text_at
 from supervisor_agents.vendors.codex import sandbox
 from supervisor_agents.vendors.codex.settings import provider_of, user_config, user_folder
-from supervisor_proto.v1.common_pb2 import TIER_MANAGED
+from supervisor_proto.v1.common_pb2 import TIER_MANAGED, EngineSpec
 
 # The reasoning effort for a user who has configured none.
 _DEFAULT_EFFORT = "low"
@@ -33,6 +34,14 @@ def _has_login(context: AgentContext) -> bool:
     # A login in the system's keyring cannot be seen from here.
     is_in_keyring = text_at(config, "cli_auth_credentials_store") == "keyring"
     return is_in_keyring or os.path.exists(user_folder(context) / "auth.json")
+
+
+def _estimates_cost(context: AgentContext) -> bool:
+    config = user_config(context)
+    if model := context.model or text_at(config, "model"):
+        return listing_of(EngineSpec(model=model)) is not None
+    # Its default is one of OpenAI's, and a turn checks that it is listed before any work.
+    return True
 
 
 def _reasoning(context: AgentContext) -> str:
@@ -69,6 +78,7 @@ PRESET = Preset(
     reasoning=_reasoning,
     has_login=_has_login,
     needs=sandbox.needs,
+    estimates_cost=_estimates_cost,
     resume_command="codex resume",
     tested_version="0.177.3",
 )

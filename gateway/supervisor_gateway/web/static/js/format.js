@@ -33,9 +33,10 @@ export function place(task, lane) {
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
-export function usage({ input_tokens, output_tokens, cost_microusd }) {
+export function usage({ input_tokens, output_tokens, cost_microusd, estimated_microusd }) {
   const tokens = input_tokens + output_tokens;
-  return joined(tokens && count(tokens, "token"), cost_microusd && `$${(cost_microusd / 1e6).toFixed(2)}`);
+  const cost = `${estimated_microusd ? "~" : ""}$${(cost_microusd / 1e6).toFixed(2)}`;
+  return joined(tokens && count(tokens, "token"), cost_microusd && cost);
 }
 
 /** Its start and its end. One argument can be megabytes long. */

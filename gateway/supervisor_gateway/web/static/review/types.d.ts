@@ -14,6 +14,7 @@ interface Usage {
   input_tokens: number;
   output_tokens: number;
   cost_microusd: number;
+  estimated_microusd: number;
 }
 
 /** A job as the list has it. */

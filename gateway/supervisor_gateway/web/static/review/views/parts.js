@@ -66,7 +66,8 @@ export function cost({ usage, unpriced }) {
   const tokens = usage.input_tokens + usage.output_tokens;
   if (usage.cost_microusd === 0) return tokens ? `${tokens.toLocaleString([], { notation: "compact" })} tokens` : "";
   const dollars = usage.cost_microusd / 1e6;
-  return `${dollars < 0.005 ? "<$0.01" : `$${dollars.toFixed(2)}`}${unpriced ? "+" : ""}`;
+  const amount = dollars < 0.005 ? "<$0.01" : `$${dollars.toFixed(2)}`;
+  return `${usage.estimated_microusd ? "~" : ""}${amount}${unpriced ? "+" : ""}`;
 }
 
 /** @param {number} size */
