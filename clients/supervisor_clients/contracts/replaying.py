@@ -36,6 +36,8 @@ _FIELDS = {
     "claim": ("title", "kind", "status", "arguments", "output"),
     "message": ("role", "text", "tool_calls", "call_id"),
 }
+# A field that is added to the record must not break the pins that users have made.
+_USAGE_FIELDS = ("input_tokens", "output_tokens", "cached_input_tokens", "cost_microusd")
 
 
 def replay(cases: dict[str, Case], files: Files, timeout_ms: int) -> Generator[tuple[str, str]]:
@@ -123,6 +125,8 @@ def _run_turn(client: Client, session: str, settings: SessionSettings, case: Cas
 
 def _kept(kind: str, record: Any) -> dict[str, Any]:
     whole = to_json(record)
+    if "usage" in whole:
+        whole["usage"] = {name: whole["usage"][name] for name in _USAGE_FIELDS}
     return {field: whole[field] for field in _FIELDS[kind] if whole[field]}
 
 
