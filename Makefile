@@ -4,9 +4,9 @@ PAGE_BIN := scripts/page_checks/node_modules/.bin
 PRETTIER := $(PAGE_BIN)/prettier --log-level warn --print-width 120 'gateway/supervisor_gateway/web/static/review/**/*.{js,ts}'
 ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
-TESTS ?= -n 4 -m "not slow"
+TESTS ?= -n 4 -m "not slow and not forges"
 
-.PHONY: run test quick lint pytest slow coverage fuzz night proof crash bench installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow forges coverage fuzz night proof crash bench installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -36,6 +36,10 @@ pytest: .venv/installed-dev tests/sandbox/node_modules/installed tests/real_agen
 
 slow: TESTS = -n 3 -m slow
 slow: pytest
+
+forges: .venv/installed-dev .forges/installed
+	@scripts/require git git-lfs node openssl
+	scripts/isolated $(BIN)/pytest -n 3 -m forges tests/forges $(FORGES)
 
 coverage: .venv/installed-dev
 	scripts/coverage $(MAKE) pytest
@@ -103,6 +107,15 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .bench/venv
 	$(BIN)/uv pip install --quiet --python .bench/venv --compile-bytecode --requirements $<
 	npm install --prefix .bench --no-save --no-audit --no-fund pm2@7.0.4
+	@touch $@
+
+# The real programs, and GitHub's description of its API, which the scripted GitHub is held to.
+.forges/installed: tests/forges/programs.txt
+	@command -v micromamba >/dev/null || { echo "micromamba is needed, to install $$(xargs <$<) from conda-forge." >&2; exit 1; }
+	@scripts/require npm
+	rm -rf .forges
+	micromamba create --quiet --yes --prefix $(CURDIR)/.forges --override-channels --channel conda-forge --file $<
+	cd .forges && tar -xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components=2 package/generated/api.github.com.json
 	@touch $@
 
 .night/fetched: $(wildcard tests/night/pins/*) | $(BIN)/uv

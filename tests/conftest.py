@@ -34,6 +34,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(mark.args[0] in item.callspec.id for mark in item.iter_markers("slow_for")):
             item.add_marker("slow")
+        if "forge_programs" in item.fixturenames:
+            item.add_marker("forges")
         starts_processes = "forks" in item.fixturenames or "project" in item.fixturenames
         if item.path.parent.name == "contracts" or not (starts_processes or item.get_closest_marker("slow")):
             item.add_marker("quick")

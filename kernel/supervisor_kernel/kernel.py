@@ -7,7 +7,6 @@ import signal
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 
 from supervisor_kernel.attempts.recovery import recover
 from supervisor_kernel.attempts.runner import Attempts
@@ -20,9 +19,12 @@ from supervisor_kernel.events import store as events
 from supervisor_kernel.events.service import EventService
 from supervisor_kernel.hosts.local import LocalHost
 from supervisor_kernel.hosts.services import Services
+from supervisor_kernel.inbox.notifying import Notifier
 from supervisor_kernel.inbox.service import InboxService
 from supervisor_kernel.jobs.dry_runs import DryRuns
 from supervisor_kernel.jobs.landing.landing import Landing
+from supervisor_kernel.jobs.pulls.publishing import Publisher
+from supervisor_kernel.jobs.pulls.service import PullRequestService
 from supervisor_kernel.jobs.runner import Runner
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_kernel.jobs.service import JobService
@@ -44,6 +46,7 @@ from supervisor_proto.runtime.server.serving import Context, start_server
 from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1 import kernel_pb2 as api
+from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.kernel_pb2_grpc import KernelServiceServicer
 
@@ -74,9 +77,15 @@ class Kernel(KernelServiceServicer):
         exits = Exits(db, paths, activity)
         watching = Watching(db, observer)
         agents = AgentService(db, paths, observer)
-        inbox = InboxService(db, activity, paths.database)
+        notifier = Notifier(db, activity, paths.database)
         judging = Judging(db, host, attempts, self._services.named("judge", "supervisor_agents.judge"))
-        scheduler = Scheduler(db, activity, partial(Runner, db, host, attempts, judging))
+
+        def make_runner(job_id: str, environment: Environment) -> Runner:
+            return Runner(db, host, attempts, judging, publisher.as_last_step, job_id, environment)
+
+        scheduler = Scheduler(db, activity, make_runner)
+        landing = Landing(db, host, attempts, scheduler)
+        publisher = Publisher(db, host, activity, landing)
         dry_runs = DryRuns(db, host, attempts, activity)
         background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
         with self._activity.holding("start"):
@@ -96,15 +105,17 @@ class Kernel(KernelServiceServicer):
                 LaneService(db, paths, exits, watching),
                 agents,
                 StopService(db, judging),
-                JobService(db, host, scheduler, Landing(db, host, attempts, scheduler), dry_runs),
-                inbox,
+                JobService(db, host, scheduler, landing, dry_runs),
+                PullRequestService(db, host, scheduler, landing, publisher),
+                InboxService(db, notifier),
             ]
             server = await start_server(self._paths.address("kernel"), servicers, self._admit)
             on_ready()
         for work in (
             watching.run(),
             agents.sweep_for_ever(),
-            inbox.notify_for_ever(),
+            notifier.run_commands_for_ever(),
+            notifier.send_messages_for_ever(),
             prune_for_ever(db, attempts, self._keep_ms),
         ):
             background.start(work)
@@ -113,6 +124,7 @@ class Kernel(KernelServiceServicer):
         # From here on a new client starts the next kernel, which waits for our lock.
         self._paths.socket("kernel").unlink(missing_ok=True)
         await scheduler.close()
+        await publisher.close()
         await dry_runs.close()
         await self._attempts.close()
         await background.cancel()

@@ -30,10 +30,10 @@ class Server(ThreadingHTTPServer):
 
 
 def certificate_for(folder, host):
-    path = folder / "server.crt"
+    path, name = folder / "server.crt", f"IP:{host}" if host[0].isdigit() else f"DNS:{host}"
     request = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", f"/CN={host}"]
     files = ["-out", path, "-keyout", path.with_suffix(".key")]
-    subprocess.run([*request, "-addext", f"subjectAltName=DNS:{host}", *files], check=True, capture_output=True)
+    subprocess.run([*request, "-addext", f"subjectAltName={name}", *files], check=True, capture_output=True)
     return path
 
 

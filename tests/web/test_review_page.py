@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from supervisor_agents.scripted.script import Reply
 from tests.support import real_agents
 from tests.support.jobs import CHECK, FIX, FIXED, LIE, only_for
+from tests.support.scripted_forge import ScriptedForge
 from tests.support.web import Server
 from tests.support.world import calling
 
@@ -270,3 +271,23 @@ def test_the_page_says_when_it_cannot_act_and_a_draft_outlasts_the_server(page, 
     button(page, "Send reply").click()
     expect(region(page, "The agent says")).to_contain_text("Noted.")
     assert world.model.requests[-1].body["messages"][-1]["content"] == "Do not lose this."
+
+
+def test_a_pull_request_is_opened_and_updated_from_the_page(page, server, jobs):
+    world = jobs.world
+    forge = world.cleanup.enter_context(ScriptedForge(world, "gitea"))
+    world.model.play(FIX, "Summary: Make add() add")
+    job = jobs.run()
+    page.goto(server.review(job["job_id"]))
+
+    button(page, "Pull request…").click()
+    expect(page.get_by_label("As a draft")).to_be_checked()
+    button(page, "Push and open").click()
+
+    link = page.get_by_role("link", name="Pull request #101 (draft)")
+    expect(link).to_have_attribute("href", f"{forge.url}/team/app/pull/101")
+    expect(button(page, "Update pull request")).to_be_enabled()
+    expect_to_fit_a_phone(page)
+    assert [pull["title"] for pull in forge.pulls] == ["WIP: Make add() add"]
+    assert "has moved" in server.act(job, "pr", 409, commit="0000000")["error"]
+    assert not server.act(job, "pr")["pull_request"]["draft"]

@@ -29,7 +29,8 @@ _CREDENTIAL_NAMES = """
 """
 # These are a folder and a name in it, where the name alone is too common.
 _CREDENTIAL_PLACES = """
-    .config/gcloud .config/gh .config/hub .config/rclone .cargo/credentials* .gem/credentials .m2/settings.xml
+    .config/gcloud .config/gh .config/glab-cli .config/hub .config/tea .config/rclone
+    .cargo/credentials* .gem/credentials .m2/settings.xml
     .codex/auth.json opencode/auth.json .qwen/oauth_creds.json .gemini/oauth_creds.json huggingface/token
 """
 

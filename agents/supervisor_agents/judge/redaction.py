@@ -5,8 +5,8 @@ around each cut until the text has been redacted.
 """
 
 import os
-import re
 
+from supervisor_agents.credentials import redact
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.common_pb2 import Environment
@@ -14,17 +14,6 @@ from supervisor_proto.v1.judge_pb2 import AgentStop
 
 CUT_MARK = "[cut by the supervisor]"
 
-# People paste keys that are in nobody's environment, so these go by their form.
-_CREDENTIAL = re.compile(
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"
-    r"|\b(?:sk|pk|rk|xai|gsk|hf|npm|pypi|glpat|gh[pousr]|github_pat|xox[abprs])[-_](?=[\w-]{0,64}[\dA-Z])[\w-]{16,}"
-    r"|\b(?:AKIA|ASIA)[A-Z\d]{16}\b|\bAIza[\w-]{30,}|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-)
-_LABELLED = re.compile(
-    r"(://[^/\s:@]{0,100}:)[^/\s@]+(?=@)"
-    r"|((?:bearer +|(?:key|token|secret|passw(?:or)?d)[\"']? *(?:[=:]|is ) *[\"']?))(?=[^\s\"']{0,64}\d)[^\s\"']{8,}",
-    re.IGNORECASE,
-)
 _MARGIN_CHARS = 8 * limits.KIB
 _TOOLS = 5000
 
@@ -33,11 +22,6 @@ def secrets_in(environment: Environment) -> Secrets:
     """The secrets in an environment. The judge's own key is one, whatever its variable is called."""
     key_variable = os.fsdecode(environment.variables.get("AGENT_SUPERVISOR_JUDGE_API_KEY_ENV", b"")).strip()
     return Secrets(environment, key_variable)
-
-
-def redact(text: str, secrets: Secrets) -> str:
-    text = _CREDENTIAL.sub("[redacted]", secrets.redact(text))
-    return _LABELLED.sub(lambda found: f"{found[1] or found[2]}[redacted]", text)
 
 
 def both_ends(text: str, secrets: Secrets, chars: int = limits.JUDGE_REQUEST_CHARS) -> str:

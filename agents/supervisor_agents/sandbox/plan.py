@@ -14,6 +14,7 @@ from supervisor_agents.git import submodules
 from supervisor_agents.git.runner import REPOSITORY_VARIABLES, Git
 from supervisor_agents.sandbox import git_settings, packages, programs
 from supervisor_agents.sandbox.folders import Folders, name_for
+from supervisor_agents.sandbox.forge_logins import forge_logins
 from supervisor_agents.sandbox.hosts import Hosts
 from supervisor_agents.sandbox.needs import Needs
 from supervisor_agents.sandbox.private_git import StandIn
@@ -78,6 +79,8 @@ class Plan:
         if not folders.is_jobs_worktree:
             self._protect_project_settings()
         self._add_allowances()
+        for path in forge_logins(self._given, self._home):
+            self.view.hide(path)
         self._hide_what_is_ours()
         if self._checkout != folders.top:
             self._mirror_worktree(Path())

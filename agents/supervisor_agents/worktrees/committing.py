@@ -49,7 +49,7 @@ def commit_work(worktree: Worktree, request: api.CommitWorkRequest) -> api.Commi
         withheld_before = len(worktree.notes.withheld)
         commit = commit_survey(worktree, survey)
         response.set_up_is_stale = len(worktree.notes.withheld) < withheld_before
-        response.changes.CopyFrom(summary.summarize(worktree, survey, request.protect))
+        response.changes.CopyFrom(summary.summarize(worktree, survey, request.protect, request.taken_commit))
     if commit:
         response.changes.commit, response.base = commit, survey.snapshot.base
     return response

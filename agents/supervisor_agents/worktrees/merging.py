@@ -6,10 +6,12 @@ commit, and refuses if the target has moved meanwhile. So what lands is what was
 with the target as its only parent. If commit hooks run, `amend` makes the commit anew before the check.
 
 `bring_in_target` is the other direction. It merges the target into the job's branch, for the agent to mend conflicts.
+It does the same with the commits that other people have put on the job's pull request.
 """
 
 from supervisor_agents.git import squashes, submodules
 from supervisor_agents.git.history import copy_commits, make_commit
+from supervisor_agents.git.runner import Git
 from supervisor_agents.git.trees import changes_between
 from supervisor_agents.worktrees import hooks, landing, staging
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
@@ -22,7 +24,9 @@ from supervisor_proto.v1 import worktrees_pb2 as api
 
 
 def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> api.BringInTargetResponse:
-    git, notes, target = worktree.git, worktree.notes, worktree.target_commit()
+    git, notes = worktree.git, worktree.notes
+    # With other people's commits, CommitWork moves the base if they have merged the target.
+    target = worktree.place.base if request.commit else worktree.target_commit()
     worktree.check_branch()
     if merging := git.commit_of("MERGE_HEAD"):
         conflicts = staging.unmerged(git)
@@ -31,11 +35,12 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
         with surveying(worktree, "Changes made by hand\n") as survey:
             _check_finished(worktree, survey)
             commit_survey(worktree, survey)
-            incoming = staging.commit_to_merge(worktree, target)
+            incoming = _others_commit(git, request) if request.commit else staging.commit_to_merge(worktree, target)
             obstacles = staging.in_the_way(worktree, survey, incoming)
         if only_copies := [path for path in obstacles if path in notes.strays]:
+            source = "Its pull request" if request.commit else worktree.place.target
             raise WrongStatus(
-                f"{worktree.place.target} now has {some(only_copies)}, which would overwrite the agent's own. "
+                f"{source} now has {some(only_copies)}, which would overwrite the agent's own. "
                 f"Move that out of the way in {worktree.folder}."
             )
         conflicts, base = staging.merge_around(worktree, incoming, obstacles), target
@@ -47,6 +52,18 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
     worktree.save_notes()
     staging.discard_parked(worktree)
     return api.BringInTargetResponse(base=base, conflicts=staging.readable_paths(conflicts))
+
+
+def _others_commit(git: Git, request: api.BringInTargetRequest) -> str:
+    """Their commit, or a stand-in for it that tells Git which of the job's commits they began from.
+
+    What was pushed shares its files with the job's branch, and not its history. Git would find conflicts in all of it.
+    """
+    theirs, pushed = request.commit, request.last_push
+    is_known = git.descends_from("HEAD", pushed.commit) and git.descends_from(theirs, pushed.commit)
+    if not pushed.commit or is_known or git.descends_from("HEAD", theirs):
+        return theirs
+    return make_commit(git, git.tree_of(theirs), [pushed.work_commit, theirs], "Take in the pull request's commits\n")
 
 
 def stage(worktree: Worktree, request: api.StageMergeRequest) -> api.StageMergeResponse:

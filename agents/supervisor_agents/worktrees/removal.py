@@ -32,7 +32,7 @@ def remove(worktree: Worktree, request: api.RemovePlaceRequest) -> api.RemovePla
         _check_has_not_moved(worktree, request.expected_commit)
     is_careful = not (worktree.is_in_place or request.discard)
     if is_careful:
-        _check_nothing_is_lost(worktree)
+        _check_nothing_is_lost(worktree, request.landed_commit)
     if request.only_check:
         is_whole = worktree.folder.exists() and not worktree.notes.is_being_removed
         return api.RemovePlaceResponse(has_worktree=is_whole and not worktree.is_in_place)
@@ -102,7 +102,7 @@ def _check_has_not_moved(worktree: Worktree, expected: str) -> None:
         )
 
 
-def _check_nothing_is_lost(worktree: Worktree) -> None:
+def _check_nothing_is_lost(worktree: Worktree, landed_commit: str) -> None:
     repository, place = worktree.repository, worktree.place
     tips = [repository.commit_of(worktree.branch_ref) or repository.commit_of(place.last_commit)]
     if worktree.folder.exists() and not worktree.notes.is_being_removed:
@@ -115,7 +115,8 @@ def _check_nothing_is_lost(worktree: Worktree) -> None:
             _check_submodules(worktree, survey)
         _check_sandbox(worktree)
     for tip in filter(None, dict.fromkeys(tips)):
-        if not _is_merged(worktree, repository, tip):
+        has_landed_on_forge = landed_commit and repository.descends_from(landed_commit, tip)
+        if not (has_landed_on_forge or _is_merged(worktree, repository, tip)):
             raise WrongStatus(f"Its work is not merged into {place.target or 'a branch'}.")
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 
-from supervisor_agents.git.trees import PLAIN_DIFF, Change, readable
+from supervisor_agents.git.trees import PLAIN_DIFF, Change, changes_between, readable
 from supervisor_agents.worktrees import stash
 from supervisor_agents.worktrees.attribution.conventions import is_test
 from supervisor_agents.worktrees.attribution.snapshot import Survey, surveying
@@ -19,7 +19,7 @@ from supervisor_proto.v1.worktrees_pb2 import Changes, DiffWorkRequest
 _AS_READ = (*PLAIN_DIFF, "--find-renames")
 
 
-def summarize(worktree: Worktree, survey: Survey, protect: Sequence[str]) -> Changes:
+def summarize(worktree: Worktree, survey: Survey, protect: Sequence[str], taken_commit: str = "") -> Changes:
     snapshot, notes = survey.snapshot, worktree.notes
     files = [_file_change(path, change) for path, change in snapshot.changes.items()]
     changes = Changes(tree=snapshot.tree, files=files[: limits.GIT_PATHS], file_count=len(files))
@@ -28,7 +28,7 @@ def summarize(worktree: Worktree, survey: Survey, protect: Sequence[str]) -> Cha
     changes.unresolved.extend(_listed(survey.unresolved))
     changes.strays.extend(_listed(survey.strays))
     changes.withheld.extend(_listed(notes.withheld))
-    changes.protected.extend(_listed(_protected(worktree, survey, protect)))
+    changes.protected.extend(_listed(_protected(worktree, survey, protect, taken_commit)))
     changes.remarks.extend(_listed([*notes.remarks, *_remarks(worktree, survey)]))
     counted = worktree.git.lines("diff-tree", *_AS_READ, "--numstat", snapshot.base, snapshot.tree) if files else []
     for line in counted:
@@ -54,8 +54,11 @@ def patch(worktree: Worktree, request: DiffWorkRequest) -> bytes:
     return text
 
 
-def _protected(worktree: Worktree, survey: Survey, protect: Sequence[str]) -> list[str]:
+def _protected(worktree: Worktree, survey: Survey, protect: Sequence[str], taken_commit: str) -> list[str]:
     paths = [part.prefix + path for part in survey.snapshot.with_submodules() for path in part.changes]
+    if taken_commit and protect:
+        as_taken = survey.snapshot.changes.keys() - changes_between(worktree.git, taken_commit, survey.snapshot.tree)
+        paths = [path for path in paths if path not in as_taken]
     # Ignore rules of the agent's own hide nothing from the patterns.
     if any(path.endswith(".gitignore") for path in [*paths, *survey.strays]):
         paths += survey.strays

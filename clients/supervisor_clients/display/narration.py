@@ -30,7 +30,7 @@ from supervisor_proto.v1.records_pb2 import (
 )
 
 _MOST_CHANGES = 20
-_TELLING_ARGUMENTS = ("command", "pattern", "goal", "path", "file_path", "filePath", "url")
+_TELLING_ARGUMENTS = ("command", "pattern", "goal", "path", "file_path", "filePath", "url", "branch", "commit")
 
 
 def gist(arguments: str) -> str:

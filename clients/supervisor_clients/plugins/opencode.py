@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from supervisor_clients.plugins.installing import Changes, our_command
-from supervisor_proto.runtime.settings.judge_settings import user_folder
+from supervisor_proto.runtime.system.paths import user_folder
 
 
 def install(project: Path | None, state: str | None) -> Changes:

@@ -8,8 +8,7 @@ from pathlib import Path
 from supervisor_clients.plugins.installing import Changes, our_command
 from supervisor_clients.settings.server_variables import server_variables
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.settings.judge_settings import user_folder
-from supervisor_proto.runtime.system.paths import StatePaths
+from supervisor_proto.runtime.system.paths import StatePaths, user_folder
 
 NAME = "agent-supervisor"
 

@@ -22,6 +22,7 @@ from supervisor_proto.runtime.words import count, format_age, some, spoken, word
 from supervisor_proto.v1.git_pb2 import ChangeKind
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
 from supervisor_proto.v1.proof_pb2 import TRIAL_KIND_WITHOUT_HUNK, Grade
+from supervisor_proto.v1.pulls_pb2 import PULL_STATE_OPEN, PullState
 
 _MOST_PATHS = 5
 _LAST_LINES = 15
@@ -41,6 +42,7 @@ def fields(job: Job) -> list[tuple[str, str]]:
         ("why", job.reason),
         ("until", clock_time(job.paused_until_ms)),
         ("asked", one_line(job.spec.prompt, 300)),
+        ("issue", visible(job.spec.issue.url)),
         ("agent says", claim(job)),
         ("set-up", set_up_output(job)),
         ("check", check(job)),
@@ -54,6 +56,7 @@ def fields(job: Job) -> list[tuple[str, str]]:
         ("on the way", "\n".join(on_the_way(job))),
         ("spent", spend(job)),
         ("branch", "" if job.is_cleaned else place.branch),
+        ("pull request", pull_request(job)),
         ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
         ("by hand", resume_command(job)),
         ("next", next_step(job)),
@@ -66,6 +69,16 @@ def claim(job: Job) -> str:
     if len(job.claim) < limits.JOB_CLAIM_CHARS:
         return said
     return f"[Its start is in `{on_state_file(f'agent-supervisor job log {job.handle}')}`.]\n\n{said}"
+
+
+def pull_request(job: Job) -> str:
+    publication, pull = job.publication, job.publication.pull
+    state = "draft" if pull.is_draft and pull.state == PULL_STATE_OPEN else word(PullState, pull.state)
+    lines = [f"{visible(pull.url)} ({state})"] if pull.number else []
+    if publication.problem:
+        lead = "Its work is not there yet, and is tried again." if publication.is_delayed else "Its work is not there."
+        lines.append(on_state_file(f"{lead} {publication.problem}"))
+    return "\n".join(lines)
 
 
 def next_step(job: Job) -> str:

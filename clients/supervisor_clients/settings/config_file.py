@@ -9,14 +9,15 @@ from typing import Any
 
 import click
 
+from supervisor_clients.settings.forges import checked_forges
 from supervisor_clients.settings.known_agents import agent_names
 from supervisor_clients.settings.options import DOLLARS
 from supervisor_clients.settings.toml_file import Table, key_of, nearest, read_toml
-from supervisor_proto.runtime.settings.judge_settings import user_folder
+from supervisor_proto.runtime.system.paths import user_folder
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.records_pb2 import Prices
 
-TABLES = ("defaults", "profiles", "projects", "prices")
+TABLES = ("defaults", "profiles", "projects", "prices", "forges")
 
 _PRICES = [click.Option([name], type=DOLLARS) for name in ("--input", "--output", "--cached-input", "--cache-write")]
 
@@ -33,6 +34,8 @@ class Config:
     projects: dict[Path, Table]
     # By model, or by agent for one that is given no model.
     prices: dict[str, Prices]
+    # By URL.
+    forges: dict[str, dict[str, str]]
 
     def profile(self, name: str | None) -> Flags:
         if name and name not in self.profiles:
@@ -73,6 +76,7 @@ def load_config(flags: Sequence[click.Option]) -> Config:
         {name: profiles.table(name).as_flags(flags) for name in profiles.values},
         _projects(file.table("projects")),
         {name.lower(): _prices(prices.table(name)) for name in prices.values},
+        checked_forges(file.table("forges")),
     )
     for table in (file.table("defaults"), *map(profiles.table, profiles.values), *config.projects.values()):
         _check_names(table, config)

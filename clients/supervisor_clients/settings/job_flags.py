@@ -65,6 +65,7 @@ OF_A_JOB = [
     flag("--branch-prefix", "TEXT", "What its branch's name starts with. Default: job/."),
     flag("--teardown", "CMD", "Run in the worktree before that is removed, to undo the set-up."),
     *OF_THE_MERGE,
+    switch("--pr", "Open a pull request for the finished work: ready if it is proven, and a draft if it passes."),
     switch("--in-place", "Work in the checkout itself, and commit nothing."),
     switch("--ask", "Wait for approvals instead of refusing."),
     flag("--after", "JOB", "Start from that job's branch, if it succeeds. Repeatable.", multiple=True),
@@ -125,6 +126,8 @@ def _spec_from(given: Flags) -> JobSpec:
         spec.MergeFrom(JobSpec(**{name: flags[name]}))
     for name in ("protect", "copy", "after"):
         getattr(spec, name).extend(filter(None, flags[name] or ()))
+    if flags["pr"] is not None:
+        spec.pull_request = flags["pr"]
     spec.check_timeout_ms = flags["check_timeout"] or 0
     spec.budgets.CopyFrom(budgets_from(flags, settings))
     spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))

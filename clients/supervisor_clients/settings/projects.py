@@ -9,7 +9,7 @@ from supervisor_clients.settings.engine_flags import SANDBOX_ALLOWANCES, engine_
 
 # These describe what the project's check writes, and would be wrong for any other.
 OF_THE_CHECK = ("junit", "known_failures")
-_OF_A_WORKTREE = ("base", "copy", "candidates")
+_OF_A_WORKTREE = ("base", "copy", "candidates", "pr")
 
 
 def over_project(config: Config, folder: Path, project: Flags, given: Flags) -> Flags:

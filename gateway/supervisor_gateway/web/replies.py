@@ -27,7 +27,7 @@ _STATUSES: dict[type[errors.SupervisorError], int] = {
     errors.NotFound: 404,
     errors.LimitExceeded: 429,
     **dict.fromkeys([ActFailed, errors.WrongStatus, errors.Busy, errors.IdReused], 409),
-    **dict.fromkeys([errors.GitFailed, errors.BadRoot, errors.EngineNotReady], 409),
+    **dict.fromkeys([errors.GitFailed, errors.BadRoot, errors.EngineNotReady, errors.ForgeRefused], 409),
 }
 # By the field that the kernel names as the obstacle.
 _WAYS_OUT = {"commit": "reload", "branch": "rebase", "target": "rebase"}

@@ -27,6 +27,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import SupervisorError, Unavailable, from_rpc_error
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.rpc.tasks import Outbox, Tasks
+from supervisor_proto.runtime.system.environment import without_forges
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
@@ -81,7 +82,7 @@ class EngineStream:
             worker=attempt.worker,
             input=self._accepted.input,
             binding=session.binding if session.HasField("binding") else None,
-            environment=environment,
+            environment=without_forges(environment),
             options=attempt.options,
             ephemeral=session.ephemeral,
             private_paths=workspace.private_paths,

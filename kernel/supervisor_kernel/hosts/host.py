@@ -13,10 +13,12 @@ from supervisor_kernel.hosts.tool_stream import ToolStream
 from supervisor_proto.runtime.errors import EngineNotReady, SupervisorError
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.rpc.tasks import Tasks
+from supervisor_proto.runtime.system.environment import without_forges
 from supervisor_proto.v1 import tool_host_pb2 as api
 from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, TurnOptions, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
+from supervisor_proto.v1.forges_pb2_grpc import ForgeServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
 from supervisor_proto.v1.proof_pb2_grpc import ProofServiceStub
 from supervisor_proto.v1.records_pb2 import Effect
@@ -26,6 +28,7 @@ from supervisor_proto.v1.worktrees_pb2 import LocatePlaceResponse, Place
 from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
 
 if TYPE_CHECKING:
+    from supervisor_proto.v1.forges_pb2_grpc import ForgeServiceAsyncStub
     from supervisor_proto.v1.proof_pb2_grpc import ProofServiceAsyncStub
     from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceAsyncStub
 
@@ -114,7 +117,7 @@ class Host(ABC):
         is_new: bool = False,
     ) -> DescribeEngineResponse:
         request = DescribeEngineRequest(
-            engine=engine, worker=worker, environment=environment, root=root, options=options, is_for_new_session=is_new
+            engine=engine, worker=worker, environment=without_forges(environment), root=root, options=options, is_for_new_session=is_new
         )
         described = await self.engine.call(
             lambda channel: EngineServiceStub(channel).DescribeEngine(
@@ -157,6 +160,10 @@ class Host(ABC):
         folder = posixpath.join(worktrees, f"trial-{job_id[:8]}")
         root = posixpath.normpath(posixpath.join(folder, posixpath.relpath(place.root, place.worktree)))
         return Place(repository=place.repository, worktree=folder, root=root, scratch=f"{place.scratch}-trial")
+
+    async def forges(self, rpc: "Callable[[ForgeServiceAsyncStub], Awaitable[T]]", *, only_once: bool = False) -> T:
+        """`only_once` is for a call that changes something on a forge, and so is not safe to retry."""
+        return await self.tool_host.call(lambda channel: rpc(ForgeServiceStub(channel)), tries=1 if only_once else 3)
 
     async def proofs(self, rpc: "Callable[[ProofServiceAsyncStub], Awaitable[T]]") -> T:
         return await self.tool_host.call(lambda channel: rpc(ProofServiceStub(channel)))

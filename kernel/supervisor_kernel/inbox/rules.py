@@ -1,17 +1,18 @@
 """Each cause as an item: what it is, and the action that deals with it."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.records import board, job_status
+from supervisor_proto.runtime.records import board, job_groups, job_status
 from supervisor_proto.runtime.records.actions import command_for
 from supervisor_proto.runtime.records.json_form import parse_arguments
 from supervisor_proto.runtime.text import clip, one_line
-from supervisor_proto.runtime.words import count, some, word
+from supervisor_proto.runtime.words import count, some, spoken, word
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.inbox_pb2 import InboxItem
-from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Obstacle
+from supervisor_proto.v1.jobs_pb2 import Hold, Job, JobStatus, Need, Obstacle
 from supervisor_proto.v1.lanes_pb2 import Lane, LaneState
 from supervisor_proto.v1.records_pb2 import Approval, Effect
 from supervisor_proto.v1.stops_pb2 import Verdict
@@ -22,7 +23,18 @@ _MOST_TARGETS = 30
 # These only look, or try again what a person may prefer to give up.
 _MAY_NOT_SETTLE = {
     *(Verb.VERB_READ_JOB_DIFF, Verb.VERB_LIST_JOBS, Verb.VERB_TAIL_LANE, Verb.VERB_READ_VERDICTS),
-    *(Verb.VERB_RESUME_JOB, Verb.VERB_RESUME_FAILED_JOBS),
+    *(Verb.VERB_RESUME_JOB, Verb.VERB_RESUME_FAILED_JOBS, Verb.VERB_PUBLISH_JOB, Verb.VERB_SYNC_JOB),
+}
+# For one job, and for several.
+_TALLY_WORDS = {
+    job_groups.PROVEN: ("proven", "proven"),
+    job_groups.PASSES: ("passes", "pass"),
+    job_groups.UNCHECKED: ("unchecked", "unchecked"),
+    job_groups.LANDED: ("merged", "merged"),
+    job_groups.NEEDS_YOU: ("needs you", "need you"),
+    job_groups.SUSPECT: ("suspect", "suspect"),
+    job_groups.NOT_DONE: ("not done", "not done"),
+    job_groups.CANCELLED: ("cancelled", "cancelled"),
 }
 
 
@@ -31,6 +43,9 @@ def of_jobs(jobs: Sequence[Job]) -> InboxItem:
     first = jobs[0]
     item = InboxItem(kind="job", status=word(JobStatus, first.status), task="jobs", session=first.session)
     item.jobs.extend(job.job_id for job in jobs)
+    if job_status.is_stuck_unpublished(first):
+        item.item_id, item.lane, item.kind, item.status = first.job_id, first.name, "pull_request", "not_pushed"
+        return _told(item, first.status_ms, f"Job {first.name}", first.publication.problem, first.next)
     if len(jobs) == 1:
         item.item_id, item.lane = first.job_id, first.name
         return _told(item, first.status_ms, f"Job {first.name}", first.reason, first.next)
@@ -90,6 +105,51 @@ def of_stop(verdict: Verdict) -> InboxItem:
     action = Action(verb=Verb.VERB_READ_VERDICTS, arguments={"session": verdict.session})
     title = f"Stop of {verdict.stop.runtime or 'session'} {one_line(verdict.session, 40)}"
     return _told(item, verdict.at_ms, title, f"In {verdict.stop.directory}: {verdict.reason}", action)
+
+
+def has_stopped(job: Job) -> bool:
+    """One that waits for an approval goes on as soon as that is answered."""
+    return job.settled and job.need != Need.NEED_APPROVAL
+
+
+def ran_since(job: Job, since_ms: int) -> bool:
+    """A merge or a cancel is a person's own act, and no news."""
+    if job.status in (job_status.MERGED, job_status.CANCELLED):
+        return bool(job.timeline) and job.timeline[-1].at_ms > since_ms
+    return job.status_ms > since_ms
+
+
+def of_queue(jobs: Sequence[Job]) -> InboxItem | None:
+    """The end of the queue that these jobs made up. It is never in the inbox."""
+    tally = Counter(job_groups.group_of(job) for job in jobs)
+    if not tally.keys() - {job_groups.CANCELLED}:
+        return None
+    parts = [f"{tally[group]} {words[tally[group] > 1]}" for group, words in _TALLY_WORDS.items() if tally[group]]
+    if dollars := sum(job.usage.cost_microusd for job in jobs) / 1e6:
+        at_least = "at least " if any(job.is_unpriced for job in jobs) else ""
+        parts.append(f"{at_least}${dollars:,.0f}" if dollars >= 10 else f"{at_least}${max(dollars, 0.01):.2f}")
+    ended_ms = max(job.status_ms for job in jobs)
+    item = InboxItem(item_id=_id_of(f"queue {ended_ms}"), kind="queue", status="ended", task="jobs", since_ms=ended_ms)
+    item.title = item.detail = ", ".join(parts)
+    item.action.verb = Verb.VERB_LIST_JOBS
+    item.next = command_for(item.action)
+    item.jobs.extend(job.job_id for job in jobs)
+    return item
+
+
+def as_message(items: Sequence[InboxItem], *, with_details: bool) -> tuple[str, str]:
+    """A title and a body. Without details they hold only metadata."""
+    needs = [item for item in items if item.kind != "queue"]
+    ending = next((item for item in items if item.kind == "queue"), None)
+    lines = [f"{item.title}: {spoken(item.status)}" + (f". {item.detail}" if with_details else "") for item in needs]
+    kept = [ending.title] if ending else []
+    for number, line in enumerate(lines):
+        if kept and len("\n".join([*kept, line])) > limits.MESSAGE_CHARS:
+            kept.append(f"and {len(lines) - number:,} more")
+            break
+        kept.append(line)
+    title = "Something needs you" if len(needs) == 1 else f"{len(needs):,} things need you"
+    return "The queue has ended" if ending else title, "\n".join(kept)
 
 
 def _id_of(cause: str) -> str:

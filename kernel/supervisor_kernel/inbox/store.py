@@ -1,7 +1,9 @@
 """The inbox, read from the records of its causes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+from google.protobuf import json_format
 
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.effects import approvals
@@ -19,10 +21,13 @@ from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.records.job_status import OWN_TOOLS
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.events_pb2 import Event
-from supervisor_proto.v1.inbox_pb2 import InboxItem
+from supervisor_proto.v1.inbox_pb2 import InboxItem, Messaging
 from supervisor_proto.v1.jobs_pb2 import Job
 from supervisor_proto.v1.lanes_pb2 import Lane
 from supervisor_proto.v1.records_pb2 import Effect
+
+# The two ways in which a person is told of items. Each is also the mark that an item gets once it has gone that way.
+COMMAND, MESSAGES = "notified", "messaged"
 
 
 def items(db: Reader, now_ms: int) -> list[InboxItem]:
@@ -72,23 +77,74 @@ def acknowledge(tx: Tx, request_id: str, wanted: str) -> InboxItem:
     return item
 
 
-def not_yet_notified(db: Reader, now_ms: int) -> list[InboxItem]:
+def not_yet_told(db: Reader, channel: str, now_ms: int) -> list[InboxItem]:
     """An item that only gains another job is not news."""
-    found = items(db, now_ms) if notify_command(db) else []
-    return [item for item in found if not any(_has_mark(db, "notified", *each) for each in _subjects(db, item))]
+    is_on = notify_command(db) if channel == COMMAND else messaging(db).urls_file
+    found = items(db, now_ms) if is_on else []
+    news = [item for item in found if not any(_has_mark(db, channel, *each) for each in _subjects(db, item))]
+    return [*news, *filter(None, [_queue_end(db, channel)])]
 
 
-def mark_notified(tx: Tx, item: InboxItem) -> None:
-    _mark(tx, item, "notified")
+def mark_told(tx: Tx, channel: str, told: Sequence[InboxItem]) -> None:
+    for item in told:
+        if item.kind != "queue":
+            _mark(tx, item, channel)
+        elif hears_queue_end(tx, channel):
+            _set(tx, f"{channel} queue", str(item.since_ms))
 
 
 def notify_command(db: Reader) -> str:
-    return db.value("SELECT value FROM settings WHERE name = 'notify'") or ""
+    return _setting(db, "notify")
 
 
-def set_notify_command(tx: Tx, command: str) -> None:
-    tx.execute("REPLACE INTO settings VALUES ('notify', ?)", command)
+def set_notify_command(tx: Tx, command: str, *, queue_end: bool) -> None:
+    _set(tx, "notify", command)
+    _listen_for_queue_end(tx, COMMAND, bool(command) and queue_end)
     events.append(tx, Event(kind="kernel", to_status="notify_set" if command else "notify_cleared"))
+
+
+def messaging(db: Reader) -> Messaging:
+    return json_format.Parse(_setting(db, "messaging") or "{}", Messaging(), ignore_unknown_fields=True)
+
+
+def set_messaging(tx: Tx, wanted: Messaging) -> None:
+    _set(tx, "messaging", json_format.MessageToJson(wanted))
+    _listen_for_queue_end(tx, MESSAGES, bool(wanted.urls_file))
+    events.append(tx, Event(kind="kernel", to_status="messaging_set" if wanted.urls_file else "messaging_cleared"))
+
+
+def note_delivery(tx: Tx, failure: str) -> None:
+    current = messaging(tx)
+    current.failure = failure
+    _set(tx, "messaging", json_format.MessageToJson(current))
+
+
+def hears_queue_end(db: Reader, channel: str) -> bool:
+    return bool(_setting(db, f"{channel} queue"))
+
+
+def _listen_for_queue_end(tx: Tx, channel: str, is_wanted: bool) -> None:
+    """The setting is the time up to which the channel has heard of every job. A queue that has begun counts whole."""
+    if is_wanted != hears_queue_end(tx, channel):
+        begun_ms = [job.created_ms for job in jobs.unfinished(tx) if not rules.has_stopped(job)]
+        _set(tx, f"{channel} queue", str(min([tx.now_ms, *begun_ms])) if is_wanted else "")
+
+
+def _queue_end(db: Reader, channel: str) -> InboxItem | None:
+    if not hears_queue_end(db, channel) or not all(map(rules.has_stopped, jobs.unfinished(db))):
+        return None
+    heard_ms = int(_setting(db, f"{channel} queue"))
+    return rules.of_queue(
+        [views.shown(db, job) for job in jobs.since(db, heard_ms + 1) if rules.ran_since(job, heard_ms)]
+    )
+
+
+def _setting(db: Reader, name: str) -> str:
+    return db.value("SELECT value FROM settings WHERE name = ?", name) or ""
+
+
+def _set(tx: Tx, name: str, value: str) -> None:
+    tx.execute("REPLACE INTO settings VALUES (?, ?)", name, value)
 
 
 def _of_jobs(db: Reader, *, grouped: bool = True) -> list[InboxItem]:

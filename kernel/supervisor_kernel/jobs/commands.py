@@ -115,7 +115,7 @@ class JobWorktree:
     async def commit(self, job: Job, subject: str, *, after_own_command: bool = False) -> api.CommitWorkResponse:
         request = api.CommitWorkRequest(workspace=self.workspace, place=job.place, protect=job.spec.protect)
         request.message = f"{title(job)}: {subject}\n\n{one_line(job.spec.prompt, 500)}\n"
-        request.after_own_command = after_own_command
+        request.after_own_command, request.taken_commit = after_own_command, job.publication.taken_commit
         return self.secrets.redact_message(await self.call(lambda stub: stub.CommitWork(request)))
 
 

@@ -288,7 +288,7 @@ def _set_going(tx: Tx, job: Job, request: ResumeJobsRequest, unfinished: Sequenc
     job.ClearField("proof")
     job.retired_by = ""
     if progress.HasField("round"):
-        progress.round.resumed = True
+        progress.round.resumed, progress.round.tried_publishing = True, False
     if not passed(job.setup) and not progress.set_up_is_stale:
         job.ClearField("setup")
     holds.allow_every_engine(job)

@@ -47,6 +47,7 @@ class Step(enum.Enum):
     SET_UP = "Running the set-up."
     CHECK_BEFORE = "Running the check before any work."
     REBASE = "Bringing in its target branch."
+    TAKE_COMMITS = "Bringing in the commits on its pull request."
     CHANGE_ENGINE = "Changing its engine."
     ATTEMPT = "The agent is at work."
     COLLECT = "Reading how the attempt ended."
@@ -57,6 +58,7 @@ class Step(enum.Enum):
     PROVE = "Grading its work."
     REVIEW = "The reviewer is reading its work."
     FIND_UNTESTED = "Looking for lines that no test covers."
+    PUBLISH = "Sending its work to the forge."
 
 
 class Objection(enum.Enum):
@@ -102,7 +104,7 @@ def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     spent = _spent(job, now_ms)
     # Grading costs no tokens. Only the trials take time, and the search for untested lines gives way by itself.
     is_in_time = not _is_overdue(job, now_ms) or not grading.wants_trials(job)
-    is_free = wanted is Step.FIND_UNTESTED or (wanted is Step.PROVE and is_in_time)
+    is_free = wanted in (Step.FIND_UNTESTED, Step.PUBLISH) or (wanted is Step.PROVE and is_in_time)
     if not spent or is_final or is_free:
         return wanted
     if grading.grade_of(job) == GRADE_SUSPECT:
@@ -147,6 +149,8 @@ def _within_budget(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
         return Step.CHECK_BEFORE
     if job.wishes.rebase and not _is_half_done(job):
         return Step.REBASE
+    if job.wishes.take_commit and not _is_half_done(job):
+        return Step.TAKE_COMMITS
     if not progress.HasField("round"):
         return _attempt(job, holds, now_ms)
     return _if_cut_short(job) or _after_work(job, holds, now_ms)
@@ -277,7 +281,15 @@ def _about_the_proof(job: Job, now_ms: int) -> Step | Decision:
         return Decision(Move(RUNNING, why), wording.write_a_test(job), Objection.NO_TEST)
     if grading.awaits_review(job):
         return Step.REVIEW
-    return Step.FIND_UNTESTED if grading.wants_trials(job) and not proof.has_searched else success
+    if grading.wants_trials(job) and not proof.has_searched:
+        return Step.FIND_UNTESTED
+    return Step.PUBLISH if _is_to_be_published(job) and not progress.round.tried_publishing else success
+
+
+def _is_to_be_published(job: Job) -> bool:
+    """Of several candidates, a person chooses the one."""
+    is_first_time = job.changes.file_count and not job.rivals
+    return job.wishes.publish or (job.spec.pull_request and bool(job.publication.pull.number or is_first_time))
 
 
 def _about_suspect_work(job: Job, *, may_send_back: bool) -> Decision:

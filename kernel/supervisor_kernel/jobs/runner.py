@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import uuid
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from supervisor_kernel.attempts.runner import Attempts, OwnCommand
@@ -36,16 +37,34 @@ log = logging.getLogger(__name__)
 
 # How soon a deadline or the end of a pause is noticed after the machine has slept through it.
 CLOCK_CHECK_S = 30
-_ANNOUNCED_STEPS = {Step.PREPARE, Step.SET_UP, Step.CHECK_BEFORE, Step.REBASE, Step.CHECK, Step.REVIEW}
+_ANNOUNCED_STEPS = {
+    Step.PREPARE,
+    Step.SET_UP,
+    Step.CHECK_BEFORE,
+    Step.REBASE,
+    Step.TAKE_COMMITS,
+    Step.CHECK,
+    Step.REVIEW,
+}
 _STEPS_THAT_NEED_ROOM = {*_ANNOUNCED_STEPS, Step.COMMIT, Step.TRY_BASE, Step.PROVE, Step.FIND_UNTESTED}
+
+# Given a job's id and its environment. It records what came of it, and does not fail.
+Publish = Callable[[str, Environment], Awaitable[None]]
 
 
 class Runner:
     def __init__(
-        self, db: Database, host: Host, attempts: Attempts, judging: Judging, job_id: str, environment: Environment
+        self,
+        db: Database,
+        host: Host,
+        attempts: Attempts,
+        judging: Judging,
+        publish: Publish,
+        job_id: str,
+        environment: Environment,
     ) -> None:
         self._db, self._host, self._attempts, self._judging = db, host, attempts, judging
-        self._job_id = job_id
+        self._job_id, self._publish = job_id, publish
         self._worktree = JobWorktree(db, host, self._job(), environment)
         self._prover = Prover(db, host, self._worktree, self._see_through)
         self._reviewer = Reviewer(db, host, attempts, self._worktree, self._wait_for)
@@ -101,10 +120,9 @@ class Runner:
                 await record(steps.record_prepared, self._job_id, await self._prepare(job))
             case Step.SET_UP | Step.CHECK_BEFORE | Step.CHECK:
                 await self._run_command(step, job)
-            case Step.REBASE:
-                request = git.BringInTargetRequest(workspace=self._worktree.workspace, place=job.place)
-                brought = await self._worktree.call(lambda stub: stub.BringInTarget(request))
-                await record(steps.record_rebase, self._job_id, brought)
+            case Step.REBASE | Step.TAKE_COMMITS:
+                commit = job.wishes.take_commit if step is Step.TAKE_COMMITS else ""
+                await record(steps.record_rebase, self._job_id, await self._bring_in(job, commit), commit)
                 self._may_have_edits = False
             case Step.CHANGE_ENGINE:
                 position = holds.usable_engine(job, store.holds(self._db.read)) or 0
@@ -128,6 +146,17 @@ class Runner:
                 await self._reviewer.review(job)
             case Step.FIND_UNTESTED:
                 await self._prover.search(job)
+            case Step.PUBLISH:
+                await record(steps.note_step, self._job_id, step.value)
+                await self._publish(self._job_id, self._worktree.environment)
+                await record(steps.record_publishing, self._job_id)
+
+    async def _bring_in(self, job: Job, commit: str) -> git.BringInTargetResponse:
+        """Its target, or else that commit of its pull request."""
+        request = git.BringInTargetRequest(workspace=self._worktree.workspace, place=job.place, commit=commit)
+        if job.publication.pushes:
+            request.last_push.CopyFrom(job.publication.pushes[-1])
+        return await self._worktree.call(lambda stub: stub.BringInTarget(request))
 
     async def _prepare(self, job: Job) -> git.PreparePlaceResponse:
         request = git.PreparePlaceRequest(workspace=self._worktree.workspace, place=job.place, copy=job.spec.copy)

@@ -224,16 +224,26 @@ def record_judgement(tx: Tx, job_id: str, judgement: Judgement) -> None:
         job.progress.round.judgement.CopyFrom(judgement)
 
 
-def record_rebase(tx: Tx, job_id: str, brought: BringInTargetResponse) -> None:
+def record_rebase(tx: Tx, job_id: str, brought: BringInTargetResponse, taken_commit: str = "") -> None:
+    """With `taken_commit`, it was that and not the target that was brought in."""
     with store.changing(tx, job_id) as job:
-        job.progress.set_up_is_stale |= brought.base != job.place.base
-        job.place.base, job.wishes.rebase = brought.base, False
+        job.progress.set_up_is_stale |= brought.base != job.place.base or bool(taken_commit and job.spec.setup)
+        job.place.base = brought.base
+        if taken_commit:
+            job.publication.taken_commit, job.wishes.take_commit = taken_commit, ""
+        else:
+            job.wishes.rebase = False
         # Not left to the search for markers: a binary file, or one that a side deleted, has none.
         if brought.conflicts:
-            job.progress.to_say.append(wording.conflict(job, brought.conflicts))
+            job.progress.to_say.append(wording.conflict(job, brought.conflicts, of_pull=bool(taken_commit)))
             job.progress.ClearField("round")
         else:
             job.progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
+
+
+def record_publishing(tx: Tx, job_id: str) -> None:
+    with store.changing(tx, job_id) as job:
+        job.progress.round.tried_publishing = True
 
 
 def change_engine(tx: Tx, job_id: str, position: int, fresh: Session) -> None:

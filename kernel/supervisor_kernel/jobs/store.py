@@ -101,6 +101,19 @@ def cancelled_after(db: Reader, job: Job) -> list[Job]:
     return [each for each in ended if each.status == job_status.CANCELLED]
 
 
+def before(db: Reader, job: Job, *, only_unmerged: bool = False) -> list[Job]:
+    """The jobs whose work is on its branch."""
+    found: dict[str, Job] = {}
+    waiting = list(job.spec.after)
+    while waiting:
+        earlier = by_id(db, waiting.pop())
+        is_held = earlier.place.branch and earlier.place.repository == job.place.repository
+        if is_held and earlier.job_id not in found and not (only_unmerged and earlier.status == job_status.MERGED):
+            found[earlier.job_id] = earlier
+            waiting += [each for each in earlier.spec.after if exists(db, each)]
+    return list(found.values())
+
+
 def of_request(db: Reader, request_id: str) -> list[Job]:
     return _load(db, "WHERE request_id = ? ORDER BY seq", request_id)
 
@@ -202,7 +215,9 @@ def _save(tx: Tx, before: Job, job: Job) -> None:
     tx.execute(
         "UPDATE jobs SET until_ms = ?, in_inbox = ?, has_place = ?, body = ? WHERE job_id = ?",
         job.status_ms if job.status in job_status.ENDED else _FOR_EVER,
-        needs_person and job.need != Need.NEED_APPROVAL and not job.is_cleaned,
+        (needs_person or job_status.is_stuck_unpublished(job))
+        and job.need != Need.NEED_APPROVAL
+        and not job.is_cleaned,
         not job.is_cleaned,
         job.SerializeToString(),
         job.job_id,

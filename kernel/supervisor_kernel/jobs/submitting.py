@@ -59,6 +59,7 @@ class Submission:
         spec, options = job.spec, job.spec.options
         secrets = _secrets(spec, self._environment)
         spec.prompt = secrets.redact(spec.prompt)
+        secrets.redact_message(spec.issue)
         _check_spec(spec, secrets)
         spec.settings.authority = spec.settings.authority or AUTHORITY_EDIT
         options.unattended, options.max_model_calls = not spec.ask, options.max_model_calls or limits.JOB_MODEL_CALLS
@@ -106,6 +107,10 @@ class Submission:
             raise InvalidArgument("--protect needs Git to see what changed, and the root is not in a repository.")
         if not found.place.repository and (spec.proof.prove or spec.HasField("reviewer") or spec.candidate_group):
             raise InvalidArgument("--prove, --reviewer and --candidates need Git, and the root is not in a repository.")
+        if spec.pull_request and not spec.check:
+            job.warnings.append("--pr opens only work that passes a check, and there is none. `job pr` opens any.")
+        elif spec.pull_request and spec.candidate_group:
+            job.warnings.append("--pr does not choose among candidates. Open the one that you want with `job pr`.")
         job.commit_style.CopyFrom(found.commit_style)
         job.warnings.extend(_warnings(found))
         if found.dirty:
@@ -263,6 +268,14 @@ def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
     if len(spec.fallbacks) > limits.JOB_FALLBACKS:
         raise LimitExceeded(f"A job may have {limits.JOB_FALLBACKS} fallbacks at most.", field="fallbacks")
     _check_proof_settings(spec)
+    if spec.issue.is_from_outsider and not spec.settings.sandbox.enabled:
+        raise InvalidArgument(
+            f"Issue #{spec.issue.number} is by {one_line(spec.issue.author)}, who has no write access, so its job "
+            "needs --sandbox.",
+            field="sandbox",
+        )
+    if spec.in_place and spec.pull_request:
+        raise InvalidArgument("--pr needs a branch, so it does not go with --in-place.")
     if spec.in_place and (spec.base or spec.copy):
         raise InvalidArgument("--in-place works in the checkout as it is, so it takes no --base or --copy.")
 

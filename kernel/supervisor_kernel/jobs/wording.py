@@ -143,9 +143,10 @@ def failed_attempt(job: Job) -> str:
     return f"{NUDGE_MARK} Your last attempt did not finish: {error} Go on from the files as they are."
 
 
-def conflict(job: Job, paths: Sequence[str]) -> str:
+def conflict(job: Job, paths: Sequence[str], *, of_pull: bool = False) -> str:
+    branch = "Your pull request's branch" if of_pull else f"The branch {job.place.target}"
     return (
-        f"{NUDGE_MARK} The branch {job.place.target} has moved on, and has been merged into your work. Resolve the "
+        f"{NUDGE_MARK} {branch} has moved on, and has been merged into your work. Resolve the "
         "conflicts, keeping what both sides meant, and remove the markers. A file with no markers is binary, or "
         f"one side deleted it and the other changed it. They are in: {', '.join(paths)}"
     )

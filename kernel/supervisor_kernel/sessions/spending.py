@@ -15,10 +15,13 @@ class Spending(NamedTuple):
     is_unpriced: bool
 
 
-def of_tree(db: Reader, session: Session) -> Spending:
+def of_tree(db: Reader, session: Session, since_ms: int = 0) -> Spending:
+    """Of the attempts that had not ended by `since_ms`."""
     sql = "SELECT body FROM attempts WHERE session IN (SELECT name FROM sessions WHERE name = ?1 OR parent = ?1)"
     total, is_unpriced = Usage(), False
     for attempt in db.load_all(Attempt, sql, session.name):
+        if 0 < attempt.ended_ms < since_ms:
+            continue
         usage = attempt.usage
         has_reported_cost = usage.cost_microusd > usage.estimated_microusd
         if not has_reported_cost and (usage.input_tokens or usage.output_tokens):

@@ -37,7 +37,7 @@ from supervisor_proto.v1.records_pb2 import Approval, Attempt, Delegation, Effec
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
 
 if TYPE_CHECKING:
-    from supervisor_proto.v1 import inbox_pb2_grpc, jobs_pb2_grpc, stops_pb2, stops_pb2_grpc
+    from supervisor_proto.v1 import forges_pb2_grpc, inbox_pb2_grpc, jobs_pb2_grpc, stops_pb2, stops_pb2_grpc
 
 __all__ = ["Client", "Feed", "Turn"]
 
@@ -48,8 +48,8 @@ class Client:
     """Talks to the kernel of one state file, starting it when needed. Safe to share between threads.
 
     The methods cover the common calls. The attributes `sessions`, `effects`, `approvals`, `delegations`, `events`,
-    `lanes`, `stops`, `jobs` and `inbox` are the generated stubs. Every call is sent again if the kernel restarts, and a
-    refusal raises a subclass of SupervisorError.
+    `lanes`, `stops`, `jobs`, `pulls` and `inbox` are the generated stubs. Every call is sent again if the kernel
+    restarts, and a refusal raises a subclass of SupervisorError.
 
     `state` is the state file, found as the commands find it if it is not given. With `start=False`, a missing kernel
     raises Unavailable.
@@ -79,6 +79,12 @@ class Client:
         from supervisor_proto.v1.jobs_pb2_grpc import JobServiceStub
 
         return self.stub(JobServiceStub)
+
+    @cached_property
+    def pulls(self) -> "forges_pb2_grpc.PullRequestServiceStub":
+        from supervisor_proto.v1.forges_pb2_grpc import PullRequestServiceStub
+
+        return self.stub(PullRequestServiceStub)
 
     @cached_property
     def inbox(self) -> "inbox_pb2_grpc.InboxServiceStub":

@@ -28,6 +28,8 @@ STATUS_CODES = {
     ErrorReason.ERROR_REASON_SERVICE_LOST: "INTERNAL",
     ErrorReason.ERROR_REASON_INTERNAL: "INTERNAL",
     ErrorReason.ERROR_REASON_GIT_FAILED: "FAILED_PRECONDITION",
+    ErrorReason.ERROR_REASON_FORGE_REFUSED: "FAILED_PRECONDITION",
+    ErrorReason.ERROR_REASON_FORGE_UNAVAILABLE: "ABORTED",
 }
 _DETAILS_KEY = "grpc-status-details-bin"
 _BY_REASON: dict[ErrorReason.ValueType, type["SupervisorError"]] = {}
@@ -114,9 +116,17 @@ class GitFailed(SupervisorError):
     reason = ErrorReason.ERROR_REASON_GIT_FAILED
 
 
+class ForgeRefused(SupervisorError):
+    reason = ErrorReason.ERROR_REASON_FORGE_REFUSED
+
+
+class ForgeUnavailable(SupervisorError):
+    reason = ErrorReason.ERROR_REASON_FORGE_UNAVAILABLE
+
+
 def is_refusal(error: SupervisorError) -> bool:
     """False for a fault of ours or of the machine."""
-    return type(error) not in (SupervisorError, ServiceLost, StorageError, Unavailable)
+    return type(error) not in (SupervisorError, ServiceLost, StorageError, Unavailable, ForgeUnavailable)
 
 
 def from_os_error(error: OSError) -> SupervisorError:

@@ -172,6 +172,26 @@ REVIEW_DIFF_BYTES = 200 * KIB
 REVIEW_ROUNDS = 2
 JOB_CANDIDATES = 8
 NOTIFY_SECONDS = 30
+# Items that come less than this far apart are one message, which waits for no more than the second figure.
+MESSAGE_QUIET_SECONDS = 5
+MESSAGE_WAIT_SECONDS = 30
+MESSAGE_SEND_SECONDS = 180
+MESSAGE_CHARS = 1000
+
+FORGE_SECONDS = 60
+FORGE_PAGES = 100
+# Polling stops when no more than this many of the rate limit's requests are left.
+FORGE_RESERVE = 100
+# How long the kernel goes on trying to publish a job's work to a forge that is down.
+FORGE_RETRY_HOURS = 12
+# Of an issue's body, a comment, and the end of a CI job's log.
+ISSUE_BYTES = 64 * KIB
+COMMENT_BYTES = 16 * KIB
+CI_LOG_CHARS = 4000
+# Failed CI sets a job going this often in a row, with no person's comment between.
+CI_ROUNDS = 3
+DAILY_DOLLARS = 20
+DAILY_STARTS = 20
 KEEP_MS = 90 * 86_400_000
 
 NUDGES = 3

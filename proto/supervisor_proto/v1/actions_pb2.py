@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/actions.proto\x12\x13supervisor_proto.v1\"\xb3\x01\n\x06\x41\x63tion\x12\'\n\x04verb\x18\x01 \x01(\x0e\x32\x19.supervisor_proto.v1.Verb\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12=\n\targuments\x18\x03 \x03(\x0b\x32*.supervisor_proto.v1.Action.ArgumentsEntry\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xf2\x03\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x13\n\x0fVERB_RESUME_JOB\x10\x01\x12\x1c\n\x18VERB_RESUME_STOPPED_JOBS\x10\x02\x12\x1b\n\x17VERB_RESUME_FAILED_JOBS\x10\x03\x12\x15\n\x11VERB_REPLY_TO_JOB\x10\x04\x12\x15\n\x11VERB_READ_JOB_LOG\x10\x05\x12\x16\n\x12VERB_READ_JOB_DIFF\x10\x06\x12\x12\n\x0eVERB_MERGE_JOB\x10\x07\x12\x13\n\x0fVERB_REBASE_JOB\x10\x08\x12\x13\n\x0fVERB_CLEAN_JOBS\x10\t\x12\x12\n\x0eVERB_LIST_JOBS\x10\n\x12\x17\n\x13VERB_LIST_APPROVALS\x10\x0b\x12\x17\n\x13VERB_ALLOW_APPROVAL\x10\x0c\x12\x17\n\x13VERB_RESOLVE_EFFECT\x10\r\x12\x12\n\x0eVERB_REAP_LANE\x10\x0e\x12\x19\n\x15VERB_ACKNOWLEDGE_LANE\x10\x0f\x12\x12\n\x0eVERB_TAIL_LANE\x10\x10\x12\x16\n\x12VERB_READ_VERDICTS\x10\x11\x12\x13\n\x0fVERB_RUN_DOCTOR\x10\x12\x12\x16\n\x12VERB_DENY_APPROVAL\x10\x13\x12\x19\n\x15VERB_ACKNOWLEDGE_ITEM\x10\x14\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/actions.proto\x12\x13supervisor_proto.v1\"\xb3\x01\n\x06\x41\x63tion\x12\'\n\x04verb\x18\x01 \x01(\x0e\x32\x19.supervisor_proto.v1.Verb\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12=\n\targuments\x18\x03 \x03(\x0b\x32*.supervisor_proto.v1.Action.ArgumentsEntry\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\x9b\x04\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x13\n\x0fVERB_RESUME_JOB\x10\x01\x12\x1c\n\x18VERB_RESUME_STOPPED_JOBS\x10\x02\x12\x1b\n\x17VERB_RESUME_FAILED_JOBS\x10\x03\x12\x15\n\x11VERB_REPLY_TO_JOB\x10\x04\x12\x15\n\x11VERB_READ_JOB_LOG\x10\x05\x12\x16\n\x12VERB_READ_JOB_DIFF\x10\x06\x12\x12\n\x0eVERB_MERGE_JOB\x10\x07\x12\x13\n\x0fVERB_REBASE_JOB\x10\x08\x12\x13\n\x0fVERB_CLEAN_JOBS\x10\t\x12\x12\n\x0eVERB_LIST_JOBS\x10\n\x12\x17\n\x13VERB_LIST_APPROVALS\x10\x0b\x12\x17\n\x13VERB_ALLOW_APPROVAL\x10\x0c\x12\x17\n\x13VERB_RESOLVE_EFFECT\x10\r\x12\x12\n\x0eVERB_REAP_LANE\x10\x0e\x12\x19\n\x15VERB_ACKNOWLEDGE_LANE\x10\x0f\x12\x12\n\x0eVERB_TAIL_LANE\x10\x10\x12\x16\n\x12VERB_READ_VERDICTS\x10\x11\x12\x13\n\x0fVERB_RUN_DOCTOR\x10\x12\x12\x16\n\x12VERB_DENY_APPROVAL\x10\x13\x12\x19\n\x15VERB_ACKNOWLEDGE_ITEM\x10\x14\x12\x14\n\x10VERB_PUBLISH_JOB\x10<\x12\x11\n\rVERB_SYNC_JOB\x10=b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,7 +34,7 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ACTION_ARGUMENTSENTRY']._loaded_options = None
   _globals['_ACTION_ARGUMENTSENTRY']._serialized_options = b'8\001'
   _globals['_VERB']._serialized_start=241
-  _globals['_VERB']._serialized_end=739
+  _globals['_VERB']._serialized_end=780
   _globals['_ACTION']._serialized_start=59
   _globals['_ACTION']._serialized_end=238
   _globals['_ACTION_ARGUMENTSENTRY']._serialized_start=190

@@ -47,6 +47,8 @@ class _VerbEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verb.ValueType],
     VERB_RUN_DOCTOR: _Verb.ValueType  # 18
     VERB_DENY_APPROVAL: _Verb.ValueType  # 19
     VERB_ACKNOWLEDGE_ITEM: _Verb.ValueType  # 20
+    VERB_PUBLISH_JOB: _Verb.ValueType  # 60
+    VERB_SYNC_JOB: _Verb.ValueType  # 61
 
 class Verb(_Verb, metaclass=_VerbEnumTypeWrapper): ...
 
@@ -72,6 +74,8 @@ VERB_READ_VERDICTS: Verb.ValueType  # 17
 VERB_RUN_DOCTOR: Verb.ValueType  # 18
 VERB_DENY_APPROVAL: Verb.ValueType  # 19
 VERB_ACKNOWLEDGE_ITEM: Verb.ValueType  # 20
+VERB_PUBLISH_JOB: Verb.ValueType  # 60
+VERB_SYNC_JOB: Verb.ValueType  # 61
 Global___Verb: _TypeAlias = Verb  # noqa: Y015
 
 @_typing.final

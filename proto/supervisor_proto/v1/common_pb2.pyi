@@ -381,27 +381,63 @@ class Environment(_message.Message):
 
     VARIABLES_FIELD_NUMBER: _builtins.int
     UMASK_FIELD_NUMBER: _builtins.int
+    FORGES_FIELD_NUMBER: _builtins.int
     umask: _builtins.int
     """Unset means 022."""
     @_builtins.property
     def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
         """When empty, the kernel's own few variables (PATH, HOME and the like) are used."""
 
+    @_builtins.property
+    def forges(self) -> _containers.RepeatedCompositeFieldContainer[Global___ForgeLogin]:
+        """Their tokens are here and not in `variables`, so that no agent or command inherits one."""
+
     def __init__(
         self,
         *,
         variables: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         umask: _builtins.int | None = ...,
+        forges: _abc.Iterable[Global___ForgeLogin] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_umask", b"_umask", "umask", b"umask"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_umask", b"_umask", "umask", b"umask", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_umask", b"_umask", "forges", b"forges", "umask", b"umask", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__umask: _TypeAlias = _typing.Literal["umask"]  # noqa: Y015
     _WhichOneofArgType__umask: _TypeAlias = _typing.Literal["_umask", b"_umask"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__umask) -> _WhichOneofReturnType__umask | None: ...
 
 Global___Environment: _TypeAlias = Environment  # noqa: Y015
+
+@_typing.final
+class ForgeLogin(_message.Message):
+    """A self-hosted forge, from the config file."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URL_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TOKEN_VARIABLE_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
+    url: _builtins.str
+    kind: _builtins.str
+    token_variable: _builtins.str
+    token: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        url: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        token_variable: _builtins.str = ...,
+        token: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "token", b"token", "token_variable", b"token_variable", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgeLogin: _TypeAlias = ForgeLogin  # noqa: Y015
 
 @_typing.final
 class TurnOptions(_message.Message):

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/errors.proto\x12\x13supervisor_proto.v1\"N\n\x0b\x45rrorDetail\x12\x30\n\x06reason\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.ErrorReason\x12\r\n\x05\x66ield\x18\x02 \x01(\t*\xbf\x04\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12!\n\x1d\x45RROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1a\n\x16\x45RROR_REASON_NOT_FOUND\x10\x02\x12\x1d\n\x19\x45RROR_REASON_AMBIGUOUS_ID\x10\x03\x12\x19\n\x15\x45RROR_REASON_BAD_ROOT\x10\x04\x12\x17\n\x13\x45RROR_REASON_FROZEN\x10\x05\x12\x15\n\x11\x45RROR_REASON_BUSY\x10\x06\x12\x17\n\x13\x45RROR_REASON_FENCED\x10\x07\x12\x1d\n\x19\x45RROR_REASON_WRONG_STATUS\x10\x08\x12\x1a\n\x16\x45RROR_REASON_ID_REUSED\x10\t\x12!\n\x1d\x45RROR_REASON_ENGINE_NOT_READY\x10\n\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x0b\x12\x1f\n\x1b\x45RROR_REASON_BAD_STATE_FILE\x10\x0c\x12\x18\n\x14\x45RROR_REASON_STORAGE\x10\r\x12!\n\x1d\x45RROR_REASON_VERSION_MISMATCH\x10\x0e\x12\x1c\n\x18\x45RROR_REASON_UNAVAILABLE\x10\x0f\x12\x1d\n\x19\x45RROR_REASON_SERVICE_LOST\x10\x10\x12\x19\n\x15\x45RROR_REASON_INTERNAL\x10\x11\x12\x1b\n\x17\x45RROR_REASON_GIT_FAILED\x10\x12\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/errors.proto\x12\x13supervisor_proto.v1\"N\n\x0b\x45rrorDetail\x12\x30\n\x06reason\x18\x01 \x01(\x0e\x32 .supervisor_proto.v1.ErrorReason\x12\r\n\x05\x66ield\x18\x02 \x01(\t*\x83\x05\n\x0b\x45rrorReason\x12\x1c\n\x18\x45RROR_REASON_UNSPECIFIED\x10\x00\x12!\n\x1d\x45RROR_REASON_INVALID_ARGUMENT\x10\x01\x12\x1a\n\x16\x45RROR_REASON_NOT_FOUND\x10\x02\x12\x1d\n\x19\x45RROR_REASON_AMBIGUOUS_ID\x10\x03\x12\x19\n\x15\x45RROR_REASON_BAD_ROOT\x10\x04\x12\x17\n\x13\x45RROR_REASON_FROZEN\x10\x05\x12\x15\n\x11\x45RROR_REASON_BUSY\x10\x06\x12\x17\n\x13\x45RROR_REASON_FENCED\x10\x07\x12\x1d\n\x19\x45RROR_REASON_WRONG_STATUS\x10\x08\x12\x1a\n\x16\x45RROR_REASON_ID_REUSED\x10\t\x12!\n\x1d\x45RROR_REASON_ENGINE_NOT_READY\x10\n\x12\x1f\n\x1b\x45RROR_REASON_LIMIT_EXCEEDED\x10\x0b\x12\x1f\n\x1b\x45RROR_REASON_BAD_STATE_FILE\x10\x0c\x12\x18\n\x14\x45RROR_REASON_STORAGE\x10\r\x12!\n\x1d\x45RROR_REASON_VERSION_MISMATCH\x10\x0e\x12\x1c\n\x18\x45RROR_REASON_UNAVAILABLE\x10\x0f\x12\x1d\n\x19\x45RROR_REASON_SERVICE_LOST\x10\x10\x12\x19\n\x15\x45RROR_REASON_INTERNAL\x10\x11\x12\x1b\n\x17\x45RROR_REASON_GIT_FAILED\x10\x12\x12\x1e\n\x1a\x45RROR_REASON_FORGE_REFUSED\x10<\x12\"\n\x1e\x45RROR_REASON_FORGE_UNAVAILABLE\x10=b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,7 +32,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.errors_
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ERRORREASON']._serialized_start=138
-  _globals['_ERRORREASON']._serialized_end=713
+  _globals['_ERRORREASON']._serialized_end=781
   _globals['_ERRORDETAIL']._serialized_start=57
   _globals['_ERRORDETAIL']._serialized_end=135
 # @@protoc_insertion_point(module_scope)

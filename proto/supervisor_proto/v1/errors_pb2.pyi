@@ -60,6 +60,10 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """INTERNAL: a fault of ours. The kernel's log has the traceback."""
     ERROR_REASON_GIT_FAILED: _ErrorReason.ValueType  # 18
     """FAILED_PRECONDITION: a Git command failed, or a repository or worktree is not where the record says."""
+    ERROR_REASON_FORGE_REFUSED: _ErrorReason.ValueType  # 60
+    """FAILED_PRECONDITION: a forge refused the request or the login, or no forge is known for the remote."""
+    ERROR_REASON_FORGE_UNAVAILABLE: _ErrorReason.ValueType  # 61
+    """ABORTED: a forge is down, or its rate limit is reached. The same call can succeed later."""
 
 class ErrorReason(_ErrorReason, metaclass=_ErrorReasonEnumTypeWrapper):
     """Each comment starts with the gRPC status code that carries the reason."""
@@ -101,6 +105,10 @@ ERROR_REASON_INTERNAL: ErrorReason.ValueType  # 17
 """INTERNAL: a fault of ours. The kernel's log has the traceback."""
 ERROR_REASON_GIT_FAILED: ErrorReason.ValueType  # 18
 """FAILED_PRECONDITION: a Git command failed, or a repository or worktree is not where the record says."""
+ERROR_REASON_FORGE_REFUSED: ErrorReason.ValueType  # 60
+"""FAILED_PRECONDITION: a forge refused the request or the login, or no forge is known for the remote."""
+ERROR_REASON_FORGE_UNAVAILABLE: ErrorReason.ValueType  # 61
+"""ABORTED: a forge is down, or its rate limit is reached. The same call can succeed later."""
 Global___ErrorReason: _TypeAlias = ErrorReason  # noqa: Y015
 
 @_typing.final

@@ -26,7 +26,7 @@ from supervisor_proto.v1 import actions_pb2 as supervisor__proto_dot_v1_dot_acti
 from supervisor_proto.v1 import lanes_pb2 as supervisor__proto_dot_v1_dot_lanes__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/inbox.proto\x12\x13supervisor_proto.v1\x1a!supervisor_proto/v1/actions.proto\x1a\x1fsupervisor_proto/v1/lanes.proto\"\xb7\x02\n\tInboxItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0c\n\x04lane\x18\x05 \x01(\t\x12\x0f\n\x07session\x18\x06 \x01(\t\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x08 \x01(\t\x12\x0c\n\x04next\x18\t \x01(\t\x12\x10\n\x08since_ms\x18\n \x01(\x03\x12+\n\x06\x61\x63tion\x18\x0b \x01(\x0b\x32\x1b.supervisor_proto.v1.Action\x12\x0c\n\x04jobs\x18\x0c \x03(\t\x12\x31\n\x0cother_action\x18\r \x01(\x0b\x32\x1b.supervisor_proto.v1.Action\x12\x12\n\nother_next\x18\x0e \x01(\t\x12\r\n\x05\x61sked\x18\x0f \x01(\t\"&\n\x10ListInboxRequest\x12\x12\n\nwith_lanes\x18\x01 \x01(\x08\"\x84\x01\n\x11ListInboxResponse\x12-\n\x05items\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.InboxItem\x12\x16\n\x0enotify_command\x18\x02 \x01(\t\x12(\n\x05lanes\x18\x03 \x03(\x0b\x32\x19.supervisor_proto.v1.Lane\"=\n\x16\x41\x63knowledgeItemRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"G\n\x17\x41\x63knowledgeItemResponse\x12,\n\x04item\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.InboxItem\"*\n\x17SetNotifyCommandRequest\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\"\x1a\n\x18SetNotifyCommandResponse2\xc9\x02\n\x0cInboxService\x12Z\n\tListInbox\x12%.supervisor_proto.v1.ListInboxRequest\x1a&.supervisor_proto.v1.ListInboxResponse\x12l\n\x0f\x41\x63knowledgeItem\x12+.supervisor_proto.v1.AcknowledgeItemRequest\x1a,.supervisor_proto.v1.AcknowledgeItemResponse\x12o\n\x10SetNotifyCommand\x12,.supervisor_proto.v1.SetNotifyCommandRequest\x1a-.supervisor_proto.v1.SetNotifyCommandResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/inbox.proto\x12\x13supervisor_proto.v1\x1a!supervisor_proto/v1/actions.proto\x1a\x1fsupervisor_proto/v1/lanes.proto\"\xb7\x02\n\tInboxItem\x12\x0f\n\x07item_id\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\x0c\n\x04task\x18\x04 \x01(\t\x12\x0c\n\x04lane\x18\x05 \x01(\t\x12\x0f\n\x07session\x18\x06 \x01(\t\x12\r\n\x05title\x18\x07 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x08 \x01(\t\x12\x0c\n\x04next\x18\t \x01(\t\x12\x10\n\x08since_ms\x18\n \x01(\x03\x12+\n\x06\x61\x63tion\x18\x0b \x01(\x0b\x32\x1b.supervisor_proto.v1.Action\x12\x0c\n\x04jobs\x18\x0c \x03(\t\x12\x31\n\x0cother_action\x18\r \x01(\x0b\x32\x1b.supervisor_proto.v1.Action\x12\x12\n\nother_next\x18\x0e \x01(\t\x12\r\n\x05\x61sked\x18\x0f \x01(\t\"&\n\x10ListInboxRequest\x12\x12\n\nwith_lanes\x18\x01 \x01(\x08\"\xd8\x01\n\x11ListInboxResponse\x12-\n\x05items\x18\x01 \x03(\x0b\x32\x1e.supervisor_proto.v1.InboxItem\x12\x16\n\x0enotify_command\x18\x02 \x01(\t\x12(\n\x05lanes\x18\x03 \x03(\x0b\x32\x19.supervisor_proto.v1.Lane\x12\x1f\n\x17\x63ommand_hears_queue_end\x18< \x01(\x08\x12\x31\n\tmessaging\x18= \x01(\x0b\x32\x1e.supervisor_proto.v1.Messaging\"=\n\x16\x41\x63knowledgeItemRequest\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0f\n\x07item_id\x18\x02 \x01(\t\"G\n\x17\x41\x63knowledgeItemResponse\x12,\n\x04item\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.InboxItem\"=\n\x17SetNotifyCommandRequest\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\x12\x11\n\tqueue_end\x18< \x01(\x08\"\x1a\n\x18SetNotifyCommandResponse\"e\n\tMessaging\x12\x11\n\turls_file\x18\x01 \x01(\t\x12\x10\n\x08services\x18\x02 \x03(\t\x12\x0c\n\x04link\x18\x03 \x01(\t\x12\x14\n\x0cwith_details\x18\x04 \x01(\x08\x12\x0f\n\x07\x66\x61ilure\x18\x05 \x01(\t\"H\n\x13SetMessagingRequest\x12\x31\n\tmessaging\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Messaging\"\x16\n\x14SetMessagingResponse\"\x16\n\x14TestNotifyingRequest\"(\n\x15TestNotifyingResponse\x12\x0f\n\x07\x66\x61ilure\x18\x01 \x01(\t2\x96\x04\n\x0cInboxService\x12Z\n\tListInbox\x12%.supervisor_proto.v1.ListInboxRequest\x1a&.supervisor_proto.v1.ListInboxResponse\x12l\n\x0f\x41\x63knowledgeItem\x12+.supervisor_proto.v1.AcknowledgeItemRequest\x1a,.supervisor_proto.v1.AcknowledgeItemResponse\x12o\n\x10SetNotifyCommand\x12,.supervisor_proto.v1.SetNotifyCommandRequest\x1a-.supervisor_proto.v1.SetNotifyCommandResponse\x12\x63\n\x0cSetMessaging\x12(.supervisor_proto.v1.SetMessagingRequest\x1a).supervisor_proto.v1.SetMessagingResponse\x12\x66\n\rTestNotifying\x12).supervisor_proto.v1.TestNotifyingRequest\x1a*.supervisor_proto.v1.TestNotifyingResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,15 +38,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LISTINBOXREQUEST']._serialized_start=438
   _globals['_LISTINBOXREQUEST']._serialized_end=476
   _globals['_LISTINBOXRESPONSE']._serialized_start=479
-  _globals['_LISTINBOXRESPONSE']._serialized_end=611
-  _globals['_ACKNOWLEDGEITEMREQUEST']._serialized_start=613
-  _globals['_ACKNOWLEDGEITEMREQUEST']._serialized_end=674
-  _globals['_ACKNOWLEDGEITEMRESPONSE']._serialized_start=676
-  _globals['_ACKNOWLEDGEITEMRESPONSE']._serialized_end=747
-  _globals['_SETNOTIFYCOMMANDREQUEST']._serialized_start=749
-  _globals['_SETNOTIFYCOMMANDREQUEST']._serialized_end=791
-  _globals['_SETNOTIFYCOMMANDRESPONSE']._serialized_start=793
-  _globals['_SETNOTIFYCOMMANDRESPONSE']._serialized_end=819
-  _globals['_INBOXSERVICE']._serialized_start=822
-  _globals['_INBOXSERVICE']._serialized_end=1151
+  _globals['_LISTINBOXRESPONSE']._serialized_end=695
+  _globals['_ACKNOWLEDGEITEMREQUEST']._serialized_start=697
+  _globals['_ACKNOWLEDGEITEMREQUEST']._serialized_end=758
+  _globals['_ACKNOWLEDGEITEMRESPONSE']._serialized_start=760
+  _globals['_ACKNOWLEDGEITEMRESPONSE']._serialized_end=831
+  _globals['_SETNOTIFYCOMMANDREQUEST']._serialized_start=833
+  _globals['_SETNOTIFYCOMMANDREQUEST']._serialized_end=894
+  _globals['_SETNOTIFYCOMMANDRESPONSE']._serialized_start=896
+  _globals['_SETNOTIFYCOMMANDRESPONSE']._serialized_end=922
+  _globals['_MESSAGING']._serialized_start=924
+  _globals['_MESSAGING']._serialized_end=1025
+  _globals['_SETMESSAGINGREQUEST']._serialized_start=1027
+  _globals['_SETMESSAGINGREQUEST']._serialized_end=1099
+  _globals['_SETMESSAGINGRESPONSE']._serialized_start=1101
+  _globals['_SETMESSAGINGRESPONSE']._serialized_end=1123
+  _globals['_TESTNOTIFYINGREQUEST']._serialized_start=1125
+  _globals['_TESTNOTIFYINGREQUEST']._serialized_end=1147
+  _globals['_TESTNOTIFYINGRESPONSE']._serialized_start=1149
+  _globals['_TESTNOTIFYINGRESPONSE']._serialized_end=1189
+  _globals['_INBOXSERVICE']._serialized_start=1192
+  _globals['_INBOXSERVICE']._serialized_end=1726
 # @@protoc_insertion_point(module_scope)

@@ -42,7 +42,7 @@ class InboxItem(_message.Message):
     item_id: _builtins.str
     """The id of what it is about, or of the cause that several jobs share. A unique prefix names it."""
     kind: _builtins.str
-    """job, lane, approval, effect, stop, disk or outage."""
+    """job, lane, approval, effect, stop, disk, outage or pull_request. A notify command may also be given "queue"."""
     status: _builtins.str
     """The status of what it is about, such as "needs_you" or "DIED"."""
     task: _builtins.str
@@ -124,23 +124,30 @@ class ListInboxResponse(_message.Message):
     ITEMS_FIELD_NUMBER: _builtins.int
     NOTIFY_COMMAND_FIELD_NUMBER: _builtins.int
     LANES_FIELD_NUMBER: _builtins.int
+    COMMAND_HEARS_QUEUE_END_FIELD_NUMBER: _builtins.int
+    MESSAGING_FIELD_NUMBER: _builtins.int
     notify_command: _builtins.str
+    command_hears_queue_end: _builtins.bool
     @_builtins.property
     def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___InboxItem]: ...
     @_builtins.property
     def lanes(self) -> _containers.RepeatedCompositeFieldContainer[_lanes_pb2.Lane]:
         """With `with_lanes`: the ended runs that the items are about, which may have left the board."""
 
+    @_builtins.property
+    def messaging(self) -> Global___Messaging: ...
     def __init__(
         self,
         *,
         items: _abc.Iterable[Global___InboxItem] | None = ...,
         notify_command: _builtins.str = ...,
         lanes: _abc.Iterable[_lanes_pb2.Lane] | None = ...,
+        command_hears_queue_end: _builtins.bool = ...,
+        messaging: Global___Messaging | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["messaging", b"messaging"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["items", b"items", "lanes", b"lanes", "notify_command", b"notify_command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_hears_queue_end", b"command_hears_queue_end", "items", b"items", "lanes", b"lanes", "messaging", b"messaging", "notify_command", b"notify_command"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -193,16 +200,20 @@ class SetNotifyCommandRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COMMAND_FIELD_NUMBER: _builtins.int
+    QUEUE_END_FIELD_NUMBER: _builtins.int
     command: _builtins.str
     """Empty for none."""
+    queue_end: _builtins.bool
+    """Also give it an item when the queue ends."""
     def __init__(
         self,
         *,
         command: _builtins.str = ...,
+        queue_end: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command", b"command", "queue_end", b"queue_end"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -222,3 +233,111 @@ class SetNotifyCommandResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SetNotifyCommandResponse: _TypeAlias = SetNotifyCommandResponse  # noqa: Y015
+
+@_typing.final
+class Messaging(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    URLS_FILE_FIELD_NUMBER: _builtins.int
+    SERVICES_FIELD_NUMBER: _builtins.int
+    LINK_FIELD_NUMBER: _builtins.int
+    WITH_DETAILS_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    urls_file: _builtins.str
+    """The private file that holds the URLs. They are secrets, so the kernel never reads it. Empty for no messages."""
+    link: _builtins.str
+    """The review page's address."""
+    with_details: _builtins.bool
+    """Also send each item's `detail`."""
+    failure: _builtins.str
+    """Why the last message was not delivered. Empty if it was."""
+    @_builtins.property
+    def services(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What kind of service each URL is for."""
+
+    def __init__(
+        self,
+        *,
+        urls_file: _builtins.str = ...,
+        services: _abc.Iterable[_builtins.str] | None = ...,
+        link: _builtins.str = ...,
+        with_details: _builtins.bool = ...,
+        failure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure", "link", b"link", "services", b"services", "urls_file", b"urls_file", "with_details", b"with_details"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Messaging: _TypeAlias = Messaging  # noqa: Y015
+
+@_typing.final
+class SetMessagingRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGING_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def messaging(self) -> Global___Messaging: ...
+    def __init__(
+        self,
+        *,
+        messaging: Global___Messaging | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["messaging", b"messaging"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["messaging", b"messaging"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetMessagingRequest: _TypeAlias = SetMessagingRequest  # noqa: Y015
+
+@_typing.final
+class SetMessagingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SetMessagingResponse: _TypeAlias = SetMessagingResponse  # noqa: Y015
+
+@_typing.final
+class TestNotifyingRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TestNotifyingRequest: _TypeAlias = TestNotifyingRequest  # noqa: Y015
+
+@_typing.final
+class TestNotifyingResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FAILURE_FIELD_NUMBER: _builtins.int
+    failure: _builtins.str
+    """Empty if all went well."""
+    def __init__(
+        self,
+        *,
+        failure: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["failure", b"failure"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TestNotifyingResponse: _TypeAlias = TestNotifyingResponse  # noqa: Y015

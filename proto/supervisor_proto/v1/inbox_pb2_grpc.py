@@ -50,6 +50,16 @@ class InboxServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.FromString,
                 _registered_method=True)
+        self.SetMessaging = channel.unary_unary(
+                '/supervisor_proto.v1.InboxService/SetMessaging',
+                request_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingResponse.FromString,
+                _registered_method=True)
+        self.TestNotifying = channel.unary_unary(
+                '/supervisor_proto.v1.InboxService/TestNotifying',
+                request_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingResponse.FromString,
+                _registered_method=True)
 
 
 class InboxServiceServicer:
@@ -78,6 +88,20 @@ class InboxServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SetMessaging(self, request, context):
+        """Sets where messages are sent: one for each burst of new items, and one when the queue ends. Idempotent.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TestNotifying(self, request, context):
+        """Sends a message, and runs the command with an item of the kind "test". WRONG_STATUS: neither is set.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_InboxServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -95,6 +119,16 @@ def add_InboxServiceServicer_to_server(servicer, server):
                     servicer.SetNotifyCommand,
                     request_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.SerializeToString,
+            ),
+            'SetMessaging': grpc.unary_unary_rpc_method_handler(
+                    servicer.SetMessaging,
+                    request_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingResponse.SerializeToString,
+            ),
+            'TestNotifying': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestNotifying,
+                    request_deserializer=supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -179,6 +213,60 @@ class InboxService:
             '/supervisor_proto.v1.InboxService/SetNotifyCommand',
             supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_inbox__pb2.SetNotifyCommandResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SetMessaging(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.InboxService/SetMessaging',
+            supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_inbox__pb2.SetMessagingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TestNotifying(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.InboxService/TestNotifying',
+            supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_inbox__pb2.TestNotifyingResponse.FromString,
             options,
             channel_credentials,
             insecure,

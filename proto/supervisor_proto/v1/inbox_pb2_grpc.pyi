@@ -41,6 +41,10 @@ class InboxServiceStub:
     """
     SetNotifyCommand: _grpc.UnaryUnaryMultiCallable[_inbox_pb2.SetNotifyCommandRequest, _inbox_pb2.SetNotifyCommandResponse]
     """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
+    SetMessaging: _grpc.UnaryUnaryMultiCallable[_inbox_pb2.SetMessagingRequest, _inbox_pb2.SetMessagingResponse]
+    """Sets where messages are sent: one for each burst of new items, and one when the queue ends. Idempotent."""
+    TestNotifying: _grpc.UnaryUnaryMultiCallable[_inbox_pb2.TestNotifyingRequest, _inbox_pb2.TestNotifyingResponse]
+    """Sends a message, and runs the command with an item of the kind "test". WRONG_STATUS: neither is set."""
 
 @_typing.type_check_only
 class InboxServiceAsyncStub(InboxServiceStub):
@@ -55,6 +59,10 @@ class InboxServiceAsyncStub(InboxServiceStub):
     """
     SetNotifyCommand: _aio.UnaryUnaryMultiCallable[_inbox_pb2.SetNotifyCommandRequest, _inbox_pb2.SetNotifyCommandResponse]  # type: ignore[assignment]
     """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
+    SetMessaging: _aio.UnaryUnaryMultiCallable[_inbox_pb2.SetMessagingRequest, _inbox_pb2.SetMessagingResponse]  # type: ignore[assignment]
+    """Sets where messages are sent: one for each burst of new items, and one when the queue ends. Idempotent."""
+    TestNotifying: _aio.UnaryUnaryMultiCallable[_inbox_pb2.TestNotifyingRequest, _inbox_pb2.TestNotifyingResponse]  # type: ignore[assignment]
+    """Sends a message, and runs the command with an item of the kind "test". WRONG_STATUS: neither is set."""
 
 class InboxServiceServicer(metaclass=_abc_1.ABCMeta):
     """All that needs a person. An item is derived from the record, so it is gone as soon as its cause is settled."""
@@ -84,5 +92,21 @@ class InboxServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_inbox_pb2.SetNotifyCommandResponse, _abc.Awaitable[_inbox_pb2.SetNotifyCommandResponse]]:
         """Sets the shell command that is given each new item as JSON on its standard input, at most once. Idempotent."""
+
+    @_abc_1.abstractmethod
+    def SetMessaging(
+        self,
+        request: _inbox_pb2.SetMessagingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inbox_pb2.SetMessagingResponse, _abc.Awaitable[_inbox_pb2.SetMessagingResponse]]:
+        """Sets where messages are sent: one for each burst of new items, and one when the queue ends. Idempotent."""
+
+    @_abc_1.abstractmethod
+    def TestNotifying(
+        self,
+        request: _inbox_pb2.TestNotifyingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_inbox_pb2.TestNotifyingResponse, _abc.Awaitable[_inbox_pb2.TestNotifyingResponse]]:
+        """Sends a message, and runs the command with an item of the kind "test". WRONG_STATUS: neither is set."""
 
 def add_InboxServiceServicer_to_server(servicer: InboxServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

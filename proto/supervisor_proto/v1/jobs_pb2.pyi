@@ -13,6 +13,7 @@ from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import diffs_pb2 as _diffs_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
 from supervisor_proto.v1 import proof_pb2 as _proof_pb2
+from supervisor_proto.v1 import pulls_pb2 as _pulls_pb2
 from supervisor_proto.v1 import records_pb2 as _records_pb2
 from supervisor_proto.v1 import sandbox_pb2 as _sandbox_pb2
 from supervisor_proto.v1 import sessions_pb2 as _sessions_pb2
@@ -216,6 +217,8 @@ class JobSpec(_message.Message):
     HOOKS_FIELD_NUMBER: _builtins.int
     BRANCH_PREFIX_FIELD_NUMBER: _builtins.int
     TEARDOWN_FIELD_NUMBER: _builtins.int
+    ISSUE_FIELD_NUMBER: _builtins.int
+    PULL_REQUEST_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
@@ -239,6 +242,8 @@ class JobSpec(_message.Message):
     """What its branch's name starts with. Unset for "job/"."""
     teardown: _builtins.str
     """Run in a checkout of the job's before that is removed."""
+    pull_request: _builtins.bool
+    """Open a pull request for its finished work: ready if that is proven, and a draft if it passes."""
     @_builtins.property
     def settings(self) -> _sessions_pb2.SessionSettings:
         """The root is in the user's checkout."""
@@ -267,6 +272,8 @@ class JobSpec(_message.Message):
     def reviewer(self) -> Global___Fallback:
         """A second agent, which reads the finished work and may object to it."""
 
+    @_builtins.property
+    def issue(self) -> _pulls_pb2.IssueRef: ...
     def __init__(
         self,
         *,
@@ -294,14 +301,21 @@ class JobSpec(_message.Message):
         hooks: _builtins.bool = ...,
         branch_prefix: _builtins.str | None = ...,
         teardown: _builtins.str = ...,
+        issue: _pulls_pb2.IssueRef | None = ...,
+        pull_request: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "judge", b"judge", "options", b"options", "proof", b"proof", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "issue", b"issue", "judge", b"judge", "options", b"options", "proof", b"proof", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "after", b"after", "ask", b"ask", "base", b"base", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "hooks", b"hooks", "in_place", b"in_place", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup", "squash", b"squash", "teardown", b"teardown"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "after", b"after", "ask", b"ask", "base", b"base", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "hooks", b"hooks", "in_place", b"in_place", "issue", b"issue", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup", "squash", b"squash", "teardown", b"teardown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__branch_prefix: _TypeAlias = _typing.Literal["branch_prefix"]  # noqa: Y015
     _WhichOneofArgType__branch_prefix: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix"]  # noqa: Y015
+    _WhichOneofReturnType__pull_request: _TypeAlias = _typing.Literal["pull_request"]  # noqa: Y015
+    _WhichOneofArgType__pull_request: _TypeAlias = _typing.Literal["_pull_request", b"_pull_request"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__branch_prefix) -> _WhichOneofReturnType__branch_prefix | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pull_request) -> _WhichOneofReturnType__pull_request | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
 
@@ -566,6 +580,7 @@ class Round(_message.Message):
     ENGINE_WAS_RULED_OUT_FIELD_NUMBER: _builtins.int
     GAVE_UP_FIELD_NUMBER: _builtins.int
     ONLY_PROVING_FIELD_NUMBER: _builtins.int
+    TRIED_PUBLISHING_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Empty for a rebase, in which no agent works."""
     status: _records_pb2.AttemptStatus.ValueType
@@ -589,6 +604,8 @@ class Round(_message.Message):
     """The agent said that the task cannot be done honestly. This is its reason."""
     only_proving: _builtins.bool
     """A person asked for a proof of finished work, so no agent is sent back."""
+    tried_publishing: _builtins.bool
+    """Publishing its work has been tried, whatever came of that."""
     @_builtins.property
     def judgement(self) -> _judge_pb2.Judgement:
         """Its `feedback` is set only if the nudge is within the budget."""
@@ -614,10 +631,11 @@ class Round(_message.Message):
         engine_was_ruled_out: _builtins.bool = ...,
         gave_up: _builtins.str = ...,
         only_proving: _builtins.bool = ...,
+        tried_publishing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "gave_up", b"gave_up", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "only_proving", b"only_proving", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "gave_up", b"gave_up", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "only_proving", b"only_proving", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status", "tried_publishing", b"tried_publishing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -738,10 +756,16 @@ class Wishes(_message.Message):
     REBASE_FIELD_NUMBER: _builtins.int
     REPLIES_FIELD_NUMBER: _builtins.int
     PROVE_FIELD_NUMBER: _builtins.int
+    TAKE_COMMIT_FIELD_NUMBER: _builtins.int
+    PUBLISH_FIELD_NUMBER: _builtins.int
     cancel: _builtins.bool
     rebase: _builtins.bool
     prove: _builtins.bool
     """Run the trials, from now on, though the job was not queued with them."""
+    take_commit: _builtins.str
+    """Other people's commits on its pull request's branch, up to this one, are to be brought into its own."""
+    publish: _builtins.bool
+    """Its pull request is to get its work once that is finished."""
     @_builtins.property
     def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -751,10 +775,12 @@ class Wishes(_message.Message):
         rebase: _builtins.bool = ...,
         replies: _abc.Iterable[_builtins.str] | None = ...,
         prove: _builtins.bool = ...,
+        take_commit: _builtins.str = ...,
+        publish: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "prove", b"prove", "rebase", b"rebase", "replies", b"replies"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "prove", b"prove", "publish", b"publish", "rebase", b"rebase", "replies", b"replies", "take_commit", b"take_commit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -915,6 +941,7 @@ class Job(_message.Message):
     RETIRED_BY_FIELD_NUMBER: _builtins.int
     COMMIT_STYLE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    PUBLICATION_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     WISHES_FIELD_NUMBER: _builtins.int
     SCHEDULING_FIELD_NUMBER: _builtins.int
@@ -1116,6 +1143,8 @@ class Job(_message.Message):
         """Of its repository, when it was queued."""
 
     @_builtins.property
+    def publication(self) -> _pulls_pb2.Publication: ...
+    @_builtins.property
     def progress(self) -> Global___Progress: ...
     @_builtins.property
     def wishes(self) -> Global___Wishes: ...
@@ -1184,6 +1213,7 @@ class Job(_message.Message):
         retired_by: _builtins.str = ...,
         commit_style: _worktrees_pb2.CommitStyle | None = ...,
         summary: _builtins.str = ...,
+        publication: _pulls_pb2.Publication | None = ...,
         progress: Global___Progress | None = ...,
         wishes: Global___Wishes | None = ...,
         scheduling: Global___Scheduling | None = ...,
@@ -1207,9 +1237,9 @@ class Job(_message.Message):
         engine_key: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "commit_style", b"commit_style", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "commit_style", b"commit_style", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "publication", b"publication", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "commit_style", b"commit_style", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "squash_message", b"squash_message", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "summary", b"summary", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "commit_style", b"commit_style", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "publication", b"publication", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "squash_message", b"squash_message", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "summary", b"summary", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

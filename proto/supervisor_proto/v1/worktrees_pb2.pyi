@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import git_pb2 as _git_pb2
+from supervisor_proto.v1 import pulls_pb2 as _pulls_pb2
 from supervisor_proto.v1 import tool_host_pb2 as _tool_host_pb2
 import builtins as _builtins
 import sys
@@ -456,11 +457,14 @@ class CommitWorkRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     AFTER_OWN_COMMAND_FIELD_NUMBER: _builtins.int
     PROTECT_FIELD_NUMBER: _builtins.int
+    TAKEN_COMMIT_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     after_own_command: _builtins.bool
     """The set-up or the check that BeginStep announced has just ended. Otherwise a crash has cut it short, and a person
     may have been at work since.
     """
+    taken_commit: _builtins.str
+    """Someone else's commit. A protected file that is as this has it was not changed by the agent."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -477,10 +481,11 @@ class CommitWorkRequest(_message.Message):
         message: _builtins.str = ...,
         after_own_command: _builtins.bool = ...,
         protect: _abc.Iterable[_builtins.str] | None = ...,
+        taken_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_own_command", b"after_own_command", "message", b"message", "place", b"place", "protect", b"protect", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_own_command", b"after_own_command", "message", b"message", "place", b"place", "protect", b"protect", "taken_commit", b"taken_commit", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -578,19 +583,29 @@ class BringInTargetRequest(_message.Message):
 
     WORKSPACE_FIELD_NUMBER: _builtins.int
     PLACE_FIELD_NUMBER: _builtins.int
+    COMMIT_FIELD_NUMBER: _builtins.int
+    LAST_PUSH_FIELD_NUMBER: _builtins.int
+    commit: _builtins.str
+    """The tip of its pull request's branch, to merge in place of the target."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
     def place(self) -> Global___Place: ...
+    @_builtins.property
+    def last_push(self) -> _pulls_pb2.Push:
+        """With `commit`: the last that was pushed there."""
+
     def __init__(
         self,
         *,
         workspace: _tool_host_pb2.Workspace | None = ...,
         place: Global___Place | None = ...,
+        commit: _builtins.str = ...,
+        last_push: _pulls_pb2.Push | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["last_push", b"last_push", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "last_push", b"last_push", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -920,11 +935,14 @@ class RemovePlaceRequest(_message.Message):
     DISCARD_FIELD_NUMBER: _builtins.int
     EXPECTED_COMMIT_FIELD_NUMBER: _builtins.int
     ONLY_CHECK_FIELD_NUMBER: _builtins.int
+    LANDED_COMMIT_FIELD_NUMBER: _builtins.int
     discard: _builtins.bool
     expected_commit: _builtins.str
     """As in StageMergeRequest."""
     only_check: _builtins.bool
     """Refuse as usual, but remove nothing."""
+    landed_commit: _builtins.str
+    """The work up to this commit was merged on a forge."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -937,10 +955,11 @@ class RemovePlaceRequest(_message.Message):
         discard: _builtins.bool = ...,
         expected_commit: _builtins.str = ...,
         only_check: _builtins.bool = ...,
+        landed_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "expected_commit", b"expected_commit", "only_check", b"only_check", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["discard", b"discard", "expected_commit", b"expected_commit", "landed_commit", b"landed_commit", "only_check", b"only_check", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -133,15 +133,19 @@ class Load:
     def finish(self):
         """As a person would in the morning: resume the job, merge it, and go on with the parent's conversation."""
         world = self.world
-        while (jobs := world.start("job", "wait", "job", "--json").finish(None)).process.returncode == 4:
-            self.resumes += 1
-            world.start("job", "resume", "--all").finish(None)
-        if jobs.process.returncode == 0:
+        if self.succeeds("job"):
             world.start("job", "merge", "job").finish(None)
         eventually(lambda: all(each["ended_ms"] for each in world.json("delegation", "list")), "the children to end")
         for number in range(2):
             world.model.play(*only_for(f"<again-{number}>", "Heard."))
             world.start("chat", "--session", "parent", *world.hosted, f"<again-{number}>").finish(None)
+
+    def succeeds(self, job):
+        """Wait for it, and resume it after each crash."""
+        while (exit_code := self.world.start("job", "wait", job).finish(None).process.returncode) == 4:
+            self.resumes += 1
+            self.world.start("job", "resume", "--all").finish(None)
+        return exit_code == 0
 
     def interrupt_a_turn(self):
         self._start_long_command("stopped")

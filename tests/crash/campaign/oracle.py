@@ -78,7 +78,7 @@ def _effects(load, client, marks):
 
 def _model_calls(load, sessions):
     for text, times in Counter(request.text for request in load.world.model.requests).items():
-        if times > 1 + load.resumes * ("<job>" in text):
+        if times > 1 + load.resumes * any(f"<{name}>" in text for name in load.jobs):
             yield f"never twice: the model was sent one request {times} times"
     for name in load.chats:
         if any(f"<{name}>" in request.text for request in load.world.model.requests) and not sessions.get(name):

@@ -13,10 +13,12 @@ from pathlib import Path
 import psutil
 
 from supervisor_agents.scripted.server import ScriptedModel
+from supervisor_kernel.jobs.pulls.rules import TOOLS as FORGE_TOOLS
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.system import crash_points
 from tests.crash.campaign import oracle
 from tests.crash.campaign.load import Load
+from tests.crash.campaign.pull_request import PullRequestLoad
 from tests.support.world import PATIENCE_S, World, eventually
 
 # Every commit that the load makes, with how often a round may reach it.
@@ -47,6 +49,23 @@ COMMITS = {
         "decide": 2,
     },
 }
+FORGE_POINTS = {
+    **{
+        f"{side}:jobs.pulls.store.{name}": most
+        for side in ("before", "after")
+        for name, most in {
+            "dispatch": 6,
+            "record_receipt": 6,
+            "record_published": 2,
+            "record_request": 1,
+            "record_feedback": 1,
+            "record_look": 1,
+            "record_merge": 1,
+        }.items()
+    },
+    **{f"{side}_forge_{tool}": 1 for side in ("before", "after") for tool in FORGE_TOOLS},
+    **{f"{side}_job_{step}": 1 for side in ("before", "after") for step in ("publish", "take_commits")},
+}
 JOB_STEPS = ["prepare", "set_up", "check_before", "attempt", "commit", "check", "prove", "find_untested"]
 POINTS = {
     **{
@@ -64,6 +83,7 @@ POINTS = {
     "before_merge": 1,
     "after_fast_forward": 1,
     "after_merge": 1,
+    **FORGE_POINTS,
 }
 VICTIMS = ["kernel", "engine", "tool-host", "observer", "judge", "agent", "sandbox", "shim", "worker", "client"]
 _LEASE_S, _FROZEN_S = 1, 5
@@ -82,6 +102,8 @@ class Plan:
     mutant: str = ""
     # The job also runs the trials.
     has_sandboxed_job: bool = True
+    # A second job opens a pull request, which is then reviewed and merged.
+    has_pull_request: bool = False
 
     @classmethod
     def of(cls, seed):
@@ -91,12 +113,13 @@ class Plan:
         nth = chance.randint(1, POINTS[point])
         plan = cls(f"{point}@{nth}", kills, freezes_engine=chance.random() < 0.1, has_person=seed % 7 == 0)
         plan.has_sandboxed_job = seed % 3 != 0
+        plan.has_pull_request = point in FORGE_POINTS or seed % 3 == 0
         return plan
 
     @classmethod
     def aimed_at(cls, point):
         """With no random kill to come first."""
-        return cls(point, has_person=True)
+        return cls(point, has_person=point not in FORGE_POINTS, has_pull_request=point in FORGE_POINTS)
 
 
 def play(plan, seed=0, forks=None):
@@ -108,6 +131,7 @@ def play(plan, seed=0, forks=None):
     ):
         load, kills = Load(world, plan.has_sandboxed_job), Counter()
         _start_kernel(world, plan)
+        pull_request = PullRequestLoad(load) if plan.has_pull_request else None
         if plan.freezes_engine:
             _outlast_a_lease(load)
         if plan.mutant:
@@ -115,7 +139,11 @@ def play(plan, seed=0, forks=None):
         else:
             load.open_sessions()
             load.start()
+            if pull_request:
+                pull_request.start()
             _kill_while_it_runs(load, plan, random.Random(seed), kills)
+            if pull_request:
+                pull_request.finish()
             load.finish()
         if plan.has_person:
             load.interrupt_a_turn()
@@ -126,7 +154,7 @@ def play(plan, seed=0, forks=None):
 
         eventually(lambda: _is_idle(world), "the kernel to be idle")
         strays = [_command(each) for each in world.attempt_processes()]
-        found = list(oracle.breaches(load))
+        found = [*oracle.breaches(load), *(pull_request.breaches() if pull_request else [])]
         world.client.stop_kernel()
         with suppress(AssertionError):
             eventually(lambda: not oracle.processes_of(world))

@@ -18,9 +18,10 @@ from supervisor_agents.judge.training.labelling import from_mark, from_reply
 from supervisor_agents.judge.training.learning import learn
 from supervisor_agents.judge.training.mining import mine
 from supervisor_proto.runtime.errors import InvalidArgument
-from supervisor_proto.runtime.settings.judge_settings import PATTERNS_FILE, project_folder, user_folder
+from supervisor_proto.runtime.settings.judge_settings import PATTERNS_FILE, project_folder
 from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.runtime.system.environment import own_environment
+from supervisor_proto.runtime.system.paths import user_folder
 from supervisor_proto.v1.stops_pb2 import Verdict
 
 

@@ -2,6 +2,7 @@
 
 import click
 
+from supervisor_clients.commands.jobs import notify
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import clock_time, colour_of, complain, print_json, print_summary, say, short
 from supervisor_clients.settings.options import TEXT, connect, result_options
@@ -10,7 +11,7 @@ from supervisor_proto.runtime.errors import AmbiguousId, NotFound
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import spoken
-from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest, SetNotifyCommandRequest
+from supervisor_proto.v1.inbox_pb2 import AcknowledgeItemRequest, InboxItem, ListInboxRequest
 
 
 @click.group("inbox", invoke_without_command=True, epilog="Example: agent-supervisor inbox")
@@ -62,19 +63,7 @@ def ack(item_id: tuple[str, ...], as_json: bool) -> int:
     return exit_code
 
 
-@command.command(epilog="Example: agent-supervisor inbox notify 'jq -r .title | xargs -0 notify-send'")
-@click.argument("shell_command", type=TEXT, required=False, metavar="[COMMAND|off]")
-@result_options
-def notify(shell_command: str | None, as_json: bool) -> None:
-    """Set, or show, a command that gets each item as JSON on its standard input."""
-    inbox = connect().inbox
-    if shell_command is not None:
-        inbox.SetNotifyCommand(SetNotifyCommandRequest(command="" if shell_command.lower() == "off" else shell_command))
-    current = inbox.ListInbox(ListInboxRequest()).notify_command
-    if as_json:
-        print_json({"command": current or None})
-    else:
-        say(f"Each item goes to: {current}" if current else "No notify command is set.")
+command.add_command(notify.command)
 
 
 def read_inbox(client: Client) -> list[InboxItem]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from supervisor_clients.commands.jobs import amending, merging, progress, shell
+from supervisor_clients.commands.jobs import amending, merging, progress, pull_requests, shell, sync
 from supervisor_clients.commands.jobs.progress import get_job
 from supervisor_clients.commands.jobs.view import print_job, print_jobs
 from supervisor_clients.display.narration import Narrator
@@ -32,7 +32,7 @@ _jobs = click.argument("job", type=TEXT, nargs=-1)
 
 @click.group("job", epilog="Example: agent-supervisor job merge fix-login")
 def command() -> None:
-    """Follow, answer, resume, merge and clean up jobs. JOB is a name or an id."""
+    """Follow, answer, resume, merge, push and clean up jobs. JOB is a name or an id."""
 
 
 @command.command("list")
@@ -283,3 +283,5 @@ def _report_queued(jobs: Sequence[api.Job], as_json: bool) -> None:
 
 
 command.add_command(shell.command)
+command.add_command(pull_requests.command)
+command.add_command(sync.command)

@@ -5,11 +5,12 @@ from typing import Any
 
 import click
 
-from supervisor_clients.commands.jobs import plan, probes, progress
-from supervisor_clients.commands.jobs.view import print_job, print_jobs
+from supervisor_clients.commands.jobs import issues, plan, probes, progress
+from supervisor_clients.commands.jobs.view import print_job, print_jobs, say_how_published
 from supervisor_clients.display.narration import Narrator
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import print_json, say
+from supervisor_clients.reports.facts import job_json
 from supervisor_clients.settings import job_flags
 from supervisor_clients.settings.options import TEXT, connect, read_prompt, result_options
 from supervisor_proto.runtime.rpc import tracing
@@ -17,6 +18,7 @@ from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import count, listed
 from supervisor_proto.v1.common_pb2 import Authority
+from supervisor_proto.v1.forges_pb2 import IssueQuery
 from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
 
 
@@ -25,25 +27,49 @@ from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
 )
 @click.argument("prompt", type=TEXT, required=False)
 @click.option("--file", "path", type=click.Path(path_type=Path), help="Queue every job of a jobs.toml.")
+@click.option("--issue", type=TEXT, multiple=True, metavar="N|URL", help="Make a job of this issue. Repeatable.")
+@issues.label_option
 @click.option("--detach", is_flag=True, help="Return once it is queued.")
 @click.option("--dry-run", is_flag=True, help="Queue nothing. Try each distinct engine, set-up and check once.")
 @result_options
-def command(prompt: str | None, path: Path | None, detach: bool, dry_run: bool, as_json: bool, **flags: Any) -> int:
+def command(
+    prompt: str | None,
+    path: Path | None,
+    issue: tuple[str, ...],
+    label: tuple[str, ...],
+    detach: bool,
+    dry_run: bool,
+    as_json: bool,
+    **flags: Any,
+) -> int:
     """Run a task unattended, until its check passes.
 
     The job has a Git worktree and a branch of its own, and outlives this terminal. With - as the PROMPT it is read from
-    standard input. The exit code is 0 only for verified and unverified. After `init` it needs no flag.
+    standard input. The exit code is 0 only for verified and unverified. After `init` it needs no flag. With --issue or
+    --label, a PROMPT is added to each issue.
     """
-    if (prompt is None) == (path is None):
-        raise click.UsageError("Give either a PROMPT or --file.")
+    if (prompt is None and not (issue or label)) == (path is None):
+        raise click.UsageError("Give either a PROMPT or --file, or take issues with --issue or --label.")
+    prompt = read_prompt() if prompt == "-" else prompt
     flags = {name: value for name, value in flags.items() if value not in (None, ())}
+    is_a_list = bool(path or label) or len(issue) > 1
     if path:
         specs = job_flags.specs_in_file(path, flags)
+    elif issue or label:
+        found = issues.find(connect(), IssueQuery(issues=issue, labels=label), flags, prompt or "")
+        issues.refuse_what_was_named(found)
+        issues.show(found)
+        specs = found.specs
+        if not specs:
+            say("Nothing was queued.", err=True)
+            if as_json:
+                print_json([] if is_a_list else job_json(progress.get_job(connect(), found.issues[0].job)))
+            return exit_codes.SUCCESS
     else:
-        specs = job_flags.specs_from(flags | {"prompt": read_prompt() if prompt == "-" else prompt})
+        specs = job_flags.specs_from(flags | {"prompt": prompt})
     if dry_run:
         return _dry_run(specs, as_json)
-    is_a_list = bool(path) or len(specs) > 1
+    is_a_list |= len(specs) > 1
     client = connect()
     tracing.start("client")
     with tracing.span("agent-supervisor run"):
@@ -71,6 +97,8 @@ def command(prompt: str | None, path: Path | None, detach: bool, dry_run: bool, 
         )
     elif is_a_list:
         print_jobs(jobs, as_json)
+        for job in [] if detach else jobs:
+            say_how_published(job)
     else:
         say(err=True)
         print_job(jobs[0], as_json)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from supervisor_clients.display.output import print_fields, print_json, print_table, short
+from supervisor_clients.display.output import print_fields, print_json, print_table, say, short
 from supervisor_clients.reports import facts
 from supervisor_proto.runtime.records.job_groups import in_groups
 from supervisor_proto.runtime.text import one_line
@@ -32,3 +32,8 @@ def print_jobs(jobs: Sequence[Job], as_json: bool, *, if_empty: str = "") -> Non
         for job in in_groups(jobs)
     ]
     return print_table(["id", "name", "status", "grade", "tries", "diff", "why"], rows, if_empty=if_empty)
+
+
+def say_how_published(job: Job) -> None:
+    if told := facts.pull_request(job):
+        say(f"{job.handle}: {told}", err=True, fg="yellow" if job.publication.problem else None)

@@ -33,7 +33,7 @@ def command(as_json: bool) -> None:
     profiles = {name: _engine_keys(overlaid(config.defaults, flags)) for name, flags in config.profiles.items()}
     projects = {str(folder): as_keys(flags, job_flags.FLAGS) for folder, flags in job_flags.projects_in(config).items()}
     if as_json:
-        tables = {"defaults": defaults, "profiles": profiles, "projects": projects}
+        tables = {"defaults": defaults, "profiles": profiles, "projects": projects, "forges": config.forges}
         return print_json({"path": str(path), "exists": path.exists(), **tables})
     return print_fields(
         [
@@ -41,6 +41,7 @@ def command(as_json: bool) -> None:
             ("defaults", _as_typed(defaults)),
             *((f"--profile {name}", _as_typed(values) or "sets nothing") for name, values in profiles.items()),
             *(("project", f"{folder}\n{_as_typed(values) or 'sets nothing'}") for folder, values in projects.items()),
+            *(("forge", f"{url}\n{_as_typed(values)}") for url, values in config.forges.items()),
         ]
     )
 

@@ -27,6 +27,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.effects_pb2 import AnswerApprovalRequest
+from supervisor_proto.v1.forges_pb2 import PublishJobRequest
 
 B = TypeVar("B", bound=bodies.Act)
 
@@ -46,6 +47,7 @@ class ActRoutes:
             self._job_route("allow", bodies.Answer, partial(self._answer, allow=True)),
             self._job_route("deny", bodies.Answer, partial(self._answer, allow=False)),
             self._job_route("merge", bodies.Merge, self._merge),
+            self._job_route("pr", bodies.PullRequest, self._publish),
             self._job_route("rebase", bodies.JobAct, self._rebase),
             self._job_route("prove", bodies.JobAct, self._prove),
             self._job_route("resume", bodies.Resume, self._resume),
@@ -149,6 +151,11 @@ class ActRoutes:
 
     def _merge_request(self, job: api.Job, commit: str, squash: bool | None) -> api.MergeJobRequest:
         return api.MergeJobRequest(job=job.job_id, commit=commit, squash=squash, environment=self._environment)
+
+    def _publish(self, job: api.Job, body: bodies.PullRequest) -> None:
+        request = PublishJobRequest(job=job.job_id, draft=body.draft, commit=body.commit or "")
+        request.environment.CopyFrom(self._environment)
+        self._client.pulls.PublishJob(request)
 
     def _cancel(self, job: api.Job, body: bodies.JobAct) -> None:
         self._client.jobs.CancelJob(api.CancelJobRequest(job=job.job_id, commit=body.commit or ""))

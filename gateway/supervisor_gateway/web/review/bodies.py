@@ -41,6 +41,10 @@ class Merge(JobAct):
     message: Word | None = None
 
 
+class PullRequest(JobAct):
+    draft: bool = False
+
+
 class MergeProven(Act):
     # The commit of each job that was on screen, by its id. No other job is merged.
     commits: dict[str, Commit] | None = None

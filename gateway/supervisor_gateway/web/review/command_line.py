@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from supervisor_proto.runtime.errors import InvalidArgument, ServiceLost
-from supervisor_proto.runtime.system.environment import umask_of, variables_of
+from supervisor_proto.runtime.system.environment import forge_tokens, umask_of, variables_of
 from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.v1.common_pb2 import Environment
@@ -23,7 +23,7 @@ def run_command(paths: StatePaths, environment: Environment, *args: str, stdin: 
             input=stdin.encode(),
             capture_output=True,
             cwd="/",
-            env=variables_of(environment),
+            env=variables_of(environment) | forge_tokens(environment),
             umask=umask_of(environment),
             timeout=_TIMEOUT_S,
         )

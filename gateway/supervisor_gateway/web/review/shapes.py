@@ -35,6 +35,7 @@ def possible_acts(job: Job) -> list[str]:
         "reply": True,
         "merge": has_work and has_succeeded,
         "force_merge": has_work and not has_succeeded,
+        "pr": has_work and has_succeeded,
         "rebase": has_branch,
         "prove": has_work and has_succeeded and job.proof.grade == GRADE_PASSES and not job.proof.trials,
         "resume": has_stopped or job.status == status.PAUSED,

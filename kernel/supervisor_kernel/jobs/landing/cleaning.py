@@ -59,6 +59,7 @@ class Cleaning:
         worktree = JobWorktree(self._db, self._host, job, environment)
         removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
         removal.discard = discard or not job.is_prepared
+        removal.landed_commit = job.publication.landed_commit
         if discard and as_seen:
             removal.expected_commit = job.changes.commit
         failure = ""

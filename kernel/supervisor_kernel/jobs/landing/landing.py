@@ -44,7 +44,7 @@ class Landing:
 
     def check_free(self, job: api.Job) -> None:
         if job.job_id in self._in_hand:
-            raise Busy(f"Job {job.name} is being merged or cleaned. Wait for that to end.")
+            raise Busy(f"Job {job.name} is being merged, pushed or cleaned. Wait for that to end.")
 
     def in_hand(self) -> set[str]:
         return set(self._in_hand)
@@ -71,7 +71,7 @@ class Landing:
                 return api.MergeJobResponse(job=job)
             self._check_can_merge(job, force=request.force)
             worktree = JobWorktree(self._db, self._host, job, environment)
-            with self._holding(job):
+            with self.holding(job):
                 if request.force:
                     # A crash or a cancel can have left work that is not committed.
                     await self._db.write(steps.record_changes, job.job_id, await worktree.commit(job, "unchecked work"))
@@ -82,7 +82,7 @@ class Landing:
                 return await self._merge(job, request, worktree, environment)
 
     async def clean(self, request: api.CleanJobsRequest, environment: Environment) -> api.CleanJobsResponse:
-        return await Cleaning(self._db, self._host, self._see_through, self._holding).clean(request, environment)
+        return await Cleaning(self._db, self._host, self._see_through, self.holding).clean(request, environment)
 
     def _check_can_merge(self, job: api.Job, *, force: bool) -> None:
         if not job.place.branch or job.is_cleaned:
@@ -111,7 +111,9 @@ class Landing:
     async def _merge(
         self, job: api.Job, request: api.MergeJobRequest, worktree: JobWorktree, environment: Environment
     ) -> api.MergeJobResponse:
-        rehearsal = Rehearsal(job, request, self._unmerged_before(job), worktree, self._see_through)
+        rehearsal = Rehearsal(
+            job, request, store.before(self._db.read, job, only_unmerged=True), worktree, self._see_through
+        )
         staging = git.StageMergeRequest(workspace=worktree.workspace, place=job.place)
         staging.squash = request.squash if request.HasField("squash") else job.spec.squash
         staging.with_hooks = request.hooks if request.HasField("hooks") else job.spec.hooks
@@ -150,24 +152,12 @@ class Landing:
             given_to.append(job.job_id)
         return api.MergeJobResponse(job=store.by_id(self._db.read, job.job_id))
 
-    def _unmerged_before(self, job: api.Job) -> list[api.Job]:
-        """The jobs whose work is on its branch, and has not landed yet."""
-        found: dict[str, api.Job] = {}
-        waiting = list(job.spec.after)
-        while waiting:
-            earlier = store.by_id(self._db.read, waiting.pop())
-            is_held = earlier.place.branch and earlier.place.repository == job.place.repository
-            if is_held and earlier.status != MERGED and earlier.job_id not in found:
-                found[earlier.job_id] = earlier
-                waiting += earlier.spec.after
-        return list(found.values())
-
     async def _see_through(self, command: OwnCommand, environment: Environment) -> Attempt:
         attempt, _ = await self._attempts.effect_of(self._attempts.start_own_command(command, environment))
         return attempt
 
     @contextmanager
-    def _holding(self, job: api.Job) -> Iterator[None]:
+    def holding(self, job: api.Job) -> Iterator[None]:
         self.check_free(job)
         self._in_hand.add(job.job_id)
         try:

@@ -17,6 +17,8 @@ _COMMANDS = {
     Verb.VERB_READ_JOB_DIFF: ("agent-supervisor job diff", ""),
     Verb.VERB_MERGE_JOB: ("agent-supervisor job merge", ""),
     Verb.VERB_REBASE_JOB: ("agent-supervisor job rebase", ""),
+    Verb.VERB_PUBLISH_JOB: ("agent-supervisor job pr", ""),
+    Verb.VERB_SYNC_JOB: ("agent-supervisor job sync", ""),
     Verb.VERB_CLEAN_JOBS: ("agent-supervisor job clean", ""),
     Verb.VERB_LIST_JOBS: ("agent-supervisor job list", ""),
     Verb.VERB_LIST_APPROVALS: ("agent-supervisor approval list", ""),

@@ -10,6 +10,7 @@ from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job, JobStatus, Need, Shift
 from supervisor_proto.v1.proof_pb2 import Grade, Proof
+from supervisor_proto.v1.pulls_pb2 import PullState
 
 
 def job_json(job: Job) -> Json:
@@ -67,6 +68,9 @@ def job_json(job: Job) -> Json:
         "sandbox": to_json(job.spec.settings.sandbox) if job.spec.settings.sandbox.enabled else None,
         "refused": [to_json(each) for each in job.refusals],
         "after": list(job.spec.after),
+        "issue": to_json(job.spec.issue) if job.spec.HasField("issue") else None,
+        "pull_request": pull_request_json(job),
+        "publish_problem": job.publication.problem or None,
         "resume_command": resume_command(job) or None,
         "timeline": [to_json(each) for each in job.timeline],
         "running_ms": running_ms(job),
@@ -83,6 +87,20 @@ def proof_json(proof: Proof) -> Json:
         "tests": to_json(proof.tests) if proof.HasField("tests") else None,
         "untested": [to_json(each) for each in proof.untested],
         "review": to_json(proof.review) if proof.HasField("review") else None,
+    }
+
+
+def pull_request_json(job: Job) -> Json | None:
+    pull, pushes = job.publication.pull, job.publication.pushes
+    if not pull.number:
+        return None
+    return {
+        "number": pull.number,
+        "url": pull.url,
+        "state": word(PullState, pull.state),
+        "draft": pull.is_draft,
+        "commit": pushes[-1].commit if pushes else None,
+        "has_latest_work": bool(pushes) and pushes[-1].work_commit == job.changes.commit,
     }
 
 

@@ -81,6 +81,11 @@ def changed_nothing(job: Job) -> bool:
     return bool(job.place.repository) and not job.changes.file_count
 
 
+def is_stuck_unpublished(job: Job) -> bool:
+    """Its forge lacks its finished work, and waiting will not mend that."""
+    return job.status in (VERIFIED, UNVERIFIED) and bool(job.publication.problem) and not job.publication.is_delayed
+
+
 def caveats(job: Job) -> list[str]:
     """What a person who takes the branch should know."""
     strays = job.changes.strays

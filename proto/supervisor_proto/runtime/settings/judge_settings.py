@@ -6,6 +6,7 @@ from pathlib import Path
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.system.paths import config_home, user_folder
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
 from supervisor_proto.v1.judge_pb2 import JudgeSettings
@@ -27,7 +28,7 @@ def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, st
 
     mode = setting("").lower()
     user, project = user_folder(variables), project_folder(directory)
-    rubric_folders = [_config_home(variables) / "opencode" / "supervisor", user, project]
+    rubric_folders = [config_home(variables) / "opencode" / "supervisor", user, project]
     settings = JudgeSettings(
         # A misspelt "offline" must not spend anyone's quota.
         offline=mode not in ("", "auto"),
@@ -48,16 +49,7 @@ def judge_settings(directory: str | os.PathLike[str], variables: Mapping[str, st
     return settings
 
 
-def user_folder(variables: Mapping[str, str] = os.environ) -> Path:
-    return _config_home(variables) / "agent-supervisor"
-
-
 def project_folder(directory: str | os.PathLike[str]) -> Path:
     """`.supervisor` at the top of the repository that holds `directory`, or else in `directory` itself."""
     start = Path(os.path.abspath(directory))
     return next((each for each in (start, *start.parents) if os.path.exists(each / ".git")), start) / ".supervisor"
-
-
-def _config_home(variables: Mapping[str, str]) -> Path:
-    chosen = variables.get("XDG_CONFIG_HOME", "")
-    return Path(chosen) if os.path.isabs(chosen) else Path(variables.get("HOME") or Path.home()) / ".config"

@@ -2,6 +2,7 @@
 
 import os
 
+from supervisor_proto.runtime.system.forge_logins import configured_forges
 from supervisor_proto.v1.common_pb2 import Environment
 
 ATTEMPT_TAG = "AGENT_SUPERVISOR_ATTEMPT"
@@ -16,7 +17,23 @@ os.umask(_OWN_UMASK)
 
 def own_environment() -> Environment:
     variables = {name: os.fsencode(value) for name, value in os.environ.items() if name.isprintable()}
-    return Environment(variables=variables, umask=_OWN_UMASK)
+    forges = configured_forges()
+    for forge in forges:
+        variables.pop(forge.token_variable, None)
+    return Environment(variables=variables, umask=_OWN_UMASK, forges=forges)
+
+
+def without_forges(environment: Environment) -> Environment:
+    """For an engine, which may be someone else's program."""
+    rest = Environment()
+    rest.CopyFrom(environment)
+    rest.ClearField("forges")
+    return rest
+
+
+def forge_tokens(environment: Environment) -> dict[str, str]:
+    """The variables that `own_environment` took out."""
+    return {forge.token_variable: os.fsdecode(forge.token) for forge in environment.forges if forge.token}
 
 
 def variables_of(environment: Environment) -> dict[str, str]:

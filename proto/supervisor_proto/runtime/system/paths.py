@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -132,3 +133,12 @@ def _short_alias(folder: Path) -> Path:
     with suppress(FileExistsError):
         alias.symlink_to(folder)
     return alias
+
+
+def user_folder(variables: Mapping[str, str] = os.environ) -> Path:
+    return config_home(variables) / "agent-supervisor"
+
+
+def config_home(variables: Mapping[str, str]) -> Path:
+    chosen = variables.get("XDG_CONFIG_HOME", "")
+    return Path(chosen) if os.path.isabs(chosen) else Path(variables.get("HOME") or Path.home()) / ".config"

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from supervisor_proto.runtime.system.environment import without_forges
 from supervisor_proto.v1.common_pb2 import Environment
 
 M = TypeVar("M", bound=Message)
@@ -43,7 +44,9 @@ class Secrets:
         self._environment = environment
         self._names: set[str] = set()
         marks: dict[str, str] = {}
-        for name, raw in environment.variables.items():
+        tokens = {forge.token_variable: forge.token for forge in environment.forges}
+        named = (*named, *tokens)
+        for name, raw in {**environment.variables, **tokens}.items():
             value = raw.decode(errors="replace").strip()
             if name in named or (_SECRET_NAME.search(name) and not _HARMLESS_NAME.fullmatch(name)):
                 secret = value
@@ -59,8 +62,7 @@ class Secrets:
         self._encoded = [secret.encode() for secret in self._marks]
 
     def scrubbed_environment(self) -> Environment:
-        scrubbed = Environment()
-        scrubbed.CopyFrom(self._environment)
+        scrubbed = without_forges(self._environment)
         for name, value in self._environment.variables.items():
             if name in self._names or value.strip() in self._encoded or self._holds_long_secret(os.fsdecode(value)):
                 del scrubbed.variables[name]

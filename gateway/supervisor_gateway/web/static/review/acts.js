@@ -13,6 +13,7 @@ const WORDS = {
   allow: ["Allowing", "Allowed the request of"],
   deny: ["Denying", "Denied the request of"],
   merge: ["Merging", "Merged"],
+  pr: ["Pushing", "Pushed"],
   rebase: ["Queuing a rebase", "Queued a rebase of"],
   prove: ["Queuing the trials", "Queued the trials of"],
   resume: ["Resuming", "Resumed"],

@@ -1,7 +1,7 @@
 // What the server sends, as far as the page reads it. openapi.json has the rest.
 
 type Grade = "none" | "suspect" | "passes" | "proven";
-type ActName = "reply" | "merge" | "force_merge" | "rebase" | "prove" | "resume" | "cancel" | "discard";
+type ActName = "reply" | "merge" | "force_merge" | "pr" | "rebase" | "prove" | "resume" | "cancel" | "discard";
 type Side = "old" | "new";
 
 interface Failure {
@@ -70,6 +70,9 @@ interface Job extends Row {
   forced: boolean;
   squash: boolean;
   squash_message: string | null;
+  issue: { number: number; url: string } | null;
+  pull_request: { number: number; url: string; state: string; draft: boolean; has_latest_work: boolean } | null;
+  publish_problem: string | null;
   sandbox: object | null;
   timeline: Milestone[];
 }

@@ -4,7 +4,7 @@
 import { actOn, commitOnScreen, isBusy, sendReply } from "../acts.js";
 import { draftOf, writtenComments } from "../drafts.js";
 import { sendLabel } from "./comments.js";
-import { confirmCancel, confirmDiscard, confirmRiskyMerge } from "./dialogs.js";
+import { confirmCancel, confirmDiscard, confirmPullRequest, confirmRiskyMerge } from "./dialogs.js";
 import { progressOf, progressView } from "./outcomes.js";
 import { actButton } from "./parts.js";
 import { openResume } from "./resume.js";
@@ -28,6 +28,10 @@ export function mergeButtons(job) {
   return canMerge && actButton("Merge anyway…", () => confirmRiskyMerge(job), { id, isOff });
 }
 
+/** An update leaves it a draft or not, as it is. @param {Job} job */
+const publish = (job) =>
+  job.pull_request ? actOn(job, "pr", { draft: job.pull_request.draft }) : confirmPullRequest(job);
+
 /** @param {Job} job */
 export function jobButtons(job) {
   const progress = progressOf(job);
@@ -46,6 +50,9 @@ export function jobButtons(job) {
     progress && progressView(progress),
     hasComments && button("reply", sendLabel(job), () => sendReply(job), { look: "primary" }),
     mergeButtons(job),
+    button("pr", job.pull_request ? "Update pull request" : "Pull request…", () => publish(job), {
+      title: `Push ${job.branch} to the forge, with the evidence`,
+    }),
     button("prove", "Prove", () => actOn(job, "prove"), { title: "Run the trials on this work. No agent is woken." }),
     button("resume", "Resume…", () => openResume(job), { look: wantsResume ? "primary" : "" }),
     button("rebase", "Rebase", () => actOn(job, "rebase"), { title: `Bring ${job.target} in, and check again` }),

@@ -77,6 +77,20 @@ export function confirmRiskyMerge(job) {
   confirm(job, "merge", { title: `Merge ${job.name} anyway?`, submit: "Merge anyway", words, body: { force } });
 }
 
+/** What is pushed cannot be taken back, so this asks first. @param {Job} job */
+export function confirmPullRequest(job) {
+  const commit = commitOnScreen(job);
+  const onSubmit = (/** @type {FormData} */ fields) => {
+    closeDialog();
+    actOn(job, "pr", { commit, draft: fields.has("draft") });
+  };
+  const closing = job.issue ? ` Merging it closes issue #${job.issue.number}.` : "";
+  const words = `This pushes ${job.branch} for ${job.target}, with the agent's summary and the evidence.${closing}`;
+  const box = h("input", { type: "checkbox", name: "draft", checked: job.proof.grade === "proven" ? null : "" });
+  const frame = { title: `Open a pull request for ${job.name}?`, submit: "Push and open", onSubmit };
+  update({ dialog: () => dialogView(frame, h("p", null, words), h("label.tick", null, box, "As a draft")) });
+}
+
 /** @param {Row[]} jobs */
 export function confirmMergeProven(jobs) {
   const onSubmit = () => {

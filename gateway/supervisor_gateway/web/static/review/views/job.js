@@ -128,7 +128,22 @@ function summaryView(job) {
     { key: "summary" },
     h("p.words.reason", null, withCode(job.reason), until || ""),
     h("p.muted", { title: job.project }, facts, job.candidates.length > 0 && compare),
+    (job.issue || job.pull_request) && h("p.muted.forge-links", null, forgeLinks(job)),
+    job.publish_problem && h("p.words", null, "The forge lacks its work. ", withCode(job.publish_problem)),
   );
+}
+
+/** @param {Job} job */
+function forgeLinks({ issue, pull_request: pull }) {
+  /** A forge gave the address, so it may be of any kind. @param {string} url @param {string} label */
+  const link = (url, label) =>
+    h("a.plain", { href: /^https?:\/\//.test(url) && url, target: "_blank", rel: "noreferrer" }, label);
+  const state = pull?.state === "open" && pull.draft ? "draft" : pull?.state;
+  const behind = pull?.state === "open" && !pull.has_latest_work ? ", without the latest work" : "";
+  return [
+    issue && link(issue.url, `Issue #${issue.number}`),
+    pull && link(pull.url, `Pull request #${pull.number} (${state}${behind})`),
+  ];
 }
 
 /** @param {string} title @param {string} note @param {unknown} body */

@@ -1,0 +1,1 @@
+"""Issues and pull requests, on GitHub, GitLab, Gitea and Forgejo. The tool host serves this."""

@@ -1,0 +1,1 @@
+"""Messages to a phone, a chat or a mailbox, through Apprise."""

@@ -1,0 +1,32 @@
+"""The file that holds the URLs that messages go to.
+
+A URL is a secret: it holds a token, or a topic that anyone who knows it can read. Messages must still go out after the
+kernel has restarted, so memory will not do. It is kept beside the config file, where only the user can read it.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from supervisor_proto.runtime.errors import InvalidArgument
+from supervisor_proto.runtime.settings.web_address import state_mark
+from supervisor_proto.runtime.system.files import replace_file
+from supervisor_proto.runtime.system.paths import StatePaths, user_folder
+
+
+def file_for(paths: StatePaths) -> Path:
+    return user_folder() / "notify" / f"{state_mark(paths)}.json"
+
+
+def save(path: Path, urls: Sequence[str]) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    path.chmod(0o600)
+    replace_file(path, json.dumps(list(urls)))
+
+
+def load(path: Path) -> list[str]:
+    try:
+        return [str(url) for url in json.loads(path.read_text(encoding="utf-8-sig"))]
+    except (OSError, ValueError, TypeError):
+        raise InvalidArgument(f"{path} is gone or damaged. Run `agent-supervisor inbox notify --url` again.") from None
