@@ -83,7 +83,10 @@ def test_qwen_asks_a_person_whatever_its_repository_allows(warm):
 def test_a_long_history_is_summarised_by_the_agent_itself_once(warm):
     opencode, task, long = real_agents.opencode(warm), "The password is tangerine.", "A long answer. " * 2000
     writing = calling("write", filePath=str(warm.root / "new.txt"), content="x")
-    summary = [writing.model_copy(update={"when": "You summarise"}), Reply(when="You summarise", text="THE SUMMARY", repeat=True)]
+    summary = [
+        writing.model_copy(update={"when": "You summarise"}),
+        Reply(when="You summarise", text="THE SUMMARY", repeat=True),
+    ]
     warm.model.play(long, *summary, "Second.")
     warm.chat("--authority", "full", engine=opencode, prompt=task)
 

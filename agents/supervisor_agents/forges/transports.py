@@ -16,6 +16,7 @@ from supervisor_proto.runtime.text import one_line
 _STATUS_LINE = re.compile(r"HTTP/[\d.]+ (\d{3})")
 _NO_LOGIN = re.compile(r"auth login|not authenticated|unauthenticated|no token", re.IGNORECASE)
 _BAD_CERTIFICATE = re.compile(r"x509:|CERTIFICATE_VERIFY_FAILED")
+_ALLOW_COLOUR = "--allow-escape-sequences"
 # Each of these would change what the program prints.
 _PLAIN_OUTPUT = {"NO_COLOR": "1", "CLICOLOR_FORCE": "", "GH_FORCE_TTY": "", "GH_DEBUG": "", "DEBUG": ""}
 
@@ -34,26 +35,30 @@ Transport = Callable[[str, str, object], Reply]
 def through_program(launcher: Launcher, program: str, host: str, variables: Mapping[str, str]) -> Transport:
     """`gh api` and `glab api` take the same flags."""
 
-    def send(method: str, path: str, body: object) -> Reply:
+    def run(arguments: list[str], stdin: str) -> subprocess.CompletedProcess[str]:
         found = find_program(program, launcher.variables.get("PATH", ""))
         if not found:
             raise ForgeRefused(f"{host} is reached through `{program}`, which is not on PATH. Install it, and log in.")
-        argv = [found, "api", "--include", "--method", method, path]
-        if body is not None:
-            argv += ["--header", "Content-Type: application/json", "--input", "-"]
         try:
-            done = launcher.run_blocking(
-                argv,
+            return launcher.run_blocking(
+                [found, "api", "--include", *arguments],
                 # Not the repository, whose own settings for the program an agent may have written.
                 folder="/",
                 timeout_s=limits.FORGE_SECONDS,
                 variables={**_PLAIN_OUTPUT, **variables},
-                stdin="" if body is None else json.dumps(body),
+                stdin=stdin,
             )
         except subprocess.TimeoutExpired:
             raise ForgeUnavailable(f"{host} gave no answer within {limits.FORGE_SECONDS} s.") from None
         except OSError as error:
             raise ForgeRefused(f"Could not run {found}: {error.strerror}.") from None
+
+    def send(method: str, path: str, body: object) -> Reply:
+        with_body = [] if body is None else ["--header", "Content-Type: application/json", "--input", "-"]
+        done = run(["--method", method, path, *with_body], "" if body is None else json.dumps(body))
+        # A newer gh will not print a coloured log without this flag, and an older one does not know it.
+        if method == "GET" and _ALLOW_COLOUR in done.stderr:
+            done = run([path, _ALLOW_COLOUR], "")
         if _STATUS_LINE.match(done.stdout):
             return _parse_reply(done.stdout)
         if _NO_LOGIN.search(done.stderr):

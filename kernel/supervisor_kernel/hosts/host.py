@@ -117,7 +117,12 @@ class Host(ABC):
         is_new: bool = False,
     ) -> DescribeEngineResponse:
         request = DescribeEngineRequest(
-            engine=engine, worker=worker, environment=without_forges(environment), root=root, options=options, is_for_new_session=is_new
+            engine=engine,
+            worker=worker,
+            environment=without_forges(environment),
+            root=root,
+            options=options,
+            is_for_new_session=is_new,
         )
         described = await self.engine.call(
             lambda channel: EngineServiceStub(channel).DescribeEngine(
