@@ -82,13 +82,13 @@ def test_a_forge_that_is_down_delays_a_pull_request_and_fails_nothing(forge, job
 
 def test_only_the_jobs_own_checked_work_is_pushed(forge, jobs):
     world = jobs.world
+    assert "refused the login" in world.refusal("run", *world.hosted, "--pr", "Fix add.", env={VARIABLE: "wrong-0123"})
     world.model.play("Done.")
     failed = jobs.run("--pr", "--max-attempts", "1", exit_code=1)
     assert "is over budget" in world.refusal("job", "pr", failed["job_id"])
     world.model.play(FIX, SAID)
     unchecked = jobs.run("--pr", check=None)
     assert f"${VARIABLE} is not set" in world.refusal("job", "pr", unchecked["job_id"], env={VARIABLE: ""})
-    assert "refused the login" in world.refusal("job", "pr", unchecked["job_id"], env={VARIABLE: "wrong-0123"})
     world.commit({"private.txt": "Not for the forge yet.\n"})
     world.model.play(FIX, writing("settings.txt", f"token = {TOKEN}\n"), SAID)
 
@@ -150,6 +150,7 @@ def test_a_watch_takes_issues_and_feedback_within_its_budget(own_jobs):
     assert "add --sandbox" in world.refusal("run", *world.hosted, "--issue", "#1")
     model.play(*only_for("The first", FIX, SAID, writing("more.py", "MORE = 1\n"), "Summary: Add more"))
     forge.add_issue("The first")
+    newest = commit_as_teammate(forge, "main", {"theirs.py": "THEIRS = 1\n"})
     flags = [*world.hosted, "--check", CHECK, "--prove-budget", "0", "--label", "agent", "--interval", "0.2"]
     watch = world.start("job", "sync", "--watch", *flags, "--daily-starts", "2", "--json")
 
@@ -158,6 +159,7 @@ def test_a_watch_takes_issues_and_feedback_within_its_budget(own_jobs):
         return [(each["name"], each["sync"]["outcome"]) for each in map(json.loads, lines)]
 
     eventually(lambda: forge.statuses, "the pull request")
+    assert forge.git("rev-parse", f"{forge.pulls[0]['branch']}^") == newest
     forge.comment(forge.pulls[0]["number"], "More, please.")
     eventually(lambda: len(forge.statuses) == 2, "the second push")
     forge.add_issue("One too many")
@@ -204,3 +206,21 @@ def test_a_notify_command_can_ask_for_the_queues_end(own_jobs):
     eventually(lambda: told.read_text().count("\n") == 2, "the queue's end")
     items = [json.loads(line) for line in told.read_text().splitlines()]
     assert [(each["kind"], each["title"]) for each in items] == [("test", "This is a test"), ("queue", "1 passes")]
+
+
+def test_the_target_that_a_teammate_merges_in_is_not_the_jobs_work_and_a_new_grade_reaches_the_forge(forge, jobs):
+    world = jobs.world
+    world.model.play(FIX, SAID)
+    job = jobs.run("--prove-budget", "0")
+    branch = jobs.verb("pr", job)["branch"]
+    jobs.verb("prove", job)
+    assert [each["text"].partition(":")[0] for each in forge.statuses] == ["passes", "proven"]
+    target = commit_as_teammate(forge, "main", {"theirs.py": "THEIRS = 1\n"})
+    tree = forge.git("merge-tree", "--write-tree", branch, target)
+    merge = forge.git("commit-tree", tree, "-p", branch, "-p", target, "-m", "Update the branch")
+    forge.git("update-ref", f"refs/heads/{branch}", merge)
+
+    (synced,) = jobs.verb("sync", job)
+
+    assert (synced["git"]["changed"], synced["attempts"]) == (["add.py"], 1)
+    assert forge.tip(branch) == merge == forge.statuses[-1]["commit"]

@@ -200,6 +200,7 @@ class Gitea(GitHub):
 class GitLab(_Dialect):
     duplicate_status = 409
     routes = (
+        ("GET /projects/team%2Fapp", "project"),
         ("GET /projects/team%2Fapp/labels", "labels"),
         ("GET /projects/team%2Fapp/issues", "issues"),
         (r"GET /projects/team%2Fapp/issues/(\d+)", "issue"),
@@ -217,6 +218,9 @@ class GitLab(_Dialect):
 
     def user(self, login):
         return {"username": login, "id": _USERS.index(login) + 1}
+
+    def project(self):
+        return {"id": 1}
 
     def member(self, number):
         if _USERS[int(number) - 1] not in self.forge.writers:

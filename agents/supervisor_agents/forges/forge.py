@@ -100,6 +100,10 @@ class Forge(ABC):
     def _can_write(self, user: User) -> bool: ...
 
     @abstractmethod
+    def check_login(self) -> None:
+        """Raises if it cannot see the project."""
+
+    @abstractmethod
     def labels(self) -> list[str]: ...
 
     @abstractmethod

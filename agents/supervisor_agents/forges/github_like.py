@@ -24,6 +24,9 @@ class GitHubLike(Forge):
         found = self.api.find(f"{self._repo}/collaborators/{quote(user.login, safe='')}/permission")
         return bool(found and found["permission"] in ("write", "admin", "owner"))
 
+    def check_login(self) -> None:
+        self.api.get(self._repo)
+
     def labels(self) -> list[str]:
         return [each["name"] for each in self.api.pages(f"{self._repo}/labels")]
 

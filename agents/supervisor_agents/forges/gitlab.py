@@ -47,6 +47,9 @@ class GitLab(Forge):
         member = self.api.find(f"{self._project}/members/all/{user.id}")
         return bool(member and member["access_level"] >= _DEVELOPER)
 
+    def check_login(self) -> None:
+        self.api.get(self._project)
+
     def labels(self) -> list[str]:
         return [each["name"] for each in self.api.pages(f"{self._project}/labels")]
 

@@ -9,6 +9,7 @@ from supervisor_agents.forges.forge import STATUS_NAME, Check, Forge, Pull
 from supervisor_agents.forges.public_text import PublicText
 from supervisor_agents.git.runner import Git
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import ForgeUnavailable, WrongStatus
 from supervisor_proto.runtime.records.job_status import MERGED
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import clip, without_colour
@@ -22,6 +23,16 @@ class JobPull:
         self._git, self._forge, self._job = git, forge, job
         self._branch = RemoteBranch(git, forge, job)
         self._last_push = job.publication.pushes[-1] if job.publication.pushes else Push()
+
+    def check(self, request: api.CheckForgeRequest) -> api.CheckForgeResponse:
+        try:
+            self._forge.check_login()
+            self._branch.check_is_public(self._job.place.base, self._branch.fetch(""))
+        except ForgeUnavailable as error:
+            return api.CheckForgeResponse(warning=f"Its pull request may be delayed. {error}")
+        except WrongStatus as error:
+            return api.CheckForgeResponse(warning=f"No pull request can be opened yet. {error}")
+        return api.CheckForgeResponse()
 
     def read(self, request: api.ReadPullRequest) -> api.ReadPullResponse:
         forge, job, branch = self._forge, self._job, self._branch

@@ -15,6 +15,7 @@ from supervisor_agents.forges.github import GitHub
 from supervisor_agents.forges.gitlab import GitLab
 from supervisor_agents.forges.issues import read_issues
 from supervisor_agents.forges.pulls import JobPull
+from supervisor_agents.forges.remote_git import RemoteGit
 from supervisor_agents.forges.remotes import find_remote
 from supervisor_agents.git.runner import Git, plain_errors
 from supervisor_agents.launch.launcher import Launcher
@@ -58,9 +59,20 @@ class Forges(ForgeServiceServicer):
                     raise BadRoot(f"{git.folder} is not in a Git repository, so it has no issues.")
                 branch = git.text_or_empty("symbolic-ref", "--quiet", "--short", "HEAD")
                 forge = self._forge_of(git, branch, is_polling=request.query.is_polling)
-                return api.ReadIssuesResponse(issues=list(read_issues(forge, request)))
+                answer = api.ReadIssuesResponse(issues=list(read_issues(forge, request)))
+                if (
+                    request.query.with_fetch
+                    and branch
+                    and any(_gets_a_job(each, request.query) for each in answer.issues)
+                ):
+                    remote = RemoteGit(git, forge)
+                    answer.fetched = remote.tracking(branch) if remote.fetch([branch]) else ""
+                return answer
 
         return await asyncio.to_thread(read)
+
+    async def CheckForge(self, request: api.CheckForgeRequest, context: Context) -> api.CheckForgeResponse:
+        return await self._on_pull(JobPull.check, request)
 
     async def ReadPull(self, request: api.ReadPullRequest, context: Context) -> api.ReadPullResponse:
         return await self._on_pull(JobPull.read, request, is_polling=request.is_polling)
@@ -102,6 +114,10 @@ class Forges(ForgeServiceServicer):
         if not (remote.token.isascii() and remote.token.isprintable()):
             raise ForgeRefused(f"${login.token_variable} holds a character that no token has. Copy the token again.")
         return adapter(remote, Launcher(git.workspace), self._quotas[remote.forge_url], is_polling=is_polling)
+
+
+def _gets_a_job(issue: api.Issue, query: api.IssueQuery) -> bool:
+    return issue.is_open and not issue.job and (query.with_outsiders or not issue.ref.is_from_outsider)
 
 
 @contextmanager

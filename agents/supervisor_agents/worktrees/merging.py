@@ -25,8 +25,7 @@ from supervisor_proto.v1 import worktrees_pb2 as api
 
 def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> api.BringInTargetResponse:
     git, notes = worktree.git, worktree.notes
-    # With other people's commits, CommitWork moves the base if they have merged the target.
-    target = worktree.place.base if request.commit else worktree.target_commit()
+    target = _base_with_others(worktree, request.fork_commit) if request.commit else worktree.target_commit()
     worktree.check_branch()
     if merging := git.commit_of("MERGE_HEAD"):
         conflicts = staging.unmerged(git)
@@ -52,6 +51,12 @@ def bring_in_target(worktree: Worktree, request: api.BringInTargetRequest) -> ap
     worktree.save_notes()
     staging.discard_parked(worktree)
     return api.BringInTargetResponse(base=base, conflicts=staging.readable_paths(conflicts))
+
+
+def _base_with_others(worktree: Worktree, fork: str) -> str:
+    """They may have merged the target, whose changes and tests must not count as the job's."""
+    base = worktree.place.base
+    return fork if fork and not worktree.git.descends_from(base, fork) else base
 
 
 def _others_commit(git: Git, request: api.BringInTargetRequest) -> str:

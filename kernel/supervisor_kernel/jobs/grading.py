@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from supervisor_proto.runtime.records.job_status import MERGED, SUCCEEDED, VERIFIED, changed_nothing, passed
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import proof_pb2 as api
 from supervisor_proto.v1.jobs_pb2 import CommandRun, Job
 from supervisor_proto.v1.proof_pb2 import Finding, Grade, Proof, Trial, TrialKind
@@ -56,6 +57,15 @@ def grade_of(job: Job) -> Grade.ValueType:
     # One that works outside Git, or was verified by 0.1.0, has no proof.
     was_verified = job.status == VERIFIED or (job.status == MERGED and not job.landing.forced_from)
     return api.GRADE_PASSES if was_verified and job.spec.check else api.GRADE_NONE
+
+
+def is_misgraded_on_forge(job: Job) -> bool:
+    """Its pull request has this very work, which has been graded otherwise since."""
+    publication = job.publication
+    has_this_work = (
+        publication.pull.number and publication.pushes and publication.pushes[-1].work_commit == job.changes.commit
+    )
+    return bool(has_this_work) and is_graded(job) and publication.grade != word(Grade, grade_of(job))
 
 
 def as_shown(job: Job) -> Proof:

@@ -289,7 +289,8 @@ def _about_the_proof(job: Job, now_ms: int) -> Step | Decision:
 def _is_to_be_published(job: Job) -> bool:
     """Of several candidates, a person chooses the one."""
     is_first_time = job.changes.file_count and not job.rivals
-    return job.wishes.publish or (job.spec.pull_request and bool(job.publication.pull.number or is_first_time))
+    is_asked_for = job.spec.pull_request and bool(job.publication.pull.number or is_first_time)
+    return is_asked_for or job.wishes.publish or grading.is_misgraded_on_forge(job)
 
 
 def _about_suspect_work(job: Job, *, may_send_back: bool) -> Decision:

@@ -154,6 +154,7 @@ class Runner:
     async def _bring_in(self, job: Job, commit: str) -> git.BringInTargetResponse:
         """Its target, or else that commit of its pull request."""
         request = git.BringInTargetRequest(workspace=self._worktree.workspace, place=job.place, commit=commit)
+        request.fork_commit = job.wishes.take_fork
         if job.publication.pushes:
             request.last_push.CopyFrom(job.publication.pushes[-1])
         return await self._worktree.call(lambda stub: stub.BringInTarget(request))

@@ -19,6 +19,7 @@ from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import AUTHORITY_EDIT, Environment
 from supervisor_proto.v1.engine_pb2 import DescribeEngineResponse
+from supervisor_proto.v1.forges_pb2 import CheckForgeRequest
 from supervisor_proto.v1.jobs_pb2 import Budgets, Fallback, Job, JobEngine, JobSpec, ResumeJobsRequest
 from supervisor_proto.v1.records_pb2 import Session
 from supervisor_proto.v1.sessions_pb2 import OpenSessionRequest, SessionSettings
@@ -32,6 +33,7 @@ class Submission:
         self._db, self._host, self._environment = db, host, environment
         self._located: dict[tuple[object, ...], LocatePlaceResponse] = {}
         self._sandboxes_tried: set[tuple[str, bytes]] = set()
+        self._forges_tried: dict[tuple[str, ...], str] = {}
 
     async def drafts(self, specs: Sequence[JobSpec]) -> list[tuple[Job, Session]]:
         if not 0 < len(specs) <= limits.UNFINISHED_JOBS:
@@ -71,6 +73,7 @@ class Submission:
         session, warnings = await _describe_engines(self._host, job, self._environment)
         await self._place(job, session.manifest.root, label, secrets)
         await self._try_sandbox(session)
+        await self._try_forge(job)
         job.warnings.extend([*warnings, *await _describe_reviewer(self._host, job, self._environment)])
         session.manifest.root, session.job_id = job.place.root, job.job_id
         options.checkout = "" if spec.in_place else job.place.repository
@@ -85,6 +88,17 @@ class Submission:
         if key not in self._sandboxes_tried:
             await check_sandbox_starts(self._host, session.sandbox, session.manifest.root, self._environment)
             self._sandboxes_tried.add(key)
+
+    async def _try_forge(self, job: Job) -> None:
+        """A missing login should show in the evening, and not in the morning."""
+        if not job.spec.pull_request:
+            return
+        key = (job.place.repository, job.place.target, job.place.base)
+        if key not in self._forges_tried:
+            workspace = self._host.workspace(job.place.repository, job.job_id, self._environment)
+            request = CheckForgeRequest(workspace=workspace, job=job)
+            self._forges_tried[key] = (await self._host.forges(lambda stub: stub.CheckForge(request))).warning
+        job.warnings.extend(filter(None, [self._forges_tried[key]]))
 
     async def _place(self, job: Job, root: str, label: str, secrets: Secrets) -> None:
         spec = job.spec

@@ -93,6 +93,7 @@ class IssueQuery(_message.Message):
     LIMIT_FIELD_NUMBER: _builtins.int
     WITH_OUTSIDERS_FIELD_NUMBER: _builtins.int
     IS_POLLING_FIELD_NUMBER: _builtins.int
+    WITH_FETCH_FIELD_NUMBER: _builtins.int
     root: _builtins.str
     """In the user's checkout."""
     limit: _builtins.int
@@ -101,6 +102,8 @@ class IssueQuery(_message.Message):
     """The jobs will have a sandbox. Otherwise an outsider's issue is not read further, nor counted towards `limit`."""
     is_polling: _builtins.bool
     """It is asked again and again, so it leaves some of the rate limit to the user."""
+    with_fetch: _builtins.bool
+    """If any issue is to get a job, fetch the branch that is checked out."""
     @_builtins.property
     def issues(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Each a number or a URL."""
@@ -118,10 +121,11 @@ class IssueQuery(_message.Message):
         limit: _builtins.int | None = ...,
         with_outsiders: _builtins.bool = ...,
         is_polling: _builtins.bool = ...,
+        with_fetch: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "limit", b"limit"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "is_polling", b"is_polling", "issues", b"issues", "labels", b"labels", "limit", b"limit", "root", b"root", "with_outsiders", b"with_outsiders"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "is_polling", b"is_polling", "issues", b"issues", "labels", b"labels", "limit", b"limit", "root", b"root", "with_fetch", b"with_fetch", "with_outsiders", b"with_outsiders"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015
@@ -240,16 +244,20 @@ class FindIssuesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ISSUES_FIELD_NUMBER: _builtins.int
+    FETCHED_FIELD_NUMBER: _builtins.int
+    fetched: _builtins.str
+    """The remote-tracking branch that was fetched, if one was."""
     @_builtins.property
     def issues(self) -> _containers.RepeatedCompositeFieldContainer[Global___Issue]: ...
     def __init__(
         self,
         *,
         issues: _abc.Iterable[Global___Issue] | None = ...,
+        fetched: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["issues", b"issues"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fetched", b"fetched", "issues", b"issues"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -492,20 +500,67 @@ class ReadIssuesResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ISSUES_FIELD_NUMBER: _builtins.int
+    FETCHED_FIELD_NUMBER: _builtins.int
+    fetched: _builtins.str
     @_builtins.property
     def issues(self) -> _containers.RepeatedCompositeFieldContainer[Global___Issue]: ...
     def __init__(
         self,
         *,
         issues: _abc.Iterable[Global___Issue] | None = ...,
+        fetched: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["issues", b"issues"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fetched", b"fetched", "issues", b"issues"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadIssuesResponse: _TypeAlias = ReadIssuesResponse  # noqa: Y015
+
+@_typing.final
+class CheckForgeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WORKSPACE_FIELD_NUMBER: _builtins.int
+    JOB_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def workspace(self) -> _tool_host_pb2.Workspace: ...
+    @_builtins.property
+    def job(self) -> _jobs_pb2.Job: ...
+    def __init__(
+        self,
+        *,
+        workspace: _tool_host_pb2.Workspace | None = ...,
+        job: _jobs_pb2.Job | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "workspace", b"workspace"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "workspace", b"workspace"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckForgeRequest: _TypeAlias = CheckForgeRequest  # noqa: Y015
+
+@_typing.final
+class CheckForgeResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WARNING_FIELD_NUMBER: _builtins.int
+    warning: _builtins.str
+    """A sentence. Empty if nothing is in the way."""
+    def __init__(
+        self,
+        *,
+        warning: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["warning", b"warning"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CheckForgeResponse: _TypeAlias = CheckForgeResponse  # noqa: Y015
 
 @_typing.final
 class ReadPullRequest(_message.Message):
@@ -550,6 +605,7 @@ class ReadPullResponse(_message.Message):
     HAS_LANDED_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     FEEDBACK_FIELD_NUMBER: _builtins.int
+    FORK_COMMIT_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """The remote's branch that the job is for, and its commit."""
     target_commit: _builtins.str
@@ -562,6 +618,8 @@ class ReadPullResponse(_message.Message):
     """The pull request was merged with the job's last push in it."""
     status: _builtins.str
     """The text of the supervisor's status of the last push. Empty if it has none."""
+    fork_commit: _builtins.str
+    """The last commit that the tip shares with the target."""
     @_builtins.property
     def pull(self) -> _pulls_pb2.PullRequest:
         """Unset if there is none."""
@@ -582,10 +640,11 @@ class ReadPullResponse(_message.Message):
         has_landed: _builtins.bool = ...,
         status: _builtins.str = ...,
         feedback: _abc.Iterable[Global___Feedback] | None = ...,
+        fork_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pull", b"pull"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "has_landed", b"has_landed", "has_others_commits", b"has_others_commits", "has_unsettled_push", b"has_unsettled_push", "pull", b"pull", "status", b"status", "target", b"target", "target_commit", b"target_commit", "tip", b"tip"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feedback", b"feedback", "fork_commit", b"fork_commit", "has_landed", b"has_landed", "has_others_commits", b"has_others_commits", "has_unsettled_push", b"has_unsettled_push", "pull", b"pull", "status", b"status", "target", b"target", "target_commit", b"target_commit", "tip", b"tip"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

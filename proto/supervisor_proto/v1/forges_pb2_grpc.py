@@ -61,7 +61,7 @@ class PullRequestServiceServicer:
     """
 
     def FindIssues(self, request, context):
-        """Read-only. Open issues, oldest first. NOT_FOUND: there is no such label or issue.
+        """Changes nothing on the forge. Oldest first. NOT_FOUND: there is no such label or issue.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -214,6 +214,11 @@ class ForgeServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesResponse.FromString,
                 _registered_method=True)
+        self.CheckForge = channel.unary_unary(
+                '/supervisor_proto.v1.ForgeService/CheckForge',
+                request_serializer=supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeResponse.FromString,
+                _registered_method=True)
         self.ReadPull = channel.unary_unary(
                 '/supervisor_proto.v1.ForgeService/ReadPull',
                 request_serializer=supervisor__proto_dot_v1_dot_forges__pb2.ReadPullRequest.SerializeToString,
@@ -247,7 +252,14 @@ class ForgeServiceServicer:
     """
 
     def ReadIssues(self, request, context):
-        """Read-only.
+        """It changes nothing on the forge.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckForge(self, request, context):
+        """For a job that is yet to be queued: tries the login, and says what would stand in the way of a push.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -295,6 +307,11 @@ def add_ForgeServiceServicer_to_server(servicer, server):
                     servicer.ReadIssues,
                     request_deserializer=supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesResponse.SerializeToString,
+            ),
+            'CheckForge': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckForge,
+                    request_deserializer=supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeResponse.SerializeToString,
             ),
             'ReadPull': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadPull,
@@ -351,6 +368,33 @@ class ForgeService:
             '/supervisor_proto.v1.ForgeService/ReadIssues',
             supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_forges__pb2.ReadIssuesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckForge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.ForgeService/CheckForge',
+            supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_forges__pb2.CheckForgeResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,7 +37,7 @@ class PullRequestServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> PullRequestServiceAsyncStub: ...
     FindIssues: _grpc.UnaryUnaryMultiCallable[_forges_pb2.FindIssuesRequest, _forges_pb2.FindIssuesResponse]
-    """Read-only. Open issues, oldest first. NOT_FOUND: there is no such label or issue."""
+    """Changes nothing on the forge. Oldest first. NOT_FOUND: there is no such label or issue."""
     PublishJob: _grpc.UnaryUnaryMultiCallable[_forges_pb2.PublishJobRequest, _forges_pb2.PublishJobResponse]
     """Pushes a finished job's work, opens or updates its pull request, and sets the grade as a commit status. Each of
     those is a journaled effect, done only if a look at the forge shows it to be needed. So a retry is harmless.
@@ -57,7 +57,7 @@ class PullRequestServiceAsyncStub(PullRequestServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     FindIssues: _aio.UnaryUnaryMultiCallable[_forges_pb2.FindIssuesRequest, _forges_pb2.FindIssuesResponse]  # type: ignore[assignment]
-    """Read-only. Open issues, oldest first. NOT_FOUND: there is no such label or issue."""
+    """Changes nothing on the forge. Oldest first. NOT_FOUND: there is no such label or issue."""
     PublishJob: _aio.UnaryUnaryMultiCallable[_forges_pb2.PublishJobRequest, _forges_pb2.PublishJobResponse]  # type: ignore[assignment]
     """Pushes a finished job's work, opens or updates its pull request, and sets the grade as a commit status. Each of
     those is a journaled effect, done only if a look at the forge shows it to be needed. So a retry is harmless.
@@ -80,7 +80,7 @@ class PullRequestServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _forges_pb2.FindIssuesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_forges_pb2.FindIssuesResponse, _abc.Awaitable[_forges_pb2.FindIssuesResponse]]:
-        """Read-only. Open issues, oldest first. NOT_FOUND: there is no such label or issue."""
+        """Changes nothing on the forge. Oldest first. NOT_FOUND: there is no such label or issue."""
 
     @_abc_1.abstractmethod
     def PublishJob(
@@ -115,7 +115,9 @@ class ForgeServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> ForgeServiceAsyncStub: ...
     ReadIssues: _grpc.UnaryUnaryMultiCallable[_forges_pb2.ReadIssuesRequest, _forges_pb2.ReadIssuesResponse]
-    """Read-only."""
+    """It changes nothing on the forge."""
+    CheckForge: _grpc.UnaryUnaryMultiCallable[_forges_pb2.CheckForgeRequest, _forges_pb2.CheckForgeResponse]
+    """For a job that is yet to be queued: tries the login, and says what would stand in the way of a push."""
     ReadPull: _grpc.UnaryUnaryMultiCallable[_forges_pb2.ReadPullRequest, _forges_pb2.ReadPullResponse]
     """Fetches the job's branch and its target, and reads its pull request. It changes nothing on the forge."""
     DraftPull: _grpc.UnaryUnaryMultiCallable[_forges_pb2.DraftPullRequest, _forges_pb2.DraftPullResponse]
@@ -135,7 +137,9 @@ class ForgeServiceAsyncStub(ForgeServiceStub):
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ReadIssues: _aio.UnaryUnaryMultiCallable[_forges_pb2.ReadIssuesRequest, _forges_pb2.ReadIssuesResponse]  # type: ignore[assignment]
-    """Read-only."""
+    """It changes nothing on the forge."""
+    CheckForge: _aio.UnaryUnaryMultiCallable[_forges_pb2.CheckForgeRequest, _forges_pb2.CheckForgeResponse]  # type: ignore[assignment]
+    """For a job that is yet to be queued: tries the login, and says what would stand in the way of a push."""
     ReadPull: _aio.UnaryUnaryMultiCallable[_forges_pb2.ReadPullRequest, _forges_pb2.ReadPullResponse]  # type: ignore[assignment]
     """Fetches the job's branch and its target, and reads its pull request. It changes nothing on the forge."""
     DraftPull: _aio.UnaryUnaryMultiCallable[_forges_pb2.DraftPullRequest, _forges_pb2.DraftPullResponse]  # type: ignore[assignment]
@@ -158,7 +162,15 @@ class ForgeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _forges_pb2.ReadIssuesRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_forges_pb2.ReadIssuesResponse, _abc.Awaitable[_forges_pb2.ReadIssuesResponse]]:
-        """Read-only."""
+        """It changes nothing on the forge."""
+
+    @_abc_1.abstractmethod
+    def CheckForge(
+        self,
+        request: _forges_pb2.CheckForgeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_forges_pb2.CheckForgeResponse, _abc.Awaitable[_forges_pb2.CheckForgeResponse]]:
+        """For a job that is yet to be queued: tries the login, and says what would stand in the way of a push."""
 
     @_abc_1.abstractmethod
     def ReadPull(

@@ -758,6 +758,7 @@ class Wishes(_message.Message):
     PROVE_FIELD_NUMBER: _builtins.int
     TAKE_COMMIT_FIELD_NUMBER: _builtins.int
     PUBLISH_FIELD_NUMBER: _builtins.int
+    TAKE_FORK_FIELD_NUMBER: _builtins.int
     cancel: _builtins.bool
     rebase: _builtins.bool
     prove: _builtins.bool
@@ -766,6 +767,8 @@ class Wishes(_message.Message):
     """Other people's commits on its pull request's branch, up to this one, are to be brought into its own."""
     publish: _builtins.bool
     """Its pull request is to get its work once that is finished."""
+    take_fork: _builtins.str
+    """The last commit that `take_commit` shares with the target on the remote."""
     @_builtins.property
     def replies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
@@ -777,10 +780,11 @@ class Wishes(_message.Message):
         prove: _builtins.bool = ...,
         take_commit: _builtins.str = ...,
         publish: _builtins.bool = ...,
+        take_fork: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "prove", b"prove", "publish", b"publish", "rebase", b"rebase", "replies", b"replies", "take_commit", b"take_commit"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel", b"cancel", "prove", b"prove", "publish", b"publish", "rebase", b"rebase", "replies", b"replies", "take_commit", b"take_commit", "take_fork", b"take_fork"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -163,6 +163,7 @@ class Publication(_message.Message):
     CI_ROUNDS_FIELD_NUMBER: _builtins.int
     LANDED_COMMIT_FIELD_NUMBER: _builtins.int
     TAKEN_COMMIT_FIELD_NUMBER: _builtins.int
+    GRADE_FIELD_NUMBER: _builtins.int
     was_made_draft: _builtins.bool
     """What the supervisor last made it. If a person changes that on the forge, it stays changed."""
     chosen_draft: _builtins.bool
@@ -177,6 +178,8 @@ class Publication(_message.Message):
     """The job's commit whose work was merged on the forge."""
     taken_commit: _builtins.str
     """The latest of other people's commits that has been brought into the job's branch."""
+    grade: _builtins.str
+    """The grade that the forge shows, as a word."""
     @_builtins.property
     def pull(self) -> Global___PullRequest:
         """Unset until it has one."""
@@ -212,10 +215,11 @@ class Publication(_message.Message):
         ci_rounds: _builtins.int = ...,
         landed_commit: _builtins.str = ...,
         taken_commit: _builtins.str = ...,
+        grade: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_chosen_draft", b"_chosen_draft", "chosen_draft", b"chosen_draft", "pull", b"pull", "unsettled_push", b"unsettled_push"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chosen_draft", b"_chosen_draft", "chosen_draft", b"chosen_draft", "ci_rounds", b"ci_rounds", "heard", b"heard", "is_delayed", b"is_delayed", "landed_commit", b"landed_commit", "problem", b"problem", "pull", b"pull", "pushes", b"pushes", "taken_commit", b"taken_commit", "unsettled_push", b"unsettled_push", "was_made_draft", b"was_made_draft", "woken_ms", b"woken_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_chosen_draft", b"_chosen_draft", "chosen_draft", b"chosen_draft", "ci_rounds", b"ci_rounds", "grade", b"grade", "heard", b"heard", "is_delayed", b"is_delayed", "landed_commit", b"landed_commit", "problem", b"problem", "pull", b"pull", "pushes", b"pushes", "taken_commit", b"taken_commit", "unsettled_push", b"unsettled_push", "was_made_draft", b"was_made_draft", "woken_ms", b"woken_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__chosen_draft: _TypeAlias = _typing.Literal["chosen_draft"]  # noqa: Y015
     _WhichOneofArgType__chosen_draft: _TypeAlias = _typing.Literal["_chosen_draft", b"_chosen_draft"]  # noqa: Y015

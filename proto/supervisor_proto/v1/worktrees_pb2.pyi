@@ -585,8 +585,11 @@ class BringInTargetRequest(_message.Message):
     PLACE_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
     LAST_PUSH_FIELD_NUMBER: _builtins.int
+    FORK_COMMIT_FIELD_NUMBER: _builtins.int
     commit: _builtins.str
     """The tip of its pull request's branch, to merge in place of the target."""
+    fork_commit: _builtins.str
+    """With `commit`: the last that it shares with the remote's target. If that is new, it is the base from now on."""
     @_builtins.property
     def workspace(self) -> _tool_host_pb2.Workspace: ...
     @_builtins.property
@@ -602,10 +605,11 @@ class BringInTargetRequest(_message.Message):
         place: Global___Place | None = ...,
         commit: _builtins.str = ...,
         last_push: _pulls_pb2.Push | None = ...,
+        fork_commit: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["last_push", b"last_push", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "last_push", b"last_push", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commit", b"commit", "fork_commit", b"fork_commit", "last_push", b"last_push", "place", b"place", "workspace", b"workspace"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -48,18 +48,21 @@ def shared_spec(flags: Flags) -> JobSpec:
 
 def find(client: Client, query: IssueQuery, flags: Flags, instructions: str = "") -> Found:
     """`instructions` are the user's own, for each of the jobs."""
-    settings = shared_spec(flags).settings
-    query.root, query.with_outsiders = settings.root, settings.sandbox.enabled
-    found = Found(client.pulls.FindIssues(FindIssuesRequest(query=query, environment=own_environment())).issues)
-    wanted = [issue for issue in found.issues if issue.is_open and not issue.job]
     if flags.get("name") and (query.labels or len(query.issues) > 1):
         raise InvalidArgument("--name is for one job. Leave it out, and each is named after its issue.")
-    for issue in wanted:
+    shared = shared_spec(flags)
+    settings = shared.settings
+    query.root, query.with_outsiders = settings.root, settings.sandbox.enabled
+    query.with_fetch &= not (shared.base or shared.after or shared.in_place)
+    answer = client.pulls.FindIssues(FindIssuesRequest(query=query, environment=own_environment()))
+    found = Found(answer.issues)
+    for issue in (each for each in found.issues if each.is_open and not each.job):
         if issue.ref.is_from_outsider and not settings.sandbox.enabled:
             found.outsiders.append(issue)
             continue
         for spec in job_flags.specs_from({"name": _name(issue), **flags, "prompt": _prompt(issue, instructions)}):
             spec.issue.CopyFrom(issue.ref)
+            spec.base = answer.fetched or spec.base
             found.specs.append(spec)
     return found
 

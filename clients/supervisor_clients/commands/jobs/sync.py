@@ -145,6 +145,8 @@ class _Syncer:
         if not self._labels:
             return []
         query = api.IssueQuery(labels=self._labels, limit=self._room(answer), is_polling=self._request.is_polling)
+        # Pull requests are merged while a watch runs, and nobody pulls.
+        query.with_fetch = True
         try:
             found = issues.find(self._client, query, self._flags)
         except ForgeUnavailable as error:
@@ -156,7 +158,7 @@ class _Syncer:
         if not found.specs:
             return []
         for spec in found.specs:
-            spec.pull_request = spec.pull_request or not spec.HasField("pull_request")
+            spec.pull_request = spec.pull_request if spec.HasField("pull_request") else not spec.in_place
         submitting = SubmitJobsRequest(specs=found.specs, environment=self._request.environment)
         jobs = self._client.jobs.SubmitJobs(submitting).jobs
         for warning in (warning for job in jobs for warning in job.warnings):

@@ -36,6 +36,7 @@ from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import forges_pb2 as api
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Job
+from supervisor_proto.v1.proof_pb2 import Grade
 from supervisor_proto.v1.pulls_pb2 import PULL_STATE_OPEN, PullState, Push
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
@@ -189,7 +190,7 @@ class Publisher:
                 {"commit": status.commit, "text": status.text},
                 lambda stub, at: stub.WriteStatus(api.WriteStatusRequest(workspace=at, job=job, status=status)),
             )
-        await self._db.write(store.record_published, job_id, push, draft=draft)
+        await self._db.write(store.record_published, job_id, push, word(Grade, job.proof.grade), draft=draft)
 
     async def _draft(self, job: Job, seen: api.ReadPullResponse, environment: Environment) -> api.DraftPullResponse:
         request = api.DraftPullRequest(workspace=self._workspace(job, job.job_id, environment), job=job, seen=seen)

@@ -55,7 +55,9 @@ def status_of(job: Job) -> str:
 def may_go_unasked(job: Job) -> bool:
     """Work with no check goes out only where a person has sent such work of this job's before."""
     grade = grading.grade_of(job)
-    return grade >= GRADE_PASSES or (grade != GRADE_SUSPECT and job.publication.HasField("chosen_draft"))
+    if grade >= GRADE_PASSES or grading.is_misgraded_on_forge(job):
+        return True
+    return grade != GRADE_SUSPECT and job.publication.HasField("chosen_draft")
 
 
 def should_be_draft(job: Job) -> bool:
@@ -71,11 +73,11 @@ def is_followed(job: Job) -> bool:
     return publication.pull.state == PULL_STATE_OPEN or (is_unsettled and not publication.pull.number)
 
 
-def lacks_its_work(job: Job) -> bool:
-    """The forge does, and is meant to have it."""
+def is_out_of_date(job: Job) -> bool:
+    """The forge lacks its finished work, or shows a grade that no longer holds."""
     pushes = job.publication.pushes
     is_behind = job.publication.pull.number and (not pushes or pushes[-1].work_commit != job.changes.commit)
-    return bool(job.wishes.publish or is_behind)
+    return (job.status in FINISHED and bool(job.wishes.publish or is_behind)) or grading.is_misgraded_on_forge(job)
 
 
 def is_only_ci(feedback: Sequence[Feedback]) -> bool:

@@ -28,7 +28,8 @@ class PullRequestService(PullRequestServiceServicer):
         kept = [job for job in of_issues if job.status == MERGED or not job.is_cleaned]
         reading.jobs.update({job.spec.issue.url: jobs.handle_of(db, job) for job in [*of_issues, *kept]})
         reading.discarded.extend(reading.jobs.keys() - {job.spec.issue.url for job in kept})
-        return api.FindIssuesResponse(issues=(await self._host.forges(lambda stub: stub.ReadIssues(reading))).issues)
+        found = await self._host.forges(lambda stub: stub.ReadIssues(reading))
+        return api.FindIssuesResponse(issues=found.issues, fetched=found.fetched)
 
     async def PublishJob(self, request: api.PublishJobRequest, context: Context) -> api.PublishJobResponse:
         job_id = jobs.get(self._db.read, request.job).job_id

@@ -103,13 +103,13 @@ def record_request(tx: Tx, job_id: str, *, draft: bool) -> None:
         job.wishes.publish, job.publication.chosen_draft = True, draft
 
 
-def record_published(tx: Tx, job_id: str, push: Push, *, draft: bool) -> None:
+def record_published(tx: Tx, job_id: str, push: Push, grade: str, *, draft: bool) -> None:
     with jobs.changing(tx, job_id) as job:
         publication = job.publication
         # The remote had those files already.
         if push not in publication.pushes[-1:]:
             publication.pushes.append(push)
-        publication.was_made_draft = draft
+        publication.was_made_draft, publication.grade = draft, grade
         job.wishes.publish, publication.problem, publication.is_delayed = False, "", False
 
 
@@ -120,15 +120,17 @@ def record_problem(tx: Tx, job_id: str, problem: str, *, is_delay: bool, is_owed
         job.wishes.publish, job.publication.problem, job.publication.is_delayed = is_owed, problem, is_delay
 
 
-def record_feedback(tx: Tx, seen_job: Job, feedback: Sequence[Feedback], commit: str) -> list[Job]:
-    """Sets the job going. `commit` is the tip of other people's commits, if there are any. Returns as `resume` does."""
+def record_feedback(tx: Tx, seen_job: Job, feedback: Sequence[Feedback], seen: ReadPullResponse) -> list[Job]:
+    """Sets the job going, with that and any commits of other people's. Returns as `resume` does."""
+    commit = seen.tip if seen.has_others_commits else ""
     if jobs.by_id(tx, seen_job.job_id).revision != seen_job.revision:
         raise Busy(f"Job {seen_job.name} has changed meanwhile. The next sync looks again.")
     request = ResumeJobsRequest(job=seen_job.job_id, reply=wording.reply_of(feedback))
     resumed = requests.resume(tx, request, Job(), set())
     with jobs.changing(tx, seen_job.job_id) as job:
         jobs.move(job, Move(QUEUED, wording.news(feedback, has_commits=bool(commit))))
-        job.wishes.take_commit, job.wishes.publish, job.wishes.prove = commit, True, True
+        job.wishes.take_commit, job.wishes.take_fork = commit, seen.fork_commit
+        job.wishes.publish = job.wishes.prove = True
         publication = job.publication
         publication.heard.extend([*(each.key for each in feedback), *filter(None, [commit])])
         publication.woken_ms.append(tx.now_ms)

@@ -82,10 +82,12 @@ class Sync:
         is_new_tip = seen.has_others_commits and (self._request.jobs or seen.tip not in job.publication.heard)
         if seen.feedback or is_new_tip:
             return await self._wake(job, seen)
-        if job.status in rules.FINISHED and rules.lacks_its_work(job):
+        if rules.is_out_of_date(job):
             with self._landing.holding(job):
                 if await self._publisher.unasked(job_id, self._environment):
-                    return Synced(outcome=SyncOutcome.SYNC_OUTCOME_PUBLISHED, detail="Its pull request has its work.")
+                    return Synced(
+                        outcome=SyncOutcome.SYNC_OUTCOME_PUBLISHED, detail="Its pull request is now up to date."
+                    )
         problem = jobs.by_id(self._db.read, job_id).publication.problem
         outcome = SyncOutcome.SYNC_OUTCOME_HELD if problem else SyncOutcome.SYNC_OUTCOME_UNCHANGED
         return Synced(outcome=outcome, detail=problem or "Nothing is new.")
@@ -101,13 +103,12 @@ class Sync:
     async def _wake(self, job: Job, seen: api.ReadPullResponse) -> Synced:
         secrets = Secrets(self._environment, *(engine.worker.api_key_env for engine in job.engines))
         feedback = wording.within_one_reply(secrets.redact_message(seen).feedback)
-        commit = seen.tip if seen.has_others_commits else ""
-        news = wording.news(feedback, has_commits=bool(commit))
-        if obstacle := self._obstacle(job, feedback, has_commits=bool(commit)):
+        news = wording.news(feedback, has_commits=seen.has_others_commits)
+        if obstacle := self._obstacle(job, feedback, has_commits=seen.has_others_commits):
             return Synced(outcome=SyncOutcome.SYNC_OUTCOME_HELD, detail=f"{news} {obstacle}")
         with self._landing.holding(job):
             async with self._scheduler.giving(self._environment) as given_to:
-                resumed = await self._db.write(store.record_feedback, job, feedback, commit)
+                resumed = await self._db.write(store.record_feedback, job, feedback, seen)
                 given_to.extend(each.job_id for each in resumed)
         return Synced(outcome=SyncOutcome.SYNC_OUTCOME_WOKEN, detail=news)
 
