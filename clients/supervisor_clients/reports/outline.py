@@ -112,7 +112,13 @@ def _entry(job: Job, approvals: Sequence[InboxItem]) -> Entry:
         tests=facts.test_changes(job),
         diff=facts.diff_size(job) if has_worked else "",
         spend=facts.spend(job) if has_worked else "",
-        flags=[*facts.worked_by(job), *facts.standing(job), *facts.findings(job), *facts.flags(job)],
+        flags=[
+            *facts.worked_by(job),
+            *facts.standing(job),
+            *facts.findings(job),
+            *facts.flags(job),
+            *facts.pull_request(job).splitlines(),
+        ],
         output=facts.set_up_output(job),
         can_be_merged=job.next.verb == VERB_MERGE_JOB,
     )
