@@ -60,7 +60,6 @@ def measure():
 
 
 def hook(world):
-    world.env["AGENT_SUPERVISOR_JUDGE"] = "offline"
     contenders = {}
     for name, turns in [("small", 1), ("large", 25_000)]:
         lines = [("user", REQUEST), ("assistant", [{"type": "text", "text": "x" * 1800}])]

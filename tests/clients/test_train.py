@@ -70,7 +70,6 @@ def test_project_scope_keeps_what_the_file_had_and_stays_out_of_git(user):
 
 
 def test_a_verdict_that_was_marked_wrong_is_not_given_again(world):
-    world.env["AGENT_SUPERVISOR_JUDGE"] = "offline"
     punt = "I found 14 call sites. Shall I proceed with the port?"
     for session, message in enumerate([HABIT, punt]):
         path = append(world.folder / f"{session}.jsonl", typed("port the parser"), said(message))

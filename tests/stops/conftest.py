@@ -12,7 +12,6 @@ class Runtime:
     def __init__(self, world):
         self.world, self.session = world, str(uuid.uuid4())
         self.transcript = world.folder / f"{self.session}.jsonl"
-        world.env["AGENT_SUPERVISOR_JUDGE"] = "offline"
         self.ask(REQUEST)
 
     def _append(self, kind, content, **more):

@@ -23,6 +23,7 @@ def test_a_failing_check_sends_our_own_turn_back(warm):
 
 
 def test_a_goal_in_words_is_judged_by_the_sessions_own_model(warm):
+    warm.env["AGENT_SUPERVISOR_JUDGE"] = "auto"
     warm.model.play(PUNT, model_verdict("tool_available_punt", goal_met=False))
     warm.model.play(DONE, model_verdict("complete", goal_met=True))
 

@@ -18,7 +18,6 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 @pytest.fixture
 def user(warm):
-    warm.env["AGENT_SUPERVISOR_JUDGE"] = "offline"
     return warm
 
 

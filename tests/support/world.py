@@ -111,6 +111,8 @@ class World:
             "LANG": "C.UTF-8",
             "AGENT_SUPERVISOR_STATE": str(self.state),
             "MODEL_KEY": KEY,
+            # Or the judge would take replies from the script. A test that wants it to sets this to "auto".
+            "AGENT_SUPERVISOR_JUDGE": "offline",
         }
         self.hosted = ["--base-url", model.base_url, "--model", "scripted", "--api-key-env", "MODEL_KEY"]
         self.git("init", "--quiet", "--initial-branch=main")

@@ -1,5 +1,8 @@
-"""The well-known model providers, for an agent in a sandbox whose own settings name no address."""
+"""The well-known model providers."""
 
+# For the judge.
+SMALL_MODEL_BY_HOST = {"api.openai.com": "gpt-6-luna", "api.anthropic.com": "claude-haiku-5-5"}
+# For an agent in a sandbox whose own settings name no address.
 HOSTS_BY_PROVIDER = {
     "anthropic": ["api.anthropic.com"],
     "openai": ["api.openai.com", "chatgpt.com", "auth.openai.com"],

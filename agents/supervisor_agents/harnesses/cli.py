@@ -6,6 +6,7 @@ from pathlib import Path
 from supervisor_agents.frames import parse_frame, text_at
 from supervisor_agents.launch.launcher import Launcher, Variables
 from supervisor_proto.runtime.text import one_line
+from supervisor_proto.v1.common_pb2 import Usage
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,14 @@ class Question:
     instructions: str
     # Quoted from the conversation, so it is kept apart from the instructions.
     evidence: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    usage: Usage
+    # Empty if the CLI does not tell.
+    model: str
 
 
 class ModelFailed(Exception):
@@ -25,8 +34,13 @@ class Cli:
     launcher: Launcher
     # Where it runs: an empty folder, which is removed afterwards.
     folder: Path
-    # Empty for its default model.
-    model_flags: list[str]
+    # The user's choice. Empty to use its small model.
+    model: str
+
+    def model_flags(self, small_model: str) -> list[str]:
+        """With no small model either, the CLI uses its default."""
+        model = self.model or small_model
+        return [f"--model={model}"] if model else []
 
     async def run(self, *args: str, stdin: str = "", variables: Variables = None) -> bytes:
         """Its output. Raises ModelFailed unless it exits with 0."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from supervisor_agents.files.polling import stamp_of
 from supervisor_agents.frames import Frame, frames_at, text_at
-from supervisor_agents.harnesses.cli import Cli, Question
+from supervisor_agents.harnesses.cli import Answer, Cli, Question
 from supervisor_agents.harnesses.harness import Parser
 from supervisor_agents.harnesses.turns import last_turn
 from supervisor_proto.runtime.text import one_line
@@ -21,7 +21,7 @@ class Hook:
     # Makes a stop of the JSON that the agent gave its hook, and of the hook's environment.
     read_stop: Callable[[Frame, Environment], ReadStopResponse]
     # Asks the agent's CLI, with its tools and hooks off, and returns the model's answer.
-    ask: Callable[[Cli, Question], Awaitable[str]]
+    ask: Callable[[Cli, Question], Awaitable[Answer]]
     # The variables, or the starts of their names, that tie a process to one of the agent's sessions.
     session_variables: tuple[str, ...] = ()
 

@@ -7,6 +7,7 @@ import sys
 
 from supervisor_agents.judge.evaluation import Score, numbered_lines, parse_row, read_examples
 from supervisor_agents.judge.judging import judge
+from supervisor_agents.judge.models import runtime_at_hand
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.redaction import make_storable, secrets_in
 from supervisor_agents.judge.subcommand import emit, run_for_client
@@ -27,6 +28,9 @@ class _Batch:
         self._patterns = load_patterns(self._settings.pattern_paths)
         self._warned: set[str] = set()
         self._warn(*self._settings.problems, *self._patterns.warnings)
+        self._runtime = "" if self._settings.offline or self._settings.base_url else runtime_at_hand(self._environment)
+        if self._runtime:
+            self._warn(f"A model is asked about each stop, through {self._runtime}. --offline spends no quota.")
 
     def classify(self) -> None:
         for number, line in numbered_lines(sys.stdin.buffer):
@@ -48,10 +52,11 @@ class _Batch:
         for done, example in enumerate(examples, 1):
             score.add(example, self._judge(example.stop))
             emit("progress", [done, len(examples)])
-        emit("result", score.rates() | {"confusion": score.table()})
+        emit("result", score.rates() | {"confusion": score.table(), "calibration": score.calibration()})
 
     def _judge(self, stop: AgentStop) -> Judgement:
         stop = make_storable(stop, self._secrets)
+        stop.runtime = self._runtime
         request = JudgeStopRequest(stop=stop, settings=self._settings, environment=self._environment)
         judgement = self._runner.run(judge(request, self._patterns, ServedAttempts()))
         self._warn(*judgement.warnings, judgement.failure)

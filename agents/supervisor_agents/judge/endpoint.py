@@ -10,7 +10,7 @@ from supervisor_agents.drivers.listings import listing_of
 from supervisor_agents.drivers.models.sending import NotAnswered, Refused
 from supervisor_agents.drivers.models.wire import Reply, Request, Server, wire_of
 from supervisor_agents.frames import parse_frame
-from supervisor_agents.harnesses.cli import ModelFailed, Question
+from supervisor_agents.harnesses.cli import Answer, ModelFailed, Question
 from supervisor_agents.network.events import DONE, reply_events
 from supervisor_agents.network.transport import transport_for
 from supervisor_proto.runtime import limits
@@ -18,7 +18,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.common_pb2 import ROLE_USER, EngineSpec, Message
 
 
-async def ask(engine: EngineSpec, key: str, variables: dict[str, str], question: Question) -> str:
+async def ask(engine: EngineSpec, key: str, variables: dict[str, str], question: Question) -> Answer:
     # An SDK takes most of a second to load, which other verdicts must not wait for.
     wire, listing = await asyncio.to_thread(lambda: (wire_of(engine), listing_of(engine)))
     body = wire.body(Request(engine, question.instructions, [Message(role=ROLE_USER, text=question.evidence)]))
@@ -33,7 +33,7 @@ async def ask(engine: EngineSpec, key: str, variables: dict[str, str], question:
         raise ModelFailed(f"It cannot be reached: {one_line(str(error.__cause__ or '') or str(error))}") from None
     if listing and not reply.has_cost:
         listing.estimate(reply.usage)
-    return text
+    return Answer(text, reply.usage, engine.model)
 
 
 async def _bounded(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -3,9 +3,10 @@
 import codecs
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import IO, Any
 
 from supervisor_agents.judge.classifier import classify
@@ -19,6 +20,8 @@ from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, JudgeStopRequest
 
 # A false nudge counts for this many missed ones.
 FALSE_NUDGE_COST = 2
+# Where each band of confidence begins.
+_BANDS = (0, 0.7, 0.8, 0.9)
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,11 @@ class Score:
     # By whether the stop was premature, then whether it was nudged.
     _outcomes: Counter[tuple[bool, bool]] = field(default_factory=Counter)
 
+    # Each verdict's confidence, and whether it was right.
+    _confidences: list[tuple[float, bool]] = field(default_factory=list)
+
     def add(self, example: Example, judgement: Judgement) -> None:
+        self._confidences.append((judgement.confidence, judgement.nudge == example.premature))
         self.confusion[example.label, word(StopCategory, judgement.category) or "not_judged"] += 1
         self._outcomes[example.premature, judgement.nudge] += 1
 
@@ -66,6 +73,21 @@ class Score:
             "recall": _share(caught, missed),
             "false_nudge_rate": _share(false_nudges, left_alone),
         }
+
+    def calibration(self) -> list[dict[str, float]]:
+        """For each band of confidence that has any verdicts: what they claimed on average, and how many were right."""
+        bands: defaultdict[float, list[tuple[float, bool]]] = defaultdict(list)
+        for confidence, is_right in self._confidences:
+            bands[max(start for start in _BANDS if start <= confidence)].append((confidence, is_right))
+        return [
+            {
+                "from": start,
+                "stops": len(verdicts),
+                "confidence": round(fmean(confidence for confidence, _ in verdicts), 3),
+                "right": round(fmean(is_right for _, is_right in verdicts), 3),
+            }
+            for start, verdicts in sorted(bands.items())
+        ]
 
     def table(self) -> dict[str, dict[str, int]]:
         verdicts = dict.fromkeys([*CATEGORIES, *(verdict for _, verdict in self.confusion)])

@@ -2,12 +2,15 @@
 
 1. Guards (guards.py) pick out the stops that must never be nudged.
 2. The offline stage costs nothing. A check's result decides if there is one, and otherwise the classifier does.
-3. A model is asked only about a goal in words, or where the classifier is unsure.
+3. A model has the last word, where there is one to ask. The classifier is never sure enough to spare it, unless the
+   user lowers `unsure`.
 
-A stage that fails gives a judgement with `failure` set and no nudge, so a fault of ours never keeps an agent running.
+A stage that fails sets `failure`. If an earlier one had a verdict, that stands. Otherwise the agent is let go, so a
+fault of ours never keeps it running.
 """
 
 import asyncio
+import time
 from string import Template
 
 from supervisor_agents.harnesses.cli import ModelFailed
@@ -39,7 +42,7 @@ async def _decide(request: JudgeStopRequest, patterns: Patterns, attempts: Serve
     if request.HasField("check") and not (request.check.passed and request.goal):
         return _by_check(request.check)
     offline = None if request.goal else await _by_classifier(request, patterns)
-    if offline and (offline.failure or offline.confidence >= patterns.unsure):
+    if offline and (not request.stop.request or (offline.confidence >= patterns.unsure and not offline.failure)):
         return offline
     try:
         model = choose_model(request.settings, request.environment, request.stop.runtime, attempts)
@@ -48,7 +51,10 @@ async def _decide(request: JudgeStopRequest, patterns: Patterns, attempts: Serve
         if offline and request.settings.base_url and not request.settings.offline:
             offline.warnings.append(str(reason))
         return offline or _failure(request, str(reason))
-    return await _by_model(model, request, patterns)
+    judgement = await _by_model(model, request, patterns)
+    if offline and judgement.failure and not offline.failure:
+        judgement.MergeFrom(offline)
+    return judgement
 
 
 async def _by_classifier(request: JudgeStopRequest, patterns: Patterns) -> Judgement:
@@ -74,15 +80,20 @@ def _by_check(check: CheckOutcome) -> Judgement:
 async def _by_model(model: Model, request: JudgeStopRequest, patterns: Patterns) -> Judgement:
     rubric = load_rubric(patterns, request.settings.rubric_paths)
     timeout_ms = min(request.settings.timeout_ms or limits.JUDGE_TIMEOUT_MS, limits.JUDGE_TIMEOUT_MS_MAX)
+    answer, began = None, time.monotonic()
     try:
         async with asyncio.timeout(timeout_ms / 1000):
             answer = await model.ask(question_about(request.stop, request.goal, patterns, rubric))
-        judgement = read_answer(answer, has_goal=bool(request.goal))
+        judgement = read_answer(answer.text, has_goal=bool(request.goal))
     except TimeoutError:
         judgement = _failure(request, f"Asked {model.name}. It gave no answer in {format_duration(timeout_ms)}.")
     except ModelFailed as error:
         judgement = _failure(request, f"Asked {model.name}. {error}")
     judgement.stage = JudgeStage.JUDGE_STAGE_MODEL
+    judgement.wait_ms = max(round((time.monotonic() - began) * 1000), 1)
+    if answer:
+        judgement.usage.CopyFrom(answer.usage)
+        judgement.model = answer.model
     judgement.warnings.extend(rubric.warnings)
     return judgement
 

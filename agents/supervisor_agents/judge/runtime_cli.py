@@ -4,7 +4,7 @@ import secrets
 import tempfile
 from pathlib import Path
 
-from supervisor_agents.harnesses.cli import Cli, Question
+from supervisor_agents.harnesses.cli import Answer, Cli, Question
 from supervisor_agents.launch.launcher import Launcher
 from supervisor_agents.vendors import registry
 from supervisor_proto.runtime.server.service_process import ServedAttempts
@@ -16,13 +16,13 @@ from supervisor_proto.v1.tool_host_pb2 import Workspace
 
 async def ask(
     agent: str, program: str, model: str, environment: Environment, attempts: ServedAttempts, question: Question
-) -> str:
+) -> Answer:
     # It is tagged as an attempt would be, so that all of its processes can be ended.
     tag = f"judge-{secrets.token_hex(8)}"
     # An empty folder, so that no repository's settings or instructions are loaded.
     with tempfile.TemporaryDirectory(prefix="judge-", ignore_cleanup_errors=True) as folder, attempts.serving(tag):
         launcher = Launcher(Workspace(root=folder, environment=_outside_any_session(environment), attempt_id=tag))
-        cli = Cli(program, launcher, Path(folder), [f"--model={model}"] if model else [])
+        cli = Cli(program, launcher, Path(folder), model)
         try:
             return await registry.hooks()[agent].ask(cli, question)
         finally:

@@ -3,7 +3,7 @@
 import asyncio
 
 from supervisor_agents.judge.judging import judge
-from supervisor_agents.judge.models import NoModel, choose_model
+from supervisor_agents.judge.models import NoModel, choose_model, runtime_at_hand, use_sessions_provider
 from supervisor_agents.judge.patterns import load_patterns
 from supervisor_agents.judge.rubric import load_rubric
 from supervisor_agents.judge.stops import read_stop
@@ -24,11 +24,11 @@ class Judge(JudgeServiceServicer):
         self, request: api.ResolveSettingsRequest, context: Context
     ) -> api.ResolveSettingsResponse:
         manifest, worker = request.session.manifest, request.session.worker
-        settings = judge_settings(manifest.root, variables_of(request.environment))
-        # With no judge configured, the session's own model is asked.
+        settings = request.settings
+        if not request.HasField("settings"):
+            settings = judge_settings(manifest.root, variables_of(request.environment))
         if manifest.engine.base_url and not settings.base_url:
-            settings.base_url, settings.api_key_env = manifest.engine.base_url, worker.api_key_env
-            settings.model = settings.model or manifest.engine.model
+            use_sessions_provider(settings, manifest.engine, worker.api_key_env)
         hook = registry.hooks().get(worker.agent or manifest.engine.kind)
         return api.ResolveSettingsResponse(settings=settings, runtime=hook.runtime if hook else "")
 
@@ -51,7 +51,8 @@ class Judge(JudgeServiceServicer):
             weights={name: antipattern.weight for name, antipattern in patterns.antipatterns.items()},
         )
         try:
-            response.model = choose_model(request.settings, request.environment, request.runtime, self._attempts).name
+            runtime = request.runtime or await asyncio.to_thread(runtime_at_hand, request.environment)
+            response.model = choose_model(request.settings, request.environment, runtime, self._attempts).name
         except NoModel as reason:
             response.no_model_reason = str(reason)
         return response

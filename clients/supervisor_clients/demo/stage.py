@@ -35,6 +35,8 @@ class Stage:
             self.variables = {
                 name: os.environ[name] for name in ("PATH", "TERM", "LANG", "NO_COLOR") if name in os.environ
             }
+            # The script has no verdicts in it.
+            self.variables["AGENT_SUPERVISOR_JUDGE"] = "offline"
             self.variables |= {"HOME": str(self.folder), "AGENT_SUPERVISOR_STATE": str(self.client.paths.database)}
             # So that `python` in a check is this one, whatever the user has.
             (self.folder / "bin").mkdir()

@@ -10,6 +10,10 @@ from supervisor_proto.runtime.system.paths import user_folder
 def install(project: Path | None, state: str | None) -> Changes:
     source = Path(__file__).with_name("opencode.js").read_text(encoding="utf-8")
     changes = Changes(notes=["New OpenCode sessions are judged, and have /supervisor, :goal, :retry and :train."])
+    changes.notes.append(
+        "`opencode run` exits before it can be sent back. For unattended work, use "
+        "`agent-supervisor run --agent opencode PROMPT`."
+    )
     changes.put(_plugin_path(project), source.replace('["agent-supervisor"]', json.dumps(our_command(state)), 1))
     return changes
 

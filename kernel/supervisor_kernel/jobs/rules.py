@@ -8,6 +8,7 @@ from supervisor_kernel.jobs import holds as hold_rules
 from supervisor_kernel.jobs.holds import Holds
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions.rules import TURNED_AWAY
+from supervisor_kernel.stops.rules import ends_with_a_question
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.job_status import (
     CANCELLED,
@@ -39,7 +40,6 @@ _HOPELESS = {
 _UNCHANGED_IN_A_ROW = 2
 # A check that rewrites files, as a formatter does, is run once more on what it left.
 _CHECKS_PER_ROUND = 2
-_QUESTION_CHARS = 800
 
 
 class Step(enum.Enum):
@@ -309,7 +309,7 @@ def _about_suspect_work(job: Job, *, may_send_back: bool) -> Decision:
 def _asks_a_question(job: Job) -> bool:
     judgement = job.progress.round.judgement
     # The offline stage is built to decide nudges. It is not trusted alone to tell waiting from being done.
-    is_sure = judgement.stage != JudgeStage.JUDGE_STAGE_OFFLINE or "?" in job.claim[-_QUESTION_CHARS:]
+    is_sure = judgement.stage != JudgeStage.JUDGE_STAGE_OFFLINE or ends_with_a_question(job.claim)
     return judgement.category == StopCategory.STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE and is_sure
 
 

@@ -1,4 +1,4 @@
-"""What a session and its children have spent."""
+"""What a session, its children and the judge of its stops have spent."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,9 @@ class Spending(NamedTuple):
 def of_tree(db: Reader, session: Session, since_ms: int = 0) -> Spending:
     """Of the attempts that had not ended by `since_ms`."""
     sql = "SELECT body FROM attempts WHERE session IN (SELECT name FROM sessions WHERE name = ?1 OR parent = ?1)"
-    total, is_unpriced = Usage(), False
+    total = Usage()
+    add_usage(total, session.judge_usage)
+    is_unpriced = bool(total.input_tokens) and not total.cost_microusd and not session.allowance.HasField("prices")
     for attempt in db.load_all(Attempt, sql, session.name):
         if 0 < attempt.ended_ms < since_ms:
             continue

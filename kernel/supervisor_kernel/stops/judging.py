@@ -39,12 +39,8 @@ class Judging:
             yield api.ReportStopResponse(verdict=known)
             return
         request.environment.MergeFrom(given_or_own(request.environment))
-        if request.attempt_id and not request.HasField("settings"):
-            session = sessions.get_session(
-                self._db.read, sessions.get_attempt(self._db.read, request.attempt_id).session
-            )
-            resolved = await self.settings_for(session, request.environment)
-            request.MergeFrom(api.ReportStopRequest(settings=resolved.settings, runtime=resolved.runtime))
+        if request.attempt_id:
+            await self._find_sessions_model(request)
         read = await self._read(request)
         stop = read.stop
         async with self._one_at_a_time.setdefault(stop.session_id, asyncio.Lock()):
@@ -64,12 +60,34 @@ class Judging:
         yield api.ReportStopResponse(verdict=verdict)
 
     async def opinion(self, request: api.ReportStopRequest) -> judge.Judgement:
-        """What the judge makes of a stop, with nothing recorded and no nudge spent."""
-        stop = (await self._read(request)).stop
-        return await self._ask(_question(request, stop, api.Watch()))
+        """Whether an agent whose check has failed is waiting for a person. No verdict is kept, and no nudge spent.
 
-    async def settings_for(self, session: Session, environment: Environment) -> judge.ResolveSettingsResponse:
-        request = judge.ResolveSettingsRequest(session=session, environment=environment)
+        The check has settled that the work is not done, so a model is asked only if there is a sign of a question.
+        """
+        await self._find_sessions_model(request)
+        stop = (await self._read(request)).stop
+        question = _question(request, stop, api.Watch())
+        may_ask_model, question.settings.offline = not question.settings.offline, True
+        judgement = await self._ask(question)
+        if may_ask_model and rules.may_be_waiting(stop, judgement):
+            question.settings.offline = False
+            judgement = await self._ask(question)
+            await self._db.write(store.count_usage, stop.session_id, judgement)
+        return judgement
+
+    async def _find_sessions_model(self, request: api.ReportStopRequest) -> None:
+        """With no endpoint set for the judge, a session of ours is judged through its own provider or agent."""
+        attempt = sessions.get_attempt(self._db.read, request.attempt_id)
+        given = request.settings if request.HasField("settings") else None
+        session = sessions.get_session(self._db.read, attempt.session)
+        resolved = await self.settings_for(session, request.environment, given)
+        request.settings.CopyFrom(resolved.settings)
+        request.runtime = request.runtime or resolved.runtime
+
+    async def settings_for(
+        self, session: Session, environment: Environment, given: judge.JudgeSettings | None = None
+    ) -> judge.ResolveSettingsResponse:
+        request = judge.ResolveSettingsRequest(session=session, environment=environment, settings=given)
         return await self._judge.call(
             lambda channel: JudgeServiceStub(channel).ResolveSettings(request, timeout=_TIMEOUT_S)
         )

@@ -22,7 +22,8 @@ def stop_of(db: Reader, session: Session, attempt: Attempt) -> AgentStop:
     stop.earlier_requests.extend(
         each.title
         for each in recent
-        if each.generation < first.generation and not (each.turn_id or each.is_own_command or each.retry_of)
+        if each.generation < first.generation
+        and not (each.turn_id or each.is_own_command or each.retry_of or each.is_compaction)
     )
     for each in turn:
         own = list(effects.of_attempt(db, each.attempt_id))

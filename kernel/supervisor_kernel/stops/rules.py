@@ -1,7 +1,7 @@
 """What is done about a judged stop."""
 
 from supervisor_kernel.goals.rules import active_goal, budget
-from supervisor_proto.v1.judge_pb2 import AgentStop, Judgement, NudgedStop
+from supervisor_proto.v1.judge_pb2 import STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE, AgentStop, Judgement, NudgedStop
 from supervisor_proto.v1.stops_pb2 import (
     GOAL_STATUS_EXHAUSTED,
     GOAL_STATUS_MET,
@@ -11,10 +11,20 @@ from supervisor_proto.v1.stops_pb2 import (
     Watch,
 )
 
+_QUESTION_CHARS = 800
+
 
 def nudged_so_far(watch: Watch, stop: AgentStop) -> list[NudgedStop]:
     """Our own count. A runtime's "already nudged" flag can be wrong."""
     return list(watch.nudged) if watch.request_id == stop.request_id else []
+
+
+def may_be_waiting(stop: AgentStop, offline: Judgement) -> bool:
+    return offline.category == STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE or ends_with_a_question(stop.final_message)
+
+
+def ends_with_a_question(words: str) -> bool:
+    return "?" in words[-_QUESTION_CHARS:]
 
 
 def decide(watch: Watch, stop: AgentStop, judgement: Judgement, *, stopped_by_person: bool) -> Verdict:

@@ -1,6 +1,7 @@
 """The record of verdicts."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_kernel.events import store as events
@@ -9,8 +10,10 @@ from supervisor_kernel.goals.rules import active_goal
 from supervisor_kernel.sessions import log
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.stops import rules
+from supervisor_proto.runtime.records.usage import add_usage, priced
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import stops_pb2 as api
+from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.judge_pb2 import Judgement, StopCategory
 from supervisor_proto.v1.records_pb2 import LogEntry
@@ -20,6 +23,8 @@ def record(tx: Tx, draft: api.Verdict, directory: str, attempt_id: str) -> api.V
     """`draft` has the id, session, stop, goal and judgement. `attempt_id` is set for a session of ours."""
     if known := find_verdict(tx, draft.verdict_id):
         return known
+    if attempt_id:
+        count_usage(tx, draft.session, draft.judgement)
     watch, own_mode = watches.get(tx, draft.session), watches.stored(tx, draft.session).mode
     stopped = bool(attempt_id) and sessions.was_stopped(tx, sessions.get_attempt(tx, draft.stop.request_id))
     # A check can take minutes, in which a person may have cleared or replaced the goal.
@@ -36,6 +41,19 @@ def record(tx: Tx, draft: api.Verdict, directory: str, attempt_id: str) -> api.V
     if attempt_id:
         log.append(tx, verdict.session, attempt_id, LogEntry(notice=verdict.reason))
     return verdict
+
+
+def count_usage(tx: Tx, session_name: str, judgement: Judgement) -> None:
+    """Add a model's verdict to what a session of ours has cost. Its prices apply if its own model was the judge."""
+    usage = judgement.usage
+    if not usage.ListFields():
+        return
+    session = sessions.get_session(tx, session_name)
+    has_prices = session.allowance.HasField("prices") and judgement.model == session.manifest.engine.model
+    if has_prices and usage.cost_microusd == usage.estimated_microusd:
+        usage.cost_microusd, usage.estimated_microusd = priced(usage, session.allowance.prices), 0
+    add_usage(session.judge_usage, usage)
+    sessions.save_session(tx, session)
 
 
 def withdraw(tx: Tx, verdict_id: str) -> api.Verdict:
@@ -77,7 +95,15 @@ def summary(db: Reader, since_ms: int) -> api.GetJudgeStatusResponse:
     sql = "SELECT count(*), total(nudged), total(needs_person), total(failed) FROM verdicts WHERE at_ms > ?"
     stops, nudged, needing_person, failures = map(int, db.rows(sql, since_ms)[0])
     last = "SELECT body FROM verdicts WHERE failed AND at_ms > ? ORDER BY at_ms DESC LIMIT 1"
+    usage, waits_ms = Usage(), []
+    for (body,) in db.rows("SELECT body FROM verdicts WHERE at_ms > ? ORDER BY at_ms DESC", since_ms):
+        if (judgement := api.Verdict.FromString(body).judgement).wait_ms:
+            add_usage(usage, judgement.usage)
+            waits_ms.append(judgement.wait_ms)
     return api.GetJudgeStatusResponse(
+        model_calls=len(waits_ms),
+        usage=usage,
+        median_wait_ms=round(median(waits_ms)) if waits_ms else 0,
         default_mode=watches.get(db, watches.DEFAULT).mode,
         stops=stops,
         nudged=nudged,

@@ -26,7 +26,7 @@ from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_commo
 from supervisor_proto.v1 import records_pb2 as supervisor__proto_dot_v1_dot_records__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/judge.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/records.proto\"\xa9\x01\n\rJudgeSettings\x12\x0f\n\x07offline\x18\x01 \x01(\x08\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x13\n\x0b\x61pi_key_env\x18\x04 \x01(\t\x12\x12\n\ntimeout_ms\x18\x05 \x01(\x04\x12\x15\n\rpattern_paths\x18\x06 \x03(\t\x12\x14\n\x0crubric_paths\x18\x07 \x03(\t\x12\x10\n\x08problems\x18\x08 \x03(\t\"\x8c\x03\n\tAgentStop\x12\x0f\n\x07runtime\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\x0f\n\x07request\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x18\n\x10\x65\x61rlier_requests\x18\x06 \x03(\t\x12\x15\n\rfinal_message\x18\x07 \x01(\t\x12\x12\n\ntools_used\x18\x08 \x03(\t\x12\x15\n\rtools_unknown\x18\t \x01(\x08\x12\x1e\n\x16tool_calls_since_nudge\x18\n \x01(\r\x12\x10\n\x08subagent\x18\x0b \x01(\x08\x12\x18\n\x10\x62\x61\x63kground_tasks\x18\x0c \x01(\r\x12\x11\n\tplan_mode\x18\r \x01(\x08\x12\x13\n\x0binterrupted\x18\x0e \x01(\x08\x12\x0f\n\x07\x65rrored\x18\x0f \x01(\x08\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x13\n\x0bruntime_cap\x18\x11 \x01(\r\x12\x17\n\x0ftranscript_path\x18\x12 \x01(\t\"*\n\tHookInput\x12\x0f\n\x07runtime\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\x0c\"~\n\x16ResolveSettingsRequest\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\"`\n\x17ResolveSettingsResponse\x12\x34\n\x08settings\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x0f\n\x07runtime\x18\x02 \x01(\t\"\xb2\x01\n\x0fReadStopRequest\x12.\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStopH\x00\x12.\n\x04hook\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.HookInputH\x00\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.EnvironmentB\x08\n\x06source\"R\n\x10ReadStopResponse\x12,\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x10\n\x08warnings\x18\x02 \x03(\t\"5\n\nNudgedStop\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x12\n\ntool_calls\x18\x02 \x01(\r\"?\n\x0c\x43heckOutcome\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12\x0e\n\x06output\x18\x03 \x01(\t\"\xd9\x02\n\x10JudgeStopRequest\x12,\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x34\n\x08settings\x18\x02 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0c\n\x04goal\x18\x04 \x01(\t\x12\x14\n\x0cnudge_number\x18\x05 \x01(\r\x12\x0e\n\x06\x62udget\x18\x06 \x01(\r\x12/\n\x06nudged\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.NudgedStop\x12\x30\n\x05\x63heck\x18\x08 \x01(\x0b\x32!.supervisor_proto.v1.CheckOutcome\x12\x13\n\x0bguards_only\x18\t \x01(\x08\"\xfe\x01\n\tJudgement\x12\x33\n\x08\x63\x61tegory\x18\x01 \x01(\x0e\x32!.supervisor_proto.v1.StopCategory\x12\r\n\x05nudge\x18\x02 \x01(\x08\x12\x12\n\nconfidence\x18\x03 \x01(\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12.\n\x05stage\x18\x05 \x01(\x0e\x32\x1f.supervisor_proto.v1.JudgeStage\x12\x10\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x06 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x07 \x01(\t\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x12\n\nunfinished\x18\t \x01(\x08\x12\x10\n\x08goal_met\x18\n \x01(\x08\"F\n\x11JudgeStopResponse\x12\x31\n\tjudgement\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Judgement\"\x94\x01\n\x14\x44\x65scribeJudgeRequest\x12\x34\n\x08settings\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0f\n\x07runtime\x18\x03 \x01(\t\"\xf8\x01\n\x15\x44\x65scribeJudgeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x17\n\x0fno_model_reason\x18\x02 \x01(\t\x12\x15\n\rpattern_files\x18\x03 \x03(\t\x12\x14\n\x0crubric_files\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12H\n\x07weights\x18\x06 \x03(\x0b\x32\x37.supervisor_proto.v1.DescribeJudgeResponse.WeightsEntry\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*\x83\x02\n\x0cStopCategory\x12\x1d\n\x19STOP_CATEGORY_UNSPECIFIED\x10\x00\x12\x1a\n\x16STOP_CATEGORY_COMPLETE\x10\x01\x12-\n)STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE\x10\x02\x12\x19\n\x15STOP_CATEGORY_WORKING\x10\x03\x12%\n!STOP_CATEGORY_TOOL_AVAILABLE_PUNT\x10\x04\x12$\n STOP_CATEGORY_SUMMARY_DRIFT_STOP\x10\x05\x12!\n\x1dSTOP_CATEGORY_GENUINELY_STUCK\x10\x06*p\n\nJudgeStage\x12\x1b\n\x17JUDGE_STAGE_UNSPECIFIED\x10\x00\x12\x15\n\x11JUDGE_STAGE_GUARD\x10\x01\x12\x17\n\x13JUDGE_STAGE_OFFLINE\x10\x02\x12\x15\n\x11JUDGE_STAGE_MODEL\x10\x03\x32\x99\x03\n\x0cJudgeService\x12l\n\x0fResolveSettings\x12+.supervisor_proto.v1.ResolveSettingsRequest\x1a,.supervisor_proto.v1.ResolveSettingsResponse\x12W\n\x08ReadStop\x12$.supervisor_proto.v1.ReadStopRequest\x1a%.supervisor_proto.v1.ReadStopResponse\x12Z\n\tJudgeStop\x12%.supervisor_proto.v1.JudgeStopRequest\x1a&.supervisor_proto.v1.JudgeStopResponse\x12\x66\n\rDescribeJudge\x12).supervisor_proto.v1.DescribeJudgeRequest\x1a*.supervisor_proto.v1.DescribeJudgeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/judge.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\x1a!supervisor_proto/v1/records.proto\"\xc8\x01\n\rJudgeSettings\x12\x0f\n\x07offline\x18\x01 \x01(\x08\x12\x10\n\x08\x62\x61se_url\x18\x02 \x01(\t\x12\r\n\x05model\x18\x03 \x01(\t\x12\x13\n\x0b\x61pi_key_env\x18\x04 \x01(\t\x12\x12\n\ntimeout_ms\x18\x05 \x01(\x04\x12\x15\n\rpattern_paths\x18\x06 \x03(\t\x12\x14\n\x0crubric_paths\x18\x07 \x03(\t\x12\x10\n\x08problems\x18\x08 \x03(\t\x12\x10\n\x08provider\x18\t \x01(\t\x12\x0b\n\x03\x61pi\x18\n \x01(\t\"\x8c\x03\n\tAgentStop\x12\x0f\n\x07runtime\x18\x01 \x01(\t\x12\x12\n\nsession_id\x18\x02 \x01(\t\x12\x11\n\tdirectory\x18\x03 \x01(\t\x12\x0f\n\x07request\x18\x04 \x01(\t\x12\x12\n\nrequest_id\x18\x05 \x01(\t\x12\x18\n\x10\x65\x61rlier_requests\x18\x06 \x03(\t\x12\x15\n\rfinal_message\x18\x07 \x01(\t\x12\x12\n\ntools_used\x18\x08 \x03(\t\x12\x15\n\rtools_unknown\x18\t \x01(\x08\x12\x1e\n\x16tool_calls_since_nudge\x18\n \x01(\r\x12\x10\n\x08subagent\x18\x0b \x01(\x08\x12\x18\n\x10\x62\x61\x63kground_tasks\x18\x0c \x01(\r\x12\x11\n\tplan_mode\x18\r \x01(\x08\x12\x13\n\x0binterrupted\x18\x0e \x01(\x08\x12\x0f\n\x07\x65rrored\x18\x0f \x01(\x08\x12\x13\n\x0b\x66ingerprint\x18\x10 \x01(\t\x12\x13\n\x0bruntime_cap\x18\x11 \x01(\r\x12\x17\n\x0ftranscript_path\x18\x12 \x01(\t\"*\n\tHookInput\x12\x0f\n\x07runtime\x18\x01 \x01(\t\x12\x0c\n\x04json\x18\x02 \x01(\x0c\"\xb4\x01\n\x16ResolveSettingsRequest\x12-\n\x07session\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Session\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x34\n\x08settings\x18\x03 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\"`\n\x17ResolveSettingsResponse\x12\x34\n\x08settings\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x0f\n\x07runtime\x18\x02 \x01(\t\"\xb2\x01\n\x0fReadStopRequest\x12.\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStopH\x00\x12.\n\x04hook\x18\x02 \x01(\x0b\x32\x1e.supervisor_proto.v1.HookInputH\x00\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.EnvironmentB\x08\n\x06source\"R\n\x10ReadStopResponse\x12,\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x10\n\x08warnings\x18\x02 \x03(\t\"5\n\nNudgedStop\x12\x13\n\x0b\x66ingerprint\x18\x01 \x01(\t\x12\x12\n\ntool_calls\x18\x02 \x01(\r\"?\n\x0c\x43heckOutcome\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\x12\x0e\n\x06passed\x18\x02 \x01(\x08\x12\x0e\n\x06output\x18\x03 \x01(\t\"\xd9\x02\n\x10JudgeStopRequest\x12,\n\x04stop\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.AgentStop\x12\x34\n\x08settings\x18\x02 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x03 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0c\n\x04goal\x18\x04 \x01(\t\x12\x14\n\x0cnudge_number\x18\x05 \x01(\r\x12\x0e\n\x06\x62udget\x18\x06 \x01(\r\x12/\n\x06nudged\x18\x07 \x03(\x0b\x32\x1f.supervisor_proto.v1.NudgedStop\x12\x30\n\x05\x63heck\x18\x08 \x01(\x0b\x32!.supervisor_proto.v1.CheckOutcome\x12\x13\n\x0bguards_only\x18\t \x01(\x08\"\xc9\x02\n\tJudgement\x12\x33\n\x08\x63\x61tegory\x18\x01 \x01(\x0e\x32!.supervisor_proto.v1.StopCategory\x12\r\n\x05nudge\x18\x02 \x01(\x08\x12\x12\n\nconfidence\x18\x03 \x01(\x01\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12.\n\x05stage\x18\x05 \x01(\x0e\x32\x1f.supervisor_proto.v1.JudgeStage\x12\x10\n\x08\x66\x65\x65\x64\x62\x61\x63k\x18\x06 \x01(\t\x12\x0f\n\x07\x66\x61ilure\x18\x07 \x01(\t\x12\x10\n\x08warnings\x18\x08 \x03(\t\x12\x12\n\nunfinished\x18\t \x01(\x08\x12\x10\n\x08goal_met\x18\n \x01(\x08\x12)\n\x05usage\x18\x0b \x01(\x0b\x32\x1a.supervisor_proto.v1.Usage\x12\x0f\n\x07wait_ms\x18\x0c \x01(\x04\x12\r\n\x05model\x18\r \x01(\t\"F\n\x11JudgeStopResponse\x12\x31\n\tjudgement\x18\x01 \x01(\x0b\x32\x1e.supervisor_proto.v1.Judgement\"\x94\x01\n\x14\x44\x65scribeJudgeRequest\x12\x34\n\x08settings\x18\x01 \x01(\x0b\x32\".supervisor_proto.v1.JudgeSettings\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\x12\x0f\n\x07runtime\x18\x03 \x01(\t\"\xf8\x01\n\x15\x44\x65scribeJudgeResponse\x12\r\n\x05model\x18\x01 \x01(\t\x12\x17\n\x0fno_model_reason\x18\x02 \x01(\t\x12\x15\n\rpattern_files\x18\x03 \x03(\t\x12\x14\n\x0crubric_files\x18\x04 \x03(\t\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12H\n\x07weights\x18\x06 \x03(\x0b\x32\x37.supervisor_proto.v1.DescribeJudgeResponse.WeightsEntry\x1a.\n\x0cWeightsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01*\x83\x02\n\x0cStopCategory\x12\x1d\n\x19STOP_CATEGORY_UNSPECIFIED\x10\x00\x12\x1a\n\x16STOP_CATEGORY_COMPLETE\x10\x01\x12-\n)STOP_CATEGORY_WAITING_FOR_USER_LEGITIMATE\x10\x02\x12\x19\n\x15STOP_CATEGORY_WORKING\x10\x03\x12%\n!STOP_CATEGORY_TOOL_AVAILABLE_PUNT\x10\x04\x12$\n STOP_CATEGORY_SUMMARY_DRIFT_STOP\x10\x05\x12!\n\x1dSTOP_CATEGORY_GENUINELY_STUCK\x10\x06*p\n\nJudgeStage\x12\x1b\n\x17JUDGE_STAGE_UNSPECIFIED\x10\x00\x12\x15\n\x11JUDGE_STAGE_GUARD\x10\x01\x12\x17\n\x13JUDGE_STAGE_OFFLINE\x10\x02\x12\x15\n\x11JUDGE_STAGE_MODEL\x10\x03\x32\x99\x03\n\x0cJudgeService\x12l\n\x0fResolveSettings\x12+.supervisor_proto.v1.ResolveSettingsRequest\x1a,.supervisor_proto.v1.ResolveSettingsResponse\x12W\n\x08ReadStop\x12$.supervisor_proto.v1.ReadStopRequest\x1a%.supervisor_proto.v1.ReadStopResponse\x12Z\n\tJudgeStop\x12%.supervisor_proto.v1.JudgeStopRequest\x1a&.supervisor_proto.v1.JudgeStopResponse\x12\x66\n\rDescribeJudge\x12).supervisor_proto.v1.DescribeJudgeRequest\x1a*.supervisor_proto.v1.DescribeJudgeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,40 +35,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._loaded_options = None
   _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._serialized_options = b'8\001'
-  _globals['_STOPCATEGORY']._serialized_start=2431
-  _globals['_STOPCATEGORY']._serialized_end=2690
-  _globals['_JUDGESTAGE']._serialized_start=2692
-  _globals['_JUDGESTAGE']._serialized_end=2804
+  _globals['_STOPCATEGORY']._serialized_start=2592
+  _globals['_STOPCATEGORY']._serialized_end=2851
+  _globals['_JUDGESTAGE']._serialized_start=2853
+  _globals['_JUDGESTAGE']._serialized_end=2965
   _globals['_JUDGESETTINGS']._serialized_start=126
-  _globals['_JUDGESETTINGS']._serialized_end=295
-  _globals['_AGENTSTOP']._serialized_start=298
-  _globals['_AGENTSTOP']._serialized_end=694
-  _globals['_HOOKINPUT']._serialized_start=696
-  _globals['_HOOKINPUT']._serialized_end=738
-  _globals['_RESOLVESETTINGSREQUEST']._serialized_start=740
-  _globals['_RESOLVESETTINGSREQUEST']._serialized_end=866
-  _globals['_RESOLVESETTINGSRESPONSE']._serialized_start=868
-  _globals['_RESOLVESETTINGSRESPONSE']._serialized_end=964
-  _globals['_READSTOPREQUEST']._serialized_start=967
-  _globals['_READSTOPREQUEST']._serialized_end=1145
-  _globals['_READSTOPRESPONSE']._serialized_start=1147
-  _globals['_READSTOPRESPONSE']._serialized_end=1229
-  _globals['_NUDGEDSTOP']._serialized_start=1231
-  _globals['_NUDGEDSTOP']._serialized_end=1284
-  _globals['_CHECKOUTCOME']._serialized_start=1286
-  _globals['_CHECKOUTCOME']._serialized_end=1349
-  _globals['_JUDGESTOPREQUEST']._serialized_start=1352
-  _globals['_JUDGESTOPREQUEST']._serialized_end=1697
-  _globals['_JUDGEMENT']._serialized_start=1700
-  _globals['_JUDGEMENT']._serialized_end=1954
-  _globals['_JUDGESTOPRESPONSE']._serialized_start=1956
-  _globals['_JUDGESTOPRESPONSE']._serialized_end=2026
-  _globals['_DESCRIBEJUDGEREQUEST']._serialized_start=2029
-  _globals['_DESCRIBEJUDGEREQUEST']._serialized_end=2177
-  _globals['_DESCRIBEJUDGERESPONSE']._serialized_start=2180
-  _globals['_DESCRIBEJUDGERESPONSE']._serialized_end=2428
-  _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._serialized_start=2382
-  _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._serialized_end=2428
-  _globals['_JUDGESERVICE']._serialized_start=2807
-  _globals['_JUDGESERVICE']._serialized_end=3216
+  _globals['_JUDGESETTINGS']._serialized_end=326
+  _globals['_AGENTSTOP']._serialized_start=329
+  _globals['_AGENTSTOP']._serialized_end=725
+  _globals['_HOOKINPUT']._serialized_start=727
+  _globals['_HOOKINPUT']._serialized_end=769
+  _globals['_RESOLVESETTINGSREQUEST']._serialized_start=772
+  _globals['_RESOLVESETTINGSREQUEST']._serialized_end=952
+  _globals['_RESOLVESETTINGSRESPONSE']._serialized_start=954
+  _globals['_RESOLVESETTINGSRESPONSE']._serialized_end=1050
+  _globals['_READSTOPREQUEST']._serialized_start=1053
+  _globals['_READSTOPREQUEST']._serialized_end=1231
+  _globals['_READSTOPRESPONSE']._serialized_start=1233
+  _globals['_READSTOPRESPONSE']._serialized_end=1315
+  _globals['_NUDGEDSTOP']._serialized_start=1317
+  _globals['_NUDGEDSTOP']._serialized_end=1370
+  _globals['_CHECKOUTCOME']._serialized_start=1372
+  _globals['_CHECKOUTCOME']._serialized_end=1435
+  _globals['_JUDGESTOPREQUEST']._serialized_start=1438
+  _globals['_JUDGESTOPREQUEST']._serialized_end=1783
+  _globals['_JUDGEMENT']._serialized_start=1786
+  _globals['_JUDGEMENT']._serialized_end=2115
+  _globals['_JUDGESTOPRESPONSE']._serialized_start=2117
+  _globals['_JUDGESTOPRESPONSE']._serialized_end=2187
+  _globals['_DESCRIBEJUDGEREQUEST']._serialized_start=2190
+  _globals['_DESCRIBEJUDGEREQUEST']._serialized_end=2338
+  _globals['_DESCRIBEJUDGERESPONSE']._serialized_start=2341
+  _globals['_DESCRIBEJUDGERESPONSE']._serialized_end=2589
+  _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._serialized_start=2543
+  _globals['_DESCRIBEJUDGERESPONSE_WEIGHTSENTRY']._serialized_end=2589
+  _globals['_JUDGESERVICE']._serialized_start=2968
+  _globals['_JUDGESERVICE']._serialized_end=3377
 # @@protoc_insertion_point(module_scope)

@@ -88,16 +88,21 @@ class JudgeSettings(_message.Message):
     PATTERN_PATHS_FIELD_NUMBER: _builtins.int
     RUBRIC_PATHS_FIELD_NUMBER: _builtins.int
     PROBLEMS_FIELD_NUMBER: _builtins.int
+    PROVIDER_FIELD_NUMBER: _builtins.int
+    API_FIELD_NUMBER: _builtins.int
     offline: _builtins.bool
     """Call no model."""
     base_url: _builtins.str
     """An OpenAI-compatible endpoint. When empty, the runtime's own CLI is asked."""
     model: _builtins.str
-    """Needed with `base_url`. With a CLI, empty means that CLI's default."""
+    """Needed with `base_url`. With a CLI, empty means that CLI's small model."""
     api_key_env: _builtins.str
     """The name of the variable that holds the endpoint's key. Never the key."""
     timeout_ms: _builtins.int
     """The cap on the model stage. Zero means the default."""
+    provider: _builtins.str
+    """As in EngineSpec, where `base_url` is that of a session's own provider."""
+    api: _builtins.str
     @_builtins.property
     def pattern_paths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Absolute. Merged in this order over the shipped patterns. They need not exist."""
@@ -121,10 +126,12 @@ class JudgeSettings(_message.Message):
         pattern_paths: _abc.Iterable[_builtins.str] | None = ...,
         rubric_paths: _abc.Iterable[_builtins.str] | None = ...,
         problems: _abc.Iterable[_builtins.str] | None = ...,
+        provider: _builtins.str = ...,
+        api: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["api_key_env", b"api_key_env", "base_url", b"base_url", "model", b"model", "offline", b"offline", "pattern_paths", b"pattern_paths", "problems", b"problems", "rubric_paths", b"rubric_paths", "timeout_ms", b"timeout_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["api", b"api", "api_key_env", b"api_key_env", "base_url", b"base_url", "model", b"model", "offline", b"offline", "pattern_paths", b"pattern_paths", "problems", b"problems", "provider", b"provider", "rubric_paths", b"rubric_paths", "timeout_ms", b"timeout_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -255,19 +262,25 @@ class ResolveSettingsRequest(_message.Message):
 
     SESSION_FIELD_NUMBER: _builtins.int
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def session(self) -> _records_pb2.Session: ...
     @_builtins.property
     def environment(self) -> _common_pb2.Environment: ...
+    @_builtins.property
+    def settings(self) -> Global___JudgeSettings:
+        """What the client has resolved already, to be used in place of the environment's."""
+
     def __init__(
         self,
         *,
         session: _records_pb2.Session | None = ...,
         environment: _common_pb2.Environment | None = ...,
+        settings: Global___JudgeSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "session", b"session", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -482,10 +495,13 @@ class Judgement(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     UNFINISHED_FIELD_NUMBER: _builtins.int
     GOAL_MET_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    WAIT_MS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     category: Global___StopCategory.ValueType
     nudge: _builtins.bool
     confidence: _builtins.float
-    """From 0 to 1: how sure the stage is of `nudge`, be it true or false."""
+    """From 0 to 1: the chance that `nudge` is right, be it true or false. A model's is its own word."""
     reason: _builtins.str
     """One line, for a person."""
     stage: Global___JudgeStage.ValueType
@@ -494,14 +510,20 @@ class Judgement(_message.Message):
     it from a person's words.
     """
     failure: _builtins.str
-    """Why the model stage gave no answer. The agent is then let go."""
+    """Why a stage gave no answer. With no verdict from an earlier stage, the agent is then let go."""
     unfinished: _builtins.bool
     """Let go although the work is not done, so a person is needed."""
     goal_met: _builtins.bool
     """A goal or check was given, and is met."""
+    wait_ms: _builtins.int
+    model: _builtins.str
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Such as a patterns file that is broken and was skipped."""
+
+    @_builtins.property
+    def usage(self) -> _common_pb2.Usage:
+        """If a model was asked: what that used, how long it took, and the model's name if that is known."""
 
     def __init__(
         self,
@@ -516,10 +538,13 @@ class Judgement(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         unfinished: _builtins.bool = ...,
         goal_met: _builtins.bool = ...,
+        usage: _common_pb2.Usage | None = ...,
+        wait_ms: _builtins.int = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "confidence", b"confidence", "failure", b"failure", "feedback", b"feedback", "goal_met", b"goal_met", "nudge", b"nudge", "reason", b"reason", "stage", b"stage", "unfinished", b"unfinished", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["category", b"category", "confidence", b"confidence", "failure", b"failure", "feedback", b"feedback", "goal_met", b"goal_met", "model", b"model", "nudge", b"nudge", "reason", b"reason", "stage", b"stage", "unfinished", b"unfinished", "usage", b"usage", "wait_ms", b"wait_ms", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

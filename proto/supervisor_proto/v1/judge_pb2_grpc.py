@@ -80,8 +80,8 @@ class JudgeServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def JudgeStop(self, request, context):
-        """Guards, then the offline classifier, then a model if the classifier is unsure or a goal is set. A model that
-        fails or runs out of time is no error: the agent is let go and `failure` says why. Returns within
+        """Guards, then a check's outcome, then a model, or the offline classifier if there is none. A model that fails or
+        runs out of time is no error: the classifier's verdict stands, if any, and `failure` says why. Returns within
         `settings.timeout_ms` and a few seconds. A retry may call the model again, which spends the user's quota.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

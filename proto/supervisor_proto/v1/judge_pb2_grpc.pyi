@@ -43,8 +43,8 @@ class JudgeServiceStub:
     INVALID_ARGUMENT: an unknown runtime, or hook input that is not a JSON object or names no session.
     """
     JudgeStop: _grpc.UnaryUnaryMultiCallable[_judge_pb2.JudgeStopRequest, _judge_pb2.JudgeStopResponse]
-    """Guards, then the offline classifier, then a model if the classifier is unsure or a goal is set. A model that
-    fails or runs out of time is no error: the agent is let go and `failure` says why. Returns within
+    """Guards, then a check's outcome, then a model, or the offline classifier if there is none. A model that fails or
+    runs out of time is no error: the classifier's verdict stands, if any, and `failure` says why. Returns within
     `settings.timeout_ms` and a few seconds. A retry may call the model again, which spends the user's quota.
     """
     DescribeJudge: _grpc.UnaryUnaryMultiCallable[_judge_pb2.DescribeJudgeRequest, _judge_pb2.DescribeJudgeResponse]
@@ -65,8 +65,8 @@ class JudgeServiceAsyncStub(JudgeServiceStub):
     INVALID_ARGUMENT: an unknown runtime, or hook input that is not a JSON object or names no session.
     """
     JudgeStop: _aio.UnaryUnaryMultiCallable[_judge_pb2.JudgeStopRequest, _judge_pb2.JudgeStopResponse]  # type: ignore[assignment]
-    """Guards, then the offline classifier, then a model if the classifier is unsure or a goal is set. A model that
-    fails or runs out of time is no error: the agent is let go and `failure` says why. Returns within
+    """Guards, then a check's outcome, then a model, or the offline classifier if there is none. A model that fails or
+    runs out of time is no error: the classifier's verdict stands, if any, and `failure` says why. Returns within
     `settings.timeout_ms` and a few seconds. A retry may call the model again, which spends the user's quota.
     """
     DescribeJudge: _aio.UnaryUnaryMultiCallable[_judge_pb2.DescribeJudgeRequest, _judge_pb2.DescribeJudgeResponse]  # type: ignore[assignment]
@@ -102,8 +102,8 @@ class JudgeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _judge_pb2.JudgeStopRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_judge_pb2.JudgeStopResponse, _abc.Awaitable[_judge_pb2.JudgeStopResponse]]:
-        """Guards, then the offline classifier, then a model if the classifier is unsure or a goal is set. A model that
-        fails or runs out of time is no error: the agent is let go and `failure` says why. Returns within
+        """Guards, then a check's outcome, then a model, or the offline classifier if there is none. A model that fails or
+        runs out of time is no error: the classifier's verdict stands, if any, and `failure` says why. Returns within
         `settings.timeout_ms` and a few seconds. A retry may call the model again, which spends the user's quota.
         """
 

@@ -649,18 +649,26 @@ class GetJudgeStatusResponse(_message.Message):
     NEEDING_PERSON_FIELD_NUMBER: _builtins.int
     FAILURES_FIELD_NUMBER: _builtins.int
     LAST_FAILURE_FIELD_NUMBER: _builtins.int
+    MODEL_CALLS_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    MEDIAN_WAIT_MS_FIELD_NUMBER: _builtins.int
     default_mode: Global___WatchMode.ValueType
     stops: _builtins.int
     """Of the last seven days."""
     nudged: _builtins.int
     needing_person: _builtins.int
     failures: _builtins.int
+    model_calls: _builtins.int
+    """In those seven days: how often a model was asked, what that used in all, and the median wait for it."""
+    median_wait_ms: _builtins.int
     @_builtins.property
     def judge(self) -> _judge_pb2.DescribeJudgeResponse: ...
     @_builtins.property
     def last_failure(self) -> Global___Verdict:
         """The latest of those failures."""
 
+    @_builtins.property
+    def usage(self) -> _common_pb2.Usage: ...
     def __init__(
         self,
         *,
@@ -671,10 +679,13 @@ class GetJudgeStatusResponse(_message.Message):
         needing_person: _builtins.int = ...,
         failures: _builtins.int = ...,
         last_failure: Global___Verdict | None = ...,
+        model_calls: _builtins.int = ...,
+        usage: _common_pb2.Usage | None = ...,
+        median_wait_ms: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["judge", b"judge", "last_failure", b"last_failure"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["judge", b"judge", "last_failure", b"last_failure", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_mode", b"default_mode", "failures", b"failures", "judge", b"judge", "last_failure", b"last_failure", "needing_person", b"needing_person", "nudged", b"nudged", "stops", b"stops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["default_mode", b"default_mode", "failures", b"failures", "judge", b"judge", "last_failure", b"last_failure", "median_wait_ms", b"median_wait_ms", "model_calls", b"model_calls", "needing_person", b"needing_person", "nudged", b"nudged", "stops", b"stops", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,8 +1,9 @@
 """Claude Code's Stop hook, and `claude -p` as the judge's model."""
 
-from supervisor_agents.frames import Frame, parse_frame, text_at
-from supervisor_agents.harnesses.cli import Cli, Question
+from supervisor_agents.frames import Frame, dig, microusd_at, parse_frame, table_at, text_at
+from supervisor_agents.harnesses.cli import Answer, Cli, Question
 from supervisor_agents.harnesses.hook import Hook, stop_from_transcript
+from supervisor_agents.network.usage import anthropic_usage
 from supervisor_agents.vendors.claude import harness
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.judge_pb2 import ReadStopResponse
@@ -21,14 +22,17 @@ def _read_stop(given: Frame, environment: Environment) -> ReadStopResponse:
     return read
 
 
-async def _ask(cli: Cli, question: Question) -> str:
+async def _ask(cli: Cli, question: Question) -> Answer:
     output = await cli.run(
         *("-p", "--output-format", "json", "--tools", "", "--strict-mcp-config", "--disable-slash-commands"),
-        *("--no-session-persistence", "--settings", '{"disableAllHooks": true}', *cli.model_flags),
+        *("--no-session-persistence", "--settings", '{"disableAllHooks": true}', *cli.model_flags("haiku")),
         *("--system-prompt", question.instructions),
         stdin=question.evidence,
     )
-    return text_at(parse_frame(output), "result")
+    result = parse_frame(output)
+    usage = anthropic_usage(dig(result, "usage"))
+    usage.cost_microusd = microusd_at(result, "total_cost_usd")
+    return Answer(text_at(result, "result"), usage, model=next(iter(table_at(result, "modelUsage")), ""))
 
 
 _SESSION_VARIABLES = (

@@ -7,6 +7,7 @@ import click
 from supervisor_clients.commands.stops import watched_session
 from supervisor_clients.commands.stops.judge_files import classify, evaluate
 from supervisor_clients.commands.stops.watched_session import Target, session_option
+from supervisor_clients.display.narration import describe_usage
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import clock_time, print_fields, print_json, print_table, say, short
 from supervisor_clients.display.shapes import Json
@@ -59,6 +60,7 @@ def status(session: str, as_json: bool) -> None:
             ("rubric", "\n".join(found.judge.rubric_files)),
             ("warnings", "\n".join(found.judge.warnings)),
             ("last 7 days", f"{week}, {found.failures} failures of the judge"),
+            ("model's share", _models_share(found)),
             ("last failure", failure.judgement.failure and f"{clock_time(failure.at_ms)}  {failure.judgement.failure}"),
         ]
     )
@@ -123,6 +125,14 @@ def _mode_command(mode: str, about: str) -> click.Command:
 
 for _mode, _about in _MODES.items():
     command.add_command(_mode_command(_mode, _about))
+
+
+def _models_share(found: api.GetJudgeStatusResponse) -> str:
+    if not found.model_calls:
+        return ""
+    cost = "" if found.usage.cost_microusd else ", at no known price"
+    wait = f"Each added a wait of about {found.median_wait_ms / 1000:.1f} s."
+    return f"{found.model_calls} stops, {describe_usage(found.usage)}{cost}. {wait}"
 
 
 def _verdicts(session: str, count: int) -> list[api.Verdict]:

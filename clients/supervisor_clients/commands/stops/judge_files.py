@@ -62,3 +62,9 @@ def _print_score(score: dict[str, Any]) -> None:
     headings = [_HEADINGS.get(verdict, verdict) for verdict in confusion["complete"]]
     rows = [[label, *map(str, verdicts.values())] for label, verdicts in confusion.items()]
     print_table(["label \\ verdict", *headings], rows, if_empty="")
+    say()
+    bands = [
+        [f"{band['from']:.0%}", str(band["stops"]), share(band["confidence"]), share(band["right"])]
+        for band in score["calibration"]
+    ]
+    print_table(["confidence from", "stops", "claimed", "right"], bands, if_empty="")
