@@ -6,7 +6,7 @@ ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 4 -m "not slow and not forges"
 
-.PHONY: run test quick lint pytest slow forges coverage fuzz night proof crash bench installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow forges coverage fuzz night proof crash bench llama platforms installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -65,6 +65,16 @@ bench: .venv/installed-dev .night/fetched tests/real_agents/node_modules/install
 	@scripts/require git node npm cc chromium bwrap
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
+# A real llama.cpp server, with a model so small that its context soon fills.
+llama: TESTS = tests/llama/sessions.py
+llama: .conda/llama/model.gguf pytest
+
+# conda-forge's builds of the oldest Python and the newest, and the GitHub Actions workflow.
+platforms: .conda/actionlint/installed .venv/installed-dev
+	.conda/actionlint/bin/actionlint
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
+	scripts/check_pythons $(PYTHONS)
+
 installs: $(BIN)/uv
 	scripts/check_installs $(INSTALLS)
 
@@ -117,6 +127,14 @@ INSTALL = $(BIN)/uv pip install --quiet --python .venv --compile-bytecode --cons
 	micromamba create --quiet --yes --prefix $(CURDIR)/.forges --override-channels --channel conda-forge --file $<
 	cd .forges && tar -xzf "$$(npm pack --silent @octokit/openapi@24.0.0)" --strip-components=2 package/generated/api.github.com.json
 	@touch $@
+
+.conda/actionlint/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge actionlint
+	@touch $@
+
+.conda/llama/model.gguf: tests/llama/convert.py | $(BIN)/uv
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge 'llama.cpp=*=cpu*'
+	$(BIN)/uv run --quiet --no-project --python $(BIN)/python --script $< $@
 
 .night/fetched: $(wildcard tests/night/pins/*) | $(BIN)/uv
 	@scripts/require node npm

@@ -19,7 +19,7 @@ from supervisor_agents.tools import writing
 from supervisor_agents.tools.arguments import WriteFile
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.records.blocks import flag_for
-from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.v1.sandbox_pb2 import Sandbox
 from tests.support.world import eventually
 
@@ -217,7 +217,7 @@ for delay_ms in range(0, 60, 5):
     subprocess.run([sys.executable, "-c", dies_early], input=workspace.SerializeToString(), check=True)
 
     mark = f"={workspace.attempt_id}".encode()
-    eventually(lambda: not any(mark in identity.environment_block(pid) for pid in identity.pids()), "them to end")
+    eventually(lambda: not any(mark in system.environment_block(pid) for pid in system.pids()), "them to end")
 
 
 def test_our_file_tools_follow_no_link_that_a_command_makes_after_their_check(tmp_path):

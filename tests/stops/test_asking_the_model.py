@@ -18,7 +18,7 @@ JUDGING = "You judge whether"
 
 
 def judged(category):
-    return Reply(when=JUDGING, text=model_verdict(category), input_tokens=1000)
+    return Reply(when=JUDGING, text=model_verdict(category, goal_met=False), input_tokens=1000)
 
 
 def questions_to_the_judge(world):

@@ -45,6 +45,8 @@ def test_a_goal_that_is_never_met_ends_at_the_budget_and_exits_1(warm):
 def test_a_persons_stop_wins(warm):
     """The goal is never met, so only the stop can be why no nudge follows."""
 
+    warm.env["AGENT_SUPERVISOR_JUDGE"] = "auto"
+
     def settled(chat, requests):
         chat.finish(None)
         assert len(warm.model.requests) == requests

@@ -7,8 +7,7 @@ from contextlib import suppress
 import psutil
 
 from supervisor_proto.runtime.records.board_json import lane_json
-from supervisor_proto.runtime.system.processes import is_alive
-from tests.support.world import eventually
+from tests.support.world import eventually, is_alive
 
 # Ends with the code that is written to the file `go`.
 GATED = "until [ -s go ]; do sleep 0.05; done; exit $(cat go)"

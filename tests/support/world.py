@@ -15,7 +15,6 @@ import psutil
 
 from supervisor_agents.scripted.script import Call, Reply
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.system.processes import is_alive
 
 BIN = Path(sys.executable).parent
 KEY = "sk-scripted-0123456789abcdef"
@@ -30,6 +29,13 @@ def eventually(look, what="the condition"):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.02)
     return seen
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def is_running(pid):

@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ Document = dict[str, Any]
 
 _WORD_EDGE = r"(?:(?<![a-z0-9_])|(?![a-z0-9_]))"
 _LARGEST_NUMBER = 100
+_KEYS = ("bias", "unsure", "calibration", "categories", "feedback", "antipatterns", "cues", "provenance")
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,25 @@ class Antipattern:
 
 
 @dataclass(frozen=True)
+class Calibration:
+    """The weights are surer than they have a right to be.
+
+    On unseen stops, the log-odds are `scale` * theirs + `shift`.
+    """
+
+    scale: float
+    shift: float
+    # No sample so far is large enough to show a higher confidence.
+    ceiling: float
+
+
+@dataclass(frozen=True)
 class Patterns:
     document: Document
     bias: float
-    # Below this confidence the classifier is unsure.
+    # Below this confidence a model is asked.
     unsure: float
+    calibration: Calibration
     descriptions: dict[str, str]
     advice: dict[str, str]
     feedback: list[str]
@@ -95,7 +110,7 @@ def to_text(document: Document) -> str:
 
 
 def parse(document: Document) -> Patterns:
-    _only(document, "the file", "bias", "unsure", "categories", "feedback", "antipatterns", "cues", "provenance")
+    _only(document, "the file", *_KEYS)
     categories = _entries(document, "categories", "description", "advice")
     _only(categories, "categories", *CATEGORIES)
     cues = {name: _cue(name, entry) for name, entry in _entries(document, "cues", "in", "match").items()}
@@ -104,12 +119,21 @@ def parse(document: Document) -> Patterns:
         document=document,
         bias=_number(document["bias"], "bias"),
         unsure=_number(document["unsure"], "unsure"),
+        calibration=_calibration(document["calibration"]),
         descriptions={name: _text(entry["description"], f"{name}.description") for name, entry in categories.items()},
         advice={name: _text(categories[name]["advice"], f"{name}.advice") for name in PREMATURE},
         feedback=_texts(document["feedback"], "feedback"),
         antipatterns={name: _antipattern(name, entry, cues) for name, entry in antipatterns.items()},
         cues=cues,
     )
+
+
+def _calibration(entry: object) -> Calibration:
+    if not isinstance(entry, dict):
+        raise BrokenFile("calibration must be an object.")
+    names = [each.name for each in fields(Calibration)]
+    _only(entry, "calibration", *names)
+    return Calibration(*(_number(entry.get(name), f"calibration.{name}") for name in names))
 
 
 def _cue(name: str, entry: Document) -> Cue:

@@ -24,6 +24,7 @@ from supervisor_agents.sandbox.proxy import Streams, join
 from supervisor_agents.sandbox.view import Kind
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG
+from supervisor_proto.runtime.system.psutil_errors import UNSEEN
 
 _PYTHON = os.path.realpath(sys.executable)
 _KEEPER = OURS / "keeper.py"
@@ -169,7 +170,7 @@ async def _receive(channel: socket.socket) -> tuple[bytes, socket.socket | None]
 
 def _first_listening_port(bubblewrap_pid: int) -> int:
     """psutil looks only at our own network. Parents come first, since an agent's children may be servers too."""
-    with suppress(psutil.Error, OSError):
+    with suppress(*UNSEEN):
         for process in psutil.Process(bubblewrap_pid).children(recursive=True):
             folder = Path("/proc", str(process.pid))
             held = {os.path.realpath(each).rpartition("/")[2] for each in (folder / "fd").iterdir()}

@@ -14,7 +14,6 @@ import errno
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -38,7 +37,8 @@ from supervisor_agents.sandbox.plan import Plan
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import StorageError, SupervisorError
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, attempt_variables, umask_of
-from supervisor_proto.runtime.system.processes import end_tagged
+from supervisor_proto.runtime.system.platforms import system
+from supervisor_proto.runtime.system.processes import Found, end_tagged, untagged_in_session
 from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_CHECK
 from supervisor_proto.v1.tool_host_pb2 import Workspace
 
@@ -66,6 +66,7 @@ class Launcher:
         self.blocks = Blocks(Folders(workspace).blocks) if self.is_confined else None
         self._sandbox: RunningSandbox | None = None
         self._opening = asyncio.Lock()
+        self._untagged: set[Found] = set()
 
     async def start(
         self,
@@ -134,6 +135,15 @@ class Launcher:
             await self.close_sandbox()
         await asyncio.to_thread(end_tagged, values, tag=tag, grace_s=grace_s)
 
+    def note_exit(self, process: Process) -> None:
+        """Remember what a command has left running with its environment cleared or hidden, for `end_untagged`."""
+        if process.pid:
+            self._untagged |= untagged_in_session(process.pid)
+
+    async def end_untagged(self) -> None:
+        if self._untagged:
+            await asyncio.to_thread(end_tagged, [], also=self._untagged)
+
     async def close_sandbox(self) -> None:
         """This kills whatever runs in it. The next program to start opens another."""
         if self._sandbox:
@@ -172,7 +182,7 @@ class Launcher:
         assert self.blocks
         plan = await asyncio.to_thread(Plan, self._workspace, self.needs)
         proxies = {name: os.fsdecode(value) for name, value in self._workspace.confinement.proxy_variables.items()}
-        wants_srt = sys.platform == "darwin" or self.variables.get(_TOOL_VARIABLE) == "srt"
+        wants_srt = "srt" in (system.SANDBOX_TOOL, self.variables.get(_TOOL_VARIABLE))
         kind = SrtSandbox if wants_srt else BubblewrapSandbox
         self._sandbox = kind(plan, self.blocks, proxies, _start_plain)
         await self._sandbox.open()

@@ -7,6 +7,7 @@ from typing import Protocol
 import psutil
 
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.system.psutil_errors import UNSEEN
 
 
 class Process(Protocol):
@@ -63,7 +64,7 @@ class PlainProcess(asyncio.subprocess.SubprocessStreamProtocol):
         self._exited.set()
 
     def _listening_port(self) -> int:
-        with suppress(psutil.Error):
+        with suppress(*UNSEEN):
             started = psutil.Process(self.pid)
             # The program may be a script that runs the real one. Parents come first, since children may be servers too.
             for process in [started, *started.children(recursive=True)]:

@@ -9,7 +9,7 @@ from supervisor_agents.harnesses.harness import Session
 from supervisor_agents.observer.channels import Channel
 from supervisor_agents.observer.live_agents import LiveAgents
 from supervisor_agents.observer.table import Process, ProcessTable
-from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.v1.observer_pb2 import ActivitySource, AgentDoing, LaneObservation, WatchedLane
 
 
@@ -36,7 +36,7 @@ class _Watch:
         self._channel = Channel(lane.channel, lane.settings) if lane.channel else None
         self._channel_session: Session | None = None
         self._launchers = [each for each in map(table.find, lane.ancestors) if each and each.harness]
-        self._on_terminal = identity.is_on_terminal(lane.worker.pid, 0)
+        self._on_terminal = system.is_on_terminal(lane.worker.pid, 0)
         self._facts: object = None
         self._observation = LaneObservation()
 
@@ -81,7 +81,7 @@ class _Watch:
 
 
 def _bytes_written(family: list[Process]) -> int | None:
-    counts = [count for process in family if (count := identity.bytes_written(process.pid)) is not None]
+    counts = [count for process in family if (count := system.bytes_written(process.pid)) is not None]
     return sum(counts) if counts else None
 
 

@@ -9,7 +9,7 @@ from supervisor_agents.harnesses.harness import Harness, RunningAgent, Session
 from supervisor_agents.observer.channels import Channel
 from supervisor_agents.observer.programs import Program
 from supervisor_agents.observer.table import Process, ProcessTable
-from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 
 # A process can move on to another session, as after /clear.
@@ -90,7 +90,7 @@ class LiveAgents:
             bridge=nearest if nearest and nearest.is_bridge else None,
             started_ms=process.started_ms(),
             cwd=process.cwd(),
-            interactive=not program.is_headless and identity.is_on_terminal(process.pid, 1),
+            interactive=not program.is_headless and system.is_on_terminal(process.pid, 1),
         )
         return agent
 

@@ -12,6 +12,8 @@ import psutil
 from supervisor_agents.harnesses.harness import Harness
 from supervisor_agents.observer.programs import Program, recognise
 from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
+from supervisor_proto.runtime.system.psutil_errors import UNSEEN
 from supervisor_proto.v1.common_pb2 import ProcessIdentity
 
 # A command line changes when a process calls `exec`, which is usually early. So it is read again ever more rarely.
@@ -42,20 +44,20 @@ class Process:
 
     @property
     def identity(self) -> ProcessIdentity:
-        return ProcessIdentity(boot_id=identity.boot_id(), pid=self.pid, start_ticks=self.start_ticks)
+        return ProcessIdentity(boot_id=system.boot_id(), pid=self.pid, start_ticks=self.start_ticks)
 
     def started_ms(self) -> int:
-        with suppress(psutil.Error):
+        with suppress(*UNSEEN):
             return round(psutil.Process(self.pid).create_time() * 1000)
         return 0
 
     def cwd(self) -> str:
-        with suppress(psutil.Error, OSError):
+        with suppress(*UNSEEN):
             return psutil.Process(self.pid).cwd()
         return ""
 
     def cpu_s(self) -> float:
-        with suppress(psutil.Error):
+        with suppress(*UNSEEN):
             times = psutil.Process(self.pid).cpu_times()
             return times.user + times.system
         return 0
@@ -69,7 +71,7 @@ class ProcessTable:
         self._children: defaultdict[int, set[int]] = defaultdict(set)
 
     def sweep(self, *, thorough: bool = False) -> None:
-        now_s, pids = time.monotonic(), set(identity.pids())
+        now_s, pids = time.monotonic(), set(system.pids())
         agents = {pid for pid, process in self.recognised.items() if process.harness}
         unsure = pids if thorough else (pids - self.processes.keys()) | agents
         for pid in self.processes.keys() - pids:
@@ -87,7 +89,7 @@ class ProcessTable:
         if process and process.start_ticks != wanted.start_ticks:
             # The pid may have changed hands between two sweeps.
             process = self._read_stat(wanted.pid, time.monotonic())
-        is_same = process and process.start_ticks == wanted.start_ticks and wanted.boot_id == identity.boot_id()
+        is_same = process and process.start_ticks == wanted.start_ticks and wanted.boot_id == system.boot_id()
         return process if is_same else None
 
     def family(self, process: Process) -> list[Process]:
@@ -141,7 +143,7 @@ class ProcessTable:
     def _read_command(self, process: Process, now_s: float) -> None:
         pause_s = _FIRST_PAUSE_S + (now_s - process.first_seen_s) * _PAUSE_GROWTH
         process.due_s = now_s + min(pause_s, _LONGEST_PAUSE_S)
-        command = identity.command_line(process.pid)
+        command = system.command_line(process.pid)
         # It is empty for a moment during `exec`, and at the end.
         if not command or hash(command) == process.command_hash:
             return
@@ -163,6 +165,6 @@ class ProcessTable:
 
 
 def _is_this_users(pid: int) -> bool:
-    with suppress(psutil.Error):
+    with suppress(*UNSEEN):
         return psutil.Process(pid).uids().real == os.getuid()
     return False

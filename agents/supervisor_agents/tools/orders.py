@@ -103,6 +103,7 @@ class _AttemptTools:
             await self._stop.wait()
             await self._calls.wait()
             await self._launcher.close_sandbox()
+            await self._launcher.end_untagged()
 
     async def _respond(self, order: ToolOrder) -> None:
         verb = order.WhichOneof("order")

@@ -16,6 +16,8 @@ from supervisor_agents.shell.checks import stopping_at_first_failure
 from supervisor_agents.tools.arguments import OwnCommand, Terminal
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.blocks import describe_blocks
+from supervisor_proto.runtime.system import tagged_shell
+from supervisor_proto.runtime.system.environment import ATTEMPT_TAG
 from supervisor_proto.v1.tool_host_pb2 import ToolResult
 
 # Tells one command's processes from the rest of the attempt's, so that a timeout ends only those.
@@ -67,8 +69,8 @@ async def run_command(
     output = _Output(read_end)
     # A background child would die of SIGPIPE if the pipe closed when the shell exits.
     until_turn_ends.callback(output.close)
-    # The outer shell stays, tagged, even if the command execs a program with an empty environment.
-    argv = ["/bin/sh", "-c", '"$@"; exit $?', "sh", shell, "-c", script]
+    tags = {ATTEMPT_TAG: launcher.variables[ATTEMPT_TAG], _EFFECT_TAG: effect_id}
+    argv = tagged_shell.around([shell, "-c", script], tags)
     blocks_before = launcher.blocks.count if launcher.blocks else 0
     try:
         process = await launcher.start(
@@ -86,6 +88,7 @@ async def run_command(
     await asyncio.wait([exited, stopped], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
     stopped.cancel()
     if exited.done():
+        launcher.note_exit(process)
         code = exited.result()
         response = ToolResult(ok=code == 0, exit_code=code if code >= 0 else 128 - code)
         ending = f"exit code {response.exit_code}"

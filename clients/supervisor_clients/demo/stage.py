@@ -1,9 +1,10 @@
-"""The demo's surroundings: a scratch repository, a state file of its own, and the scripted model."""
+"""Surroundings for the demo and the self-test: a scratch repository, a state file, and the scripted model."""
 
 import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,17 +19,23 @@ import click
 
 from supervisor_clients.display.output import say
 from supervisor_proto.runtime.client import Client
+from supervisor_proto.runtime.system import identity
+from supervisor_proto.v1.common_pb2 import ProcessIdentity
 
-_PATIENCE_S = 30
+_PATIENCE_S = 60
 
 
 class Stage:
+    def __init__(self, *, is_shown: bool = True) -> None:
+        """Unless it is shown, commands and their output go to `transcript`."""
+        self._is_shown = is_shown
+
     def __enter__(self) -> Self:
         if not shutil.which("git"):
-            raise click.ClickException("The demo needs git. Install it, and run the demo again.")
+            raise click.ClickException("This needs git. Install it, and try again.")
         with ExitStack() as cleanup:
             self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="agent-supervisor-demo-")))
-            self.root = self.folder / "project"
+            self.root, self.transcript = self.folder / "project", self.folder / "transcript"
             self.root.mkdir()
             self.client = cleanup.enter_context(Client(self.folder / "state.db"))
             cleanup.callback(self.client.stop_kernel)
@@ -50,8 +57,8 @@ class Stage:
         self._cleanup.close()
 
     def git(self, *args: str) -> None:
-        identity = ["-c", "user.name=Demo", "-c", "user.email=demo@example.invalid", "-c", "commit.gpgSign=false"]
-        subprocess.run(["git", *identity, *args], cwd=self.root, env=self.variables, check=True, capture_output=True)
+        author = ["-c", "user.name=Demo", "-c", "user.email=demo@example.invalid", "-c", "commit.gpgSign=false"]
+        subprocess.run(["git", *author, *args], cwd=self.root, env=self.variables, check=True, capture_output=True)
 
     def start_model(self, script: list[dict[str, Any]]) -> str:
         """Returns its base URL. It leaves when its input closes."""
@@ -68,14 +75,20 @@ class Stage:
 
     def start(self, *args: str, program: str = "agent-supervisor") -> subprocess.Popen[bytes]:
         """Show a command, and start it as the user would."""
-        say(f"$ {shlex.join([program, *args])}", fg="magenta")
+        typed, output = f"$ {shlex.join([program, *args])}", None
+        if self._is_shown:
+            say(typed, fg="magenta")
+        else:
+            output = self._cleanup.enter_context(self.transcript.open("a"))
+            print(typed, file=output, flush=True)
         (entry,) = entry_points(group="console_scripts", name=program)
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {entry.module} import {entry.attr}; {entry.attr}()", *args],
             cwd=self.root,
             env=self.variables,
             stdin=subprocess.DEVNULL,
-            stderr=subprocess.STDOUT if not sys.stdout.isatty() else None,
+            stdout=output,
+            stderr=subprocess.STDOUT if output or not sys.stdout.isatty() else None,
         )
         self._cleanup.callback(process.wait)
         self._cleanup.callback(process.kill)
@@ -85,12 +98,19 @@ class Stage:
         self.finish(self.start(*args, program=program), exit_code)
 
     def finish(self, process: subprocess.Popen[bytes], exit_code: int) -> None:
-        if process.wait() != exit_code:
-            raise click.ClickException(f"The demo expected exit code {exit_code} here, and got {process.returncode}.")
+        try:
+            code = process.wait(None if self._is_shown else _PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            raise click.ClickException(f"The last command did not end in {_PATIENCE_S} s.") from None
+        if code != exit_code:
+            raise click.ClickException(f"The last command should have exited with {exit_code}, and gave {code}.")
+
+    def end_afterwards(self, process: ProcessIdentity) -> None:
+        self._cleanup.callback(identity.send_signal, process, signal.SIGKILL)
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + _PATIENCE_S
         while not condition():
             if time.monotonic() > deadline:
-                raise click.ClickException(f"The demo waited in vain for {what}.")
+                raise click.ClickException(f"Waited {_PATIENCE_S} s in vain for {what}.")
             time.sleep(0.02)

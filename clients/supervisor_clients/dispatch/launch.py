@@ -15,6 +15,7 @@ from supervisor_proto.runtime.system import identity
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.runtime.system.environment import ATTEMPT_TAG, OUTLIVES_ATTEMPT
 from supervisor_proto.runtime.system.paths import StatePaths
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.runtime.text import visible
 from supervisor_proto.v1.errors_pb2 import ErrorReason
 from supervisor_proto.v1.lanes_pb2 import AdmitLaneRequest
@@ -98,7 +99,7 @@ def _become_worker(gate: int, argv: Sequence[str], mask: Iterable[int], log: int
     if log is not None:
         os.dup2(log, 1)
         os.dup2(log, 2)
-    variables = identity.initial_environment()
+    variables = system.initial_environment()
     # A lane that an agent starts under our supervision stands on its own, and does not end with that attempt.
     if variables.pop(os.fsencode(ATTEMPT_TAG), None):
         variables[os.fsencode(OUTLIVES_ATTEMPT)] = b"lane"

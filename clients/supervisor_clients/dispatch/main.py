@@ -22,6 +22,7 @@ from supervisor_proto.runtime.records import board
 from supervisor_proto.runtime.settings.observer_settings import observer_settings
 from supervisor_proto.runtime.system import identity
 from supervisor_proto.runtime.system.paths import StatePaths, check_fleet_name
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.runtime.terminal.command_line import CONTEXT_SETTINGS, run_and_exit
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.version import __version__
@@ -118,7 +119,7 @@ def _describe_worker(run: Lane, program: str, args: Sequence[str], outputs: list
         watch.cwd = os.getcwdb()
     for descriptor in outputs:
         with suppress(OSError):
-            path = identity.path_of_descriptor(descriptor)
+            path = system.path_of_descriptor(descriptor)
             # A file that was unlinked has no name to watch it by.
             if stat.S_ISREG(os.fstat(descriptor).st_mode) and os.path.exists(path) and path not in watch.output_paths:
                 watch.output_paths.append(path)

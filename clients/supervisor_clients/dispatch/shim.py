@@ -24,6 +24,7 @@ _SI_KERNEL = 0x80
 _JOB_CONTROL = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 # A terminal sends these to its whole foreground group, so the worker has had them already.
 _FROM_TERMINAL = {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, *_JOB_CONTROL}
+_IGNORED_BY_DEFAULT = {signal.SIGCHLD, signal.SIGWINCH, signal.SIGCONT}
 _PASSED_ON = {signal.SIGHUP, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGCONT}
 
 
@@ -32,7 +33,8 @@ def main() -> None:
     os.write(gate, b"go")
     # Whoever reads the worker's pipes must see them close when the worker closes them.
     os.closerange(0, 2)
-    os.closerange(3, resource.getrlimit(resource.RLIMIT_NOFILE)[0])
+    # Not up to the limit on descriptors, which on macOS may be infinite.
+    os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
     room = _reserve(record + ".new")
     code = os.waitstatus_to_exitcode(_wait_for(worker))
     killer = max(-code, 0)
@@ -50,6 +52,9 @@ def main() -> None:
 def _wait_for(worker: int) -> int:
     # One that the caller ignores, as under nohup, stays ignored.
     heard = {number for number in _PASSED_ON | _FROM_TERMINAL if signal.getsignal(number) != signal.SIG_IGN}
+    # macOS drops a signal whose default is to be ignored, even while it is blocked, and `sigwait` would never see it.
+    for number in {signal.SIGCHLD, *heard} & _IGNORED_BY_DEFAULT:
+        signal.signal(number, lambda *_: None)
     while True:
         pid, status = os.waitpid(worker, os.WNOHANG | os.WUNTRACED)
         if pid and not os.WIFSTOPPED(status):
@@ -59,12 +64,13 @@ def _wait_for(worker: int) -> int:
             if foreground or os.WSTOPSIG(status) in _JOB_CONTROL:
                 _suffer(os.WSTOPSIG(status))
             continue
-        number, from_terminal = _next_signal({signal.SIGCHLD, *heard})
-        if number != signal.SIGCHLD and not (from_terminal and number in _FROM_TERMINAL):
-            _pass_on(worker, number)
+        arrived, from_terminal = _next_signal({signal.SIGCHLD, *heard})
+        if arrived != signal.SIGCHLD and not (from_terminal and arrived in _FROM_TERMINAL):
+            _pass_on(worker, arrived)
 
 
 def _next_signal(numbers: "set[signal.Signals]") -> tuple[int, bool]:
+    # Asked here and not in platforms/, which would cost every lane memory. macOS cannot say who sent a signal.
     if sys.platform == "linux":
         received = signal.sigwaitinfo(numbers)
         return received.si_signo, received.si_code == _SI_KERNEL

@@ -9,6 +9,7 @@ import click
 
 from supervisor_clients.display.output import print_json, say
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.runtime.words import format_duration
 
 _OPEN = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
@@ -30,7 +31,7 @@ def hand_out_link(page: str, *, to_open: str, to_print: str, as_json: bool) -> N
 
 def _open(link: str) -> bool:
     """From a process of its own: `webbrowser` may wait for the browser to exit, and lends it our terminal."""
-    if sys.platform == "linux" and not any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+    if system.NEEDS_DISPLAY_VARIABLE and not any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
         return False  # It would find a text browser.
     quiet = subprocess.DEVNULL
     argv = [sys.executable, "-I", "-c", _OPEN, link]

@@ -11,8 +11,8 @@ from supervisor_clients.settings.options import chosen_state
 from supervisor_clients.settings.server_variables import server_variables
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError
 from supervisor_proto.runtime.rpc import daemon
-from supervisor_proto.runtime.system import identity
 from supervisor_proto.runtime.system.paths import StatePaths
+from supervisor_proto.runtime.system.platforms import system
 
 if TYPE_CHECKING:
     from supervisor_proto.runtime.settings.web_address import WebAddress
@@ -33,7 +33,7 @@ def become_server(address: "WebAddress", as_json: bool) -> NoReturn:
 
 
 def is_server(pid: int) -> bool:
-    return _MODULE.encode() in identity.command_line(pid).split(b"\0")[:4]
+    return _MODULE.encode() in system.command_line(pid).split(b"\0")[:4]
 
 
 def start_server(address: "WebAddress") -> bool:

@@ -12,6 +12,7 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.runtime.records.agent_tree import process_id
 from supervisor_proto.runtime.settings.web_address import WebAddress
+from supervisor_proto.runtime.system.psutil_errors import UNSEEN
 from supervisor_proto.runtime.words import duration_variable
 
 _EVENTS = {"SessionStart": "start", "SessionEnd": "end", "SubagentStart": "start", "SubagentStop": "end"}
@@ -47,6 +48,6 @@ def _claude_process() -> dict[str, Any]:
     try:
         process = psutil.Process(int(os.environ["CLAUDE_PID"]))
         identifier = process_id(process.pid, int(process.create_time() * 1000))
-    except (KeyError, ValueError, OverflowError, psutil.Error):
+    except (KeyError, ValueError, OverflowError, *UNSEEN):
         return {}
     return {"id": identifier, "pid": process.pid, "lstart": identifier.split(":", 2)[2]}

@@ -2,13 +2,13 @@
 
 import os
 import plistlib
-import sys
 from pathlib import Path
 
 from supervisor_clients.plugins.installing import Changes, our_command
 from supervisor_clients.settings.server_variables import server_variables
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.system.paths import StatePaths, user_folder
+from supervisor_proto.runtime.system.platforms import system
 
 NAME = "agent-supervisor"
 
@@ -34,7 +34,7 @@ def install(project: Path | None, state: str | None) -> Changes:
     command = [*our_command(str(StatePaths.locate(state).database)), "serve"]
     variables = server_variables() | {"PATH": os.environ.get("PATH", os.defpath), "AGENT_SWITCHBOARD_IDLE_DISABLE": "1"}
     changes = Changes()
-    if sys.platform == "darwin":
+    if system.SERVICE_MANAGER == "launchd":
         changes.put(_path(), launchd_plist(command, variables))
         changes.notes.append(f"Start it with: launchctl bootstrap gui/{os.getuid()} {_path()}")
     else:
@@ -47,7 +47,9 @@ def uninstall(project: Path | None) -> Changes:
     changes = Changes()
     changes.put(_path(), None)
     stop = (
-        f"launchctl bootout gui/{os.getuid()}/{NAME}" if sys.platform == "darwin" else f"systemctl --user stop {NAME}"
+        f"launchctl bootout gui/{os.getuid()}/{NAME}"
+        if system.SERVICE_MANAGER == "launchd"
+        else f"systemctl --user stop {NAME}"
     )
     changes.notes += [f"If it is running, stop it with: {stop}"] if changes.files else []
     return changes
@@ -74,6 +76,6 @@ def launchd_plist(command: list[str], variables: dict[str, str]) -> str:
 
 
 def _path() -> Path:
-    if sys.platform == "darwin":
+    if system.SERVICE_MANAGER == "launchd":
         return Path.home() / "Library" / "LaunchAgents" / f"{NAME}.plist"
     return user_folder().with_name("systemd") / "user" / f"{NAME}.service"

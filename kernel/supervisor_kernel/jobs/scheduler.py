@@ -11,7 +11,7 @@ from supervisor_kernel.jobs import queue, steps, store
 from supervisor_kernel.jobs.runner import CLOCK_CHECK_S, Runner
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.server.activity import Activity
-from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Job, Need
 
@@ -89,9 +89,9 @@ class Scheduler:
 
 async def _keep_awake(until: AsyncExitStack) -> None:
     """The program leaves when its input closes, as it does however the kernel ends."""
-    if not shutil.which(identity.KEEP_AWAKE[0]):
+    if not shutil.which(system.KEEP_AWAKE[0]):
         return
-    process = await asyncio.create_subprocess_exec(*identity.KEEP_AWAKE, "cat", stdin=asyncio.subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(*system.KEEP_AWAKE, "cat", stdin=asyncio.subprocess.PIPE)
     assert process.stdin
     until.push_async_callback(process.wait)
     until.callback(process.stdin.close)

@@ -7,7 +7,6 @@ from contextlib import suppress
 import psutil
 
 from supervisor_proto.runtime.records import board
-from supervisor_proto.runtime.system.processes import is_alive
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER
 from supervisor_proto.v1.jobs_pb2 import JOB_STATUS_MERGED, JOB_STATUS_VERIFIED, ListJobsRequest
 from supervisor_proto.v1.lanes_pb2 import BOARD_VIEW_ALL
@@ -19,7 +18,7 @@ from supervisor_proto.v1.records_pb2 import (
     EFFECT_STATUS_RESOLVED_NOT_APPLIED,
     EFFECT_STATUS_SUCCEEDED,
 )
-from tests.support.world import KEY
+from tests.support.world import KEY, is_alive
 
 
 def breaches(load):

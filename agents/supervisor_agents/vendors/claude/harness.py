@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -171,7 +170,7 @@ def _note(agent: RunningAgent) -> object:
     for pid in agent.pids:
         path = f"{os.fsdecode(agent.settings.claude_sessions)}/{pid}.json"
         note = read_small(path)
-        if sys.platform == "linux" and text_at(note, "procStart") == str(agent.start_ticks):
+        if text_at(note, "procStart") == str(agent.start_ticks):
             return note
         if note and (stamp := stamp_of(path)) and stamp.modified_ms >= agent.started_ms:
             return note

@@ -25,6 +25,7 @@ from supervisor_agents.harnesses.harness import (
     likeliest,
 )
 from supervisor_proto.runtime.settings.judge_settings import NUDGE_MARK
+from supervisor_proto.runtime.system.psutil_errors import UNSEEN
 from supervisor_proto.v1.common_pb2 import Usage
 from supervisor_proto.v1.observer_pb2 import ObserverSettings
 
@@ -184,7 +185,7 @@ def _modified_ms(path: str) -> int:
 
 
 def _open_files(pid: int) -> list[str]:
-    with suppress(psutil.Error, OSError):
+    with suppress(*UNSEEN):
         return [file.path for file in psutil.Process(pid).open_files()]
     return []
 

@@ -16,6 +16,7 @@ from supervisor_clients.commands.jobs.inbox import read_inbox
 from supervisor_clients.commands.upkeep.install import TARGETS
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import print_json, say
+from supervisor_clients.self_test.report import run_self_test
 from supervisor_clients.settings.config_file import load_config
 from supervisor_clients.settings.engine_flags import SETTINGS
 from supervisor_clients.settings.job_flags import projects_in
@@ -23,7 +24,7 @@ from supervisor_clients.settings.options import connect, result_options
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.system import identity
+from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.version import __version__
 from supervisor_proto.v1.kernel_pb2 import CheckIntegrityRequest
@@ -41,9 +42,15 @@ class Finding(NamedTuple):
 
 
 @click.command("doctor", epilog="Example: agent-supervisor doctor")
+@click.option("--self-test", is_flag=True, help="Run real lanes, kills, a sandbox and a job, and print a report.")
 @result_options
-def command(as_json: bool) -> int:
-    """Check what a night's run depends on, and say how to fix what is wrong."""
+def command(self_test: bool, as_json: bool) -> int:
+    """Check what a night's run depends on, and say how to fix what is wrong.
+
+    The self-test takes about a minute, in a folder and a state file of its own. It calls no model and no network.
+    """
+    if self_test:
+        return run_self_test(as_json=as_json)
     client = connect()
     found = [*_engines(), *_machine(), _disk(client), *_record(client)]
     findings = [each._replace(detail=on_state_file(each.detail), fix=on_state_file(each.fix)) for each in found]
@@ -115,7 +122,7 @@ def _machine() -> Iterator[Finding]:
         yield Finding("git", "ok", subprocess.run(["git", "--version"], capture_output=True, text=True).stdout.strip())
     else:
         yield Finding("git", "fail", "not on PATH, so there are no jobs and no evidence", "Install Git.")
-    if shutil.which(program := identity.KEEP_AWAKE[0]):
+    if shutil.which(program := system.KEEP_AWAKE[0]):
         yield Finding("sleep", "ok", f"{program} is asked to keep the machine awake while jobs run")
     else:
         yield Finding("sleep", "warn", f"there is no {program}", "Turn off automatic sleep, if this machine has it.")

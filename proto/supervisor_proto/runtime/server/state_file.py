@@ -4,7 +4,6 @@ Only the process that owns a file may import this. Everyone else asks that proce
 """
 
 import os
-import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import apsw
 
 from supervisor_proto.runtime.errors import BadStateFile
 from supervisor_proto.runtime.system.paths import not_ours
+from supervisor_proto.runtime.system.platforms import system
 
 _BUSY_TIMEOUT_MS = 10_000
 
@@ -35,7 +35,7 @@ def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connect
         if (mode := db.pragma("journal_mode", "wal")) != "wal":
             raise BadStateFile(f"{path} is stuck in journal mode {mode!r}. Keep the state file on a local disk.")
         db.pragma("synchronous", "full")
-        db.pragma("fullfsync", sys.platform == "darwin")
+        db.pragma("fullfsync", system.NEEDS_FULL_FSYNC)
         db.pragma("foreign_keys", True)
         db.pragma("secure_delete", True)
         # Or each savepoint's copies of pages would go to a temporary file.

@@ -1,0 +1,1 @@
+"""`doctor --self-test`: evidence that the guarantees hold on this machine."""
