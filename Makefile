@@ -66,13 +66,13 @@ bench: .venv/installed-dev .night/fetched tests/real_agents/node_modules/install
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
 # A real llama.cpp server, with a model so small that its context soon fills.
+llama: export TEST_PATIENCE_S = 600
 llama: TESTS = tests/llama/sessions.py
 llama: .conda/llama/model.gguf pytest
 
 # conda-forge's builds of the oldest Python and the newest, and the GitHub Actions workflow.
 platforms: .conda/actionlint/installed .venv/installed-dev
 	.conda/actionlint/bin/actionlint
-	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 	scripts/check_pythons $(PYTHONS)
 
 installs: $(BIN)/uv

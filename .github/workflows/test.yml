@@ -32,7 +32,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-24.04, macos-15]
-        python: ["3.11", "3.14"]
+        python: ["3.11", "3.15"]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 15
     steps:

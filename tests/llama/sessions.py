@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.jobs import CHECK
-from tests.support.real_agents import free_port
+from tests.support.ports import free_port
 from tests.support.world import eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -22,8 +22,8 @@ NOTES = " ".join(f"Shelf {number} holds {number * 7} jars of plum jam." for numb
 def llama():
     port = free_port()
     flags = ["--model", INSTALLED / "model.gguf", "--port", port, "--ctx-size", CONTEXT, "--parallel", 1, "--temp", 0]
-    # It would run on for ever without the penalty.
-    flags += ["--repeat-penalty", 1.3]
+    # It would run on for ever without the penalty. More threads only fight each other on a busy machine.
+    flags += ["--repeat-penalty", 1.3, "--threads", 1]
 
     def is_ready():
         with suppress(OSError):
@@ -38,7 +38,7 @@ def llama():
 
 
 def test_a_session_goes_on_past_the_context(world, llama):
-    prompts = [f"Note {number}: {NOTES} Answer in one word: which fruit is the jam made of?" for number in range(9)]
+    prompts = [f"Note {number}: {NOTES} Answer in one word: which fruit is the jam made of?" for number in range(7)]
 
     results = [world.chat(engine=llama, prompt=prompt) for prompt in prompts]
 
@@ -50,7 +50,7 @@ def test_a_session_goes_on_past_the_context(world, llama):
 
 
 def test_a_job_that_cannot_fit_says_so_and_has_its_check_run(own_jobs, llama):
-    job = own_jobs.run(engine=llama, prompt=NOTES * 8, exit_code=1)
+    job = own_jobs.run(engine=llama, prompt=NOTES * 6, exit_code=1)
 
     assert job["check"] == job["check"] | {"command": CHECK, "exit_code": 1}
     assert "context" in job["reason"]

@@ -146,25 +146,8 @@ def test_what_a_command_leaves_running_is_found_by_its_session(mac, start):
     assert not is_running(child)
 
 
-# sigaction(2) and XNU's psignal_internal: a signal that would be ignored is discarded when it is sent, blocked or not.
-ON_A_MAC = """
-import _signal, os, runpy, sys
-ignored_by_default = {_signal.SIGCHLD, _signal.SIGWINCH, _signal.SIGCONT}
-wait = _signal.sigwait
-def sigwait(numbers):
-    open("waiting", "w").close()
-    return wait(numbers - {each for each in ignored_by_default if _signal.getsignal(each) == _signal.SIG_DFL})
-_signal.sigwait, sys.platform = sigwait, "darwin"
-del _signal.sigwaitinfo
-_signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals()) gate, key = os.pipe() if not (worker :=
-    os.fork()): os.read(gate, 2) os.execvp("sh", ["sh", "-c", "until [ -e waiting ]; do sleep 0.02; done; exit 7"])
-    path, sys.argv = sys.argv[1], ["shim", str(worker), str(key), "run", os.path.abspath("exit.json"), "lock"]
-    runpy.run_path(path, run_name="__main__")
-"""
-
-
 def test_the_wrapper_sees_its_worker_end(start, tmp_path):
-    wrapper = start([sys.executable, "-c", ON_A_MAC, shim.__file__], cwd=tmp_path)
+    wrapper = start([sys.executable, Path(__file__).with_name("wrapper_on_a_mac.py"), shim.__file__], cwd=tmp_path)
 
     eventually(lambda: wrapper.poll() is not None, "the wrapper to end")
 

@@ -77,7 +77,6 @@ def _hand_out(channel: _socket.socket, given: _socket.socket, label: bytes = b"-
 
 
 def _receive(control: _socket.socket) -> tuple[bytes, list[int]]:
-    assert sys.platform == "linux"
     room = _socket.CMSG_SPACE(_DESCRIPTOR_BYTES * _MOST_DESCRIPTORS)
     verb, extras, _, _ = control.recvmsg(16, room, _socket.MSG_CMSG_CLOEXEC)
     return verb, [descriptor for _, _, data in extras for descriptor in memoryview(data).cast("i")]

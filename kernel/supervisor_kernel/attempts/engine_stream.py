@@ -149,6 +149,8 @@ class EngineStream:
                 await self._db.write(store.renew_lease, self._attempt_id)
             case "compaction":
                 await self._record_compaction(response)
+            case "identify" if self._identified:
+                self._stop(_broken_protocol("it identified its agent twice"))
             case "identify":
                 await self._db.write(store.identify, self._attempt_id, response.identify)
                 self._identified = True

@@ -63,8 +63,8 @@ class _Client:
         self._tool_calls: dict[str, Frame] = {}
         self._has_usage = False
         self._reported = Usage()
-        # The session has had its one prompt.
-        self._is_used = False
+        # The session that the attempt is on record with, until it has had its one prompt.
+        self._unused_session_id = ""
         self._has_begun_work = False
         # What the agent is saying, while that is a summary for us and no part of the conversation.
         self._summary: list[str] | None = None
@@ -83,7 +83,7 @@ class _Client:
             if (version := dig(greeting, "protocolVersion")) != PROTOCOL_VERSION:
                 message = f"The agent speaks ACP version {one_line(str(version))}, and we speak {PROTOCOL_VERSION}."
                 raise TurnFailed(message, FailureKind.FAILURE_KIND_PROTOCOL)
-            await self._open_session(peer, model)
+            self._unused_session_id = self._session_id = await self._new_session(peer, model)
             name, version = text_at(greeting, "agentInfo", "name"), text_at(greeting, "agentInfo", "version")
             identity = AgentIdentity(
                 name=one_line(name), version=one_line(version), external_session_id=self._session_id
@@ -125,19 +125,19 @@ class _Client:
         else:
             await compactor.fitted(send_request, may_send_again=lambda: not self._has_begun_work)
 
-    async def _open_session(self, peer: Peer, model: str) -> None:
+    async def _new_session(self, peer: Peer, model: str) -> str:
         session = await peer.request(AGENT_METHODS["session_new"], {"cwd": self._turn.manifest.root, "mcpServers": []})
-        self._session_id = text_at(session, "sessionId")
-        self._has_usage, self._reported = False, Usage()
         if model:
-            await self._choose_model(peer, session, model)
+            await _choose_model(peer, session, model)
+        return text_at(session, "sessionId")
 
     async def _prompt_afresh(self, process: AgentProcess, peer: Peer, model: str, text: Callable[[], str]) -> None:
         """`text` is called last, since an agent expands a slash command as it gets ready for the prompt."""
-        if self._is_used:
-            await self._open_session(peer, model)
-            await self._turn.identify(AgentIdentity(external_session_id=self._session_id))
-        self._is_used = True
+        if self._unused_session_id and self._summary is None:
+            self._session_id, self._unused_session_id = self._unused_session_id, ""
+        else:
+            self._session_id = await self._new_session(peer, model)
+        self._has_usage, self._reported = False, Usage()
         try:
             async with self._agent.around_prompt(process, self._session_id):
                 result = await self._prompt(peer, text())
@@ -151,16 +151,6 @@ class _Client:
         if stop_reason != "end_turn" and not self._turn.questions:
             unknown = (f"The agent stopped for an unknown reason: {stop_reason!r}.", FailureKind.FAILURE_KIND_PROTOCOL)
             raise TurnFailed(*_FAILURE_BY_STOP_REASON.get(stop_reason, unknown))
-
-    async def _choose_model(self, peer: Peer, session: Any, model: str) -> None:
-        ids = [option.get("id") for option in frames_at(session, "configOptions") if option.get("category") == "model"]
-        if ids:
-            params = {"sessionId": self._session_id, "configId": ids[0], "value": model}
-            await peer.request(AGENT_METHODS["session_set_config_option"], params)
-        elif dig(session, "models"):
-            await peer.request("session/set_model", {"sessionId": self._session_id, "modelId": model})
-        else:
-            raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
 
     async def _prompt(self, peer: Peer, text: str) -> Any:
         params = {"sessionId": self._session_id, "prompt": [{"type": "text", "text": text}]}
@@ -262,6 +252,18 @@ class _Client:
                     cached_input_tokens=count_at(usage, "cachedReadTokens"),
                 )
             )
+
+
+async def _choose_model(peer: Peer, session: Any, model: str) -> None:
+    session_id = text_at(session, "sessionId")
+    ids = [option.get("id") for option in frames_at(session, "configOptions") if option.get("category") == "model"]
+    if ids:
+        params = {"sessionId": session_id, "configId": ids[0], "value": model}
+        await peer.request(AGENT_METHODS["session_set_config_option"], params)
+    elif dig(session, "models"):
+        await peer.request("session/set_model", {"sessionId": session_id, "modelId": model})
+    else:
+        raise TurnFailed("This agent offers no choice of model over ACP. Leave out --model, and use --acp-arg.")
 
 
 def _login_failure(error: RequestError, greeting: Any) -> TurnFailed:
