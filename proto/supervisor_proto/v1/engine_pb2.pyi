@@ -315,9 +315,7 @@ class RunResponse(_message.Message):
     notice: _builtins.str
     diagnostic: _builtins.str
     @_builtins.property
-    def identify(self) -> _common_pb2.AgentIdentity:
-        """It may be sent again, with the fields that have changed."""
-
+    def identify(self) -> _common_pb2.AgentIdentity: ...
     @_builtins.property
     def tool_call(self) -> _common_pb2.ToolCall:
         """Several may be open at once. They are journaled in the order sent, and a write or command runs alone."""
