@@ -224,3 +224,11 @@ def test_the_target_that_a_teammate_merges_in_is_not_the_jobs_work_and_a_new_gra
 
     assert (synced["git"]["changed"], synced["attempts"]) == (["add.py"], 1)
     assert forge.tip(branch) == merge == forge.statuses[-1]["commit"]
+
+    newer = commit_as_teammate(forge, "main", {"theirs.py": "THEIRS = 2\n"})
+    world.git("merge", "--quiet", "--ff-only", newer)
+    jobs.verb("rebase", job)
+    jobs.settled(job)
+    jobs.verb("pr", job)
+    assert forge.git("rev-parse", f"{branch}^@").split() == [merge, newer]
+    assert forge.git("diff", "--name-only", f"main...{branch}") == "add.py"

@@ -81,7 +81,7 @@ def _evidence(job: Job, public: PublicText) -> Iterator[str]:
         yield from _listed("Tests fixed", [public.code(each) for each in proof.tests.fixed])
     yield from _listed("Tests added", [public.code(each) for each in added])
     yield from _listed("Findings", [public.markdown(" ".join(each.split()))[:_FINDING_CHARS] for each in findings])
-    if proof.untested or (proof.has_searched and proof.trials and not proof.untried_hunks):
+    if proof.untested or (proof.has_searched and proof.change_is_needed and not proof.untried_hunks):
         yield from _listed("Untested hunks", [public.code(_place_of(each)) for each in proof.untested])
     else:
         yield "- **Untested hunks:** not searched for"

@@ -90,7 +90,8 @@ class Sync:
                     )
         problem = jobs.by_id(self._db.read, job_id).publication.problem
         outcome = SyncOutcome.SYNC_OUTCOME_HELD if problem else SyncOutcome.SYNC_OUTCOME_UNCHANGED
-        return Synced(outcome=outcome, detail=problem or "Nothing is new.")
+        no_news = "Nothing is new." if seen.pull.number else "It has no pull request. `job pr` opens one."
+        return Synced(outcome=outcome, detail=problem or no_news)
 
     async def _record_merge(self, job: Job, seen: api.ReadPullResponse) -> Synced:
         with self._landing.holding(job):
@@ -129,6 +130,6 @@ def _why_not_read(job: Job) -> str:
         return f"It was {'merged' if job.status == MERGED else 'discarded'}."
     if requests.is_at_work(job) or not job.settled:
         return "It is at work. Its pull request is read once it has stopped."
-    if not (job.publication.pull.number or job.publication.pushes or rules.is_followed(job)):
-        return "It has no pull request. `job pr` opens one."
+    if not (job.place.branch and job.is_prepared):
+        return "It has no branch, so it has no pull request."
     return ""

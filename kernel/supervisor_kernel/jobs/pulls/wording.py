@@ -56,6 +56,9 @@ def public_summary(job: Job) -> str:
     for name in ("summary", "claim"):
         if proposed_message(told) in pushed:
             told.ClearField(name)
+    says_nothing = proposed_message(told) == proposed_message(Job(changes=job.changes, commit_style=job.commit_style))
+    if says_nothing and job.spec.issue.title and not pushed:
+        told.summary = job.spec.issue.title
     return proposed_message(told)
 
 
