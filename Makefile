@@ -39,7 +39,7 @@ slow: pytest
 
 forges: .venv/installed-dev .forges/installed
 	@scripts/require git git-lfs node openssl
-	scripts/isolated $(BIN)/pytest -n 3 -m forges tests/forges $(FORGES)
+	scripts/isolated $(BIN)/pytest -n 4 -m forges tests/forges $(FORGES)
 
 coverage: .venv/installed-dev
 	scripts/coverage $(MAKE) pytest

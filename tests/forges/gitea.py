@@ -117,7 +117,8 @@ class Project:
             lambda: (pull := self.ask("GET", f"pulls/{number}"))["head"]["sha"] == commit and pull, commit
         )
 
-    def squash(self, number):
-        """Gitea refuses until it has checked the latest push for conflicts."""
+    def squash(self, number, commit):
+        """Gitea takes in a push in the background, and refuses until it has checked that for conflicts."""
+        eventually(lambda: commit in self.git("ls-remote", "origin", f"refs/pull/{number}/head"), "the push")
         path, how = f"{self.api_path}/pulls/{number}/merge", {"Do": "squash", "delete_branch_after_merge": True}
         eventually(lambda: self.gitea.request("ada", "POST", path, **how).is_success, "the merge")

@@ -87,7 +87,7 @@ def test_an_issue_becomes_a_pull_request_that_is_reviewed_mended_merged_and_clea
     assert not jobs.verb("pr", job)["pull_request"]["draft"]
 
     # Merged there.
-    gitea.squash(number)
+    gitea.squash(number, last)
     assert jobs.verb("sync", job)[0]["status"] == "merged"
     assert job["name"] in world.json("job", "clean")["removed"] and not Path(job["worktree"]).exists()
     eventually(lambda: gitea.ask("GET", "issues/1")["state"] == "closed", "the issue to close")

@@ -170,7 +170,8 @@ def test_a_watch_takes_issues_and_feedback_within_its_budget(own_jobs):
     watch.signal(signal.SIGINT)
     watch.finish(130)
 
-    assert [outcome for _, outcome in told()] == ["queued", "woken", "held", "merged"]
+    # A look is delayed if the merge deletes the branch in the middle of it.
+    assert [outcome for _, outcome in told() if outcome != "delayed"] == ["queued", "woken", "held", "merged"]
     assert sum(each.text.count("More, please.") for each in model.requests[-1:]) == 1
     assert "The daily budget is $20 and 2 starts" in watch.stderr and "The daily budget is spent" in watch.stderr
     assert watch.stderr.count("needs --sandbox") == 1

@@ -7,6 +7,7 @@ from supervisor_agents.forges.api import Refusal
 from supervisor_agents.forges.branches import RemoteBranch, others_commits
 from supervisor_agents.forges.forge import STATUS_NAME, Check, Forge, Pull
 from supervisor_agents.forges.public_text import PublicText
+from supervisor_agents.git.history import has_landed
 from supervisor_agents.git.runner import Git
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import ForgeUnavailable, WrongStatus
@@ -44,10 +45,11 @@ class JobPull:
 
         head, unsettled = seen.tip or seen.pull.head_commit, job.publication.unsettled_push.commit
         seen.has_unsettled_push = branch.holds(head, unsettled, seen.pull.number if unsettled else 0)
-        pushed = unsettled if seen.has_unsettled_push else self._last_push.commit
+        push = job.publication.unsettled_push if seen.has_unsettled_push else self._last_push
+        pushed = push.commit
         seen.has_others_commits = seen.tip not in ("", pushed) and not branch.holds(job.changes.commit, seen.tip)
-        if seen.pull.state == PULL_STATE_MERGED:
-            seen.has_landed = branch.holds(seen.pull.head_commit, pushed, seen.pull.number)
+        if seen.pull.state == PULL_STATE_MERGED and pushed:
+            seen.has_landed = self._has_landed(push, seen)
 
         checks = list(forge.checks(pushed)) if pushed and seen.tip else []
         seen.status = next((check.text for check in checks if check.name == STATUS_NAME), "")
@@ -93,6 +95,17 @@ class JobPull:
     def set_status(self, request: api.WriteStatusRequest) -> api.WriteStatusResponse:
         self._forge.set_status(request.status)
         return api.WriteStatusResponse()
+
+    def _has_landed(self, push: Push, seen: api.ReadPullResponse) -> bool:
+        if self._branch.holds(seen.pull.head_commit, push.commit, seen.pull.number):
+            return True
+        # Someone may have rebased the branch, so its files are looked for in the target.
+        base, target = self._job.place.base, seen.target_commit
+        return (
+            bool(target)
+            and self._branch.holds(push.work_commit, base)
+            and has_landed(self._git, push.work_commit, base, target)
+        )
 
     def _open(self, request: api.WritePullRequest) -> Pull:
         branch, text = self._job.place.branch, request.text

@@ -102,7 +102,7 @@ class Plan:
     mutant: str = ""
     # The job also runs the trials.
     has_sandboxed_job: bool = True
-    # A second job opens a pull request, which is then reviewed and merged.
+    # A second job opens a pull request, which is then reviewed and merged. With no kills it is the whole load.
     has_pull_request: bool = False
 
     @classmethod
@@ -136,6 +136,10 @@ def play(plan, seed=0, forks=None):
             _outlast_a_lease(load)
         if plan.mutant:
             load.run_one_turn()
+        elif pull_request and not plan.kills:
+            pull_request.start()
+            load.jobs["pull"].finish(None)
+            pull_request.finish()
         else:
             load.open_sessions()
             load.start()
