@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from supervisor_kernel.attempts.recovery import recover
 from supervisor_kernel.attempts.runner import Attempts
 from supervisor_kernel.attempts.service import SessionService
+from supervisor_kernel.backups import making as backups
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.delegation.service import DelegationService
@@ -88,7 +89,7 @@ class Kernel(KernelServiceServicer):
         publisher = Publisher(db, host, activity, landing)
         dry_runs = DryRuns(db, host, attempts, activity)
         background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
-        with self._activity.holding("start"):
+        with self._activity.holding("start"), db.naming_damage():
             await db.write(Tx.forget_old_requests)
             await self._announce("started")
             await recover(db, host, self._services)
@@ -117,6 +118,7 @@ class Kernel(KernelServiceServicer):
             notifier.run_commands_for_ever(),
             notifier.send_messages_for_ever(),
             prune_for_ever(db, attempts, self._keep_ms),
+            backups.back_up_daily_for_ever(db, paths),
         ):
             background.start(work)
 
@@ -134,6 +136,7 @@ class Kernel(KernelServiceServicer):
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
         await asyncio.gather(host.close(), self._services.stop())
+        await backups.back_up_if_due(db, paths)
         await db.close()
 
     async def GetStatus(self, request: api.GetStatusRequest, context: Context) -> api.GetStatusResponse:
@@ -162,6 +165,11 @@ class Kernel(KernelServiceServicer):
     async def CheckIntegrity(self, request: api.CheckIntegrityRequest, context: Context) -> api.CheckIntegrityResponse:
         return api.CheckIntegrityResponse(faults=await asyncio.to_thread(self._db.integrity_faults))
 
+    async def BackUp(self, request: api.BackUpRequest, context: Context) -> api.BackUpResponse:
+        with self._activity.holding("backup"):
+            path = await asyncio.to_thread(backups.back_up, self._paths, request.path)
+        return api.BackUpResponse(path=str(path), bytes=path.stat().st_size)
+
     @contextmanager
     def _admit(self, method: str, headers: Mapping[str, str | bytes]) -> Iterator[None]:
         if ".KernelService/" in method:
@@ -171,7 +179,7 @@ class Kernel(KernelServiceServicer):
             raise Unavailable("The kernel is stopping.")
         if (theirs := headers.get(VERSION_HEADER, __version__)) != __version__:
             raise VersionMismatch(f"The running kernel is version {__version__}, and this client is {theirs!s}.")
-        with self._activity.holding("call"):
+        with self._activity.holding("call"), self._db.naming_damage():
             yield
 
     async def _announce(self, status: str) -> None:

@@ -217,6 +217,9 @@ def test_the_projects_patterns_beat_the_users_and_a_broken_file_is_named(caller)
         ('{"antipaterns": {}}', "'antipaterns'"),
         ('{"antipatterns": {"trails_off": {"weight": "high"}}}', "trails_off.weight must be a number"),
         ('{"cues": {"mine": {"match": ["("]}}}', "mine.match is not a regular expression"),
+        (r'{"cues": {"mine": {"match": ["\bdone"]}}}', "reads as a backspace"),
+        (r'{"cues": {"mine": {"match": ["all\sdone"]}}}', "each backslash is doubled"),
+        ('{\N{LEFT DOUBLE QUOTATION MARK}bias": 1}', "typographic quote"),
         ('{"antipatterns": {"mine": {"when": ["typo"]}}}', "'typo', which is not a cue"),
         ("{}".encode("utf-16"), "not UTF-8"),
     ]:

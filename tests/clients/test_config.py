@@ -152,3 +152,11 @@ def test_chat_needs_no_flags_and_a_repositorys_files_set_nothing(warm, model):
     assert warm.chat(engine=[], env={"XDG_CONFIG_HOME": "."})["text"] == "Hello."
     assert model.requests[0].body["model"] == "mine"
     assert "terminal" not in [tool["function"]["name"] for tool in model.requests[0].body["tools"]]
+
+
+@pytest.mark.parametrize("line", ["model = “big”", 'model = "big”', "allow = [‘make’]"])  # noqa: RUF001
+def test_typographic_quotes_in_toml_are_named(warm, line):
+    warm.configure(f'[defaults]\nsystem-prompt = "It\N{RIGHT SINGLE QUOTATION MARK}s fine here."\n{line}\n')
+
+    said = warm.refusal("chat", "go")
+    assert "line 3" in said and "typographic quote" in said

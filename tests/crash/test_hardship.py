@@ -3,6 +3,7 @@
 import os
 import resource
 import subprocess
+import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -92,3 +93,18 @@ def test_a_client_that_stops_reading_holds_nobody_up_and_loses_nothing(warm):
     assert warm.json("chat", *warm.hosted, "another")["text"] == "Hi."
     psutil.Process(chat.process.pid).resume()
     assert chat.finish().stdout == flood
+
+
+def test_a_kernel_that_was_frozen_does_not_blame_the_engine(warm):
+    warm.model.play(Reply(text="Worth the wait.", hold=True))
+    chat = warm.start_chat("--lease", "2")
+    warm.model.wait_for_requests(1)
+    kernel = psutil.Process(warm.pid_of("kernel"))
+
+    kernel.suspend()
+    # The freeze is the input: twice the lease.
+    time.sleep(4)
+    kernel.resume()
+    warm.model.release()
+
+    assert chat.finish().json["text"] == "Worth the wait."

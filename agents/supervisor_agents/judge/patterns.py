@@ -98,6 +98,11 @@ def read_document(path: Path) -> Document | None:
         return None
     try:
         document = json.loads(text)
+    except json.JSONDecodeError as error:
+        hint = r" In JSON each backslash is doubled, as in \\s." if "escape" in error.msg else ""
+        if text[error.pos : error.pos + 1] in ("\N{LEFT DOUBLE QUOTATION MARK}", "\N{RIGHT DOUBLE QUOTATION MARK}"):
+            hint = " That is a typographic quote. Type a straight one."
+        raise BrokenFile(f"it is not JSON ({error}).{hint}") from None
     except (ValueError, RecursionError) as error:
         raise BrokenFile(f"it is not JSON ({error}).") from None
     if not isinstance(document, dict):
@@ -138,8 +143,13 @@ def _calibration(entry: object) -> Calibration:
 
 def _cue(name: str, entry: Document) -> Cue:
     passage = _choice(entry.get("in", "closing"), f"{name}.in", passages.NAMES)
+    expressions = _texts(entry.get("match"), f"{name}.match")
+    if any("\b" in expression for expression in expressions):
+        raise BrokenFile(
+            rf"{one_line(name)}.match has \b, which JSON reads as a backspace. Write \\b for a word's edge."
+        )
     try:
-        return Cue(passage, _compiled(tuple(_texts(entry.get("match"), f"{name}.match"))))
+        return Cue(passage, _compiled(tuple(expressions)))
     except (regex.error, RecursionError) as error:
         raise BrokenFile(f"{one_line(name)}.match is not a regular expression ({getattr(error, 'msg', '')}).") from None
 

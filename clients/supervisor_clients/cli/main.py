@@ -22,7 +22,7 @@ SECTIONS = {
     "Watch the fleet": ("fleet", ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"]),
     "Send back early stops": ("stops", ["goal", "retry", "judge", "train", "hook"]),
     "Build on it": ("building", ["gateway", "protos", "contract"]),
-    "Maintain": ("upkeep", ["doctor", "kernel", "config", "install", "uninstall", "completion"]),
+    "Maintain": ("upkeep", ["doctor", "backup", "restore", "kernel", "config", "install", "uninstall", "completion"]),
 }
 _FOLDERS = {name: folder for folder, names in SECTIONS.values() for name in names}
 

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import format_duration
+
+_TYPOGRAPHIC_QUOTE = re.compile("[\u2018-\u201f\xab\xbb]")
 
 
 def nearest(wrong: str, known: Collection[str]) -> str:
@@ -113,7 +116,8 @@ def read_toml(path: Path, *, missing_ok: bool = False) -> Table:
             data = file.read(limits.TOML_FILE_BYTES + 1)
         if len(data) > limits.TOML_FILE_BYTES:
             raise top.error(f"the file is over the limit of {limits.TOML_FILE_BYTES:,} bytes.")
-        return Table(top.path, "", tomllib.loads(data.decode("utf-8-sig")))
+        text = data.decode("utf-8-sig")
+        return Table(top.path, "", tomllib.loads(text))
     except OSError as error:
         if missing_ok and isinstance(error, FileNotFoundError | NotADirectoryError):
             return top
@@ -121,4 +125,13 @@ def read_toml(path: Path, *, missing_ok: bool = False) -> Table:
     except UnicodeDecodeError:
         raise top.error("this is not UTF-8 text. Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise top.error(f"this is not valid TOML. {error}.") from None
+        raise top.error(f"this is not valid TOML. {_cause(error, text)}.") from None
+
+
+def _cause(error: Exception, text: str) -> str:
+    """A word processor puts in typographic quotes, of which the parser says only "Invalid value"."""
+    place = re.search(r"at line (\d+)", str(error))
+    lines = text.split("\n")
+    line = lines[int(place[1]) - 1] if place else lines[-1]
+    quote = _TYPOGRAPHIC_QUOTE.search(line)
+    return f"{error}. That line has the typographic quote {quote[0]}, where TOML needs \" or '" if quote else str(error)

@@ -235,9 +235,9 @@ class EngineStream:
 
     async def _watch_lease(self) -> None:
         while (expires_ms := store.lease_expires_ms(self._db.read, self._attempt_id)) is not None:
-            if expires_ms <= self._db.lease_clock_ms():
+            if expires_ms <= self._db.lease_clock.now_ms():
                 return self._stop(rules.lost(rules.LEASE_EXPIRED))
-            await asyncio.sleep((expires_ms - self._db.lease_clock_ms()) / 1000)
+            await self._db.lease_clock.sleep_until(expires_ms)
         return None
 
 

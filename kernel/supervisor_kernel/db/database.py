@@ -9,9 +9,9 @@ import contextvars
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -19,10 +19,12 @@ from weakref import WeakValueDictionary
 
 import apsw
 
-from supervisor_kernel.db import schema
+from supervisor_kernel.db import copies, opening, schema
+from supervisor_kernel.db.lease_clock import LeaseClock
 from supervisor_kernel.db.transaction import Reader, Tx
 from supervisor_proto.runtime.errors import StorageError, Unavailable
 from supervisor_proto.runtime.system import crash_points
+from supervisor_proto.runtime.system.paths import StatePaths
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -32,7 +34,8 @@ _CHANGES_PER_COMMIT = 256
 _STORAGE_RETRY_S = 1.0
 # While commits are this quick, the trip to a thread and back would be half of their cost.
 _QUICK_COMMIT_S = 0.0015
-_DISK_FAULTS = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.ReadOnlyError, apsw.CorruptError)
+_DAMAGE = (apsw.CorruptError, apsw.NotADBError)
+_DISK_FAULTS = (apsw.FullError, apsw.IOError, apsw.BusyError, apsw.ReadOnlyError, *_DAMAGE)
 
 
 def now_ms() -> int:
@@ -55,7 +58,9 @@ class _Change:
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self._writer = schema.open_writer(path)
+        self._paths = StatePaths(path)
+        self._paths.create_folder()
+        self._writer = opening.open_record(self._paths)
         self._reader = schema.open_reader(path)
         # For the event loop. It sees committed changes only.
         self.read = Reader(self._reader)
@@ -69,11 +74,7 @@ class Database:
         # Why the last commit failed, and when commits began to. None and zero while they succeed.
         self.fault: StorageError | None = None
         self.fault_since_ms = 0
-        self._clock_stopped_at_ms = self._clock_behind_ms = 0
-
-    def lease_clock_ms(self) -> int:
-        """It stops while nobody could renew one: in sleep, and while the disk is full."""
-        return (self._clock_stopped_at_ms or awake_ms()) - self._clock_behind_ms
+        self.lease_clock = LeaseClock()
 
     def write(self, change: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Apply `change` atomically, after every earlier one. The future resolves once it is on disk.
@@ -110,12 +111,16 @@ class Database:
 
     def integrity_faults(self) -> list[str]:
         """It reads the whole file through a connection of its own, so run it in a thread."""
-        with closing(schema.open_reader(Path(self._reader.filename))) as connection:
-            try:
-                said = [str(line) for (line,) in connection.execute("PRAGMA integrity_check(10)")]
-            except apsw.Error as error:
-                return [str(error)]
-        return [] if said == ["ok"] else said
+        with closing(schema.open_reader(self._paths.database)) as connection:
+            return copies.faults_in(connection)
+
+    @contextmanager
+    def naming_damage(self) -> Iterator[None]:
+        """Damage shows only when the damaged page is read, which any call may be the first to do."""
+        try:
+            yield
+        except _DAMAGE as error:
+            raise opening.damaged(self._paths, error) from None
 
     def dismiss_waiters(self) -> None:
         self._dismissed = True
@@ -148,14 +153,15 @@ class Database:
                 with suppress(apsw.Error):
                     self._writer.execute("ROLLBACK")
             if not self.fault:
-                self.fault_since_ms, self._clock_stopped_at_ms = now_ms(), awake_ms()
+                self.fault_since_ms, self.lease_clock.is_stopped = now_ms(), True
+            why = f"Could not write to {self._writer.filename}: {error}."
+            self.fault = StorageError(str(opening.damaged(self._paths, error)) if isinstance(error, _DAMAGE) else why)
             for change in changes:
-                change.error = self.fault = StorageError(f"Could not write to {self._writer.filename}: {error}.")
+                change.error = self.fault
             return set()
         # A commit that changed nothing does not show that there is room.
         if self.fault and self._writer.total_changes() != changes_before:
-            self._clock_behind_ms += awake_ms() - self._clock_stopped_at_ms
-            self.fault, self.fault_since_ms, self._clock_stopped_at_ms = None, 0, 0
+            self.fault, self.fault_since_ms, self.lease_clock.is_stopped = None, 0, False
         _crash_points("after", changes)
         return topics
 
@@ -165,7 +171,7 @@ class Database:
         self._last_commit_s = time.monotonic() - began
 
     def _apply(self, change: _Change) -> set[str]:
-        tx = Tx(self._writer, now_ms(), awake_ms(), self.lease_clock_ms())
+        tx = Tx(self._writer, now_ms(), awake_ms(), self.lease_clock.now_ms())
         try:
             with self._writer:
                 change.result = change.apply(tx)

@@ -90,7 +90,7 @@ class Tx(Reader):
     """One atomic change, at one instant.
 
     `now_ms` is the time of day. `awake_ms` only measures intervals, and stands still while the machine sleeps.
-    `lease_clock_ms` also stands still while the disk is full.
+    `lease_clock_ms` also stands still while the disk is full or the kernel is frozen.
     """
 
     def __init__(self, connection: apsw.Connection, now_ms: int, awake_ms: int, lease_clock_ms: int) -> None:

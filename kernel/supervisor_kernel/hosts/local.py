@@ -12,7 +12,7 @@ from supervisor_proto.runtime.system.processes import end_tagged
 class LocalHost(Host):
     def __init__(self, paths: StatePaths, services: Services) -> None:
         folders = Folders(
-            worktrees=str(paths.database.with_name("worktrees")),
+            worktrees=str(paths.worktrees),
             scratch=str(paths.folder / "jobs"),
             sandboxes=str(paths.folder / "sandboxes"),
             caches=str(paths.folder / "caches"),

@@ -324,12 +324,12 @@ def await_approval(tx: Tx, job_id: str, *, waiting: bool) -> None:
         store.move(job, asking if waiting else Move(RUNNING, f"Attempt {job.attempts} is running."))
 
 
-def mark_jobs_interrupted(tx: Tx) -> None:
+def mark_jobs_interrupted(tx: Tx, move: Move = _KERNEL_GONE) -> None:
     """For a kernel that is starting or leaving: no job has an environment beyond this point."""
     for found in store.unfinished(tx):
         if found.status != NEEDS_YOU or found.need == Need.NEED_APPROVAL:
             with store.changing(tx, found.job_id) as job:
-                store.move(job, Move(CANCELLED, "A person cancelled it.") if job.wishes.cancel else _KERNEL_GONE)
+                store.move(job, Move(CANCELLED, "A person cancelled it.") if job.wishes.cancel else move)
                 job.wishes.cancel = False
     for key in store.holds(tx):
         store.lift_hold(tx, key)

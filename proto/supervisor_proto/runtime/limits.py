@@ -230,6 +230,9 @@ APPROVAL_TIMEOUT_MS = 10 * 60_000
 IDLE_TIMEOUT_MS = 15 * 60_000
 LEASE_MS = 60_000
 LEASE_MS_MIN = 1000
+# Of each kind: daily, and before an upgrade.
+BACKUPS_KEPT = 5
+CHECKED_AT_START_BYTES = 32 * MIB
 # For an engine to end its stream, once the kernel has closed its side.
 ENGINE_WIND_DOWN_S = 5
 KERNEL_IDLE_MS = 5 * 60_000

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/kernel.proto\x12\x13supervisor_proto.v1\"\x12\n\x10GetStatusRequest\"+\n\x0eServiceProcess\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\"\xf2\x02\n\x11GetStatusResponse\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0f\n\x07\x62oot_id\x18\x04 \x01(\t\x12\x35\n\x08services\x18\x05 \x03(\x0b\x32#.supervisor_proto.v1.ServiceProcess\x12\x12\n\nstarted_ms\x18\x06 \x01(\x03\x12\x14\n\x0cidle_exit_ms\x18\x07 \x01(\x04\x12\x0f\n\x07tracing\x18\x08 \x01(\x08\x12>\n\x04\x62usy\x18\t \x03(\x0b\x32\x30.supervisor_proto.v1.GetStatusResponse.BusyEntry\x12\x16\n\x0e\x64one_expire_ms\x18\n \x01(\x04\x12\x15\n\rcold_after_ms\x18\x0b \x01(\x04\x12\x0f\n\x07keep_ms\x18\x0c \x01(\x04\x1a+\n\tBusyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"#\n\x0bStopRequest\x12\x14\n\x0conly_if_idle\x18\x01 \x01(\x08\"9\n\x0cStopResponse\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x1c\n\x14interrupted_attempts\x18\x02 \x01(\r\"\x17\n\x15\x43heckIntegrityRequest\"(\n\x16\x43heckIntegrityResponse\x12\x0e\n\x06\x66\x61ults\x18\x01 \x03(\t2\xa3\x02\n\rKernelService\x12Z\n\tGetStatus\x12%.supervisor_proto.v1.GetStatusRequest\x1a&.supervisor_proto.v1.GetStatusResponse\x12K\n\x04Stop\x12 .supervisor_proto.v1.StopRequest\x1a!.supervisor_proto.v1.StopResponse\x12i\n\x0e\x43heckIntegrity\x12*.supervisor_proto.v1.CheckIntegrityRequest\x1a+.supervisor_proto.v1.CheckIntegrityResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n supervisor_proto/v1/kernel.proto\x12\x13supervisor_proto.v1\"\x12\n\x10GetStatusRequest\"+\n\x0eServiceProcess\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0b\n\x03pid\x18\x02 \x01(\r\"\xf2\x02\n\x11GetStatusResponse\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0f\n\x07version\x18\x03 \x01(\t\x12\x0f\n\x07\x62oot_id\x18\x04 \x01(\t\x12\x35\n\x08services\x18\x05 \x03(\x0b\x32#.supervisor_proto.v1.ServiceProcess\x12\x12\n\nstarted_ms\x18\x06 \x01(\x03\x12\x14\n\x0cidle_exit_ms\x18\x07 \x01(\x04\x12\x0f\n\x07tracing\x18\x08 \x01(\x08\x12>\n\x04\x62usy\x18\t \x03(\x0b\x32\x30.supervisor_proto.v1.GetStatusResponse.BusyEntry\x12\x16\n\x0e\x64one_expire_ms\x18\n \x01(\x04\x12\x15\n\rcold_after_ms\x18\x0b \x01(\x04\x12\x0f\n\x07keep_ms\x18\x0c \x01(\x04\x1a+\n\tBusyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\"#\n\x0bStopRequest\x12\x14\n\x0conly_if_idle\x18\x01 \x01(\x08\"9\n\x0cStopResponse\x12\x0b\n\x03pid\x18\x01 \x01(\r\x12\x1c\n\x14interrupted_attempts\x18\x02 \x01(\r\"\x1d\n\rBackUpRequest\x12\x0c\n\x04path\x18\x01 \x01(\t\"-\n\x0e\x42\x61\x63kUpResponse\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\r\n\x05\x62ytes\x18\x02 \x01(\x04\"\x17\n\x15\x43heckIntegrityRequest\"(\n\x16\x43heckIntegrityResponse\x12\x0e\n\x06\x66\x61ults\x18\x01 \x03(\t2\xf6\x02\n\rKernelService\x12Z\n\tGetStatus\x12%.supervisor_proto.v1.GetStatusRequest\x1a&.supervisor_proto.v1.GetStatusResponse\x12K\n\x04Stop\x12 .supervisor_proto.v1.StopRequest\x1a!.supervisor_proto.v1.StopResponse\x12i\n\x0e\x43heckIntegrity\x12*.supervisor_proto.v1.CheckIntegrityRequest\x1a+.supervisor_proto.v1.CheckIntegrityResponse\x12Q\n\x06\x42\x61\x63kUp\x12\".supervisor_proto.v1.BackUpRequest\x1a#.supervisor_proto.v1.BackUpResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -45,10 +45,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STOPREQUEST']._serialized_end=530
   _globals['_STOPRESPONSE']._serialized_start=532
   _globals['_STOPRESPONSE']._serialized_end=589
-  _globals['_CHECKINTEGRITYREQUEST']._serialized_start=591
-  _globals['_CHECKINTEGRITYREQUEST']._serialized_end=614
-  _globals['_CHECKINTEGRITYRESPONSE']._serialized_start=616
-  _globals['_CHECKINTEGRITYRESPONSE']._serialized_end=656
-  _globals['_KERNELSERVICE']._serialized_start=659
-  _globals['_KERNELSERVICE']._serialized_end=950
+  _globals['_BACKUPREQUEST']._serialized_start=591
+  _globals['_BACKUPREQUEST']._serialized_end=620
+  _globals['_BACKUPRESPONSE']._serialized_start=622
+  _globals['_BACKUPRESPONSE']._serialized_end=667
+  _globals['_CHECKINTEGRITYREQUEST']._serialized_start=669
+  _globals['_CHECKINTEGRITYREQUEST']._serialized_end=692
+  _globals['_CHECKINTEGRITYRESPONSE']._serialized_start=694
+  _globals['_CHECKINTEGRITYRESPONSE']._serialized_end=734
+  _globals['_KERNELSERVICE']._serialized_start=737
+  _globals['_KERNELSERVICE']._serialized_end=1111
 # @@protoc_insertion_point(module_scope)

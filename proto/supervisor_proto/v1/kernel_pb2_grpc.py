@@ -50,6 +50,11 @@ class KernelServiceStub:
                 request_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.SerializeToString,
                 response_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.FromString,
                 _registered_method=True)
+        self.BackUp = channel.unary_unary(
+                '/supervisor_proto.v1.KernelService/BackUp',
+                request_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.BackUpRequest.SerializeToString,
+                response_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.BackUpResponse.FromString,
+                _registered_method=True)
 
 
 class KernelServiceServicer:
@@ -79,6 +84,15 @@ class KernelServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def BackUp(self, request, context):
+        """Writes a checked copy of the record as it is at one moment, and holds up no other call. It takes its name only when
+        it is whole, so a retry is harmless.
+        INVALID_ARGUMENT: the path holds something other than an earlier copy. BAD_STATE_FILE: the record is damaged.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_KernelServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -96,6 +110,11 @@ def add_KernelServiceServicer_to_server(servicer, server):
                     servicer.CheckIntegrity,
                     request_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.FromString,
                     response_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.SerializeToString,
+            ),
+            'BackUp': grpc.unary_unary_rpc_method_handler(
+                    servicer.BackUp,
+                    request_deserializer=supervisor__proto_dot_v1_dot_kernel__pb2.BackUpRequest.FromString,
+                    response_serializer=supervisor__proto_dot_v1_dot_kernel__pb2.BackUpResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -180,6 +199,33 @@ class KernelService:
             '/supervisor_proto.v1.KernelService/CheckIntegrity',
             supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityRequest.SerializeToString,
             supervisor__proto_dot_v1_dot_kernel__pb2.CheckIntegrityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BackUp(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/supervisor_proto.v1.KernelService/BackUp',
+            supervisor__proto_dot_v1_dot_kernel__pb2.BackUpRequest.SerializeToString,
+            supervisor__proto_dot_v1_dot_kernel__pb2.BackUpResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -42,6 +42,11 @@ class KernelServiceStub:
     """
     CheckIntegrity: _grpc.UnaryUnaryMultiCallable[_kernel_pb2.CheckIntegrityRequest, _kernel_pb2.CheckIntegrityResponse]
     """Read-only. SQLite's own check of the whole state file."""
+    BackUp: _grpc.UnaryUnaryMultiCallable[_kernel_pb2.BackUpRequest, _kernel_pb2.BackUpResponse]
+    """Writes a checked copy of the record as it is at one moment, and holds up no other call. It takes its name only when
+    it is whole, so a retry is harmless.
+    INVALID_ARGUMENT: the path holds something other than an earlier copy. BAD_STATE_FILE: the record is damaged.
+    """
 
 @_typing.type_check_only
 class KernelServiceAsyncStub(KernelServiceStub):
@@ -57,6 +62,11 @@ class KernelServiceAsyncStub(KernelServiceStub):
     """
     CheckIntegrity: _aio.UnaryUnaryMultiCallable[_kernel_pb2.CheckIntegrityRequest, _kernel_pb2.CheckIntegrityResponse]  # type: ignore[assignment]
     """Read-only. SQLite's own check of the whole state file."""
+    BackUp: _aio.UnaryUnaryMultiCallable[_kernel_pb2.BackUpRequest, _kernel_pb2.BackUpResponse]  # type: ignore[assignment]
+    """Writes a checked copy of the record as it is at one moment, and holds up no other call. It takes its name only when
+    it is whole, so a retry is harmless.
+    INVALID_ARGUMENT: the path holds something other than an earlier copy. BAD_STATE_FILE: the record is damaged.
+    """
 
 class KernelServiceServicer(metaclass=_abc_1.ABCMeta):
     """The kernel process itself. These calls are served whatever the caller's version."""
@@ -87,5 +97,16 @@ class KernelServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_kernel_pb2.CheckIntegrityResponse, _abc.Awaitable[_kernel_pb2.CheckIntegrityResponse]]:
         """Read-only. SQLite's own check of the whole state file."""
+
+    @_abc_1.abstractmethod
+    def BackUp(
+        self,
+        request: _kernel_pb2.BackUpRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_kernel_pb2.BackUpResponse, _abc.Awaitable[_kernel_pb2.BackUpResponse]]:
+        """Writes a checked copy of the record as it is at one moment, and holds up no other call. It takes its name only when
+        it is whole, so a retry is harmless.
+        INVALID_ARGUMENT: the path holds something other than an earlier copy. BAD_STATE_FILE: the record is damaged.
+        """
 
 def add_KernelServiceServicer_to_server(servicer: KernelServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

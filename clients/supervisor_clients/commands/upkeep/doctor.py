@@ -8,11 +8,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from shlex import quote
 from typing import NamedTuple
 
 import click
 
 from supervisor_clients.commands.jobs.inbox import read_inbox
+from supervisor_clients.commands.upkeep import strays
 from supervisor_clients.commands.upkeep.install import TARGETS
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import print_json, say
@@ -23,10 +25,12 @@ from supervisor_clients.settings.job_flags import projects_in
 from supervisor_clients.settings.options import connect, result_options
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.client import Client
-from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.errors import BadStateFile, SupervisorError
 from supervisor_proto.runtime.system.platforms import system
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.version import __version__
+from supervisor_proto.runtime.words import count
+from supervisor_proto.v1.jobs_pb2 import Job, ListJobsRequest
 from supervisor_proto.v1.kernel_pb2 import CheckIntegrityRequest
 from supervisor_proto.v1.kernel_pb2_grpc import KernelServiceStub
 
@@ -52,7 +56,7 @@ def command(self_test: bool, as_json: bool) -> int:
     if self_test:
         return run_self_test(as_json=as_json)
     client = connect()
-    found = [*_engines(), *_machine(), _disk(client), *_record(client)]
+    found = [*_engines(), *_machine(), _disk(client), *_record(client), *_held_by_jobs(client)]
     findings = [each._replace(detail=on_state_file(each.detail), fix=on_state_file(each.fix)) for each in found]
     if as_json:
         print_json([finding._asdict() for finding in findings])
@@ -130,7 +134,7 @@ def _machine() -> Iterator[Finding]:
 
 def _disk(client: Client) -> Finding:
     """Worktrees are beside the state file."""
-    wanted = client.paths.database.with_name("worktrees")
+    wanted = client.paths.worktrees
     folder = next(each for each in (wanted, *wanted.parents) if each.exists())
     free = shutil.disk_usage(folder).free
     detail = f"{free // limits.MIB:,} MiB are free on the disk that holds {folder}"
@@ -143,10 +147,36 @@ def _disk(client: Client) -> Finding:
     return Finding("disk", "warn", detail, fix) if free < _LITTLE_ROOM_BYTES else Finding("disk", "ok", detail)
 
 
+def _held_by_jobs(client: Client) -> Iterator[Finding]:
+    """With no record to read, all of them are unknown."""
+    jobs: list[Job] = []
+    with suppress(SupervisorError):
+        jobs = [job for page in client.jobs.ListJobs(ListJobsRequest()) for job in page.jobs]
+    folder = client.paths.worktrees
+    sizes = [strays.bytes_in(each) for each in (folder, client.paths.folder)]
+    held, beside = (
+        "more than could be measured" if size is None else f"{size / limits.MIB:,.0f} MiB" for size in sizes
+    )
+    worktrees = count(len(list(folder.glob("*/.git"))), "worktree")
+    yield Finding("jobs' disk", "ok", f"{held} in {worktrees}, and {beside} in sandboxes, caches, logs and copies")
+
+    unknown = strays.unknown_worktrees(folder, jobs)
+    for path in unknown:
+        fix = f"It may hold work. Look, and then: git -C {quote(str(path))} worktree remove {quote(str(path))}"
+        yield Finding("unknown worktree", "warn", str(path), fix)
+    for repository, branch in strays.unknown_branches(jobs, unknown):
+        fix = f"It may hold work. See it with: git -C {quote(str(repository))} log {quote(f'HEAD..{branch}')}"
+        yield Finding("unknown branch", "warn", f"{branch} in {repository}", fix)
+
+
 def _record(client: Client) -> Iterator[Finding]:
     try:
         client.start_kernel()
         faults = client.stub(KernelServiceStub).CheckIntegrity(CheckIntegrityRequest()).faults
+    except BadStateFile as error:
+        cause, _, way_back = str(error).partition("\n")
+        yield Finding("database", "fail", cause, way_back)
+        return
     except SupervisorError as error:
         yield Finding("kernel", "fail", str(error), f"See {client.paths.log}.")
         return
@@ -157,8 +187,8 @@ def _record(client: Client) -> Iterator[Finding]:
     else:
         yield Finding("kernel", "warn", f"version {kernel.version}, not {__version__}", "agent-supervisor kernel stop")
     if faults:
-        mend = "Stop the kernel, then restore a copy, or salvage it with `sqlite3 FILE .recover`."
-        yield Finding("database", "fail", f"{client.paths.database}: {'; '.join(faults)}", mend)
+        mend = f"Run `agent-supervisor restore PATH`, with a copy of yours or one from {client.paths.backups}."
+        yield Finding("database", "fail", f"{client.paths.database} is damaged: {'; '.join(faults)}", mend)
     else:
         yield Finding("database", "ok", f"{client.paths.database} passes SQLite's integrity check")
     cgroup = ""

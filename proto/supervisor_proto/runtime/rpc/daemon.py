@@ -102,7 +102,7 @@ def run_daemon(name: str, serve: Callable[[StatePaths, Callable[[], None]], None
     try:
         paths.create_folder()
         if lock:
-            _take_lock(paths, name)
+            take_lock(paths, name)
         serve(paths, lambda: _report({}))
     except SupervisorError as error:
         print(error, file=sys.stderr)
@@ -125,7 +125,7 @@ def _raise_descriptor_limit() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _take_lock(paths: StatePaths, name: str) -> None:
+def take_lock(paths: StatePaths, name: str) -> None:
     """Held until the process ends. Without it a second server would silently take over the socket's path."""
     try:
         lock = os.open(paths.lock(name), os.O_CREAT | os.O_RDWR, 0o600)

@@ -4,6 +4,7 @@ Only the process that owns a file may import this. Everyone else asks that proce
 """
 
 import os
+from collections.abc import Callable
 from importlib.resources import files
 from pathlib import Path
 
@@ -22,7 +23,9 @@ def read_migrations(package: str, folder_name: str = "migrations") -> list[str]:
     return [file.read_text(encoding="utf-8") for file in sorted(scripts, key=lambda file: file.name)]
 
 
-def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connection:
+def open_writer(
+    path: Path, owner: bytes, migrations: list[str], before_migrating: Callable[[], None] = lambda: None
+) -> apsw.Connection:
     """`owner` is four bytes that mark the file, so that no program opens another's."""
     application_id = int.from_bytes(owner)
     try:
@@ -41,6 +44,8 @@ def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connect
         # Or each savepoint's copies of pages would go to a temporary file.
         db.pragma("temp_store", "memory")
         db.transaction_mode = "IMMEDIATE"
+        if 0 < version < len(migrations):
+            before_migrating()
         for number, script in enumerate(migrations[version:], start=version + 1):
             with db:
                 db.execute(script)
@@ -49,7 +54,9 @@ def open_writer(path: Path, owner: bytes, migrations: list[str]) -> apsw.Connect
     except apsw.NotADBError:
         raise not_ours(path, is_database=False) from None
     except apsw.CorruptError:
-        raise BadStateFile(f"The database {path} is damaged. Restore a copy, or choose another --state.") from None
+        raise BadStateFile(
+            f"The database {path} is damaged. Put a copy in its place, or choose another --state."
+        ) from None
     except (apsw.Error, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise BadStateFile(f"Cannot open the database {path}: {cause}.") from None

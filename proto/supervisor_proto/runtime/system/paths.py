@@ -49,6 +49,19 @@ class StatePaths:
     def spool(self) -> Path:
         return self.folder / "spool"
 
+    @property
+    def backups(self) -> Path:
+        return self.folder / "backups"
+
+    @property
+    def record_mark(self) -> Path:
+        """There once the state file has held a record, so that an emptied one can be told from a new one."""
+        return self.folder / "has-record"
+
+    @property
+    def worktrees(self) -> Path:
+        return self.database.with_name("worktrees")
+
     def lock(self, name: str) -> Path:
         """Held by the server of this name for as long as it runs."""
         return self.folder / f"{name}.lock"

@@ -1,0 +1,1 @@
+"""Making copies of the record, and going back to one."""
