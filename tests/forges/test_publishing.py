@@ -127,7 +127,8 @@ def test_a_teammates_commits_are_never_pushed_over_and_later_work_is_never_clean
     model.play(writing("later.py", "LATE = True\n"), "Summary: Add more")
     jobs.verb("reply", job, "Add more.")
     assert "is merged, so nothing was pushed" in jobs.settled(job)["publish_problem"]
-    assert "latest work may not be in that" in jobs.verb("sync", job)[0]["reason"]
+    world.run("job", "sync", "--detach", exit_code=None)
+    assert "latest work may not be in that" in jobs.verb("show", job)["reason"]
     assert "not merged" in world.json("job", "clean")["kept"][job["name"]]
     assert not forge.tip(branch)
 

@@ -8,7 +8,7 @@ from supervisor_proto.runtime.records.usage import excess
 from supervisor_proto.v1.actions_pb2 import Action, Verb
 from supervisor_proto.v1.jobs_pb2 import Job, Need
 from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT
-from supervisor_proto.v1.pulls_pb2 import PULL_STATE_OPEN
+from supervisor_proto.v1.pulls_pb2 import PULL_STATE_MERGED, PULL_STATE_OPEN
 
 
 def shown(db: Reader, job: Job) -> Job:
@@ -38,7 +38,7 @@ def next_action(job: Job, handle: str) -> Action:
         return Action(verb=Verb.VERB_RESUME_JOB, targets=[handle], arguments=_budget_to_raise(job))
     if job.need == Need.NEED_LOOK or job.status == FAILED:
         return Action(verb=Verb.VERB_RESUME_JOB, targets=[handle])
-    if job.status in (VERIFIED, UNVERIFIED) and job.publication.pull.state == PULL_STATE_OPEN:
+    if job.status in (VERIFIED, UNVERIFIED) and job.publication.pull.state in (PULL_STATE_OPEN, PULL_STATE_MERGED):
         return Action(verb=Verb.VERB_SYNC_JOB, targets=[handle])
     if job.status in (VERIFIED, UNVERIFIED) and job.publication.problem:
         return Action(verb=Verb.VERB_PUBLISH_JOB, targets=[handle])

@@ -64,6 +64,8 @@ class PullRequestLoad:
             yield f"delivered once: the agent was given a comment {times} times"
         if self._teammates_commit not in forge.git("rev-list", self._last_tip):
             yield "no work lost: a teammate's commit is gone from the branch"
+        if "pulled.txt" not in forge.git("ls-tree", "main"):
+            yield "claims are not evidence: the job succeeded, and what it pushed cannot pass its check"
         if job["status"] != "merged":
             yield f"nothing acknowledged is lost: it was merged on the forge, and is {job['status']} here"
 
