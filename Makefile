@@ -4,9 +4,9 @@ PAGE_BIN := scripts/page_checks/node_modules/.bin
 PRETTIER := $(PAGE_BIN)/prettier --log-level warn --print-width 120 'gateway/supervisor_gateway/web/static/review/**/*.{js,ts}'
 ARGS ?= demo
 # For example: make pytest TESTS="tests/kernel -k approval"
-TESTS ?= -n 4 -m "not slow and not forges"
+TESTS ?= -n 4 -m "not slow and not forges and not cluster"
 
-.PHONY: run test quick lint pytest slow forges coverage fuzz night proof crash bench llama platforms installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow forges cluster coverage fuzz night proof crash bench llama platforms installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -41,6 +41,9 @@ forges: .venv/installed-dev .forges/installed
 	@scripts/require git git-lfs node openssl
 	scripts/isolated $(BIN)/pytest -n 4 -m forges tests/forges $(FORGES)
 
+cluster: TESTS = -n 2 -m cluster tests/cluster
+cluster: pytest
+
 coverage: .venv/installed-dev
 	scripts/coverage $(MAKE) pytest
 
@@ -62,7 +65,7 @@ crash: .venv/installed-dev tests/real_agents/node_modules/installed
 	scripts/isolated $(BIN)/python -m tests.crash.campaign $(CRASH)
 
 bench: .venv/installed-dev .night/fetched tests/real_agents/node_modules/installed .bench/installed
-	@scripts/require git node npm cc chromium bwrap
+	@scripts/require git node npm cc chromium bwrap openssl socat
 	scripts/isolated $(BIN)/python -m tests.benchmarks $(BENCH)
 
 # A real llama.cpp server, with a model so small that its context soon fills.

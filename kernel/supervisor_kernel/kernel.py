@@ -18,12 +18,17 @@ from supervisor_kernel.delegation.service import DelegationService
 from supervisor_kernel.effects.service import ApprovalService, EffectService
 from supervisor_kernel.events import store as events
 from supervisor_kernel.events.service import EventService
+from supervisor_kernel.hosts.cluster import Clusters
+from supervisor_kernel.hosts.hosts import Hosts
 from supervisor_kernel.hosts.local import LocalHost
 from supervisor_kernel.hosts.services import Services
 from supervisor_kernel.inbox.notifying import Notifier
 from supervisor_kernel.inbox.service import InboxService
+from supervisor_kernel.jobs.cluster.runner import runner_for
+from supervisor_kernel.jobs.cluster.service import ClusterService
 from supervisor_kernel.jobs.dry_runs import DryRuns
 from supervisor_kernel.jobs.landing.landing import Landing
+from supervisor_kernel.jobs.nodes.seating import Seating
 from supervisor_kernel.jobs.pulls.publishing import Publisher
 from supervisor_kernel.jobs.pulls.service import PullRequestService
 from supervisor_kernel.jobs.runner import Runner
@@ -66,28 +71,30 @@ class Kernel(KernelServiceServicer):
         self._retention, self._keep_ms = board.kernel_retention(), configured_keep_ms()
         self._db = Database(paths.database)
         self._services = Services(paths)
-        self._host = LocalHost(paths, self._services)
-        self._attempts = Attempts(self._db, self._host, self._activity)
+        self._hosts = Hosts(LocalHost(paths, self._services))
+        self._attempts = Attempts(self._db, self._hosts, self._activity)
 
     async def serve(self, on_ready: Callable[[], None]) -> None:
         db = self._db
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._activity.leaving.set)
-        paths, host, attempts, activity = self._paths, self._host, self._attempts, self._activity
+        paths, host, attempts, activity = self._paths, self._hosts.home, self._attempts, self._activity
         observer = self._services.named("observer", "supervisor_agents.observer")
         exits = Exits(db, paths, activity)
         watching = Watching(db, observer)
         agents = AgentService(db, paths, observer)
         notifier = Notifier(db, activity, paths.database)
         judging = Judging(db, host, attempts, self._services.named("judge", "supervisor_agents.judge"))
+        clusters = Clusters(paths, self._services)
+        seating = Seating(db, self._hosts, clusters)
 
         def make_runner(job_id: str, environment: Environment) -> Runner:
-            return Runner(db, host, attempts, judging, publisher.as_last_step, job_id, environment)
+            return runner_for(db, host, attempts, judging, publisher.as_last_step, seating, job_id, environment)
 
-        scheduler = Scheduler(db, activity, make_runner)
+        scheduler = Scheduler(db, activity, seating, make_runner)
         landing = Landing(db, host, attempts, scheduler)
         publisher = Publisher(db, host, activity, landing)
-        dry_runs = DryRuns(db, host, attempts, activity)
+        dry_runs = DryRuns(db, host, attempts, activity, seating)
         background = Tasks(lambda error: log.error("background work has stopped", exc_info=error))
         with self._activity.holding("start"), db.naming_damage():
             await db.write(Tx.forget_old_requests)
@@ -108,6 +115,7 @@ class Kernel(KernelServiceServicer):
                 StopService(db, judging),
                 JobService(db, host, scheduler, landing, dry_runs),
                 PullRequestService(db, host, scheduler, landing, publisher),
+                ClusterService(db, clusters),
                 InboxService(db, notifier),
             ]
             server = await start_server(self._paths.address("kernel"), servicers, self._admit)
@@ -135,6 +143,7 @@ class Kernel(KernelServiceServicer):
         await self._announce("stopped")
         db.dismiss_waiters()
         await server.stop(_DRAIN_S)
+        await clusters.close()
         await asyncio.gather(host.close(), self._services.stop())
         await backups.back_up_if_due(db, paths)
         await db.close()

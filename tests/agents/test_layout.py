@@ -33,7 +33,9 @@ def test_only_the_launcher_and_the_git_runner_start_a_process():
         if any(map(STARTS_A_PROCESS.fullmatch, dotted_names(path.read_text())))
     }
 
-    assert starters == {"launch/launcher.py", "launch/keeper.py", "git/runner.py"}
+    # On a cluster's node there is no kernel to start our own services.
+    of_a_node = {"cluster/actor.py", "cluster/node.py"}
+    assert starters == {"launch/launcher.py", "launch/keeper.py", "git/runner.py", *of_a_node}
 
 
 def test_no_folder_of_source_has_more_than_25_modules():

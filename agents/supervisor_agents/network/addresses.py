@@ -2,8 +2,11 @@
 
 import asyncio
 import errno
+import socket
 import urllib.request
 from urllib.parse import urlsplit, urlunsplit
+
+import psutil
 
 _CONNECT_TIMEOUT_S = 3
 
@@ -57,3 +60,9 @@ def was_refused(error: BaseException | None) -> bool:
     # For a name with several addresses, asyncio keeps only the text of each error.
     is_refusal = isinstance(error, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in str(error)
     return is_refusal or was_refused(error.__cause__ or error.__context__)
+
+
+def own_ips() -> list[str]:
+    """Those of this machine."""
+    addresses = (address for interface in psutil.net_if_addrs().values() for address in interface)
+    return [each.address for each in addresses if each.family in (socket.AF_INET, socket.AF_INET6)]

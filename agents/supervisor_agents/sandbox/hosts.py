@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from supervisor_agents.network.addresses import own_ips
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.text import one_line
 
@@ -50,7 +51,9 @@ class Rule(NamedTuple):
 
 
 class Hosts:
-    def __init__(self, asked_for: Iterable[str], found: Iterable[str], quiet: Iterable[str]) -> None:
+    def __init__(
+        self, asked_for: Iterable[str], found: Iterable[str], quiet: Iterable[str], guarded_ips: Iterable[str] = ()
+    ) -> None:
         """`found` came from someone's settings, so one that is no host is skipped. With no port it is the web's."""
         self.rules = [Rule.parse(each) for each in asked_for]
         for each in found:
@@ -58,12 +61,23 @@ class Hosts:
                 rule = Rule.parse(each)
                 self.rules += [rule] if rule.port else [Rule(rule.host, port) for port in WEB_PORTS]
         self._quiet = list(quiet)
+        self._guarded_ips = set(guarded_ips)
+        # Ray listens on every address that its machine has.
+        if self._guarded_ips:
+            self._guarded_ips.update(own_ips())
 
     def allows(self, host: str, port: int) -> bool:
+        if host in self._guarded_ips:
+            return self.names_exactly(host, port)
         return any(rule.fits(host, port) for rule in self.rules)
 
     def names_exactly(self, host: str, port: int) -> bool:
-        return any(rule.fits(host, port) and "*" not in rule.host for rule in self.rules)
+        """On a cluster the port must be named too, since the host may be a node, and Ray's ports are many."""
+        exact = [rule for rule in self.rules if "*" not in rule.host and (rule.port or not self._guarded_ips)]
+        return any(rule.fits(host, port) for rule in exact)
+
+    def is_guarded(self, address: str) -> bool:
+        return address.removeprefix("::ffff:") in self._guarded_ips
 
     def is_quiet(self, host: str) -> bool:
         return any(fnmatchcase(host, pattern) for pattern in self._quiet)

@@ -63,7 +63,7 @@ class Plan:
         self._check_root()
         settings = packages.settings(self._given, self._home)
         found = [*packages.REGISTRIES, *packages.mirrors(self._given, settings), *needs.hosts]
-        self.hosts = Hosts(self._confinement.sandbox.hosts, found, needs.quiet_hosts)
+        self.hosts = Hosts(self._confinement.sandbox.hosts, found, needs.quiet_hosts, self._confinement.guarded_ips)
 
         self._hide_what_is_not_the_system()
         self.view.own_folders.add(folders.home / ".cache")

@@ -89,7 +89,7 @@ class Proxy:
         # Anyone can make a name that fits a wildcard and leads to this machine. So connect to what was checked.
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = [str(each[4][0]) for each in found]
-        if any(map(is_off_limits, addresses)):
+        if any(is_off_limits(each) or self._hosts.is_guarded(each) for each in addresses):
             raise self._refusal(host, port)
         for address in addresses[:-1]:
             with suppress(OSError):

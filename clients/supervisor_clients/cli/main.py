@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # By the section of the help page: the folder in `commands/`, and the modules there. Each has a `command`.
 SECTIONS = {
     "Run an agent": ("turns", ["chat", "repl", "tui", "demo"]),
-    "Leave it overnight": ("jobs", ["init", "run", "review", "job", "inbox", "report"]),
+    "Leave it overnight": ("jobs", ["init", "run", "review", "job", "inbox", "report", "cluster"]),
     "Decide, and read the record": ("record", ["approval", "effect", "delegation", "session", "events"]),
     "Watch the fleet": ("fleet", ["status", "wait", "advise", "tail", "agents", "ack", "reap", "serve", "view"]),
     "Send back early stops": ("stops", ["goal", "retry", "judge", "train", "hook"]),

@@ -55,6 +55,7 @@ def fields(job: Job) -> list[tuple[str, str]]:
         ("worked by", "\n".join(worked_by(job))),
         ("on the way", "\n".join(on_the_way(job))),
         ("spent", spend(job)),
+        ("host", job.placement.host),
         ("branch", "" if job.is_cleaned else place.branch),
         ("pull request", pull_request(job)),
         ("worktree" if place.branch else "in place", "" if job.is_cleaned else place.root),
@@ -141,6 +142,10 @@ def spend(job: Job) -> str:
     return ", ".join(map(str, filter(None, parts)))
 
 
+def spend_and_host(job: Job) -> str:
+    return f"{spend(job)}, on {job.placement.host}" if job.placement.host else spend(job)
+
+
 def grade(job: Job) -> str:
     return word(Grade, job.proof.grade)
 
@@ -189,6 +194,12 @@ def flags(job: Job) -> list[str]:
         found += [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
         found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"made or edited, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
+    if (
+        job.settled
+        and job.placement.has_worktree
+        and (job.placement.has_unsent_work or job.placement.has_unsent_strays)
+    ):
+        found.append(f"some of its work is only on the node {job.placement.host}")
     if job.changes.withheld:
         found.append(f"left out, as changed by the set-up or Git's settings: {some(job.changes.withheld)}")
     found += map(visible, job.changes.remarks)

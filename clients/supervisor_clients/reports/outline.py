@@ -111,7 +111,7 @@ def _entry(job: Job, approvals: Sequence[InboxItem]) -> Entry:
         check=facts.check(job) if has_worked else "",
         tests=facts.test_changes(job),
         diff=facts.diff_size(job) if has_worked else "",
-        spend=facts.spend(job) if has_worked else "",
+        spend=facts.spend_and_host(job) if has_worked else "",
         flags=[
             *facts.worked_by(job),
             *facts.standing(job),

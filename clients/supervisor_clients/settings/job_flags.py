@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from supervisor_clients.settings import engine_flags
+from supervisor_clients.settings import cluster_flags, engine_flags
 from supervisor_clients.settings.config_file import Config, Flags, load_config, why_not_an_engine
 from supervisor_clients.settings.engine_flags import choice_from, flag, overlaid, switch
 from supervisor_clients.settings.options import DOLLARS, DURATION, NAMES, POSITIVE_DURATION
@@ -71,6 +71,7 @@ OF_A_JOB = [
     flag("--after", "JOB", "Start from that job's branch, if it succeeds. Repeatable.", multiple=True),
     flag("--parallel", "N", "Start only while fewer jobs than this run. Default: 4.", type=click.IntRange(1, 1000)),
     *BUDGETS,
+    *cluster_flags.FLAGS,
 ]
 # An approval in a job is refused at once, or waited for without a timeout.
 FLAGS = [*OF_A_JOB, *(each for each in engine_flags.FLAGS if each.name != "approval_timeout")]
@@ -132,6 +133,8 @@ def _spec_from(given: Flags) -> JobSpec:
     spec.budgets.CopyFrom(budgets_from(flags, settings))
     spec.fallbacks.extend(fallbacks_from(flags["fallback"] or [], of_engine))
     spec.proof.CopyFrom(proof_settings_from(flags, ProofSettings()))
+    if cluster := cluster_flags.spec_from(flags):
+        spec.cluster.CopyFrom(cluster)
     if flags["reviewer"]:
         spec.reviewer.CopyFrom(other_engine(flags["reviewer"], "--reviewer", of_engine))
     return spec

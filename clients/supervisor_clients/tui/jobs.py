@@ -97,7 +97,8 @@ class JobsView(UIControl):
 def _cells(job: Json) -> list[str]:
     git = job["git"]
     size = f"+{git['insertions']:,} -{git['deletions']:,}" if git["changed"] else ""
-    return [one_line(job["name"], _NAME_CHARS), spoken(job["status"]), size, one_line(job["prompt"], 200)]
+    where = f" on {one_line(job['host'])}" if job["cluster"] and job["host"] else ""
+    return [one_line(job["name"], _NAME_CHARS), spoken(job["status"]) + where, size, one_line(job["prompt"], 200)]
 
 
 def _field_lines(label: str, value: str, width: int) -> list[Line]:

@@ -20,6 +20,7 @@ from supervisor_kernel.delegation import store as delegations
 from supervisor_kernel.effects import rules as effect_rules
 from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.hosts.hosts import Hosts
 from supervisor_kernel.sessions import rules, store
 from supervisor_proto.runtime.errors import NotFound, SupervisorError, WrongStatus
 from supervisor_proto.runtime.rpc import tracing
@@ -71,8 +72,8 @@ class OwnCommand(NamedTuple):
 
 
 class Attempts:
-    def __init__(self, db: Database, host: Host, activity: Activity) -> None:
-        self._db, self._host, self._activity = db, host, activity
+    def __init__(self, db: Database, hosts: Hosts, activity: Activity) -> None:
+        self._db, self._hosts, self._activity = db, hosts, activity
         self._tasks = Tasks(_log_unexpected)
         self._closing = False
 
@@ -100,11 +101,11 @@ class Attempts:
         check_holds_no_secret(worker, secrets)
 
         described, (provisions, baseline) = await asyncio.gather(
-            self._host.describe_engine(session.manifest.engine, worker, environment),
+            self._host_of(session).describe_engine(session.manifest.engine, worker, environment),
             self._provide(session, attempt_id, environment, secrets),
         )
         rules.check_resumable(session.name, session.manifest, SessionSettings(engine=described.engine))
-        engine = await self._host.engine.endpoint(session.manifest.engine.address)
+        engine = await provisions.host.engine.endpoint(session.manifest.engine.address)
         attempt = Attempt(
             attempt_id=attempt_id,
             session=session.name,
@@ -196,13 +197,16 @@ class Attempts:
 
     async def remove_sandbox(self, deleted: Session) -> None:
         if deleted.sandbox.enabled and not deleted.job_id:
-            await self._host.remove_sandbox(sandbox_folder(self._host, deleted))
+            await self._hosts.home.remove_sandbox(sandbox_folder(self._hosts.home, deleted))
 
     async def close(self) -> None:
         self._closing = True
         for attempt in store.running_attempts(self._db.read):
             await self._db.write(lifecycle.stop, attempt.attempt_id, _KERNEL_STOPPED)
         await self._tasks.wait()
+
+    def _host_of(self, session: Session) -> Host:
+        return self._hosts.of(store.get_session(self._db.read, session.parent) if session.parent else session)
 
     def _on_record(self, attempt_id: str) -> Started:
         if not store.find_attempt(self._db.read, attempt_id):
@@ -224,21 +228,21 @@ class Attempts:
         secrets: Secrets,
         command: OwnCommand | None = None,
     ) -> tuple[Provisions, GitBaseline]:
-        other_place = command.place if command else None
-        described = await self._host.describe_workspace(other_place.root if other_place else session.manifest.root)
+        host, other_place = self._host_of(session), command.place if command else None
+        described = await host.describe_workspace(other_place.root if other_place else session.manifest.root)
         if not other_place:
             rules.check_resumable(session.name, session.manifest, SessionSettings(root=described.root))
         scratch = other_place.scratch if other_place else ""
         workspace = workspace_of(
-            self._db.read, self._host, session, attempt_id, secrets, root=described.root, scratch=scratch
+            self._db.read, host, session, attempt_id, secrets, root=described.root, scratch=scratch
         )
         if command and workspace.HasField("confinement"):
             confinement = workspace.confinement
             confinement.occupant = OCCUPANT_SET_UP if command.tool == "setup" else OCCUPANT_CHECK
             confinement.runs_users_code, confinement.is_read_only = command.runs_users_code, False
-        baseline = GitBaseline() if command else await self._host.capture_baseline(workspace)
+        baseline = GitBaseline() if command else await host.capture_baseline(workspace)
         known_tools = {delegation_rules.TOOL_NAME, *(tool.name for tool in described.tools)}
-        return Provisions(environment, secrets, workspace, await self._host.tool_stream(), known_tools), baseline
+        return Provisions(host, environment, secrets, workspace, await host.tool_stream(), known_tools), baseline
 
     def _running(self, accepted: Accepted, provisions: Provisions) -> RunningAttempt:
         async def delegate(draft: Effect) -> Effect:
@@ -250,7 +254,7 @@ class Attempts:
 
             return await self._db.until(effects.topic(draft.effect_id), look)
 
-        return RunningAttempt(self._db, self._host, accepted, provisions, delegate)
+        return RunningAttempt(self._db, accepted, provisions, delegate)
 
     async def _start_child(self, draft: Effect, parent: Attempt, environment: Environment) -> None:
         with self._activity.holding("child"):

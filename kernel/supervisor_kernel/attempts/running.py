@@ -33,6 +33,7 @@ _GRACE_S = 1.0
 class Provisions:
     """What an attempt needs that is never stored."""
 
+    host: Host
     environment: Environment
     secrets: Secrets
     workspace: Workspace
@@ -47,12 +48,11 @@ class RunningAttempt:
     def __init__(
         self,
         db: Database,
-        host: Host,
         accepted: Accepted,
         provisions: Provisions,
         delegate: Callable[[Effect], Awaitable[Effect]],
     ) -> None:
-        self._db, self._host, self._accepted, self._provisions = db, host, accepted, provisions
+        self._db, self._host, self._accepted, self._provisions = db, provisions.host, accepted, provisions
         self._attempt_id = accepted.attempt.attempt_id
         self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         self._tasks = Tasks(self._on_error)
@@ -95,6 +95,8 @@ class RunningAttempt:
         # After a death nothing is given time to tidy up: an agent could use it to call its model again.
         grace_s = 0 if ending.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN else _GRACE_S
         await self._host.end_attempt(self._attempt_id, grace_s=grace_s)
+        if self._host.loss and ending.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN:
+            ending = rules.lost(self._host.loss)
         provisions = self._provisions
         return await conclude(self._db, self._host, provisions.workspace, ending, provisions.secrets, bool(stopped))
 

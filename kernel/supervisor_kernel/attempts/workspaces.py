@@ -23,6 +23,7 @@ def workspace_of(
     if not owner.sandbox.enabled:
         return workspace
 
+    workspace.private_paths.extend(secrets.files_of_ray())
     confinement = workspace.confinement
     confinement.CopyFrom(host.confinement(owner.sandbox, attempt_id))
     confinement.proxy_variables.update(secrets.proxy_variables())

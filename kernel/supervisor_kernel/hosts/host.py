@@ -2,24 +2,27 @@
 
 import asyncio
 import logging
+import os
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from supervisor_kernel.hosts.services import Service
+from supervisor_kernel.hosts.services import Callee
 from supervisor_kernel.hosts.tool_stream import ToolStream
 from supervisor_proto.runtime.errors import EngineNotReady, SupervisorError
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.system.environment import without_forges
+from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.v1 import tool_host_pb2 as api
 from supervisor_proto.v1.common_pb2 import EngineSpec, Environment, TurnOptions, Worker
 from supervisor_proto.v1.engine_pb2 import DescribeEngineRequest, DescribeEngineResponse
 from supervisor_proto.v1.engine_pb2_grpc import EngineServiceStub
 from supervisor_proto.v1.forges_pb2_grpc import ForgeServiceStub
 from supervisor_proto.v1.git_pb2 import GitBaseline, GitEvidence
+from supervisor_proto.v1.nodes_pb2_grpc import TransferServiceStub
 from supervisor_proto.v1.proof_pb2_grpc import ProofServiceStub
 from supervisor_proto.v1.records_pb2 import Effect
 from supervisor_proto.v1.sandbox_pb2 import Confinement, Sandbox
@@ -29,6 +32,7 @@ from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceStub
 
 if TYPE_CHECKING:
     from supervisor_proto.v1.forges_pb2_grpc import ForgeServiceAsyncStub
+    from supervisor_proto.v1.nodes_pb2_grpc import TransferServiceAsyncStub
     from supervisor_proto.v1.proof_pb2_grpc import ProofServiceAsyncStub
     from supervisor_proto.v1.worktrees_pb2_grpc import WorktreeServiceAsyncStub
 
@@ -53,10 +57,23 @@ class Folders:
     private: list[bytes]
     log: str
 
+    @classmethod
+    def beside(cls, paths: StatePaths, *, also_private: Iterable[bytes] = (), log: str = "") -> "Folders":
+        return cls(
+            worktrees=str(paths.worktrees),
+            scratch=str(paths.folder / "jobs"),
+            sandboxes=str(paths.folder / "sandboxes"),
+            caches=str(paths.folder / "caches"),
+            private=[*map(os.fsencode, paths.private), *also_private],
+            log=log or str(paths.log),
+        )
+
 
 class Host(ABC):
-    def __init__(self, engine: Service, tool_host: Service, folders: Folders) -> None:
+    def __init__(self, engine: Callee, tool_host: Callee, folders: Folders) -> None:
         self.engine, self.tool_host, self.folders = engine, tool_host, folders
+        # Why it can no longer be used, as a sentence. Empty for as long as it can.
+        self.loss = ""
         self._tool_stream: ToolStream | None = None
         self._streams = Tasks(lambda error: log.error("the stream to the tool host failed", exc_info=error))
 
@@ -175,6 +192,9 @@ class Host(ABC):
 
     async def worktrees(self, rpc: "Callable[[WorktreeServiceAsyncStub], Awaitable[T]]") -> T:
         return await self.tool_host.call(lambda channel: rpc(WorktreeServiceStub(channel)))
+
+    async def transfers(self, rpc: "Callable[[TransferServiceAsyncStub], Awaitable[T]]") -> T:
+        return await self.tool_host.call(lambda channel: rpc(TransferServiceStub(channel)))
 
     async def capture_baseline(self, workspace: api.Workspace) -> GitBaseline:
         request = api.CaptureBaselineRequest(workspace=workspace)

@@ -1,7 +1,6 @@
 """The host that is this machine."""
 
 import asyncio
-import os
 
 from supervisor_kernel.hosts.host import Folders, Host
 from supervisor_kernel.hosts.services import Services
@@ -11,16 +10,8 @@ from supervisor_proto.runtime.system.processes import end_tagged
 
 class LocalHost(Host):
     def __init__(self, paths: StatePaths, services: Services) -> None:
-        folders = Folders(
-            worktrees=str(paths.worktrees),
-            scratch=str(paths.folder / "jobs"),
-            sandboxes=str(paths.folder / "sandboxes"),
-            caches=str(paths.folder / "caches"),
-            private=[os.fsencode(path) for path in paths.private],
-            log=str(paths.log),
-        )
         engine = services.named("engine", "supervisor_agents.engines")
-        super().__init__(engine, services.named("tool-host", "supervisor_agents.tools"), folders)
+        super().__init__(engine, services.named("tool-host", "supervisor_agents.tools"), Folders.beside(paths))
 
     async def end_attempt(self, *attempt_ids: str, grace_s: float = 0) -> None:
         # A killed process can take long to leave, as when it is stuck on a slow disk. So look until none is found.

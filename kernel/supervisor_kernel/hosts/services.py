@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -57,6 +57,14 @@ class Endpoint:
             with suppress(ProcessLookupError):
                 self.process.kill()
             await self.process.wait()
+
+
+class Callee(Protocol):
+    """What a host needs of its engine and its tool host, wherever they run. `Service` says what each method does."""
+
+    async def endpoint(self, address: str = "") -> Endpoint: ...
+    async def call(self, rpc: Callable[[grpc.aio.Channel], Awaitable[T]], address: str = "", tries: int = ...) -> T: ...
+    async def stop(self) -> None: ...
 
 
 class Service:

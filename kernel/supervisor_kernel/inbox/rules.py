@@ -62,6 +62,10 @@ def of_hold(hold: Hold) -> InboxItem:
         item = InboxItem(item_id=_id_of(hold.key), kind="disk", status="full", task="jobs")
         detail = f"{hold.detail} Jobs wait, and go on by themselves once there is room."
         return _told(item, hold.since_ms, "The disk", detail, Action(verb=Verb.VERB_CLEAN_JOBS))
+    if hold.obstacle == Obstacle.OBSTACLE_NO_CLUSTER:
+        item = InboxItem(item_id=_id_of(hold.key), kind="cluster", status="paused", task="jobs")
+        detail = f"Jobs wait, and go on by themselves once it can take them. {hold.detail}"
+        return _told(item, hold.since_ms, f"The {hold.key}", detail, Action(verb=Verb.VERB_LIST_JOBS))
     item = InboxItem(item_id=_id_of(hold.key), kind="outage", status="paused", task="jobs")
     detail = f"{hold.detail} Jobs wait, and go on by themselves once it ends."
     return _told(item, hold.since_ms, "A long outage", detail, Action(verb=Verb.VERB_LIST_JOBS))

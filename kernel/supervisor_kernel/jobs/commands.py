@@ -41,15 +41,19 @@ class JobWorktree:
     """A job's calls to the tool host, in one person's environment. Each takes the job as it now stands."""
 
     def __init__(self, db: Database, host: Host, job: Job, given: Environment) -> None:
-        self._db, self._host = db, host
+        self._db, self.host = db, host
         self.call = host.worktrees
-        self.environment = Environment()
+        self.environment = self.at_home = Environment()
         self.environment.CopyFrom(given)
         self.environment.variables["AGENT_SUPERVISOR_JOB"] = job.name.encode()
         self.environment.variables["AGENT_SUPERVISOR_JOB_INDEX"] = b"%d" % job.index
         session = sessions.get_session(db.read, job.session)
         self.secrets = Secrets(self.environment, session.worker.api_key_env, *session.key_variables)
-        self.workspace: Workspace = workspace_of(db.read, host, session, job.job_id, self.secrets)
+        self.workspace: Workspace = workspace_of(db.read, host, session, job.job_id, self.secrets, root=job.place.root)
+
+    def seen(self, job: Job) -> Job:
+        """The job with this host's paths."""
+        return job
 
     async def begin(
         self, job: Job, actor: api.Actor.ValueType, command: str, *, on_staged_merge: bool = False
@@ -65,7 +69,7 @@ class JobWorktree:
         _, environment = await self.begin(job, api.ACTOR_UNSPECIFIED, "")
         session = sessions.get_session(self._db.read, job.session)
         secrets = Secrets(environment, session.worker.api_key_env, *session.key_variables)
-        return workspace_of(self._db.read, self._host, session, uuid.uuid4().hex, secrets)
+        return workspace_of(self._db.read, self.host, session, uuid.uuid4().hex, secrets)
 
     def environment_for(self, begun: api.BeginStepResponse) -> Environment:
         environment = Environment()
@@ -81,7 +85,7 @@ class JobWorktree:
         reading = ReadReportsRequest(place=place, junit=junit)
         if junit:
             stamping = StampReportsRequest(place=place, junit=junit)
-            reading.stamps_before.extend((await self._host.proofs(lambda stub: stub.StampReports(stamping))).stamps)
+            reading.stamps_before.extend((await self.host.proofs(lambda stub: stub.StampReports(stamping))).stamps)
         attempt = await see_through(command, environment)
         if attempt.blocks:
             await self._db.write_when_possible(refusals.record, job.job_id, attempt)
@@ -89,7 +93,7 @@ class JobWorktree:
         # A merge that is retried finds its check on record, and does not run it again.
         report = reports.find_report(self._db.read, effect.effect_id)
         if junit and report is None:
-            report = (await self._host.proofs(lambda stub: stub.ReadReports(reading))).report
+            report = (await self.host.proofs(lambda stub: stub.ReadReports(reading))).report
             report = self.secrets.redact_message(report)
             await self._db.write_when_possible(reports.save_report, effect.effect_id, report)
         return Ran(attempt, effect, report)

@@ -17,6 +17,7 @@ from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import store
 from supervisor_kernel.jobs.commands import JobWorktree
+from supervisor_kernel.jobs.nodes.seating import Seating
 from supervisor_kernel.jobs.probing import Prober, Stopped, by_place
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime.errors import Busy
@@ -34,7 +35,8 @@ Drafts = Sequence[tuple[Job, Session]]
 
 
 class DryRuns:
-    def __init__(self, db: Database, host: Host, attempts: Attempts, activity: Activity) -> None:
+    def __init__(self, db: Database, host: Host, attempts: Attempts, activity: Activity, seating: Seating) -> None:
+        self._seating = seating
         self._db, self._host, self._attempts, self._activity = db, host, attempts, activity
         self._tasks = Tasks(_log_unexpected)
         self._running: dict[str, tuple[Prober, asyncio.Task[None]]] = {}
@@ -53,7 +55,7 @@ class DryRuns:
             raise Busy("A dry run with this id is under way.")
         # It holds two entries at most for each probe. None marks the end.
         news: asyncio.Queue[Probe | None] = asyncio.Queue()
-        prober = Prober(self._db, self._host, self._attempts, environment, news.put_nowait)
+        prober = Prober(self._db, self._host, self._attempts, self._seating, environment, news.put_nowait)
         task = self._tasks.start(self._run(prober, drafts, environment, skip_engines=request.skip_engines))
         self._running[dry_run_id] = prober, task
         task.add_done_callback(lambda _: self._running.pop(dry_run_id))

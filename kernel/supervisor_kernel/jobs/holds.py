@@ -57,8 +57,13 @@ def set_up_key(job: Job) -> str:
     return f"set-up {job.place.repository} {job.spec.setup}"
 
 
+def cluster_key(address: str) -> str:
+    """Its hold is never probed. It lasts for as long as some job's search for a node is blocked."""
+    return f"cluster {address}"
+
+
 def keys_of(job: Job) -> set[str]:
-    return {DISK_KEY, set_up_key(job), *(engine.key for engine in job.engines)}
+    return {DISK_KEY, set_up_key(job), cluster_key(job.spec.cluster.address), *(engine.key for engine in job.engines)}
 
 
 def stops(hold: Hold | None, job: Job) -> bool:
@@ -103,7 +108,7 @@ def on_other_needs(job: Job, holds: Holds) -> Hold | None:
 
 
 def is_worth_telling(hold: Hold, now_ms: int) -> bool:
-    """Whether it belongs in the inbox. A disk seldom empties by itself, and most outages are short."""
-    if hold.obstacle == Obstacle.OBSTACLE_FULL_DISK:
+    """Whether it belongs in the inbox. A disk or a cluster seldom mends itself, and most outages are short."""
+    if hold.obstacle in (Obstacle.OBSTACLE_FULL_DISK, Obstacle.OBSTACLE_NO_CLUSTER):
         return True
     return not hold.is_stated and now_ms - hold.since_ms >= limits.LONG_OUTAGE_MS

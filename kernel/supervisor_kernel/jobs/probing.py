@@ -5,7 +5,7 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from supervisor_kernel.attempts import lifecycle
 from supervisor_kernel.attempts.runner import Attempts, OwnCommand
@@ -13,6 +13,9 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import refusals
 from supervisor_kernel.jobs.commands import JobWorktree, own_command
+from supervisor_kernel.jobs.nodes.records import move_session
+from supervisor_kernel.jobs.nodes.seating import Seating
+from supervisor_kernel.jobs.nodes.visit import Visit
 from supervisor_kernel.jobs.submitting import session_for
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
@@ -40,16 +43,23 @@ def by_place(jobs: Iterable[Job]) -> list[list[Job]]:
     def conditions(job: Job) -> Hashable:
         spec = job.spec
         commands = spec.setup, spec.teardown
-        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), commands, _sandbox_of(job)
+        return spec.settings.root, spec.in_place, job.place.base, tuple(spec.copy), commands, _surroundings_of(job)
 
     return _grouped(jobs, conditions)
 
 
 class Prober:
     def __init__(
-        self, db: Database, host: Host, attempts: Attempts, environment: Environment, tell: Callable[[Probe], None]
+        self,
+        db: Database,
+        host: Host,
+        attempts: Attempts,
+        seating: Seating,
+        environment: Environment,
+        tell: Callable[[Probe], None],
     ) -> None:
         self._db, self._host, self._attempts, self._environment, self._tell = db, host, attempts, environment, tell
+        self._seating = seating
         self._stopping = asyncio.Event()
         self._engines_tried: set[Hashable] = set()
 
@@ -60,12 +70,34 @@ class Prober:
         """Everything runs in the place of the first of `sharing`."""
         first = sharing[0]
         worktree = JobWorktree(self._db, self._host, first, self._environment)
-        async with self._probing(Probe(kind=api.PROBE_KIND_WORKTREE), sharing) as probe:
-            request = git.PreparePlaceRequest(workspace=worktree.workspace, place=first.place, copy=first.spec.copy)
-            first.place.base = (await worktree.call(lambda stub: stub.PreparePlace(request))).base
-        if probe.error:
-            return
-        await self._try_commands(worktree, sharing)
+        async with AsyncExitStack() as stack:
+            async with self._probing(Probe(kind=api.PROBE_KIND_WORKTREE), sharing) as probe:
+                request = git.PreparePlaceRequest(workspace=worktree.workspace, place=first.place, copy=first.spec.copy)
+                first.place.base = (await worktree.call(lambda stub: stub.PreparePlace(request))).base
+                if first.spec.HasField("cluster"):
+                    worktree = await stack.enter_async_context(self._visiting(first))
+            if not probe.error:
+                await self._try_in(worktree, sharing, everyone, skip_engines=skip_engines)
+
+    @asynccontextmanager
+    async def _visiting(self, job: Job) -> AsyncIterator[Visit]:
+        seat = await self._seating.seat_for_a_dry_run(job, self._environment)
+        visit = Visit(self._db, self._host, seat.host, job, self._environment)
+        try:
+            arrival = await visit.arrive(job)
+            await self._db.write(move_session, job.session, arrival.host, arrival.root)
+            yield visit
+        finally:
+            seat.release()
+            # What cannot be removed now is swept away when the node is next used.
+            with suppress(SupervisorError):
+                await visit.remove(job)
+
+    async def _try_in(
+        self, worktree: JobWorktree, sharing: Sequence[Job], everyone: Sequence[Job], *, skip_engines: bool
+    ) -> None:
+        first = worktree.seen(sharing[0])
+        await self._try_commands(worktree, [worktree.seen(job) for job in sharing])
         for job in [] if skip_engines else sharing:
             await self._try_engines(worktree, first, job, everyone)
         if first.spec.teardown and first.place.branch:
@@ -74,14 +106,14 @@ class Prober:
                 await self._run(worktree, first, "teardown", probe)
 
     async def _try_engines(self, worktree: JobWorktree, first: Job, job: Job, everyone: Sequence[Job]) -> None:
-        for engine in _engines_of(job):
+        for engine, seen in zip(_engines_of(job), _engines_of(worktree.seen(job)), strict=True):
             key = _engine_key(job, engine)
             if key in self._engines_tried:
                 continue
             self._engines_tried.add(key)
             users = [each for each in everyone if key in (_engine_key(each, one) for one in _engines_of(each))]
-            async with self._probing(Probe(kind=api.PROBE_KIND_ENGINE, engine=engine), users) as probe:
-                await self._ask(worktree, _in_place_of(first, job), probe)
+            async with self._probing(Probe(kind=api.PROBE_KIND_ENGINE, engine=seen), users) as probe:
+                await self._ask(worktree, _in_place_of(first, worktree.seen(job)), probe)
 
     async def _try_commands(self, worktree: JobWorktree, sharing: Sequence[Job]) -> None:
         first = sharing[0]
@@ -125,14 +157,15 @@ class Prober:
 
     async def _ask(self, worktree: JobWorktree, job: Job, probe: Probe) -> None:
         """One turn that can only read. Nothing less shows that the login works and that the model exists."""
+        host = sessions.get_session(self._db.read, job.session).host
         job.session = f"{job.session}.engine-{len(self._engines_tried)}"
         job.spec.settings.authority = AUTHORITY_READ_ONLY
         job.spec.settings.ClearField("tools")
         _, environment = await worktree.begin(job, git.ACTOR_UNSPECIFIED, "")
         # An agent with its own tools cannot be held to reading.
         probe.engine.engine.own_tools = False
-        session = await session_for(self._host, job, probe.engine, environment)
-        session.job_id = job.job_id
+        session = await session_for(worktree.host, job, probe.engine, environment)
+        session.job_id, session.host = job.job_id, host
         readers = [tool for tool in session.manifest.tools if tool.kind == TOOL_KIND_READ]
         del session.manifest.tools[:]
         session.manifest.tools.extend(readers)
@@ -178,11 +211,11 @@ def _engines_of(job: Job) -> list[JobEngine]:
 
 
 def _engine_key(job: Job, engine: JobEngine) -> Hashable:
-    return engine.engine.SerializeToString(), engine.worker.SerializeToString(), _sandbox_of(job)
+    return engine.engine.SerializeToString(), engine.worker.SerializeToString(), _surroundings_of(job)
 
 
-def _sandbox_of(job: Job) -> bytes:
-    return job.spec.settings.sandbox.SerializeToString()
+def _surroundings_of(job: Job) -> Hashable:
+    return job.spec.settings.sandbox.SerializeToString(), job.spec.cluster.SerializeToString(deterministic=True)
 
 
 def _grouped(jobs: Iterable[Job], key: Callable[[Job], Hashable]) -> list[list[Job]]:

@@ -1,6 +1,6 @@
 """Which waiting jobs start now, and what the others wait for. Pure, like rules.py."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from supervisor_kernel.jobs import holds as hold_rules
@@ -18,6 +18,19 @@ ACCOUNT_NEEDS = {Need.NEED_LOGIN, Need.NEED_CREDIT}
 _FRESH_PROBE_EVERY = 4
 
 
+@dataclass(frozen=True)
+class Seats:
+    """How the search for a node stands, for the jobs that are to run on a cluster. Each is by the job's id."""
+
+    ready: Collection[str] = ()
+    reasons: Mapping[str, str] = field(default_factory=dict)
+    # No node could take them, however much room there were.
+    blocked: Collection[str] = ()
+
+
+_NO_SEATS = Seats()
+
+
 @dataclass
 class Plan:
     moves: dict[str, Move] = field(default_factory=dict)
@@ -25,9 +38,17 @@ class Plan:
     cancelled_by: dict[str, str] = field(default_factory=dict)
     # The holds that have a new probe.
     probed: list[Hold] = field(default_factory=list)
+    # The jobs that would start if they had a node.
+    seeking: list[str] = field(default_factory=list)
+
+    @property
+    def started(self) -> list[str]:
+        return [job_id for job_id, move in self.moves.items() if move.status == RUNNING]
 
 
-def plan(unfinished: Sequence[Job], ended: Mapping[str, Job], holds: dict[str, Hold], now_ms: int) -> Plan:
+def plan(
+    unfinished: Sequence[Job], ended: Mapping[str, Job], holds: dict[str, Hold], now_ms: int, seats: Seats = _NO_SEATS
+) -> Plan:
     """`unfinished` is oldest first. `ended` has, by id, the ended jobs that any of them comes after."""
     made, known = Plan(), {**ended, **{job.job_id: job for job in unfinished}}
     locked_out = [job for job in unfinished if job.need in ACCOUNT_NEEDS]
@@ -42,15 +63,17 @@ def plan(unfinished: Sequence[Job], ended: Mapping[str, Job], holds: dict[str, H
         elif job.scheduling.not_before_ms <= now_ms or _is_overdue(job, now_ms):
             ready.append(job)
 
-    room = _Room(unfinished)
+    room = _Room(unfinished, seats)
     for hold in holds.values():
         probe = _next_probe(hold, ready, holds, known, room, now_ms)
-        if probe:
+        if not probe:
+            continue
+        ready.remove(probe)
+        made.moves[probe.job_id] = room.admit(probe)
+        if made.moves[probe.job_id].status == RUNNING:
             hold.probe_job_id = probe.job_id
             hold.retry_at_ms = now_ms + hold_rules.wait_ms(hold.failures + 1, now_ms - hold.since_ms)
             made.probed.append(hold)
-            ready.remove(probe)
-            made.moves[probe.job_id] = room.admit(probe)
     for job in ready:
         # One that is past its deadline starts only to end.
         obstacle = None if _is_overdue(job, now_ms) else _hold_in_the_way(job, holds)
@@ -58,6 +81,7 @@ def plan(unfinished: Sequence[Job], ended: Mapping[str, Job], holds: dict[str, H
             made.moves[job.job_id] = _held(job, obstacle)
         else:
             made.moves[job.job_id] = room.wait_for(job) or room.admit(job)
+    made.seeking = room.seeking
     made.moves = {job_id: move for job_id, move in made.moves.items() if _is_news(known[job_id], move)}
     return made
 
@@ -90,7 +114,11 @@ def held_by(holder: Job) -> Move:
 
 
 class _Room:
-    def __init__(self, unfinished: Sequence[Job]) -> None:
+    def __init__(self, unfinished: Sequence[Job], seats: Seats) -> None:
+        self._seats = seats
+        self.seeking: list[str] = []
+        # The slots that those hold. They keep no job from running at home.
+        self._promised = 0
         self._running = sum(job.status == RUNNING for job in unfinished)
         # One that waits for an approval frees its slot, but not its folder. So does one that is paused.
         at_work = (job for job in unfinished if job.status in (RUNNING, PAUSED) or job.need == Need.NEED_APPROVAL)
@@ -100,11 +128,18 @@ class _Room:
         other = self._folders.get(job.place.worktree)
         if other and other is not job:
             return Move(QUEUED, f"It waits for {other.name}, which works in the same folder.")
-        if self._running >= (job.spec.parallel or limits.PARALLEL_JOBS):
+        taken = self._running + (self._promised if job.spec.HasField("cluster") else 0)
+        if taken >= (job.spec.parallel or limits.PARALLEL_JOBS):
             return Move(QUEUED, "It waits for a free slot.")
         return None
 
     def admit(self, job: Job) -> Move:
+        if job.spec.HasField("cluster") and job.job_id not in self._seats.ready:
+            self.seeking.append(job.job_id)
+            if job.job_id not in self._seats.blocked:
+                self._promised += 1
+            reason = self._seats.reasons.get(job.job_id) or "It is looking for a node."
+            return Move(job.status, reason, paused_until_ms=job.paused_until_ms)
         self._running += 1
         self._folders[job.place.worktree] = job
         return Move(RUNNING, "It is starting.")

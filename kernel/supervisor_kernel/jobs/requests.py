@@ -287,6 +287,9 @@ def _set_going(tx: Tx, job: Job, request: ResumeJobsRequest, unfinished: Sequenc
     # Whatever made a trial fail may have been mended since.
     job.ClearField("proof")
     job.retired_by = ""
+    if job.HasField("placement"):
+        job.placement.times_resumed, job.placement.avoids_host = 0, False
+        job.placement.ClearField("loss")
     if progress.HasField("round"):
         progress.round.resumed, progress.round.tried_publishing = True, False
     if not passed(job.setup) and not progress.set_up_is_stale:

@@ -16,6 +16,7 @@ from supervisor_proto.runtime.records.job_status import (
     NEEDS_YOU,
     OVER_BUDGET,
     PAUSED,
+    QUEUED,
     RUNNING,
     UNVERIFIED,
     VERIFIED,
@@ -85,6 +86,8 @@ class Decision(NamedTuple):
     is_free: bool = False
     # A step of the round is still to be done, when the job goes on.
     keeps_round: bool = False
+    # It goes on after an unknown outcome, as a person said beforehand that it should.
+    resumes_lost: bool = False
 
 
 def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
@@ -92,6 +95,8 @@ def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     has_round = progress.HasField("round") and not progress.fault
     if has_round and not progress.round.status:
         return Step.COLLECT
+    if job.placement.HasField("loss"):
+        return _after_losing_its_node(job)
     disk_is_full = hold_rules.stops(holds.get(hold_rules.DISK_KEY), job)
     # Whatever comes next, work that was done is kept. With no room to commit it, it stays in the worktree.
     if has_round and not progress.round.committed and not disk_is_full:
@@ -117,6 +122,26 @@ def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
 def fixed_the_check(job: Job) -> bool:
     """It went from failing to passing, which no judge of the agent's words can outweigh."""
     return bool(job.spec.check) and passed(job.check) and failed_before(job)
+
+
+def _after_losing_its_node(job: Job) -> Decision:
+    loss = job.placement.loss
+    if job.wishes.cancel:
+        return Decision(Move(CANCELLED, "A person cancelled it."), keeps_round=True)
+    if not (loss.was_at_work or job.placement.has_unsent_work):
+        return Decision(Move(QUEUED, f"{loss.why} Nothing was running there, so it goes on."), keeps_round=True)
+    done = job.progress.round
+    was_stopped = done.status == AttemptStatus.ATTEMPT_STATUS_INTERRUPTED and not done.resumed
+    if _may_resume_lost(job) and not was_stopped:
+        why = f"{loss.why} It goes on from its last commit, as --resume-lost allows."
+        return Decision(Move(QUEUED, why), keeps_round=True, resumes_lost=True)
+    what = "The outcome of what it was running is unknown." if loss.was_at_work else "Its last work has not come home."
+    return Decision(Move(NEEDS_YOU, f"{loss.why} {what}", Need.NEED_RESUME, cause="lost node"), keeps_round=True)
+
+
+def _may_resume_lost(job: Job) -> bool:
+    is_allowed = job.spec.cluster.resume_lost and job.spec.settings.sandbox.enabled
+    return is_allowed and job.placement.times_resumed < limits.JOB_LOSSES
 
 
 def _is_overdue(job: Job, now_ms: int) -> bool:
@@ -186,6 +211,8 @@ def _if_cut_short(job: Job) -> Decision | None:
         if done.status == AttemptStatus.ATTEMPT_STATUS_INTERRUPTED:
             return Decision(Move(NEEDS_YOU, f"Its attempt was stopped. {done.error}", Need.NEED_LOOK))
         why = f"The outcome of its attempt is unknown. {done.error}"
+        if _may_resume_lost(job):
+            return Decision(Move(RUNNING, f"{why} It goes on, as --resume-lost allows."), resumes_lost=True)
         return Decision(Move(NEEDS_YOU, why, Need.NEED_RESUME, cause=f"lost {done.error}"))
     if done.engine_was_ruled_out:
         return Decision(Move(RUNNING, job.reason))

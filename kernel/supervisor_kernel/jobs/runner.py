@@ -9,7 +9,6 @@ from contextlib import suppress
 from supervisor_kernel.attempts.runner import Attempts, OwnCommand
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.db.transaction import Reader
-from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import excuses, holds, requests, rules, steps, store, wording
 from supervisor_kernel.jobs.commands import JobWorktree, own_command
 from supervisor_kernel.jobs.holds import Setback
@@ -54,20 +53,12 @@ Publish = Callable[[str, Environment], Awaitable[None]]
 
 class Runner:
     def __init__(
-        self,
-        db: Database,
-        host: Host,
-        attempts: Attempts,
-        judging: Judging,
-        publish: Publish,
-        job_id: str,
-        environment: Environment,
+        self, db: Database, attempts: Attempts, judging: Judging, publish: Publish, job_id: str, worktree: JobWorktree
     ) -> None:
-        self._db, self._host, self._attempts, self._judging = db, host, attempts, judging
-        self._job_id, self._publish = job_id, publish
-        self._worktree = JobWorktree(db, host, self._job(), environment)
-        self._prover = Prover(db, host, self._worktree, self._see_through)
-        self._reviewer = Reviewer(db, host, attempts, self._worktree, self._wait_for)
+        self._db, self._host, self._attempts, self._judging = db, worktree.host, attempts, judging
+        self._job_id, self._worktree, self._publish = job_id, worktree, publish
+        self._prover = Prover(db, self._host, self._worktree, self._see_through)
+        self._reviewer = Reviewer(db, self._host, attempts, self._worktree, self._wait_for)
         # While the job was stopped, a person may have been at work in its worktree.
         self._may_have_edits = self._job().is_prepared
 
@@ -78,9 +69,12 @@ class Runner:
             if not isinstance(step, Decision):
                 await self._try(step, job)
                 continue
-            await self._prover.clear_away(job)
+            await self._before_deciding(job, step)
             if not await self._db.write_when_possible(steps.decide, self._job_id):
                 return
+
+    async def _before_deciding(self, job: Job, decision: Decision) -> None:
+        await self._prover.clear_away(self._worktree.seen(job))
 
     async def _try(self, step: Step, job: Job) -> None:
         try:
@@ -103,7 +97,7 @@ class Runner:
             await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
 
     async def _do(self, step: Step, job: Job) -> None:
-        record = self._db.write_when_possible
+        record, job = self._db.write_when_possible, self._worktree.seen(job)
         if self._may_have_edits and step in (
             Step.SET_UP,
             Step.CHECK_BEFORE,
@@ -117,7 +111,7 @@ class Runner:
             return
         match step:
             case Step.PREPARE:
-                await record(steps.record_prepared, self._job_id, await self._prepare(job))
+                await record(steps.record_prepared, self._job_id, await self._prepare(self._worktree, job))
             case Step.SET_UP | Step.CHECK_BEFORE | Step.CHECK:
                 await self._run_command(step, job)
             case Step.REBASE | Step.TAKE_COMMITS:
@@ -148,7 +142,7 @@ class Runner:
                 await self._prover.search(job)
             case Step.PUBLISH:
                 await record(steps.note_step, self._job_id, step.value)
-                await self._publish(self._job_id, self._worktree.environment)
+                await self._publish(self._job_id, self._worktree.at_home)
                 await record(steps.record_publishing, self._job_id)
 
     async def _bring_in(self, job: Job, commit: str) -> git.BringInTargetResponse:
@@ -159,16 +153,16 @@ class Runner:
             request.last_push.CopyFrom(job.publication.pushes[-1])
         return await self._worktree.call(lambda stub: stub.BringInTarget(request))
 
-    async def _prepare(self, job: Job) -> git.PreparePlaceResponse:
-        request = git.PreparePlaceRequest(workspace=self._worktree.workspace, place=job.place, copy=job.spec.copy)
+    async def _prepare(self, worktree: JobWorktree, job: Job) -> git.PreparePlaceResponse:
+        request = git.PreparePlaceRequest(workspace=worktree.workspace, place=job.place, copy=job.spec.copy)
         for earlier in (store.by_id(self._db.read, each) for each in job.spec.after):
             if earlier.changes.commit and earlier.place.repository == job.place.repository:
                 request.after.append(earlier.changes.commit)
-        return await self._worktree.call(lambda stub: stub.PreparePlace(request))
+        return await worktree.call(lambda stub: stub.PreparePlace(request))
 
     async def _attempt(self, job: Job) -> None:
         check, environment = await self._worktree.begin(job, git.ACTOR_UNSPECIFIED, job.spec.check)
-        job = await self._db.write(steps.begin_attempt, self._job_id, uuid.uuid4().hex)
+        job = self._worktree.seen(await self._db.write(steps.begin_attempt, self._job_id, uuid.uuid4().hex))
         request = RunTurnRequest(
             attempt_id=job.progress.round.attempt_id,
             session=job.session,
@@ -200,7 +194,7 @@ class Runner:
 
         setback = excuses.for_check(job, run, work.free_bytes)
         if step is Step.SET_UP:
-            has_passed = sessions.has_worked(self._db.read, holds.set_up_key(job))
+            has_passed = sessions.has_worked(self._db.read, holds.set_up_key(self._job()))
             setback = excuses.for_set_up(job, run, work.free_bytes, has_passed_before=has_passed)
         if setback:
             await self._db.write_when_possible(steps.record_excused_command, self._job_id, work, setback)
@@ -216,7 +210,8 @@ class Runner:
             request_id=uuid.uuid4().hex,
             attempt_id=job.progress.round.attempt_id,
             settings=job.spec.judge,
-            environment=self._worktree.environment,
+            # The judge runs on this machine, wherever the job does.
+            environment=self._worktree.at_home,
         )
         # A failing check sends the agent back by itself. All that is asked then is whether it has a question.
         if not job.spec.check or passed(job.check):

@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from supervisor_kernel.db.database import Database, now_ms
 from supervisor_kernel.jobs import queue, steps, store
+from supervisor_kernel.jobs.nodes.seating import Seating
 from supervisor_kernel.jobs.runner import CLOCK_CHECK_S, Runner
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.server.activity import Activity
@@ -22,9 +23,12 @@ _NEEDS_THAT_KEEP_KEYS = (Need.NEED_UNSPECIFIED, Need.NEED_APPROVAL, Need.NEED_OT
 
 
 class Scheduler:
-    def __init__(self, db: Database, activity: Activity, make_runner: Callable[[str, Environment], Runner]) -> None:
+    def __init__(
+        self, db: Database, activity: Activity, seating: Seating, make_runner: Callable[[str, Environment], Runner]
+    ) -> None:
         """`make_runner` is given a job's id and its environment."""
         self._db, self._activity, self._make_runner = db, activity, make_runner
+        self.seating = seating
         self._tasks = Tasks(lambda error: log.error("a job's task failed", exc_info=error))
         self._environments: dict[str, Environment] = {}
         # Held while a job is given its environment, so that the queue never sees one without.
@@ -36,6 +40,7 @@ class Scheduler:
 
     async def close(self) -> None:
         await self._tasks.cancel()
+        await self.seating.close()
         await self._db.write(steps.mark_jobs_interrupted)
 
     @asynccontextmanager
@@ -75,15 +80,16 @@ class Scheduler:
     async def _start_jobs(self) -> list[Job]:
         """Returns the jobs that can go on with no new environment."""
         async with self._giving:
-            started = await self._db.write_when_possible(steps.move_queue)
+            plan = await self._db.write_when_possible(steps.move_queue, self.seating.seats())
             live = [job for job in store.unfinished(self._db.read) if job.need in _NEEDS_THAT_KEEP_KEYS]
             # A key is kept no longer than a job can use it without being given it again.
             known = self._environments
             self._environments = {
                 job.job_id: known.get(job.job_id) or known[job.scheduling.cancelled_by] for job in live
             }
-            for job_id in started:
+            for job_id in plan.started:
                 self._tasks.start(self._make_runner(job_id, self._environments[job_id]).run())
+            self.seating.search_for([each for each in plan.seeking if each in self._environments], self._environments)
         return live
 
 

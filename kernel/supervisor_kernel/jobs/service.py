@@ -30,13 +30,13 @@ from supervisor_proto.v1.jobs_pb2_grpc import JobServiceServicer
 class JobService(JobServiceServicer):
     def __init__(self, db: Database, host: Host, scheduler: Scheduler, landing: Landing, dry_runs: DryRuns) -> None:
         self._db, self._host, self._scheduler, self._landing = db, host, scheduler, landing
-        self._dry_runs = dry_runs
+        self._dry_runs, self._seating = dry_runs, scheduler.seating
 
     async def SubmitJobs(self, request: api.SubmitJobsRequest, context: Context) -> api.SubmitJobsResponse:
         request_id, environment = request.request_id or uuid.uuid4().hex, given_or_own(request.environment)
         if known := store.of_request(self._db.read, request_id):
             return api.SubmitJobsResponse(jobs=map(self._shown, known))
-        drafts = await Submission(self._db, self._host, environment).drafts(request.specs)
+        drafts = await Submission(self._db, self._host, self._seating.clusters, environment).drafts(request.specs)
         jobs = await self._give(lambda: self._db.write(requests.submit, request_id, drafts), environment)
         return api.SubmitJobsResponse(jobs=map(self._shown, jobs))
 
@@ -44,7 +44,7 @@ class JobService(JobServiceServicer):
         self, request: api.DryRunJobsRequest, context: Context
     ) -> AsyncIterator[api.DryRunJobsResponse]:
         environment = given_or_own(request.environment)
-        drafts = await Submission(self._db, self._host, environment).drafts(request.specs)
+        drafts = await Submission(self._db, self._host, self._seating.clusters, environment).drafts(request.specs)
         jobs = [job for job, _ in drafts]
         requests.admit(self._db.read, jobs)
         for page in batched(jobs):
@@ -96,7 +96,7 @@ class JobService(JobServiceServicer):
             self._landing.check_free(job)
             secrets = Secrets(environment, *(engine.worker.api_key_env for engine in job.engines))
             request.reply = secrets.redact(request.reply)
-            changed = await check_change(self._host, job, request, environment)
+            changed = await check_change(self._host, self._seating.clusters, job, request, environment)
             self._landing.check_free(job)
         elif request.change.ListFields() or request.prove or request.commit:
             raise InvalidArgument("A change of settings, a proof or a commit is for one job. Name it.", field="change")
@@ -108,6 +108,7 @@ class JobService(JobServiceServicer):
         job_ids = await self._db.write(requests.cancel, request)
         for job_id in job_ids:
             await self._db.until(store.QUEUE_TOPIC, partial(_has_stopped, job_id=job_id))
+        self._seating.tidy_after((store.by_id(self._db.read, job_id) for job_id in job_ids), None)
         named = self._shown(store.by_id(self._db.read, job_ids[0])) if request.job else None
         return api.CancelJobResponse(job=named, job_ids=job_ids)
 
@@ -137,7 +138,10 @@ class JobService(JobServiceServicer):
         return answer
 
     async def CleanJobs(self, request: api.CleanJobsRequest, context: Context) -> api.CleanJobsResponse:
-        return await self._landing.clean(request, given_or_own(request.environment))
+        environment, before = given_or_own(request.environment), store.ended_with_a_place(self._db.read)
+        answer = await self._landing.clean(request, environment)
+        self._seating.tidy_after(before, environment)
+        return answer
 
     async def _give(self, write: Callable[[], Awaitable[list[api.Job]]], environment: Environment) -> list[api.Job]:
         """Commit, and give `environment` to the jobs that the commit returns."""

@@ -6,6 +6,7 @@ from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.jobs import grading, holds, queue, refusals, rules, store, wording
 from supervisor_kernel.jobs.holds import Setback
 from supervisor_kernel.jobs.messages.summaries import marked_summary
+from supervisor_kernel.jobs.nodes.records import bring_session_home
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
@@ -36,8 +37,7 @@ _SETBACKS_FORGIVEN = 2
 _LATELY_MS = 5 * 60_000
 
 
-def move_queue(tx: Tx) -> list[str]:
-    """The ids of the jobs that are to start."""
+def move_queue(tx: Tx, seats: queue.Seats) -> queue.Plan:
     unfinished = store.unfinished(tx)
     earlier = {each for job in unfinished if not job.is_prepared for each in job.spec.after}
     ended = {each: store.by_id(tx, each) for each in earlier - {job.job_id for job in unfinished}}
@@ -46,7 +46,7 @@ def move_queue(tx: Tx) -> list[str]:
     for key in held.keys() - needed:
         store.lift_hold(tx, held.pop(key).key)
 
-    plan = queue.plan(unfinished, ended, held, tx.now_ms)
+    plan = queue.plan(unfinished, ended, held, tx.now_ms, seats)
     for hold in plan.probed:
         store.save_hold(tx, hold)
     for job_id, move in plan.moves.items():
@@ -61,7 +61,7 @@ def move_queue(tx: Tx) -> list[str]:
                 job.started_ms = job.started_ms or tx.now_ms
                 if job.spec.budgets.deadline_ms and not job.scheduling.due_ms:
                     job.scheduling.due_ms = tx.now_ms + job.spec.budgets.deadline_ms
-    return [job_id for job_id, move in plan.moves.items() if move.status == RUNNING]
+    return plan
 
 
 def decide(tx: Tx, job_id: str) -> bool:
@@ -84,6 +84,13 @@ def _apply(tx: Tx, job: Job, decision: Decision) -> None:
     _add_to_timeline(tx, job, move)
     store.move(job, move)
     job.wishes.cancel = False
+    if decision.resumes_lost:
+        job.placement.times_resumed += 1
+        job.placement.avoids_host, progress.turn_id = move.status == QUEUED, ""
+        if progress.HasField("round"):
+            progress.round.resumed = True
+    if job.placement.HasField("loss"):
+        job.placement.ClearField("loss")
     if decision.say:
         progress.to_say.append(decision.say)
     if decision.objection is Objection.EARLY_STOP and move.status == RUNNING:
@@ -331,6 +338,7 @@ def mark_jobs_interrupted(tx: Tx, move: Move = _KERNEL_GONE) -> None:
             with store.changing(tx, found.job_id) as job:
                 store.move(job, Move(CANCELLED, "A person cancelled it.") if job.wishes.cancel else move)
                 job.wishes.cancel = False
+                bring_session_home(tx, job)
     for key in store.holds(tx):
         store.lift_hold(tx, key)
 
@@ -390,8 +398,9 @@ def _place_hold(tx: Tx, job: Job, setback: Setback) -> None:
 
 def _credit(job: Job, attempt: Attempt) -> None:
     job.agent = attempt.agent.name
-    # In a sandbox the agent's own copy is in a private home, where its command would not find it.
-    if job.resume_command and attempt.agent.external_session_id and not job.spec.settings.sandbox.enabled:
+    # In a sandbox or on a node, the agent's own copy is in another home, where its command would not find it.
+    is_elsewhere = job.spec.settings.sandbox.enabled or job.spec.HasField("cluster")
+    if job.resume_command and attempt.agent.external_session_id and not is_elsewhere:
         job.agent_session_id = attempt.agent.external_session_id
     is_same = job.shifts and job.shifts[-1].engine_key == job.engines[job.current_engine].key
     shift = job.shifts[-1] if is_same else _new_shift(job)

@@ -9,11 +9,21 @@ from collections.abc import Sequence
 from supervisor_kernel.attempts.opening import check_sandbox_starts, new_session
 from supervisor_kernel.db.database import Database
 from supervisor_kernel.effects.rules import check_allow_rules
+from supervisor_kernel.hosts.cluster import Clusters
 from supervisor_kernel.hosts.host import Host
+from supervisor_kernel.hosts.node import NodeHost
 from supervisor_kernel.jobs import requests, store
+from supervisor_kernel.jobs.nodes import fitting
 from supervisor_kernel.sessions import rules as session_rules
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded, NotFound, SupervisorError, error_for
+from supervisor_proto.runtime.errors import (
+    EngineNotReady,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    SupervisorError,
+    error_for,
+)
 from supervisor_proto.runtime.records.job_status import title
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.runtime.text import one_line
@@ -29,8 +39,10 @@ _NAME_CHARS = 60
 
 
 class Submission:
-    def __init__(self, db: Database, host: Host, environment: Environment) -> None:
-        self._db, self._host, self._environment = db, host, environment
+    def __init__(self, db: Database, host: Host, clusters: Clusters, environment: Environment) -> None:
+        self._db, self._host, self._clusters, self._environment = db, host, clusters, environment
+        self._able_hosts: dict[tuple[object, ...], NodeHost] = {}
+        self._needs_lfs: dict[str, bool] = {}
         self._located: dict[tuple[object, ...], LocatePlaceResponse] = {}
         self._sandboxes_tried: set[tuple[str, bytes]] = set()
         self._forges_tried: dict[tuple[str, ...], str] = {}
@@ -70,17 +82,45 @@ class Submission:
         # A name may be used again another night, and a branch may not.
         label = f"{job.name}-{job.job_id[:8]}" if spec.name else job.name
         job.session = f"job-{label}"
-        session, warnings = await _describe_engines(self._host, job, self._environment)
-        await self._place(job, session.manifest.root, label, secrets)
-        await self._try_sandbox(session)
+        if spec.HasField("cluster"):
+            session = await self._complete_for_a_cluster(job, label, secrets)
+        else:
+            session, warnings = await _describe_engines(self._host, job, self._environment)
+            await self._place(job, session.manifest.root, label, secrets)
+            await self._try_sandbox(session)
+            job.warnings.extend([*warnings, *await _describe_reviewer(self._host, job, self._environment)])
         await self._try_forge(job)
-        job.warnings.extend([*warnings, *await _describe_reviewer(self._host, job, self._environment)])
         session.manifest.root, session.job_id = job.place.root, job.job_id
         options.checkout = "" if spec.in_place else job.place.repository
         session.allowance.CopyFrom(spec.budgets.allowance)
         job.agent, job.resume_command = job.engines[0].agent, job.engines[0].resume_command
         job.progress.to_say.append(spec.prompt)
         job.progress.needs_brief = True
+        return session
+
+    async def _complete_for_a_cluster(self, job: Job, label: str, secrets: Secrets) -> Session:
+        """Its repository is looked at here, and its engines on a node that could take it."""
+        spec = job.spec
+        root = (await self._host.describe_workspace(spec.settings.root)).root
+        await self._place(job, root, label, secrets)
+        key = tuple(each.SerializeToString() for each in [spec.cluster, spec.settings, *spec.fallbacks, spec.reviewer])
+        if job.place.repository not in self._needs_lfs:
+            workspace = self._host.workspace(job.place.repository, job.job_id, secrets.scrubbed_environment())
+            self._needs_lfs[job.place.repository] = await fitting.needs_lfs(self._host, workspace, job.place)
+        job.placement.needs_lfs = self._needs_lfs[job.place.repository]
+        if key not in self._able_hosts:
+            cluster = self._clusters.at(spec.cluster.address)
+            self._able_hosts[key] = await fitting.first_able_host(cluster, job, self._environment)
+        node = self._able_hosts[key]
+        environment = node.environment_for(self._environment)
+        session, warnings = await _describe_engines(node, job, environment, node.empty_folder)
+        job.warnings.extend([*warnings, *await _describe_reviewer(node, job, environment, node.empty_folder)])
+        job.warnings.extend(fitting.paths_of_this_machine(job, self._environment))
+        session.manifest.root = root
+        try:
+            await self._try_sandbox(session)
+        except EngineNotReady as error:
+            job.warnings.append(f"A merge runs the check on this machine, in a sandbox. {error}")
         return session
 
     async def _try_sandbox(self, session: Session) -> None:
@@ -144,7 +184,9 @@ class Submission:
         return earlier
 
 
-async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environment: Environment) -> Job:
+async def check_change(
+    host: Host, clusters: Clusters, job: Job, request: ResumeJobsRequest, environment: Environment
+) -> Job:
     """Refuse what `run` would have refused. The result has `warnings`, and `engines` if the request changes them."""
     change, draft = request.change, Job(session=job.session, spec=requests.amended(job.spec, request.change))
     draft.spec.budgets.MergeFrom(request.budgets)
@@ -153,7 +195,8 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
         _check_spec(draft.spec, secrets)
     settings = draft.spec.settings
     session_rules.check_sandbox(settings.sandbox, settings.engine)
-    await check_sandbox_starts(host, settings.sandbox, settings.root, environment)
+    if not draft.spec.HasField("cluster"):
+        await check_sandbox_starts(host, settings.sandbox, settings.root, environment)
     if change.protect.patterns or change.check:
         workspace = host.workspace(job.spec.settings.root, job.job_id, secrets.scrubbed_environment())
         locating = LocatePlaceRequest(workspace=workspace, in_place=True, check=change.check)
@@ -161,14 +204,19 @@ async def check_change(host: Host, job: Job, request: ResumeJobsRequest, environ
         draft.warnings.extend(_warnings(await host.worktrees(lambda git: git.LocatePlace(locating))))
     if not job.place.repository and (request.prove or draft.spec.proof.prove or draft.spec.HasField("reviewer")):
         raise InvalidArgument(f"Job {job.name} works outside Git, so it cannot be proven or reviewed.")
+    root, allowance = "", request.budgets.allowance
+    is_about_nodes = any(change.HasField(name) for name in ("settings", "fallbacks", "reviewer"))
+    if draft.spec.HasField("cluster") and (is_about_nodes or change.sandbox.ListFields() or allowance.ListFields()):
+        host = node = await fitting.first_able_host(clusters.at(draft.spec.cluster.address), draft, environment)
+        environment, root = node.environment_for(environment), node.empty_folder
     if change.HasField("reviewer"):
-        draft.warnings.extend(await _describe_reviewer(host, draft, environment))
+        draft.warnings.extend(await _describe_reviewer(host, draft, environment, root))
     is_toggled = settings.sandbox.enabled != job.spec.settings.sandbox.enabled
     if change.HasField("settings") or change.HasField("fallbacks") or is_toggled:
-        _, warnings = await _describe_engines(host, draft, environment)
+        _, warnings = await _describe_engines(host, draft, environment, root)
         draft.warnings.extend(warnings)
-    elif request.budgets.allowance.max_tokens or request.budgets.allowance.max_cost_microusd:
-        await _describe_engines(host, draft, environment)
+    elif allowance.max_tokens or allowance.max_cost_microusd:
+        await _describe_engines(host, draft, environment, root)
         del draft.engines[:]
     return draft
 
@@ -191,8 +239,13 @@ async def session_for(host: Host, job: Job, engine: JobEngine, environment: Envi
     return session
 
 
-async def _describe_engines(host: Host, job: Job, environment: Environment) -> tuple[Session, list[str]]:
-    """Fills in `job.engines`. Returns a session for the first, and what any of them warns of."""
+async def _describe_engines(
+    host: Host, job: Job, environment: Environment, root: str = ""
+) -> tuple[Session, list[str]]:
+    """Fills in `job.engines`. Returns a session for the first, and what any of them warns of.
+
+    `root` stands in for the job's own, on a host that lacks that.
+    """
     spec, allowance = job.spec, job.spec.budgets.allowance
     own = Fallback(engine=spec.settings.engine, worker=spec.settings.worker)
     if allowance.HasField("prices"):
@@ -201,6 +254,7 @@ async def _describe_engines(host: Host, job: Job, environment: Environment) -> t
     warnings: list[str] = []
     for choice in [own, *spec.fallbacks]:
         opening = OpenSessionRequest(name=job.session, settings=_on_engine(spec, choice))
+        opening.settings.root = root or spec.settings.root
         session, described = await new_session(host, opening, environment, spec.options)
         _check_measurable(spec.budgets, described, has_prices=choice.HasField("prices"))
         engine = job.engines.add(engine=described.engine, worker=described.worker, agent=described.agent_name)
@@ -213,14 +267,14 @@ async def _describe_engines(host: Host, job: Job, environment: Environment) -> t
     return sessions[0], warnings
 
 
-async def _describe_reviewer(host: Host, job: Job, environment: Environment) -> Sequence[str]:
+async def _describe_reviewer(host: Host, job: Job, environment: Environment, root: str = "") -> Sequence[str]:
     """Fills in `job.reviewer`. Returns what it warns of."""
     if not job.spec.HasField("reviewer"):
         return []
     choice = job.spec.reviewer
     # A reviewer only reads, which an agent with its own tools cannot be held to.
     choice.engine.own_tools = False
-    settings = SessionSettings(root=job.spec.settings.root, engine=choice.engine, worker=choice.worker)
+    settings = SessionSettings(root=root or job.spec.settings.root, engine=choice.engine, worker=choice.worker)
     _, described = await new_session(host, OpenSessionRequest(name=job.session, settings=settings), environment)
     _check_measurable(job.spec.budgets, described, has_prices=choice.HasField("prices"))
     job.reviewer.CopyFrom(JobEngine(engine=described.engine, worker=described.worker, agent=described.agent_name))
@@ -290,6 +344,8 @@ def _check_spec(spec: JobSpec, secrets: Secrets) -> None:
         )
     if spec.in_place and spec.pull_request:
         raise InvalidArgument("--pr needs a branch, so it does not go with --in-place.")
+    if spec.HasField("cluster"):
+        fitting.check_spec(spec)
     if spec.in_place and (spec.base or spec.copy):
         raise InvalidArgument("--in-place works in the checkout as it is, so it takes no --base or --copy.")
 

@@ -174,6 +174,14 @@ def undo_protected(job: Job) -> str:
     )
 
 
+def work_was_lost(job: Job) -> str:
+    return (
+        f"{NUDGE_MARK} The machine that you were working on was lost, and this is a new worktree at commit "
+        f"{job.changes.commit[:12]}. Whatever was changed in the files after that commit is gone, even if this "
+        "conversation says that it was done. Look at the files, and do again what is missing."
+    )
+
+
 def _quoted(lines: Sequence[str]) -> str:
     return "\n".join(f"> {line}" for line in lines)
 

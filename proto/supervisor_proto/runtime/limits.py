@@ -148,6 +148,17 @@ WORKTREE_GIT_SECONDS = 600
 # With less than this free, a disk counts as full.
 DISK_FULL_BYTES = 1 * MIB
 DIFF_BYTES = 32 * MIB
+
+# A node's lease is the shortest of its jobs' leases, and no shorter than this.
+NODE_LEASE_MS_MIN = 10_000
+# After a lease has run out, for the node to end its processes, and for clocks that run at different rates.
+NODE_STOP_MS = 5000
+# How often --resume-lost sends one job on, before a person has to look.
+JOB_LOSSES = 3
+# Of the agent's files that no commit holds, the most that travel between a node and home.
+STRAY_BYTES = 256 * MIB
+# Ray puts a larger argument or result in its object store, which can spill to disk. Its limit is 100 KiB.
+RAY_CALL_BYTES = 80 * 1024
 # A diff that is read file by file. A file past the first two is folded, and one past the next two is never sent.
 DIFF_FOLD_LINES = 5000
 DIFF_FOLD_BYTES = 400 * KIB

@@ -86,6 +86,10 @@ def format_age(age_ms: int) -> str:
     return " ".join(filter(None, parts[first : first + 2])) or "0s"
 
 
+def format_size(size_bytes: int) -> str:
+    return f"{size_bytes / 2**30:.1f} GiB" if size_bytes >= 2**30 else f"{size_bytes / 2**20:.0f} MiB"
+
+
 def format_duration(duration_ms: int) -> str:
     unit = next((unit for unit, size in _UNIT_MS.items() if duration_ms and duration_ms % size == 0), "s")
     return f"{duration_ms / _UNIT_MS[unit]:g}{unit}"

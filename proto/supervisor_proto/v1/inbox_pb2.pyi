@@ -42,7 +42,7 @@ class InboxItem(_message.Message):
     item_id: _builtins.str
     """The id of what it is about, or of the cause that several jobs share. A unique prefix names it."""
     kind: _builtins.str
-    """job, lane, approval, effect, stop, disk, outage or pull_request. A notify command may also be given "queue"."""
+    """job, lane, approval, effect, stop, disk, outage, cluster or pull_request. A notify command may also get "queue"."""
     status: _builtins.str
     """The status of what it is about, such as "needs_you" or "DIED"."""
     task: _builtins.str

@@ -9,6 +9,7 @@ from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from supervisor_proto.v1 import actions_pb2 as _actions_pb2
+from supervisor_proto.v1 import cluster_pb2 as _cluster_pb2
 from supervisor_proto.v1 import common_pb2 as _common_pb2
 from supervisor_proto.v1 import diffs_pb2 as _diffs_pb2
 from supervisor_proto.v1 import judge_pb2 as _judge_pb2
@@ -126,6 +127,8 @@ class _ObstacleEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Obstacle.Val
     OBSTACLE_FULL_DISK: _Obstacle.ValueType  # 3
     OBSTACLE_NO_NETWORK: _Obstacle.ValueType  # 4
     """A set-up that has passed before cannot reach the network."""
+    OBSTACLE_NO_CLUSTER: _Obstacle.ValueType  # 80
+    """A cluster cannot be reached, or has no node left for a job."""
 
 class Obstacle(_Obstacle, metaclass=_ObstacleEnumTypeWrapper): ...
 
@@ -135,6 +138,8 @@ OBSTACLE_OUTAGE: Obstacle.ValueType  # 2
 OBSTACLE_FULL_DISK: Obstacle.ValueType  # 3
 OBSTACLE_NO_NETWORK: Obstacle.ValueType  # 4
 """A set-up that has passed before cannot reach the network."""
+OBSTACLE_NO_CLUSTER: Obstacle.ValueType  # 80
+"""A cluster cannot be reached, or has no node left for a job."""
 Global___Obstacle: _TypeAlias = Obstacle  # noqa: Y015
 
 class _ProbeKind:
@@ -219,6 +224,7 @@ class JobSpec(_message.Message):
     TEARDOWN_FIELD_NUMBER: _builtins.int
     ISSUE_FIELD_NUMBER: _builtins.int
     PULL_REQUEST_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Letters, digits, "-", "_" and ".". Empty to have the start of its id."""
     prompt: _builtins.str
@@ -274,6 +280,10 @@ class JobSpec(_message.Message):
 
     @_builtins.property
     def issue(self) -> _pulls_pb2.IssueRef: ...
+    @_builtins.property
+    def cluster(self) -> _cluster_pb2.ClusterSpec:
+        """Unset to run on the kernel's machine."""
+
     def __init__(
         self,
         *,
@@ -303,10 +313,11 @@ class JobSpec(_message.Message):
         teardown: _builtins.str = ...,
         issue: _pulls_pb2.IssueRef | None = ...,
         pull_request: _builtins.bool | None = ...,
+        cluster: _cluster_pb2.ClusterSpec | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "issue", b"issue", "judge", b"judge", "options", b"options", "proof", b"proof", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "cluster", b"cluster", "issue", b"issue", "judge", b"judge", "options", b"options", "proof", b"proof", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "after", b"after", "ask", b"ask", "base", b"base", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "copy", b"copy", "fallbacks", b"fallbacks", "hooks", b"hooks", "in_place", b"in_place", "issue", b"issue", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup", "squash", b"squash", "teardown", b"teardown"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix", "_pull_request", b"_pull_request", "after", b"after", "ask", b"ask", "base", b"base", "branch_prefix", b"branch_prefix", "budgets", b"budgets", "candidate_group", b"candidate_group", "check", b"check", "check_timeout_ms", b"check_timeout_ms", "cluster", b"cluster", "copy", b"copy", "fallbacks", b"fallbacks", "hooks", b"hooks", "in_place", b"in_place", "issue", b"issue", "judge", b"judge", "name", b"name", "options", b"options", "parallel", b"parallel", "prompt", b"prompt", "proof", b"proof", "protect", b"protect", "pull_request", b"pull_request", "reviewer", b"reviewer", "settings", b"settings", "setup", b"setup", "squash", b"squash", "teardown", b"teardown"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__branch_prefix: _TypeAlias = _typing.Literal["branch_prefix"]  # noqa: Y015
     _WhichOneofArgType__branch_prefix: _TypeAlias = _typing.Literal["_branch_prefix", b"_branch_prefix"]  # noqa: Y015
@@ -946,6 +957,7 @@ class Job(_message.Message):
     COMMIT_STYLE_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     PUBLICATION_FIELD_NUMBER: _builtins.int
+    PLACEMENT_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
     WISHES_FIELD_NUMBER: _builtins.int
     SCHEDULING_FIELD_NUMBER: _builtins.int
@@ -1149,6 +1161,10 @@ class Job(_message.Message):
     @_builtins.property
     def publication(self) -> _pulls_pb2.Publication: ...
     @_builtins.property
+    def placement(self) -> _cluster_pb2.Placement:
+        """Of a job on a cluster."""
+
+    @_builtins.property
     def progress(self) -> Global___Progress: ...
     @_builtins.property
     def wishes(self) -> Global___Wishes: ...
@@ -1218,6 +1234,7 @@ class Job(_message.Message):
         commit_style: _worktrees_pb2.CommitStyle | None = ...,
         summary: _builtins.str = ...,
         publication: _pulls_pb2.Publication | None = ...,
+        placement: _cluster_pb2.Placement | None = ...,
         progress: Global___Progress | None = ...,
         wishes: Global___Wishes | None = ...,
         scheduling: Global___Scheduling | None = ...,
@@ -1241,9 +1258,9 @@ class Job(_message.Message):
         engine_key: _builtins.str = ...,
         lane_run: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "commit_style", b"commit_style", "landing", b"landing", "next", b"next", "place", b"place", "progress", b"progress", "proof", b"proof", "publication", b"publication", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["base_trial", b"base_trial", "changes", b"changes", "check", b"check", "check_before", b"check_before", "commit_style", b"commit_style", "landing", b"landing", "next", b"next", "place", b"place", "placement", b"placement", "progress", b"progress", "proof", b"proof", "publication", b"publication", "reviewer", b"reviewer", "round", b"round", "scheduling", b"scheduling", "setup", b"setup", "spec", b"spec", "usage", b"usage", "wishes", b"wishes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "commit_style", b"commit_style", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "progress", b"progress", "proof", b"proof", "publication", b"publication", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "squash_message", b"squash_message", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "summary", b"summary", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "agent_session_id", b"agent_session_id", "amendments", b"amendments", "armed_ms", b"armed_ms", "attempts", b"attempts", "attempts_before", b"attempts_before", "base_trial", b"base_trial", "cause", b"cause", "changes", b"changes", "check", b"check", "check_before", b"check_before", "claim", b"claim", "commit_style", b"commit_style", "created_ms", b"created_ms", "current_engine", b"current_engine", "due_ms", b"due_ms", "engine_key", b"engine_key", "engines", b"engines", "fault", b"fault", "handle", b"handle", "index", b"index", "is_cleaned", b"is_cleaned", "is_prepared", b"is_prepared", "is_unpriced", b"is_unpriced", "job_id", b"job_id", "landing", b"landing", "lane_run", b"lane_run", "name", b"name", "need", b"need", "next", b"next", "nudges", b"nudges", "paused_until_ms", b"paused_until_ms", "pauses_in_a_row", b"pauses_in_a_row", "place", b"place", "placement", b"placement", "progress", b"progress", "proof", b"proof", "publication", b"publication", "questions", b"questions", "rank", b"rank", "reason", b"reason", "refusals", b"refusals", "replies", b"replies", "resume_command", b"resume_command", "retired_by", b"retired_by", "reviewer", b"reviewer", "revision", b"revision", "rivals", b"rivals", "round", b"round", "running_ms", b"running_ms", "scheduling", b"scheduling", "session", b"session", "settled", b"settled", "setup", b"setup", "shifts", b"shifts", "spec", b"spec", "squash_message", b"squash_message", "started_ms", b"started_ms", "status", b"status", "status_ms", b"status_ms", "summary", b"summary", "timeline", b"timeline", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "updated_ms", b"updated_ms", "usage", b"usage", "wants_cancel", b"wants_cancel", "wants_rebase", b"wants_rebase", "warnings", b"warnings", "wishes", b"wishes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -162,6 +162,7 @@ class Session(_message.Message):
     SANDBOX_FIELD_NUMBER: _builtins.int
     COMPACTION_FIELD_NUMBER: _builtins.int
     JUDGE_USAGE_FIELD_NUMBER: _builtins.int
+    HOST_FIELD_NUMBER: _builtins.int
     is_reviewer: _builtins.bool
     """It reviews the work of its parent's job. It is no delegation, and has prices of its own."""
     name: _builtins.str
@@ -189,6 +190,8 @@ class Session(_message.Message):
     messages_of_other_engines: _builtins.int
     """How many messages there were when a job last moved to another engine. Their reasoning means nothing to this one."""
     engine_since_ms: _builtins.int
+    host: _builtins.str
+    """The name of a cluster's node, while its job is there. Its root is then a folder of that node's."""
     @_builtins.property
     def manifest(self) -> _common_pb2.Manifest: ...
     @_builtins.property
@@ -256,10 +259,11 @@ class Session(_message.Message):
         sandbox: _sandbox_pb2.Sandbox | None = ...,
         compaction: _common_pb2.Compaction | None = ...,
         judge_usage: _common_pb2.Usage | None = ...,
+        host: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "compaction", b"compaction", "judge_usage", b"judge_usage", "manifest", b"manifest", "sandbox", b"sandbox", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "compaction", b"compaction", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "judge_usage", b"judge_usage", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "sandbox", b"sandbox", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "allowance", b"allowance", "binding", b"binding", "committed_generation", b"committed_generation", "compaction", b"compaction", "created_ms", b"created_ms", "engine_since_ms", b"engine_since_ms", "ephemeral", b"ephemeral", "generation", b"generation", "host", b"host", "is_reviewer", b"is_reviewer", "job_id", b"job_id", "judge_usage", b"judge_usage", "key_variables", b"key_variables", "last_attempt_id", b"last_attempt_id", "last_status", b"last_status", "manifest", b"manifest", "message_count", b"message_count", "messages_of_other_engines", b"messages_of_other_engines", "name", b"name", "parent", b"parent", "sandbox", b"sandbox", "standing_approvals", b"standing_approvals", "stopped_generation", b"stopped_generation", "tier", b"tier", "title", b"title", "updated_ms", b"updated_ms", "usage", b"usage", "worker", b"worker"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/sandbox.proto\x12\x13supervisor_proto.v1\"W\n\x07Sandbox\x12\x14\n\x07\x65nabled\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12\r\n\x05write\x18\x02 \x03(\t\x12\x0c\n\x04read\x18\x03 \x03(\t\x12\r\n\x05hosts\x18\x04 \x03(\tB\n\n\x08_enabled\"\xf9\x02\n\x0b\x43onfinement\x12-\n\x07sandbox\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Sandbox\x12/\n\x08occupant\x18\x02 \x01(\x0e\x32\x1d.supervisor_proto.v1.Occupant\x12\x17\n\x0fruns_users_code\x18\x03 \x01(\x08\x12\x14\n\x0cis_read_only\x18\x04 \x01(\x08\x12\x0e\n\x06\x66older\x18\x05 \x01(\t\x12\x0e\n\x06\x63\x61\x63hes\x18\x06 \x01(\t\x12\x11\n\tworktrees\x18\x07 \x01(\t\x12\x0f\n\x07scratch\x18\x08 \x01(\t\x12M\n\x0fproxy_variables\x18\t \x03(\x0b\x32\x34.supervisor_proto.v1.Confinement.ProxyVariablesEntry\x12\x11\n\ttemporary\x18\n \x01(\t\x1a\x35\n\x13ProxyVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"T\n\x05\x42lock\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.supervisor_proto.v1.BlockKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05\x61llow\x18\x03 \x01(\t*M\n\x08Occupant\x12\x18\n\x14OCCUPANT_UNSPECIFIED\x10\x00\x12\x13\n\x0fOCCUPANT_SET_UP\x10\x01\x12\x12\n\x0eOCCUPANT_CHECK\x10\x02*g\n\tBlockKind\x12\x1a\n\x16\x42LOCK_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x42LOCK_KIND_HOST\x10\x01\x12\x14\n\x10\x42LOCK_KIND_WRITE\x10\x02\x12\x13\n\x0f\x42LOCK_KIND_READ\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/sandbox.proto\x12\x13supervisor_proto.v1\"W\n\x07Sandbox\x12\x14\n\x07\x65nabled\x18\x01 \x01(\x08H\x00\x88\x01\x01\x12\r\n\x05write\x18\x02 \x03(\t\x12\x0c\n\x04read\x18\x03 \x03(\t\x12\r\n\x05hosts\x18\x04 \x03(\tB\n\n\x08_enabled\"\x8e\x03\n\x0b\x43onfinement\x12-\n\x07sandbox\x18\x01 \x01(\x0b\x32\x1c.supervisor_proto.v1.Sandbox\x12/\n\x08occupant\x18\x02 \x01(\x0e\x32\x1d.supervisor_proto.v1.Occupant\x12\x17\n\x0fruns_users_code\x18\x03 \x01(\x08\x12\x14\n\x0cis_read_only\x18\x04 \x01(\x08\x12\x0e\n\x06\x66older\x18\x05 \x01(\t\x12\x0e\n\x06\x63\x61\x63hes\x18\x06 \x01(\t\x12\x11\n\tworktrees\x18\x07 \x01(\t\x12\x0f\n\x07scratch\x18\x08 \x01(\t\x12M\n\x0fproxy_variables\x18\t \x03(\x0b\x32\x34.supervisor_proto.v1.Confinement.ProxyVariablesEntry\x12\x11\n\ttemporary\x18\n \x01(\t\x12\x13\n\x0bguarded_ips\x18P \x03(\t\x1a\x35\n\x13ProxyVariablesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"T\n\x05\x42lock\x12,\n\x04kind\x18\x01 \x01(\x0e\x32\x1e.supervisor_proto.v1.BlockKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\r\n\x05\x61llow\x18\x03 \x01(\t*M\n\x08Occupant\x12\x18\n\x14OCCUPANT_UNSPECIFIED\x10\x00\x12\x13\n\x0fOCCUPANT_SET_UP\x10\x01\x12\x12\n\x0eOCCUPANT_CHECK\x10\x02*g\n\tBlockKind\x12\x1a\n\x16\x42LOCK_KIND_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x42LOCK_KIND_HOST\x10\x01\x12\x14\n\x10\x42LOCK_KIND_WRITE\x10\x02\x12\x13\n\x0f\x42LOCK_KIND_READ\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,16 +33,16 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._loaded_options = None
   _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._serialized_options = b'8\001'
-  _globals['_OCCUPANT']._serialized_start=613
-  _globals['_OCCUPANT']._serialized_end=690
-  _globals['_BLOCKKIND']._serialized_start=692
-  _globals['_BLOCKKIND']._serialized_end=795
+  _globals['_OCCUPANT']._serialized_start=634
+  _globals['_OCCUPANT']._serialized_end=711
+  _globals['_BLOCKKIND']._serialized_start=713
+  _globals['_BLOCKKIND']._serialized_end=816
   _globals['_SANDBOX']._serialized_start=58
   _globals['_SANDBOX']._serialized_end=145
   _globals['_CONFINEMENT']._serialized_start=148
-  _globals['_CONFINEMENT']._serialized_end=525
-  _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._serialized_start=472
-  _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._serialized_end=525
-  _globals['_BLOCK']._serialized_start=527
-  _globals['_BLOCK']._serialized_end=611
+  _globals['_CONFINEMENT']._serialized_end=546
+  _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._serialized_start=493
+  _globals['_CONFINEMENT_PROXYVARIABLESENTRY']._serialized_end=546
+  _globals['_BLOCK']._serialized_start=548
+  _globals['_BLOCK']._serialized_end=632
 # @@protoc_insertion_point(module_scope)

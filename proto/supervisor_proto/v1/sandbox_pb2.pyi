@@ -138,6 +138,7 @@ class Confinement(_message.Message):
     SCRATCH_FIELD_NUMBER: _builtins.int
     PROXY_VARIABLES_FIELD_NUMBER: _builtins.int
     TEMPORARY_FIELD_NUMBER: _builtins.int
+    GUARDED_IPS_FIELD_NUMBER: _builtins.int
     occupant: Global___Occupant.ValueType
     runs_users_code: _builtins.bool
     """No agent has had a hand in the code that runs, so what it downloads may go into the caches that jobs share."""
@@ -159,6 +160,10 @@ class Confinement(_message.Message):
     def proxy_variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.bytes]:
         """The user's proxy variables. They may hold a password, and so are missing from the workspace's environment."""
 
+    @_builtins.property
+    def guarded_ips(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The IP addresses of a cluster's nodes. Only a rule that names both the host and the port reaches one."""
+
     def __init__(
         self,
         *,
@@ -172,10 +177,11 @@ class Confinement(_message.Message):
         scratch: _builtins.str = ...,
         proxy_variables: _abc.Mapping[_builtins.str, _builtins.bytes] | None = ...,
         temporary: _builtins.str = ...,
+        guarded_ips: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["sandbox", b"sandbox"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["caches", b"caches", "folder", b"folder", "is_read_only", b"is_read_only", "occupant", b"occupant", "proxy_variables", b"proxy_variables", "runs_users_code", b"runs_users_code", "sandbox", b"sandbox", "scratch", b"scratch", "temporary", b"temporary", "worktrees", b"worktrees"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caches", b"caches", "folder", b"folder", "guarded_ips", b"guarded_ips", "is_read_only", b"is_read_only", "occupant", b"occupant", "proxy_variables", b"proxy_variables", "runs_users_code", b"runs_users_code", "sandbox", b"sandbox", "scratch", b"scratch", "temporary", b"temporary", "worktrees", b"worktrees"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,6 +26,7 @@ def planned_json(job: Job, jobs: list[Job]) -> Json:
         "target": job.place.target or None,
         "after": _predecessors(job, jobs),
         "in_place": spec.in_place,
+        "cluster": spec.cluster.address or None,
         "authority": word(Authority, spec.settings.authority),
         "sandbox": spec.settings.sandbox.enabled,
         "setup": spec.setup or None,
@@ -44,6 +45,7 @@ def _row(job: Job, jobs: list[Job]) -> dict[str, str]:
         "engine": one_line(engine_name(job.engines[0]), 30),
         "starts from": "your checkout" if job.spec.in_place else start,
         "evidence": "none" if not job.spec.check else "proof" if job.spec.proof.prove else "check",
+        "cluster": job.spec.cluster.address,
         "task": one_line(job.spec.prompt, 80),
     }
 

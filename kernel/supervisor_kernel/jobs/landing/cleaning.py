@@ -8,6 +8,7 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import requests, store
 from supervisor_kernel.jobs.commands import JobWorktree, SeeThrough, own_command
+from supervisor_kernel.jobs.nodes.sweeping import has_work_on_its_node
 from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, SupervisorError, WrongStatus
 from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, check_has_not_moved, describe_failure, passed
 from supervisor_proto.v1 import jobs_pb2 as api
@@ -56,6 +57,8 @@ class Cleaning:
 
     async def _remove(self, job: api.Job, environment: Environment, *, discard: bool, as_seen: bool) -> str:
         """Returns why its teardown failed, if it was discarded all the same."""
+        if has_work_on_its_node(job) and not discard:
+            raise WrongStatus(f"Some of its work is only on the node {job.placement.host}.")
         worktree = JobWorktree(self._db, self._host, job, environment)
         removal = git.RemovePlaceRequest(workspace=worktree.workspace, place=job.place)
         removal.discard = discard or not job.is_prepared
@@ -65,7 +68,7 @@ class Cleaning:
         failure = ""
         with self._holding(job):
             # A worktree that is to be kept must not be torn down.
-            if job.spec.teardown and job.is_prepared and await _could_remove_a_worktree(worktree, removal):
+            if job.spec.teardown and _was_set_up_here(job) and await _could_remove_a_worktree(worktree, removal):
                 failure = await self._tear_down(job, worktree, discard=discard)
             if failure and not discard:
                 raise WrongStatus(failure)
@@ -90,6 +93,10 @@ class Cleaning:
         return (
             f"Its teardown {describe_failure(run)}. `agent-supervisor effect show {run.effect_id[:8]}` has its output."
         )
+
+
+def _was_set_up_here(job: api.Job) -> bool:
+    return job.placement.was_set_up_at_home if job.spec.HasField("cluster") else job.is_prepared
 
 
 async def _could_remove_a_worktree(worktree: JobWorktree, removal: git.RemovePlaceRequest) -> bool:

@@ -13,6 +13,7 @@ from supervisor_kernel.jobs.commands import JobWorktree
 from supervisor_kernel.jobs.landing.cleaning import Cleaning
 from supervisor_kernel.jobs.landing.rehearsal import Rehearsal, StepFailed
 from supervisor_kernel.jobs.messages.trailers import check_message
+from supervisor_kernel.jobs.nodes.records import record_set_up_at_home
 from supervisor_kernel.jobs.scheduler import Scheduler
 from supervisor_proto.runtime.errors import Busy, WrongStatus
 from supervisor_proto.runtime.records.job_status import (
@@ -132,6 +133,8 @@ class Landing:
                 field="target",
             )
         try:
+            if job.spec.HasField("cluster") and (not request.force or staged.hooks):
+                await self._db.write(record_set_up_at_home, job.job_id)
             await rehearsal.run(staged)
             await self._db.write(store.announce, job, "merging")
             crash_point("before_merge")

@@ -43,8 +43,9 @@ class Rehearsal:
         if staged.merged_commit == staged.target_commit:
             return
         self.is_checked = bool(job.spec.check) and not self._request.force
-        # What the target has gained may need installing.
-        if (self.is_checked or staged.hooks) and staged.merged_tree != job.changes.tree:
+        # What the target has gained may need installing. A job that ran on a cluster has installed nothing here.
+        lacks_set_up = staged.merged_tree != job.changes.tree or job.spec.HasField("cluster")
+        if (self.is_checked or staged.hooks) and lacks_set_up:
             await self._run_own("setup", job.spec.setup)
         if staged.hooks:
             await self._run_hooks()

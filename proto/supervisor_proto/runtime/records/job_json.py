@@ -30,6 +30,8 @@ def job_json(job: Job) -> Json:
         "agent": job.agent,
         "session": job.session,
         "index": job.index,
+        "host": host_of(job) or None,
+        "cluster": to_json(job.spec.cluster) if job.spec.HasField("cluster") else None,
         "attempts": job.attempts,
         "nudges": job.nudges,
         "branch": place.branch or None,
@@ -102,6 +104,11 @@ def pull_request_json(job: Job) -> Json | None:
         "commit": pushes[-1].commit if pushes else None,
         "has_latest_work": bool(pushes) and pushes[-1].work_commit == job.changes.commit,
     }
+
+
+def host_of(job: Job) -> str:
+    """Where it runs, or last ran. Empty for a job that has yet to reach a node of its cluster."""
+    return job.placement.host if job.spec.HasField("cluster") else "local"
 
 
 def resume_command(job: Job) -> str:

@@ -13,7 +13,8 @@ from typing import Any, TypeVar
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from supervisor_proto.runtime.system.environment import without_forges
+from supervisor_proto.runtime.system import ray_variables
+from supervisor_proto.runtime.system.environment import variables_of, without_forges
 from supervisor_proto.v1.common_pb2 import Environment
 
 M = TypeVar("M", bound=Message)
@@ -71,6 +72,9 @@ class Secrets:
     def proxy_variables(self) -> dict[str, bytes]:
         """Whole, though they may hold a password."""
         return {name: value for name, value in self._environment.variables.items() if name.lower().endswith("_proxy")}
+
+    def files_of_ray(self) -> list[bytes]:
+        return [os.fsencode(path) for path in ray_variables.credential_files(variables_of(self._environment))]
 
     def occur_in(self, message: Message) -> bool:
         if not self._encoded:

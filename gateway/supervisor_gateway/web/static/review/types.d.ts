@@ -50,6 +50,8 @@ interface Job extends Row {
   discarded: boolean;
   session: string;
   branch: string | null;
+  host: string | null;
+  cluster: { address: string } | null;
   worktree: string | null;
   resume_command: string | null;
   tree: string | null;

@@ -111,6 +111,7 @@ function summaryView(job) {
   const facts = joined(
     projectName(job.project),
     job.branch ? `${job.branch} → ${job.target ?? "no target"}` : "in place",
+    job.cluster && job.host && `on ${job.host}`,
     job.model ? `${job.agent} (${job.model})` : job.agent,
     job.sandbox && "in a sandbox",
     count(job.attempts, "attempt"),
