@@ -43,6 +43,8 @@ _CONFIG = {
     "core.splitIndex": "false",
     "core.ignoreStat": "false",
     "core.safecrlf": "false",
+    # As many as there are CPUs. Git uses them only for a hundred files or more.
+    "checkout.workers": "0",
     "gc.auto": "0",
     "maintenance.auto": "false",
     "log.showSignature": "false",

@@ -1,7 +1,9 @@
 """Finding and making the place where a job works."""
 
+import math
 import os
 import shutil
+import time
 from pathlib import Path, PurePosixPath
 
 from supervisor_agents.git.commit_style import style_of
@@ -18,6 +20,10 @@ from supervisor_proto.runtime.errors import BadRoot, InvalidArgument, StorageErr
 from supervisor_proto.runtime.text import one_line, storable
 from supervisor_proto.runtime.words import some
 from supervisor_proto.v1 import worktrees_pb2 as api
+
+# About 5,000 files.
+_LARGE_INDEX_BYTES = 400_000
+_FILE_CLOCK_LAG_S = 0.01
 
 
 def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:
@@ -110,9 +116,23 @@ def _prepare_worktree(worktree: Worktree, request: api.PreparePlaceRequest) -> a
     copied = copy_untracked_files(worktree, list(request.copy))
     untracked.note_copies(worktree.folder, copied, worktree.notes)
     worktree.save_notes()
+    _date_index_after_its_files(git)
     base = git.commit_of("HEAD")
     changes = api.Changes(tree=git.tree_of(base), commit=base, remarks=map(storable, worktree.notes.remarks))
     return api.PreparePlaceResponse(base=base, changes=changes, copied=len(copied))
+
+
+def _date_index_after_its_files(git: Git) -> None:
+    """Only for a checkout in which nothing has run yet.
+
+    Git compares times in whole seconds, so it cannot trust a file from the same second as the index. It reads each such
+    file again at every look, and after a checkout that is most of them. Waiting out the second once is cheaper.
+    """
+    index = git.git_dir() / "index"
+    written = index.stat()
+    if written.st_size > _LARGE_INDEX_BYTES:
+        time.sleep(min(max(math.floor(written.st_mtime) + 1 + _FILE_CLOCK_LAG_S - time.time(), 0), 1.1))
+        index.touch()
 
 
 def copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:

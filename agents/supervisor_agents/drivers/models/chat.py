@@ -1,9 +1,10 @@
 """Chat Completions, which OpenRouter and nearly every local server speak."""
 
+import functools
 import json
 
-from supervisor_agents.drivers.models import openai_sdk
 from supervisor_agents.drivers.models.chat_stream import ChatReply
+from supervisor_agents.drivers.models.sending import post
 from supervisor_agents.drivers.models.wire import Request, Wire, state_of, valid_arguments
 from supervisor_agents.frames import Frame, dig
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_TOOL, Message
@@ -65,4 +66,4 @@ def _assistant_message(message: Message) -> Frame:
     return wire
 
 
-WIRE = Wire(_body, openai_sdk.send_chat, ChatReply)
+WIRE = Wire(_body, functools.partial(post, "/chat/completions"), ChatReply)

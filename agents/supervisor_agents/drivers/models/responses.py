@@ -4,10 +4,11 @@ A reply is a list of items, and the server wants them back in order. A message's
 the arguments, which the message holds already.
 """
 
+import functools
 import json
 from collections.abc import Iterator
 
-from supervisor_agents.drivers.models import openai_sdk
+from supervisor_agents.drivers.models.sending import post
 from supervisor_agents.drivers.models.wire import (
     Piece,
     Reply,
@@ -158,4 +159,4 @@ def _usage_in(usage: Frame) -> Usage:
     )
 
 
-WIRE = Wire(_body, openai_sdk.send_responses, ResponsesReply)
+WIRE = Wire(_body, functools.partial(post, "/responses"), ResponsesReply)

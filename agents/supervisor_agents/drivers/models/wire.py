@@ -94,7 +94,7 @@ class Wire:
 
 
 def wire_of(engine: EngineSpec) -> Wire:
-    """Slow the first time, since it imports the provider's SDK. A session from 0.1.0 names no API."""
+    """It can be slow the first time, since it may import an SDK. A session from 0.1.0 names no API."""
     wire: Wire = importlib.import_module(f"{__package__}.{engine.api or 'chat'}").WIRE
     return wire
 
