@@ -3,10 +3,11 @@ BIN := .venv/bin
 PAGE_BIN := scripts/page_checks/node_modules/.bin
 PRETTIER := $(PAGE_BIN)/prettier --log-level warn --print-width 120 'gateway/supervisor_gateway/web/static/review/**/*.{js,ts}'
 ARGS ?= demo
+FUZZ_SECONDS ?= 60
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 4 -m "not slow and not forges and not cluster"
 
-.PHONY: run test quick lint pytest slow forges cluster coverage fuzz night proof crash bench llama platforms installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow forges cluster coverage fuzz fuzz-parsers night proof crash bench llama platforms installs release-fixture format stubs lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -49,8 +50,17 @@ coverage: .venv/installed-dev
 
 fuzz: export TEST_GIT_SEEDS = 100
 fuzz: export SHELL_ROUNDS = 5
-fuzz: TESTS = -n 3 tests/worktrees/test_against_plain_git.py tests/agents/test_reading_commands.py
-fuzz: pytest
+fuzz: export ROUTE_EXAMPLES = 100
+fuzz: TESTS = -n 3 --timeout 1800 tests/worktrees/test_against_plain_git.py tests/agents/test_reading_commands.py tests/fuzz
+fuzz: pytest fuzz-parsers
+
+# atheris has wheels for few systems, so it is not among the development dependencies.
+fuzz-parsers: .venv/installed-dev
+	$(BIN)/uv pip install --quiet --python .venv atheris
+	for target in model_replies agent_frames transcript_records patches proxy_requests; do \
+		scripts/isolated $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -len_control=0 \
+			-verbosity=0 -print_final_stats=1 -artifact_prefix=.venv/ || exit 1; \
+	done
 
 night: .venv/installed-dev tests/real_agents/node_modules/installed .night/fetched
 	@scripts/require git node npm rg bwrap

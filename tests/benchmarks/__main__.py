@@ -5,7 +5,8 @@ import os
 import platform
 import sys
 
-SUITES = ["effects", "fleet", "agents", "scale", "dashboard", "review", "sandbox", "cluster", "capacity"]
+SUITES = ["effects", "fleet", "agents", "scale", "large_repository", "soak"]
+SUITES += ["dashboard", "review", "sandbox", "cluster", "capacity"]
 
 if unknown := set(sys.argv[1:]) - set(SUITES):
     sys.exit(f"There is no benchmark {min(unknown)}. Choose from {', '.join(SUITES)}.")

@@ -77,7 +77,8 @@ class MessagesReply(Reply):
         ]
 
     def state(self) -> Frame:
-        return {"blocks": [block.as_state() for block in self._blocks.values()]} if self.is_bound_to_request else {}
+        blocks = [block.as_state() for block in self._blocks.values() if block.kind]
+        return {"blocks": blocks} if self.is_bound_to_request else {}
 
     @property
     def is_bound_to_request(self) -> bool:
