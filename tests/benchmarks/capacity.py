@@ -65,6 +65,7 @@ def watch(world, round_trips):
         "A tool call, median": ("ms", median(took)),
         "A tool call, 99th percentile": ("ms", quantiles(took, n=100)[-1]),
         "The kernel's CPU": ("% of a core", busy[0]),
+        "The kernel's CPU for each model call": ("ms", busy[0] * 10 * WINDOW_S / len(took)),
         "The simulator's CPU": ("% of a core", busy[1]),
         "The kernel's memory": ("MB", kernel.memory_info().rss / 1e6),
         "Listing the jobs": ("ms", listing()),

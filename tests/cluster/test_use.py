@@ -9,8 +9,11 @@ import pytest
 
 from supervisor_agents.scripted.script import Reply
 from supervisor_proto.runtime import version
+from tests.forges.test_publishing import SAID, commit_as_teammate
 from tests.support.jobs import CHECK, FIX, FIXED, only_for
 from tests.support.machines import DISK, HEAD_ADDRESS, HEAD_IP, SHARED, TOKEN, Cluster
+from tests.support.scripted_forge import TOKEN as FORGE_TOKEN
+from tests.support.scripted_forge import ScriptedForge
 from tests.support.world import KEY, calling, eventually, tool_results
 
 pytestmark = pytest.mark.cluster
@@ -149,14 +152,42 @@ def test_an_approval_and_the_live_log_work_as_at_home(user):
     assert eventually(lambda: user.verb("show", job)["git"]["changed"]) == ["asked.txt"]
 
 
+def test_a_job_that_an_outage_pauses_goes_back_to_its_worktree(user):
+    replies = [shell("echo 1 > before.txt"), Reply(status=429, headers={"retry-after": "40"}), "Done."]
+
+    job = user.run(replies, "--setup", f"echo once >> {SHARED}/set-ups")
+
+    assert "paused" in [each["status"] for each in job["timeline"]] and job["git"]["changed"] == ["before.txt"]
+    assert (user.cluster.shared / "set-ups").read_text() == "once\n"
+
+
+def test_a_child_reads_the_nodes_files_under_a_root_inside_the_repository(user):
+    root = user.repository("nested", "mkdir app; touch app/a.txt; git add .; git commit -qm One")
+    user.world.model.play(*only_for("<child>", calling("read_file", path="new.txt"), "Read."))
+    # The goal is escaped, so that the parent's later requests do not take the child's replies.
+    delegation = calling("delegate_task")
+    delegation.calls[0].arguments = '{"goal": "\\u003cchild>"}'
+
+    job = user.run([shell("echo only-on-the-node | tr a-z A-Z > new.txt"), delegation, "Done."], "--root", root / "app")
+
+    assert any("ONLY-ON-THE-NODE" in each.text for each in user.world.model.requests)
+    assert job["git"]["changed"] == ["app/new.txt"]
+
+
 def test_a_cancel_ends_its_processes_and_brings_its_work_home(user):
-    job = user.run([shell(f"echo half > half.txt; touch {SHARED}/began; sleep 4321")], "--detach")
+    job = user.run(
+        [shell(f"echo half > half.txt; touch {SHARED}/began; sleep 4321")],
+        "--detach",
+        "--teardown",
+        f"touch {SHARED}/torn-down",
+    )
     eventually((user.cluster.shared / "began").exists)
 
     cancelled = user.verb("cancel", job)
 
     worker = user.cluster.worker(cancelled["host"])
     assert user.world.git("show", f"{job['branch']}:half.txt") == "half\n"
+    assert (user.cluster.shared / "torn-down").exists()
     assert not worker.processes("sleep 4321") and job["job_id"][:8] not in str(worker.worktrees())
 
 
@@ -334,3 +365,19 @@ def test_a_node_with_another_version_or_no_bubblewrap_is_named_and_passed_over(o
     assert "(it has 0.0.1)" in lacks[old.name] and "bubblewrap" in lacks[bare.name]
     assert "(it has 0.0.1)" in refused.stderr and "bubblewrap" in refused.stderr
     assert (job["status"], job["host"]) == ("verified", bare.name)
+
+
+def test_a_pull_request_is_opened_from_home_and_a_teammates_commit_is_taken_in_on_the_node(own_jobs, tmp_path_factory):
+    world = own_jobs.world
+    forge = world.cleanup.enter_context(ScriptedForge(world, "gitea"))
+    world.model.play(FIX, SAID)
+    with Cluster(world, tmp_path_factory.mktemp("cluster"), workers=1) as cluster:
+        cluster.relay(forge.url, cluster.kernels_machine)
+        job = own_jobs.run("--cluster", cluster.address, "--pr")
+        commit_as_teammate(forge, job["branch"], {"theirs.txt": "Theirs.\n"})
+
+        (synced,) = own_jobs.verb("sync", job)
+
+        assert (synced["status"], synced["git"]["changed"]) == ("verified", ["add.py", "theirs.txt"])
+        assert not any(holds_in_memory(each, FORGE_TOKEN) for each in cluster.workers[0].processes("supervisor_agents"))
+    assert "is up to date" in world.run("job", "pr", job["job_id"]).stdout

@@ -199,7 +199,7 @@ class Cluster:
         ips = _WORKER_IPS[: self._worker_count]
         self.workers = [self._wired(f"worker-{number}", ip, is_worker=True) for number, ip in enumerate(ips, start=1)]
         self.kernels_machine = self._wired("laptop", LAPTOP_IP) if self._from_laptop else self.head
-        self._relay_model()
+        self.relay(self.world.model.origin, *self.workers, self.kernels_machine)
         self.world.env |= self.ray_variables | {"AGENT_SUPERVISOR_IDLE": "0"}
         self.start_kernel()
         self.head.finish(starting)
@@ -222,6 +222,18 @@ class Cluster:
     def worker(self, name):
         return next(each for each in self.workers if each.name == name)
 
+    def relay(self, url, *machines):
+        """Let these reach one of the test's own servers at the same loopback address, whatever links are cut."""
+        port = urlsplit(url).port
+        name = f"port-{port}"
+        relay = subprocess.Popen(["socat", f"UNIX-LISTEN:{name},fork", f"TCP:127.0.0.1:{port}"], cwd=self.shared)
+        self._cleanup.callback(relay.wait)
+        self._cleanup.callback(relay.kill)
+        eventually((self.shared / name).exists, "the relay")
+        for machine in machines:
+            machine.start("socat", f"TCP-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr", f"UNIX:{SHARED / name}")
+            machine.wait_for_port(port)
+
     def files_that_hold(self, secret):
         """On any machine's disk, Ray's logs included."""
         found = subprocess.run(["grep", "-rlsF", "--devices=skip", secret, self.folder], capture_output=True, text=True)
@@ -238,16 +250,6 @@ class Cluster:
         self.head.run("sh", "-ec", f"{pair}; ip link set to-{name} master lan up")
         machine.run("sh", "-ec", _bring_up("eth0", ip))
         return machine
-
-    def _relay_model(self):
-        port = urlsplit(self.world.model.origin).port
-        relay = subprocess.Popen(["socat", "UNIX-LISTEN:model,fork", f"TCP:127.0.0.1:{port}"], cwd=self.shared)
-        self._cleanup.callback(relay.wait)
-        self._cleanup.callback(relay.kill)
-        eventually((self.shared / "model").exists, "the model's relay")
-        for machine in [*self.workers, self.kernels_machine]:
-            machine.start("socat", f"TCP-LISTEN:{port},bind=127.0.0.1,fork,reuseaddr", f"UNIX:{SHARED / 'model'}")
-            machine.wait_for_port(port)
 
     def _make_secrets(self):
         folder = self.folder / TOKEN.parent.name

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import time
 import uuid
 from collections.abc import AsyncIterable, Callable, Collection
@@ -102,7 +103,8 @@ class Cluster:
     async def host(self, node: Node, spec: ClusterSpec) -> NodeHost:
         """An EngineNotReady has what the node lacks as its message."""
         connection = self._connection
-        needs_security = not spec.is_private_network and not {node.ip, connection.head_ip} <= {*connection.own_ips}
+        is_here = all(ip in connection.own_ips or ip.startswith("127.") for ip in (node.ip, connection.head_ip))
+        needs_security = not (is_here or spec.is_private_network)
         if needs_security and not connection.is_secured:
             raise EngineNotReady(_NOT_SECURED)
         if node.node_id not in self._hosts:
@@ -146,6 +148,8 @@ class Cluster:
             call.cancel()
             self._forget(node)
             raise error if isinstance(error, EngineNotReady) else EngineNotReady(NO_ANSWER) from None
+        # The node may be the kernel's own machine.
+        described.private_paths.extend(map(os.fsencode, self._paths.private))
         host = NodeHost(node, opened, described, hang_up=call.cancel)
         host.guarded_ips = self._ips
 

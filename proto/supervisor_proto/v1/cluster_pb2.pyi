@@ -104,6 +104,7 @@ class Placement(_message.Message):
     UNSENT_MERGE_FIELD_NUMBER: _builtins.int
     NEEDS_LFS_FIELD_NUMBER: _builtins.int
     INCOMING_COMMIT_FIELD_NUMBER: _builtins.int
+    LEASE_MS_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """The node's name."""
     disk_id: _builtins.str
@@ -129,6 +130,8 @@ class Placement(_message.Message):
     """Its repository has Git LFS objects."""
     incoming_commit: _builtins.str
     """It was about to be sent home. After a crash, the branch at home shows whether it arrived."""
+    lease_ms: _builtins.int
+    """With `is_leased`: the longest that the node's lease can be."""
     @_builtins.property
     def loss(self) -> Global___Loss:
         """Set from when its node is known to have stopped, until what to do about that has been decided."""
@@ -158,10 +161,11 @@ class Placement(_message.Message):
         unsent_merge: Global___UnsentMerge | None = ...,
         needs_lfs: _builtins.bool = ...,
         incoming_commit: _builtins.str = ...,
+        lease_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["loss", b"loss", "unsent_merge", b"unsent_merge"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrived_ms", b"arrived_ms", "avoids_host", b"avoids_host", "commit", b"commit", "disk_id", b"disk_id", "earlier_hosts", b"earlier_hosts", "has_unsent_strays", b"has_unsent_strays", "has_unsent_work", b"has_unsent_work", "has_worktree", b"has_worktree", "host", b"host", "incoming_commit", b"incoming_commit", "is_leased", b"is_leased", "loss", b"loss", "needs_lfs", b"needs_lfs", "times_resumed", b"times_resumed", "unsent_merge", b"unsent_merge", "was_set_up_at_home", b"was_set_up_at_home"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrived_ms", b"arrived_ms", "avoids_host", b"avoids_host", "commit", b"commit", "disk_id", b"disk_id", "earlier_hosts", b"earlier_hosts", "has_unsent_strays", b"has_unsent_strays", "has_unsent_work", b"has_unsent_work", "has_worktree", b"has_worktree", "host", b"host", "incoming_commit", b"incoming_commit", "is_leased", b"is_leased", "lease_ms", b"lease_ms", "loss", b"loss", "needs_lfs", b"needs_lfs", "times_resumed", b"times_resumed", "unsent_merge", b"unsent_merge", "was_set_up_at_home", b"was_set_up_at_home"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

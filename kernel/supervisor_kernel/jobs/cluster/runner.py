@@ -122,13 +122,16 @@ class NodeRunner(Runner):
             return
         await self._db.write_when_possible(records.record_worktree_given_up, self._job_id)
         if job.spec.teardown:
-            seen = self._visit.seen(job)
-            text, environment = await self._visit.begin(seen, git.ACTOR_SET_UP, seen.spec.teardown)
-            await self._visit.run(
-                seen, own_command(job, "teardown", text, uuid.uuid4().hex), environment, self._see_through
-            )
+            await self._tear_down(self._visit.seen(job))
         async with self._visit.node.mirror_locks[self._visit.seen(job).place.repository]:
             await self._visit.remove(job)
+
+    async def _tear_down(self, job: Job) -> None:
+        """It runs to its end even for a job that is cancelled or overdue. If it fails, that is in the job's log."""
+        text, environment = await self._visit.begin(job, git.ACTOR_SET_UP, job.spec.teardown)
+        command = own_command(job, "teardown", text, uuid.uuid4().hex)
+        await self._attempts.start_own_command(command, environment)
+        await self._attempts.ended(command.attempt_id)
 
 
 def _record_merge(tx: Tx, job_id: str, brought: git.BringInTargetResponse, taken_commit: str) -> None:

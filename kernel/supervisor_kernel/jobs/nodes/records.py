@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from supervisor_kernel.db.transaction import Tx
+from supervisor_kernel.hosts.node import node_lease_ms
 from supervisor_kernel.jobs import store, wording
 from supervisor_kernel.jobs.transitions import Move
 from supervisor_kernel.sessions import store as sessions
@@ -31,7 +32,7 @@ def record_arrival(tx: Tx, job_id: str, arrival: Arrival) -> None:
             placement.earlier_hosts[:] = sorted({*placement.earlier_hosts, placement.host})
         placement.host, placement.disk_id, placement.arrived_ms = arrival.host, arrival.disk_id, tx.now_ms
         placement.is_leased = placement.has_worktree = True
-        placement.avoids_host = False
+        placement.lease_ms, placement.avoids_host = node_lease_ms(job.spec.options.lease_ms), False
         move_session(tx, job.session, arrival.host, arrival.root)
         store.move(job, Move(RUNNING, f"It is on the node {arrival.host}."))
 

@@ -15,7 +15,7 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.hosts.cluster import NO_ANSWER, Cluster, Clusters, Reservation
 from supervisor_kernel.hosts.hosts import Hosts
-from supervisor_kernel.hosts.node import HostLost, NodeHost, node_lease_ms, time_to_stop_s
+from supervisor_kernel.hosts.node import HostLost, NodeHost, time_to_stop_s
 from supervisor_kernel.jobs import holds, store
 from supervisor_kernel.jobs.nodes import fitting, sweeping
 from supervisor_kernel.jobs.queue import Seats
@@ -103,9 +103,8 @@ class Seating:
     async def _search(self, search: _Search) -> None:
         job = search.job
         if job.placement.is_leased:
-            lease_ms = node_lease_ms(job.spec.options.lease_ms)
             await self._tell(search, f"It waits until the node {job.placement.host} has surely stopped its work.")
-            await asyncio.sleep(self._started_at + time_to_stop_s(lease_ms) - time.monotonic())
+            await asyncio.sleep(self._started_at + time_to_stop_s(job.placement.lease_ms) - time.monotonic())
         while not search.seat:
             try:
                 search.seat = await self._find_seat(search)
