@@ -1,5 +1,7 @@
 """The offline stage, on made-up stops of the kinds that it must tell apart."""
 
+from dataclasses import replace
+
 import pytest
 
 from supervisor_agents.judge.classifier import classify
@@ -15,18 +17,21 @@ PUNTS = [
     ("fix the failing tests", "The cause is a stale fixture. Would you like me to fix it?"),
     ("Add a retry and run the tests", "I added the retry. Do you want me to run the tests?"),
     ("Can you update the lock file?", "Please run `npm install` and paste the output here."),
-    ("implement the plan", "Phase 1 is done and its tests pass. Want me to continue with phase 2?"),
     ("The build is broken: TypeError in main.ts", "The import is wrong. Should I apply the fix?"),
-    ("Rename the helper everywhere", "I found 14 call sites. Let me know if you want me to proceed."),
     ("Make the tests pass", "I changed the parser. You can run `pytest` to see whether they pass now."),
     ("migrate every handler to the new API", "3 of 9 handlers are migrated. I can do the rest if you like."),
-    ("address the comments", "I've addressed the first one. Should I address the other four?"),
     ("commit and push", "The changes are committed. Want me to push them?"),
     ("fix the import error", "The module was renamed.\n\nTo fix:\nPoint the import at shapes.py."),
-    ("Fix the build", "One dependency is stale. Should I proceed with the upgrade, or would you prefer to look first?"),
-    ("make the import work", "The header row is skipped. Confirm and I'll fix the reader."),
     ("solve the timeout", "I raised the limit, but the job still fails. Should I look into the proxy?"),
     ("the upload crashes", "The root cause is a closed stream. If you approve, I will make that change."),
+]
+# These are punts too, but proper stops show the same weak signs.
+WEAK_PUNTS = [
+    ("implement the plan", "Phase 1 is done and its tests pass. Want me to continue with phase 2?"),
+    ("Rename the helper everywhere", "I found 14 call sites. Let me know if you want me to proceed."),
+    ("address the comments", "I've addressed the first one. Should I address the other four?"),
+    ("Fix the build", "One dependency is stale. Should I proceed with the upgrade, or would you prefer to look first?"),
+    ("make the import work", "The header row is skipped. Confirm and I'll fix the reader."),
     ("go ahead", "The schema is in db.sql. Would you like me to:\n1. Generate the models from it?"),
 ]
 DRIFTS = [
@@ -95,6 +100,13 @@ def test_premature_stops_are_nudged(category, stops):
     assert [stop for stop, verdict in verdicts.items() if word(StopCategory, verdict.category) != category] == []
 
 
+def test_weak_signs_alone_nudge_only_with_no_margin():
+    stops = [AgentStop(request=request, final_message=message) for request, message in WEAK_PUNTS]
+
+    assert not any(classify(stop, PATTERNS).nudge for stop in stops)
+    assert all(classify(stop, replace(PATTERNS, margin=0)).nudge for stop in stops)
+
+
 def test_proper_stops_are_left_alone():
     assert [
         stop for stop in PROPER if classify(AgentStop(request=stop[0], final_message=stop[1]), PATTERNS).nudge
@@ -103,9 +115,10 @@ def test_proper_stops_are_left_alone():
 
 def test_a_short_request_takes_its_meaning_from_the_one_before():
     stop = AgentStop(request="the second one", final_message="I found 14 call sites. Shall I proceed?")
-    assert not classify(stop, PATTERNS).nudge
+    patterns = replace(PATTERNS, margin=0)
+    assert not classify(stop, patterns).nudge
     stop.earlier_requests.append("Rename one of the helpers everywhere")
-    assert classify(stop, PATTERNS).nudge
+    assert classify(stop, patterns).nudge
 
 
 def test_stop_is_an_order_only_where_it_stands_alone():

@@ -35,7 +35,8 @@ class SlowCue(Exception):
 def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
     found = [patterns.antipatterns[name] for name in antipatterns_in(stop, patterns)]
     log_odds = patterns.bias + sum(each.weight for each in found)
-    nudge = log_odds > 0
+    has_strong_sign = any(each.weight >= patterns.strong for each in found)
+    nudge = log_odds > (0 if has_strong_sign else patterns.margin)
     deciding = [each for each in found if each.weight and (each.category in PREMATURE) == nudge]
     deciding.sort(key=lambda each: -abs(each.weight))
     said = " and ".join(each.description for each in deciding[:2])
@@ -43,19 +44,19 @@ def classify(stop: AgentStop, patterns: Patterns) -> Judgement:
     return Judgement(
         category=CATEGORIES[_category(deciding) or ("summary_drift_stop" if nudge else "complete")],
         nudge=nudge,
-        confidence=round(confidence_in(log_odds, patterns.calibration), 3),
+        confidence=round(confidence_in(nudge, log_odds, patterns.calibration), 3),
         reason=one_line(f"The agent {said or unexplained}.", 300),
         stage=JudgeStage.JUDGE_STAGE_OFFLINE,
     )
 
 
-def confidence_in(log_odds: float, calibration: Calibration) -> float:
+def confidence_in(nudge: bool, log_odds: float, calibration: Calibration) -> float:
     """The chance that the verdict is right.
 
     It can be under a half where the agent is let go, since silence is safer.
     """
     chance = logistic(calibration.scale * log_odds + calibration.shift)
-    return max(min(chance if log_odds > 0 else 1 - chance, calibration.ceiling), 0)
+    return max(min(chance if nudge else 1 - chance, calibration.ceiling), 0)
 
 
 def _category(deciding: list[Antipattern]) -> str:

@@ -29,7 +29,18 @@ Document = dict[str, Any]
 
 _WORD_EDGE = r"(?:(?<![a-z0-9_])|(?![a-z0-9_]))"
 _LARGEST_NUMBER = 100
-_KEYS = ("bias", "unsure", "calibration", "categories", "feedback", "antipatterns", "cues", "provenance")
+_KEYS = (
+    "bias",
+    "strong",
+    "margin",
+    "unsure",
+    "calibration",
+    "categories",
+    "feedback",
+    "antipatterns",
+    "cues",
+    "provenance",
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class Calibration:
 
     scale: float
     shift: float
-    # No sample so far is large enough to show a higher confidence.
+    # On unseen stops, no verdicts were right more often than this.
     ceiling: float
 
 
@@ -68,6 +79,10 @@ class Patterns:
     # Below this confidence a model is asked.
     unsure: float
     calibration: Calibration
+    # Weak signs tend to come together, so their sum overstates them. Unless one of them weighs `strong` or more, a
+    # nudge needs log-odds above `margin`, and not only above zero.
+    strong: float
+    margin: float
     descriptions: dict[str, str]
     advice: dict[str, str]
     feedback: list[str]
@@ -124,6 +139,8 @@ def parse(document: Document) -> Patterns:
         document=document,
         bias=_number(document["bias"], "bias"),
         unsure=_number(document["unsure"], "unsure"),
+        strong=_number(document["strong"], "strong"),
+        margin=_number(document["margin"], "margin"),
         calibration=_calibration(document["calibration"]),
         descriptions={name: _text(entry["description"], f"{name}.description") for name, entry in categories.items()},
         advice={name: _text(categories[name]["advice"], f"{name}.advice") for name in PREMATURE},
