@@ -86,24 +86,43 @@ def _run(descriptors: list[int], answers_by_pid: dict[int, int]) -> None:
     request, answers, *streams = descriptors
     with open(request, "rb") as file:
         argv, variables, folder, umask = marshal.load(file)
-    actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)]
-    if os.isatty(streams[0]):
-        # Opening a terminal makes it the new session's own, which a shell needs for job control.
-        actions.append((os.POSIX_SPAWN_OPEN, 0, f"/proc/self/fd/{streams[0]}", os.O_RDWR, 0))
+    # Not posix_spawn, which in conda's Python cannot start a session. The pipe closes by itself at a successful exec.
+    outcome, failure = os.pipe()
     try:
-        os.chdir(folder)
-        os.umask(umask)
-        os.environb[b"PATH"] = variables.get(b"PATH", b"")
-        ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
-        pid = os.posix_spawnp(argv[0], argv, variables, file_actions=actions, setsid=True, setsigdef=ignored_by_python)
+        pid = os.fork()
     except OSError as error:
-        _answer(answers, error.errno or 1)
+        pid = -1
+        _answer(failure, error.errno or 1)
+    if pid == 0:
+        try:
+            _become(argv, variables, folder, umask, streams)
+        except OSError as error:
+            _answer(failure, error.errno or 1)
+        finally:
+            os._exit(127)
+    for descriptor in (failure, *streams):
+        os.close(descriptor)
+    with open(outcome, "rb") as file:
+        error_number = int(file.read() or 0)
+    _answer(answers, error_number)
+    if error_number:
         os.close(answers)
     else:
-        _answer(answers, 0)
         answers_by_pid[pid] = answers
-    for stream in streams:
-        os.close(stream)
+
+
+def _become(argv: list[bytes], variables: dict[bytes, bytes], folder: bytes, umask: int, streams: list[int]) -> None:
+    os.setsid()
+    os.chdir(folder)
+    os.umask(umask)
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+    if os.isatty(0):
+        # Opening a terminal makes it the new session's own, which a shell needs for job control.
+        os.dup2(os.open("/proc/self/fd/0", os.O_RDWR), 0)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvpe(argv[0], argv, variables)
 
 
 def _reap(answers_by_pid: dict[int, int]) -> None:
