@@ -159,9 +159,9 @@ def test_pairs_are_what_people_typed_to_each_of_the_three_agents(world):
 
     assert world.json("train")["sessions"] == 3
     dataset = world.home / ".config/agent-supervisor/.dataset/pairs.jsonl"
-    assert [
-        (row["final_message"], row["next_user_message"]) for row in map(json.loads, dataset.read_text().splitlines())
-    ] == [
+    rows = map(json.loads, dataset.read_text().splitlines())
+    # Sorted, since two of them can have the same time.
+    assert sorted((row["final_message"], row["next_user_message"]) for row in rows) == [
         ("Added, with [redacted $MODEL_KEY].", "use token=[redacted]"),
         ("Renamed.", "commit"),
         ("Tested.", "good"),
