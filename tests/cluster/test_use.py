@@ -106,7 +106,7 @@ def test_jobs_fill_the_nodes_and_the_rest_wait_for_room_with_their_deadline_unsp
     replies = [Reply(text="Done.", hold=True)]
     jobs = [user.run(replies, "--cpus", 2, "--detach") for _ in range(2)]
     user.world.model.wait_for_requests(2)
-    last = user.run(["Done."], "--cpus", 2, "--detach")
+    last = user.run(["Done."], "--cpus", 1.5, "--memory", "1G", "--detach")
 
     eventually(lambda: "waits for room" in user.verb("show", last)["reason"], "it to say why it waits")
     status = user.world.json("cluster", "status")

@@ -78,7 +78,7 @@ class Runner:
 
     async def _try(self, step: Step, job: Job) -> None:
         try:
-            if step in _ANNOUNCED_STEPS and (step is not Step.PREPARE or job.place.branch):
+            if self._is_announced(step, job):
                 await self._db.write(steps.note_step, self._job_id, step.value)
             crash_point(f"before_job_{step.name.lower()}")
             await self._do(step, job)
@@ -95,6 +95,9 @@ class Runner:
             log.exception("job %s failed at %s", self._job_id, step.name)
             fault = f"Internal error ({type(error).__name__}). See {self._host.folders.log}."
             await self._db.write_when_possible(steps.record_fault, self._job_id, fault)
+
+    def _is_announced(self, step: Step, job: Job) -> bool:
+        return step in _ANNOUNCED_STEPS and (step is not Step.PREPARE or bool(job.place.branch))
 
     async def _do(self, step: Step, job: Job) -> None:
         record, job = self._db.write_when_possible, self._worktree.seen(job)

@@ -25,6 +25,8 @@ from supervisor_proto.v1.jobs_pb2 import Job
 
 log = logging.getLogger(__name__)
 
+_DONE_AT_HOME = {Step.PREPARE, Step.COLLECT, Step.PUBLISH}
+
 
 def runner_for(
     db: Database,
@@ -75,11 +77,17 @@ class NodeRunner(Runner):
             self._has_arrived = False
             await self._db.write_when_possible(records.record_loss, self._job_id, self._visit.node.loss)
 
+    def _is_announced(self, step: Step, job: Job) -> bool:
+        return super()._is_announced(step, job) and not self._must_arrive_for(step)
+
+    def _must_arrive_for(self, step: Step) -> bool:
+        return not self._has_arrived and step not in _DONE_AT_HOME
+
     async def _do(self, step: Step, job: Job) -> None:
         record = self._db.write_when_possible
         if step is Step.PREPARE:
             await record(steps.record_prepared, self._job_id, await self._prepare(self._visit.home, job))
-        elif not self._has_arrived and step not in (Step.COLLECT, Step.PUBLISH):
+        elif self._must_arrive_for(step):
             await self._arrive(job)
         elif step in (Step.REBASE, Step.TAKE_COMMITS):
             commit = job.wishes.take_commit if step is Step.TAKE_COMMITS else ""

@@ -45,7 +45,7 @@ def check_spec(spec: JobSpec) -> None:
     cluster = spec.cluster
     check_address(cluster.address)
     if spec.in_place:
-        raise InvalidArgument("--in-place works in your checkout, which a node cannot see. Leave it or --cluster out.")
+        raise InvalidArgument("--in-place works in your checkout, which a node cannot see. Use --cluster local.")
     if any(each.engine.address for each in choices_in(spec)):
         raise InvalidArgument("A node runs the supervisor's own engine, so --cluster takes no --engine-address.")
     if cluster.resume_lost and not spec.settings.sandbox.enabled:
