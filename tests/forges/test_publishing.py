@@ -97,7 +97,7 @@ def test_only_the_jobs_own_checked_work_is_pushed(forge, jobs):
     (item,) = jobs.inbox(job)
     assert "1 commit that origin lacks" in item["detail"] and item["next"].endswith(f"job pr {job['name']}")
     world.git("push", "--quiet", forge.repository, "main")
-    (world.folder / job["worktree"] / "settings.txt").write_text(f"token = {TOKEN}\n")
+    (world.folder / job["worktree"] / "settings.txt").write_text(f"\0token = {TOKEN}\n")
     jobs.verb("prove", job)
     assert f"holds the value of ${VARIABLE}" in world.refusal("job", "pr", job["job_id"])
     assert (forge.pushes, forge.pulls) == (0, [])
@@ -184,8 +184,10 @@ def test_a_sandbox_hides_every_forge_login_and_an_outsiders_issue_cannot_leave_i
     for name in ("gh/hosts.yml", "glab-cli/config.yml", "tea/config.yml", "git/credentials", "harmless/settings"):
         (world.home / ".config" / name).parent.mkdir(exist_ok=True)
         (world.home / ".config" / name).write_text(f"read from {name}\n")
+    (world.home / ".config/agent-supervisor/notify").mkdir()
+    (world.home / ".config/agent-supervisor/notify/urls.json").write_text("read from the URLs of messages\n")
     forge.add_issue("From outside", author="stranger")
-    look = calling("terminal", command=f"cat {world.home}/.config/*/*; env")
+    look = calling("terminal", command=f"cat {world.home}/.config/*/* {world.home}/.config/*/*/*; env")
     world.model.play(look, FIX, SAID)
     flags = ["--sandbox", "--sandbox-read", world.home / ".config", "--authority", "full", "--check", CHECK, "--pr"]
 
@@ -200,7 +202,7 @@ def test_a_sandbox_hides_every_forge_login_and_an_outsiders_issue_cannot_leave_i
 
 def test_a_notify_command_can_ask_for_the_queues_end(own_jobs):
     world, told = own_jobs.world, own_jobs.world.folder / "told"
-    world.run("inbox", "notify", f"cat >> {told}", "--queue-end", "--test")
+    world.run("inbox", "notify", f"TO=https://ntfy.example cat >> {told}", "--queue-end", "--test")
     world.model.play(FIX, SAID)
 
     own_jobs.run()
@@ -234,3 +236,33 @@ def test_the_target_that_a_teammate_merges_in_is_not_the_jobs_work_and_a_new_gra
     jobs.verb("pr", job)
     assert forge.git("rev-parse", f"{branch}^@").split() == [merge, newer]
     assert forge.git("diff", "--name-only", f"main...{branch}") == "add.py"
+
+
+def test_a_grade_that_is_lost_is_taken_back_on_the_forge_at_once(forge, jobs):
+    jobs.world.model.play(FIX, SAID)
+    job = jobs.run("--pr", "--prove", "--prove-budget", "0")
+
+    jobs.world.run("job", "prove", job["job_id"], "--check", "false", exit_code=1)
+
+    assert [(each["state"], each["text"].partition(":")[0]) for each in forge.statuses] == [
+        ("success", "proven"),
+        ("failure", "none"),
+    ]
+    (pull,) = forge.pulls
+    assert pull["title"].startswith("WIP:") and "`false` exited with code 1." in pull["body"]
+
+
+def test_what_a_person_adds_to_an_issue_or_replies_stays_off_the_forge(forge, jobs):
+    world = jobs.world
+    forge.add_issue("Make add() add, and never subtract")
+    added, reply = "This is for the Acme takeover.", "Globex is furious about the rounding."
+    world.model.play(FIX, f"Summary: Make add() add, and never subtract\n\nAs asked: {added}")
+    job = world.json("run", *world.hosted, "--check", CHECK, "--pr", "--issue", "1", added)
+    world.model.play(writing("more.py", "MORE = 1\n"), f"Summary: Round it\n\nYou said: {reply}")
+
+    jobs.verb("reply", job, reply)
+    jobs.settled(job)
+
+    published = forge.pulls[0]["body"] + forge.git("log", job["branch"])
+    assert all(words in published for words in ("never subtract", "As asked", "You said"))
+    assert "Acme" not in published and "Globex" not in published

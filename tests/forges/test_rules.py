@@ -1,5 +1,6 @@
 """What may be published, which forge a remote is, and how a rate limit is read."""
 
+import json
 import re
 import time
 
@@ -7,18 +8,24 @@ import pytest
 
 from supervisor_agents.forges.api import Api, Quota, Route
 from supervisor_agents.forges.description import describe, digest_in, with_part
+from supervisor_agents.forges.github import GitHub
+from supervisor_agents.forges.gitlab import GitLab
+from supervisor_agents.forges.issues import read_issues
 from supervisor_agents.forges.public_text import PublicText
-from supervisor_agents.forges.remotes import match_forge, parse_address
+from supervisor_agents.forges.remotes import Remote, match_forge, parse_address
 from supervisor_agents.forges.transports import Reply
+from supervisor_clients.commands.jobs.issues import name_for
 from supervisor_clients.settings.config_file import load_config
 from supervisor_kernel.jobs.pulls import rules
+from supervisor_kernel.jobs.pulls.wording import public_summary
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.errors import ForgeUnavailable, InvalidArgument
+from supervisor_proto.runtime.errors import ForgeUnavailable, InvalidArgument, NotFound
+from supervisor_proto.runtime.records.forge_text import quoted
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1 import proof_pb2 as proofs
 from supervisor_proto.v1.common_pb2 import Environment, ForgeLogin
-from supervisor_proto.v1.forges_pb2 import Feedback
+from supervisor_proto.v1.forges_pb2 import Feedback, ReadIssuesRequest
 from supervisor_proto.v1.jobs_pb2 import Job
 from supervisor_proto.v1.pulls_pb2 import Push
 from supervisor_proto.v1.worktrees_pb2 import Place
@@ -109,6 +116,57 @@ def test_polling_leaves_the_last_of_a_rate_limit_to_the_user():
     with pytest.raises(ForgeUnavailable, match="rate limit"):
         polling.get("second")
     assert asked.get("third") == 1
+
+
+def forge_that_answers(adapter, answers):
+    """`answers` are by the end of a path. Anything else is forbidden."""
+
+    def send(method, path, body):
+        found = [answer for end, answer in answers.items() if path.partition("?")[0].endswith(end)]
+        if not found:
+            return Reply(403, {}, "{}")
+        return Reply(200, {}, found[0] if isinstance(found[0], str) else json.dumps(found[0]))
+
+    class Scripted(adapter):
+        def _route(self, launcher):
+            return Route(send, {}, "")
+
+    remote = Remote("origin", ForgeLogin(url="https://forge.example"), "team/app")
+    return Scripted(remote, None, Quota(), is_polling=False)
+
+
+def test_a_token_that_cannot_read_check_runs_gets_failed_ci_from_actions_without_its_clean_up():
+    lines = ["E  assert 0 == 4", "##[error]Process completed with exit code 1.", "Post job cleanup."]
+    statuses = {"/status": {"statuses": []}}
+    actions = {
+        "/actions/runs": {"workflow_runs": [{"id": 1, "conclusion": "failure"}]},
+        "/runs/1/jobs": {"jobs": [{"id": 2, "name": "tests", "conclusion": "failure"}]},
+        "/jobs/2/logs": "".join(f"2026-01-02T03:04:05.6789012Z {line}\n" for line in lines),
+    }
+
+    (check,) = forge_that_answers(GitHub, statuses | actions).checks("a1")
+
+    assert (check.name, check.has_failed, check.read_log()) == ("tests", True, "\n".join(lines[:2]))
+    assert list(forge_that_answers(GitHub, statuses).checks("a1")) == []
+
+
+def test_an_issue_that_was_transferred_is_not_taken_for_another_of_its_new_number():
+    moved = {"number": 3, "html_url": "https://forge.example/team/other/issues/3", "title": "Moved", "state": "open"}
+    forge = forge_that_answers(GitHub, {"/issues/12": moved | {"labels": [], "comments": 0}})
+
+    with pytest.raises(NotFound, match=r"#12 has moved to .*/team/other/"):
+        list(read_issues(forge, ReadIssuesRequest(query={"issues": ["12"]})))
+
+
+def test_a_confidential_issues_title_is_in_no_branch_and_no_commit():
+    title = "Anyone can log in as the administrator"
+    answer = {"iid": 7, "web_url": "", "title": title, "description": None, "labels": [], "state": "opened"}
+    forge = forge_that_answers(GitLab, {"/issues/7": answer | {"user_notes_count": 0, "confidential": True}})
+
+    (issue,) = read_issues(forge, ReadIssuesRequest(query={"issues": ["7"]}))
+    job = Job(spec={"issue": issue.ref, "prompt": quoted(title)}, summary=title)
+
+    assert name_for(issue) == "issue-7" and "administrator" not in public_summary(job)
 
 
 def test_ci_that_keeps_failing_stops_waking_the_agent_until_a_person_writes():

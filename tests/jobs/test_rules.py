@@ -28,6 +28,8 @@ PROVES = "spec {proof {prove: true}}"
 REVIEWED = "spec {reviewer {}}"
 DONE = [READY, WORKED, COMMITTED]
 FALLBACK = 'engines {key: "second" login_key: "b"}'
+ASKS_FOR_PR = "spec {pull_request: true}"
+SHOWN_AS_PROVEN = 'changes {commit: "c"} publication {pull {number: 1} pushes {work_commit: "c"} grade: "proven"}'
 PROTECTED = 'changes {protected: "tests/a"}'
 
 
@@ -73,6 +75,9 @@ def in_words(outcome):
         ([READY, WORKED, "wishes {cancel: true}"], "COMMIT"),
         ([*DONE, "wishes {cancel: true}"], "cancelled"),
         (DONE, "CHECK"),
+        ([*DONE, PASSES, JUDGED, GRADED, ASKS_FOR_PR], "PUBLISH"),
+        ([*DONE, PASSES, JUDGED, GRADED, ASKS_FOR_PR, "spec {issue {is_confidential: true}}"], "verified"),
+        ([*DONE, PASSES, JUDGED, SUSPECT, PROVES, SHOWN_AS_PROVEN, "progress {round {only_proving: true}}"], "PUBLISH"),
         ([*DONE, 'spec {setup: "make"} setup {exit_code: 0} progress {set_up_is_stale: true}'], "SET_UP"),
         ([*DONE, "progress {set_up_is_stale: true round {broke_set_up: true}}"], "running"),
         ([*DONE, PASSES], "PROVE"),

@@ -76,8 +76,8 @@ class ScriptedForge(ThreadingHTTPServer):
         return self.git("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
 
     def add_issue(self, title, body="", author="ada", labels=("Agent",)):
-        self.issues.append({"number": len(self.issues) + 1, "title": title, "body": body, "author": author})
-        self.issues[-1]["labels"] = list(labels)
+        issue = {"number": len(self.issues) + 1, "title": title, "body": body, "author": author}
+        self.issues.append(issue | {"labels": list(labels)})
         return len(self.issues)
 
     def comment(self, number, text, author="ada", path=None, line=None):
@@ -90,11 +90,12 @@ class ScriptedForge(ThreadingHTTPServer):
 
     def merge(self, pull):
         """As a squash, and the branch is then deleted."""
-        pull["head"] = self.tip(pull["branch"])
-        squash = self.git("commit-tree", f"{pull['head']}^{{tree}}", "-p", pull["target"], "-m", pull["title"])
-        self.git("update-ref", f"refs/heads/{pull['target']}", squash)
-        self.git("update-ref", "-d", f"refs/heads/{pull['branch']}")
-        pull.update(state="merged", merge_commit=squash)
+        with self.lock:
+            pull["head"] = self.tip(pull["branch"])
+            squash = self.git("commit-tree", f"{pull['head']}^{{tree}}", "-p", pull["target"], "-m", pull["title"])
+            self.git("update-ref", f"refs/heads/{pull['target']}", squash)
+            self.git("update-ref", "-d", f"refs/heads/{pull['branch']}")
+            pull.update(state="merged", merge_commit=squash)
 
     def changes(self):
         return [each for each in self.exchanges if each.method != "GET"]

@@ -110,7 +110,9 @@ class RemoteBranch:
         return self._git.text_or_empty("merge-base", job.place.base, f"refs/heads/{job.place.target}")
 
     def _check_adds_no_secret(self, parent: str, tree: str, secrets: Secrets) -> None:
-        patch = os.fsdecode(self._git.output("diff-tree", "-r", "--patch", "--no-ext-diff", "-U0", parent, tree))
+        # With --text, or nothing would be seen of a database, or of a file whose attributes say that it has no diff.
+        as_text = ["-r", "--patch", "--no-ext-diff", "--text", "-U0"]
+        patch = os.fsdecode(self._git.output("diff-tree", *as_text, parent, tree))
         added = "\n".join(line for line in patch.split("\n") if line.startswith("+")).replace(REDACTION_MARK, "")
         if variable := secrets.redact(added).partition(REDACTION_MARK)[2].partition("]")[0]:
             raise WrongStatus(

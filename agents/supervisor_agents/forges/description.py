@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from supervisor_agents.forges.public_text import PublicText
-from supervisor_proto.runtime.records.job_status import describe_finding, failed_before
+from supervisor_proto.runtime.records.job_status import (
+    describe_failure,
+    describe_finding,
+    failed_before,
+    fails_its_check,
+)
 from supervisor_proto.runtime.words import count, word
 from supervisor_proto.v1.forges_pb2 import CommitStatus, PullText, StatusState
 from supervisor_proto.v1.jobs_pb2 import Job
@@ -24,10 +29,11 @@ _GRADES = {
     Grade.GRADE_SUSPECT: (StatusState.STATUS_STATE_FAILURE, "the check passes, but there are findings against it"),
 }
 _NO_GRADE = (StatusState.STATUS_STATE_NO_RESULT, "no check was run")
+_FAILS = (StatusState.STATUS_STATE_FAILURE, "the check fails")
 
 
 def status_of(job: Job, commit: str) -> CommitStatus:
-    state, meaning = _GRADES.get(job.proof.grade, _NO_GRADE)
+    state, meaning = _standing(job)
     return CommitStatus(commit=commit, state=state, text=f"{word(Grade, job.proof.grade)}: {meaning}")
 
 
@@ -65,9 +71,13 @@ def with_part(body: str, part: str) -> str:
     return f"{part}\n\n{body}".strip()
 
 
+def _standing(job: Job) -> tuple[StatusState.ValueType, str]:
+    return _FAILS if fails_its_check(job) else _GRADES.get(job.proof.grade, _NO_GRADE)
+
+
 def _evidence(job: Job, public: PublicText) -> Iterator[str]:
     proof = job.proof
-    _, meaning = _GRADES.get(proof.grade, _NO_GRADE)
+    _, meaning = _standing(job)
     yield f"- **Grade:** {word(Grade, proof.grade)} ({meaning})"
     if job.spec.check:
         yield f"- **Check:** {public.code(job.spec.check)} {_check_outcome(job)}"
@@ -90,6 +100,8 @@ def _evidence(job: Job, public: PublicText) -> Iterator[str]:
 
 
 def _check_outcome(job: Job) -> str:
+    if fails_its_check(job):
+        return f"{describe_failure(job.check)}."
     outcome = "passed"
     if job.check.tests.only_known_failures:
         outcome = f"passed, but for {count(job.check.tests.failed, 'known failure')}"

@@ -32,6 +32,7 @@ class ForgeIssue:
     labels: list[str]
     is_open: bool
     has_comments: bool
+    is_confidential: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,21 @@
 """GitHub and GitHub Enterprise, through `gh api`."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
-from supervisor_agents.forges.api import Route
+from supervisor_agents.forges.api import Refusal, Route
 from supervisor_agents.forges.forge import Check, Comment, Pull
 from supervisor_agents.forges.github_like import GitHubLike, pull_from, user_of
 from supervisor_agents.forges.transports import through_program
 from supervisor_agents.launch.launcher import Launcher
 from supervisor_proto.runtime.errors import ForgeRefused
 from supervisor_proto.runtime.text import one_line
+
+_FAILED = ("failure", "timed_out")
+_TIMESTAMP = re.compile(r"^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
+_ERROR_LINE = re.compile(r"^##\[error\].*", re.MULTILINE)
 
 
 class GitHub(GitHubLike):
@@ -63,11 +69,30 @@ class GitHub(GitHubLike):
 
     def checks(self, commit: str) -> Iterator[Check]:
         yield from super().checks(commit)
+        try:
+            yield from list(self._check_runs(commit))
+        except Refusal as refusal:
+            # A fine-grained token cannot be given the check runs of a private repository.
+            if refusal.status != 403:
+                raise
+            with suppress(Refusal):
+                yield from self._jobs_of_actions(commit)
+
+    def _check_runs(self, commit: str) -> Iterator[Check]:
         for run in self.api.pages(f"{self._repo}/commits/{commit}/check-runs", key="check_runs"):
             text = "\n".join(filter(None, [run["output"].get(part) for part in ("title", "summary", "text")]))
             # A check run of GitHub Actions has its job's id.
             is_action = (run.get("app") or {}).get("slug") == "github-actions"
-            read_log = partial(self.api.text_or_empty, f"{self._repo}/actions/jobs/{run['id']}/logs")
-            yield Check(
-                run["name"], run["conclusion"] in ("failure", "timed_out"), text, read_log if is_action else str
-            )
+            read_log = partial(self._log, run["id"]) if is_action else str
+            yield Check(run["name"], run["conclusion"] in _FAILED, text, read_log)
+
+    def _jobs_of_actions(self, commit: str) -> Iterator[Check]:
+        for run in self.api.pages(f"{self._repo}/actions/runs", {"head_sha": commit}, key="workflow_runs"):
+            if run["conclusion"] in _FAILED:
+                for job in self.api.pages(f"{self._repo}/actions/runs/{run['id']}/jobs", key="jobs"):
+                    yield Check(job["name"], job["conclusion"] in _FAILED, "", partial(self._log, job["id"]))
+
+    def _log(self, job_id: int) -> str:
+        """Up to its last error. Only a log's end is passed on, and what follows is pages of cleaning up."""
+        log = _TIMESTAMP.sub("", self.api.text_or_empty(f"{self._repo}/actions/jobs/{job_id}/logs"))
+        return log[: max((error.end() for error in _ERROR_LINE.finditer(log)), default=len(log))]

@@ -124,6 +124,7 @@ def _issue(found: Json) -> ForgeIssue:
         labels=found["labels"],
         is_open=found["state"] == "opened",
         has_comments=bool(found["user_notes_count"]),
+        is_confidential=bool(found.get("confidential")),
     )
 
 

@@ -23,6 +23,7 @@ def read_issues(forge: Forge, request: ReadIssuesRequest) -> Iterator[Issue]:
     room = query.limit if query.HasField("limit") else len(named) + len(labelled)
     for number, found in sorted((labelled | named).items()):
         ref = IssueRef(number=number, url=found.url, title=found.title, author=found.author.login)
+        ref.is_confidential = found.is_confidential
         issue = Issue(ref=ref, is_open=found.is_open, was_named=number in named)
         if not (issue.was_named and found.url in request.discarded):
             issue.job = request.jobs.get(found.url, "")
@@ -38,11 +39,18 @@ def read_issues(forge: Forge, request: ReadIssuesRequest) -> Iterator[Issue]:
 
 def _named(forge: Forge, text: str) -> ForgeIssue:
     number = _number_in(forge, text.strip())
-    if issue := forge.issue(number):
-        return issue
-    raise NotFound(
-        f"{forge.remote.project} on {forge.host} has no issue #{number} that this login can see.", field="issue"
-    )
+    issue = forge.issue(number)
+    if not issue:
+        raise NotFound(
+            f"{forge.remote.project} on {forge.host} has no issue #{number} that this login can see.", field="issue"
+        )
+    # GitHub answers for a transferred issue with the one that it became. Here that number would close another.
+    if issue.number != number:
+        raise NotFound(
+            f"Issue #{number} has moved to {one_line(issue.url, 200)}. Run this in a checkout of that repository.",
+            field="issue",
+        )
+    return issue
 
 
 def _number_in(forge: Forge, text: str) -> int:

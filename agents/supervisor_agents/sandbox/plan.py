@@ -21,6 +21,7 @@ from supervisor_agents.sandbox.private_git import StandIn
 from supervisor_agents.sandbox.view import Kind, View
 from supervisor_proto.runtime.errors import BadRoot, InvalidArgument
 from supervisor_proto.runtime.system.environment import attempt_variables, variables_of
+from supervisor_proto.runtime.system.paths import notify_folder
 from supervisor_proto.runtime.system.secrets import Secrets
 from supervisor_proto.v1.sandbox_pb2 import OCCUPANT_SET_UP
 from supervisor_proto.v1.tool_host_pb2 import Workspace
@@ -79,7 +80,7 @@ class Plan:
         if not folders.is_jobs_worktree:
             self._protect_project_settings()
         self._add_allowances()
-        for path in forge_logins(self._given, self._home):
+        for path in [*forge_logins(self._given, self._home), notify_folder(self._given)]:
             self.view.hide(path)
         self._hide_what_is_ours()
         if self._checkout != folders.top:

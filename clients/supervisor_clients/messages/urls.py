@@ -11,11 +11,11 @@ from pathlib import Path
 from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.web_address import state_mark
 from supervisor_proto.runtime.system.files import replace_file
-from supervisor_proto.runtime.system.paths import StatePaths, user_folder
+from supervisor_proto.runtime.system.paths import StatePaths, notify_folder
 
 
 def file_for(paths: StatePaths) -> Path:
-    return user_folder() / "notify" / f"{state_mark(paths)}.json"
+    return notify_folder() / f"{state_mark(paths)}.json"
 
 
 def save(path: Path, urls: Sequence[str]) -> None:

@@ -3,7 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from supervisor_proto.runtime.records.job_status import MERGED, SUCCEEDED, VERIFIED, changed_nothing, passed
+from supervisor_proto.runtime.records.job_status import (
+    MERGED,
+    SUCCEEDED,
+    VERIFIED,
+    changed_nothing,
+    fails_its_check,
+    passed,
+)
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import proof_pb2 as api
@@ -60,12 +67,13 @@ def grade_of(job: Job) -> Grade.ValueType:
 
 
 def is_misgraded_on_forge(job: Job) -> bool:
-    """Its pull request has this very work, which has been graded otherwise since."""
+    """Its pull request has this very work, which has since been graded otherwise, or has failed its check."""
     publication = job.publication
     has_this_work = (
         publication.pull.number and publication.pushes and publication.pushes[-1].work_commit == job.changes.commit
     )
-    return bool(has_this_work) and is_graded(job) and publication.grade != word(Grade, grade_of(job))
+    has_verdict = is_graded(job) or fails_its_check(job)
+    return bool(has_this_work) and has_verdict and publication.grade != word(Grade, grade_of(job))
 
 
 def as_shown(job: Job) -> Proof:

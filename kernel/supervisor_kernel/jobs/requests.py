@@ -224,6 +224,7 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, checked: Job) 
         job.engines[0].prices.CopyFrom(request.budgets.allowance.prices)
     if request.reply:
         job.wishes.replies.append(request.reply)
+        job.progress.past_replies.append(request.reply)
     store.save_session_of(tx, job, sessions.get_session(tx, job.session))
 
     after = _settings_in_words(job)

@@ -91,6 +91,15 @@ class Decision(NamedTuple):
 
 
 def next_step(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
+    wanted = _next_step_here(job, holds, now_ms)
+    ends_badly = isinstance(wanted, Decision) and wanted.move.status in (NEEDS_YOU, FAILED, OVER_BUDGET)
+    can_publish = job.progress.HasField("round") and not (job.progress.round.tried_publishing or job.progress.fault)
+    # Otherwise its pull request would go on showing a grade that has just been lost.
+    is_owed = ends_badly and can_publish and grading.is_misgraded_on_forge(job) and not job.placement.HasField("loss")
+    return Step.PUBLISH if is_owed else wanted
+
+
+def _next_step_here(job: Job, holds: Holds, now_ms: int) -> Step | Decision:
     progress = job.progress
     has_round = progress.HasField("round") and not progress.fault
     if has_round and not progress.round.status:
@@ -314,8 +323,8 @@ def _about_the_proof(job: Job, now_ms: int) -> Step | Decision:
 
 
 def _is_to_be_published(job: Job) -> bool:
-    """Of several candidates, a person chooses the one."""
-    is_first_time = job.changes.file_count and not job.rivals
+    """Of several candidates, a person chooses the one. And only a person discloses a confidential issue's fix."""
+    is_first_time = job.changes.file_count and not (job.rivals or job.spec.issue.is_confidential)
     is_asked_for = job.spec.pull_request and bool(job.publication.pull.number or is_first_time)
     return is_asked_for or job.wishes.publish or grading.is_misgraded_on_forge(job)
 

@@ -165,6 +165,8 @@ class Submission:
             job.warnings.append("--pr opens only work that passes a check, and there is none. `job pr` opens any.")
         elif spec.pull_request and spec.candidate_group:
             job.warnings.append("--pr does not choose among candidates. Open the one that you want with `job pr`.")
+        elif spec.pull_request and spec.issue.is_confidential:
+            job.warnings.append(f"Issue #{spec.issue.number} is confidential, so only `job pr` opens its pull request.")
         job.commit_style.CopyFrom(found.commit_style)
         job.warnings.extend(_warnings(found))
         if found.dirty:

@@ -24,21 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/pulls.proto\x12\x13supervisor_proto.v1\"`\n\x08IssueRef\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x04 \x01(\t\x12\x18\n\x10is_from_outsider\x18\x05 \x01(\x08\"\xb6\x01\n\x0bPullRequest\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12-\n\x05state\x18\x03 \x01(\x0e\x32\x1e.supervisor_proto.v1.PullState\x12\x10\n\x08is_draft\x18\x04 \x01(\x08\x12\x13\n\x0bhead_commit\x18\x05 \x01(\t\x12\x14\n\x0cmerge_commit\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x0e\n\x06\x64igest\x18\x08 \x01(\t\"<\n\x04Push\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12\x13\n\x0bwork_commit\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\"\xf4\x02\n\x0bPublication\x12.\n\x04pull\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.PullRequest\x12)\n\x06pushes\x18\x02 \x03(\x0b\x32\x19.supervisor_proto.v1.Push\x12\x31\n\x0eunsettled_push\x18\x03 \x01(\x0b\x32\x19.supervisor_proto.v1.Push\x12\x16\n\x0ewas_made_draft\x18\x04 \x01(\x08\x12\x19\n\x0c\x63hosen_draft\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07problem\x18\x06 \x01(\t\x12\x12\n\nis_delayed\x18\x07 \x01(\x08\x12\r\n\x05heard\x18\x08 \x03(\t\x12\x10\n\x08woken_ms\x18\t \x03(\x03\x12\x11\n\tci_rounds\x18\n \x01(\r\x12\x15\n\rlanded_commit\x18\x0b \x01(\t\x12\x14\n\x0ctaken_commit\x18\x0c \x01(\t\x12\r\n\x05grade\x18\r \x01(\tB\x0f\n\r_chosen_draft*j\n\tPullState\x12\x1a\n\x16PULL_STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPULL_STATE_OPEN\x10\x01\x12\x15\n\x11PULL_STATE_MERGED\x10\x02\x12\x15\n\x11PULL_STATE_CLOSED\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fsupervisor_proto/v1/pulls.proto\x12\x13supervisor_proto.v1\"y\n\x08IssueRef\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x0e\n\x06\x61uthor\x18\x04 \x01(\t\x12\x18\n\x10is_from_outsider\x18\x05 \x01(\x08\x12\x17\n\x0fis_confidential\x18\x06 \x01(\x08\"\xb6\x01\n\x0bPullRequest\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0b\n\x03url\x18\x02 \x01(\t\x12-\n\x05state\x18\x03 \x01(\x0e\x32\x1e.supervisor_proto.v1.PullState\x12\x10\n\x08is_draft\x18\x04 \x01(\x08\x12\x13\n\x0bhead_commit\x18\x05 \x01(\t\x12\x14\n\x0cmerge_commit\x18\x06 \x01(\t\x12\x0e\n\x06target\x18\x07 \x01(\t\x12\x0e\n\x06\x64igest\x18\x08 \x01(\t\"<\n\x04Push\x12\x0e\n\x06\x63ommit\x18\x01 \x01(\t\x12\x13\n\x0bwork_commit\x18\x02 \x01(\t\x12\x0f\n\x07summary\x18\x03 \x01(\t\"\xf4\x02\n\x0bPublication\x12.\n\x04pull\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.PullRequest\x12)\n\x06pushes\x18\x02 \x03(\x0b\x32\x19.supervisor_proto.v1.Push\x12\x31\n\x0eunsettled_push\x18\x03 \x01(\x0b\x32\x19.supervisor_proto.v1.Push\x12\x16\n\x0ewas_made_draft\x18\x04 \x01(\x08\x12\x19\n\x0c\x63hosen_draft\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x0f\n\x07problem\x18\x06 \x01(\t\x12\x12\n\nis_delayed\x18\x07 \x01(\x08\x12\r\n\x05heard\x18\x08 \x03(\t\x12\x10\n\x08woken_ms\x18\t \x03(\x03\x12\x11\n\tci_rounds\x18\n \x01(\r\x12\x15\n\rlanded_commit\x18\x0b \x01(\t\x12\x14\n\x0ctaken_commit\x18\x0c \x01(\t\x12\r\n\x05grade\x18\r \x01(\tB\x0f\n\r_chosen_draft*j\n\tPullState\x12\x1a\n\x16PULL_STATE_UNSPECIFIED\x10\x00\x12\x13\n\x0fPULL_STATE_OPEN\x10\x01\x12\x15\n\x11PULL_STATE_MERGED\x10\x02\x12\x15\n\x11PULL_STATE_CLOSED\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'supervisor_proto.v1.pulls_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PULLSTATE']._serialized_start=776
-  _globals['_PULLSTATE']._serialized_end=882
+  _globals['_PULLSTATE']._serialized_start=801
+  _globals['_PULLSTATE']._serialized_end=907
   _globals['_ISSUEREF']._serialized_start=56
-  _globals['_ISSUEREF']._serialized_end=152
-  _globals['_PULLREQUEST']._serialized_start=155
-  _globals['_PULLREQUEST']._serialized_end=337
-  _globals['_PUSH']._serialized_start=339
-  _globals['_PUSH']._serialized_end=399
-  _globals['_PUBLICATION']._serialized_start=402
-  _globals['_PUBLICATION']._serialized_end=774
+  _globals['_ISSUEREF']._serialized_end=177
+  _globals['_PULLREQUEST']._serialized_start=180
+  _globals['_PULLREQUEST']._serialized_end=362
+  _globals['_PUSH']._serialized_start=364
+  _globals['_PUSH']._serialized_end=424
+  _globals['_PUBLICATION']._serialized_start=427
+  _globals['_PUBLICATION']._serialized_end=799
 # @@protoc_insertion_point(module_scope)

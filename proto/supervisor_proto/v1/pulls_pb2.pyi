@@ -49,12 +49,15 @@ class IssueRef(_message.Message):
     TITLE_FIELD_NUMBER: _builtins.int
     AUTHOR_FIELD_NUMBER: _builtins.int
     IS_FROM_OUTSIDER_FIELD_NUMBER: _builtins.int
+    IS_CONFIDENTIAL_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     url: _builtins.str
     title: _builtins.str
     author: _builtins.str
     is_from_outsider: _builtins.bool
     """Its author has no write access, so the job must have a sandbox."""
+    is_confidential: _builtins.bool
+    """Fewer people can read it than can read a pull request, so its job is published only when a person says so."""
     def __init__(
         self,
         *,
@@ -63,10 +66,11 @@ class IssueRef(_message.Message):
         title: _builtins.str = ...,
         author: _builtins.str = ...,
         is_from_outsider: _builtins.bool = ...,
+        is_confidential: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "is_from_outsider", b"is_from_outsider", "number", b"number", "title", b"title", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["author", b"author", "is_confidential", b"is_confidential", "is_from_outsider", b"is_from_outsider", "number", b"number", "title", b"title", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

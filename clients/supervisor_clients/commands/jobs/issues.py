@@ -60,7 +60,7 @@ def find(client: Client, query: IssueQuery, flags: Flags, instructions: str = ""
         if issue.ref.is_from_outsider and not settings.sandbox.enabled:
             found.outsiders.append(issue)
             continue
-        for spec in job_flags.specs_from({"name": _name(issue), **flags, "prompt": _prompt(issue, instructions)}):
+        for spec in job_flags.specs_from({"name": name_for(issue), **flags, "prompt": _prompt(issue, instructions)}):
             spec.issue.CopyFrom(issue.ref)
             spec.base = answer.fetched or spec.base
             found.specs.append(spec)
@@ -103,9 +103,10 @@ def refuse_what_was_named(found: Found) -> None:
         raise InvalidArgument(f"Issue #{found.issues[0].ref.number} is closed. Reopen it first.")
 
 
-def _name(issue: Issue) -> str:
+def name_for(issue: Issue) -> str:
     """It is also part of a branch's name, and of a folder's."""
-    plain = unicodedata.normalize("NFKD", issue.ref.title).encode("ascii", errors="ignore").decode().lower()
+    title = "" if issue.ref.is_confidential else issue.ref.title
+    plain = unicodedata.normalize("NFKD", title).encode("ascii", errors="ignore").decode().lower()
     slug = "-".join(re.findall(r"[a-z0-9]+", plain))
     if len(slug) > _SLUG_CHARS:
         slug = slug[: _SLUG_CHARS + 1].rpartition("-")[0] or slug[:_SLUG_CHARS]

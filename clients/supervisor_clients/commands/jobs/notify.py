@@ -1,5 +1,6 @@
 """agent-supervisor inbox notify"""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def command(
     gets each item as JSON on its standard input. `off` turns off both.
     """
     is_off = (shell_command or "").lower() == "off"
-    if shell_command and "://" in shell_command.split(" ")[0]:
+    if shell_command and re.match(r"[\w+.-]+://", shell_command):
         raise click.UsageError("That is a URL and not a command. Put --url before it.")
     given = [line for each in url for line in (read_prompt().split() if each == "-" else [each.strip()])]
     if url and not given:

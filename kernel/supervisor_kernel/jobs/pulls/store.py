@@ -129,6 +129,8 @@ def record_feedback(tx: Tx, seen_job: Job, feedback: Sequence[Feedback], seen: R
     resumed = requests.resume(tx, request, Job(), set())
     with jobs.changing(tx, seen_job.job_id) as job:
         jobs.move(job, Move(QUEUED, wording.news(feedback, has_commits=bool(commit))))
+        # What came from the forge may go back there.
+        job.progress.past_replies[:] = seen_job.progress.past_replies
         job.wishes.take_commit, job.wishes.take_fork = commit, seen.fork_commit
         job.wishes.publish = job.wishes.prove = True
         publication = job.publication

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from supervisor_kernel.jobs.messages.summaries import proposed_message
 from supervisor_proto.runtime import limits
-from supervisor_proto.runtime.records.forge_text import quoted_feedback
+from supervisor_proto.runtime.records.forge_text import quoted_feedback, without_quotes
 from supervisor_proto.runtime.words import count, listed
 from supervisor_proto.v1.forges_pb2 import Feedback
 from supervisor_proto.v1.jobs_pb2 import Job
@@ -49,17 +49,24 @@ def public_summary(job: Job) -> str:
     """The message of the next commit to be pushed. An agent may repeat its prompt, which is not for the forge."""
     told = Job()
     told.CopyFrom(job)
-    if not job.spec.issue.number:
-        told.summary, told.claim = (_without_prompt(text, job.spec.prompt) for text in (job.summary, job.claim))
+    for prompt in _private_prompts(job):
+        told.summary, told.claim = (_without_prompt(text, prompt) for text in (told.summary, told.claim))
     # A summary outlasts the round that it was written for.
     pushed = {push.summary for push in job.publication.pushes}
     for name in ("summary", "claim"):
         if proposed_message(told) in pushed:
             told.ClearField(name)
     says_nothing = proposed_message(told) == proposed_message(Job(changes=job.changes, commit_style=job.commit_style))
-    if says_nothing and job.spec.issue.title and not pushed:
+    if says_nothing and job.spec.issue.title and not (pushed or job.spec.issue.is_confidential):
         told.summary = job.spec.issue.title
     return proposed_message(told)
+
+
+def _private_prompts(job: Job) -> list[str]:
+    """An issue is on the forge already. What the person added to it is not."""
+    issue, prompt = job.spec.issue, job.spec.prompt
+    is_public = issue.number and not issue.is_confidential
+    return [*(without_quotes(prompt).split("\n\n") if is_public else [prompt]), *job.progress.past_replies]
 
 
 def _without_prompt(text: str, prompt: str) -> str:

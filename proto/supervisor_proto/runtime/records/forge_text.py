@@ -13,6 +13,11 @@ def quoted(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
+def without_quotes(text: str) -> str:
+    """What is left of a prompt without the text that `quoted` put in it."""
+    return re.sub(r"^(`{3,})text\n.*?\n\1$", "", text, flags=re.MULTILINE | re.DOTALL)
+
+
 def quoted_feedback(feedback: Feedback) -> str:
     who = one_line(feedback.author)
     if feedback.is_ci:

@@ -61,6 +61,10 @@ def passed(run: CommandRun) -> bool:
     return run.HasField("exit_code") and (run.exit_code == 0 or run.tests.only_known_failures)
 
 
+def fails_its_check(job: Job) -> bool:
+    return job.HasField("check") and not passed(job.check)
+
+
 def describe_failure(run: CommandRun) -> str:
     return f"exited with code {run.exit_code}" if run.HasField("exit_code") else "timed out"
 

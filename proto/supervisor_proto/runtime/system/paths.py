@@ -152,6 +152,11 @@ def user_folder(variables: Mapping[str, str] = os.environ) -> Path:
     return config_home(variables) / "agent-supervisor"
 
 
+def notify_folder(variables: Mapping[str, str] = os.environ) -> Path:
+    """It holds the URLs that messages go to, which are secrets."""
+    return user_folder(variables) / "notify"
+
+
 def config_home(variables: Mapping[str, str]) -> Path:
     chosen = variables.get("XDG_CONFIG_HOME", "")
     return Path(chosen) if os.path.isabs(chosen) else Path(variables.get("HOME") or Path.home()) / ".config"
