@@ -103,6 +103,24 @@ def test_a_reply_that_fills_the_context_is_asked_for_again(warm):
     assert warm.chat()["text"] == "Whole."
 
 
+def test_a_listed_models_truncated_reply_is_not_taken_for_the_size_of_its_context(warm):
+    warm.model.play(SUMMARY, LONG * 2, Reply(text="Half a", truncated=True, input_tokens=4000, output_tokens=96))
+    warm.chat("--model", "gpt-5", prompt=TASK)
+
+    assert warm.chat("--model", "gpt-5", exit_code=1)["failure"] == "truncated"
+    assert compactions(warm) == []
+
+
+def test_a_model_that_thinks_away_a_summarys_limit_is_asked_again_without_one(warm):
+    warm.model.play(Reply(when='"max_tokens"', reasoning="Let me think.", truncated=True, repeat=True), SUMMARY, LONG)
+    warm.chat("--context-window", "6000", prompt=TASK)
+
+    warm.chat("--context-window", "6000", prompt="/compact")
+
+    assert ["max_tokens" in each.body for each in summary_requests(warm)] == [True, False]
+    assert [each.is_under_way for each in compactions(warm)] == [True, True, False]
+
+
 def test_a_request_that_cannot_fit_fails_at_once_and_spoils_nothing(warm):
     warm.model.context_tokens = 6000
     warm.model.play(Reply(text="Fine.", repeat=True))

@@ -67,6 +67,25 @@ def test_the_kind_of_a_providers_error(status, error, expected):
 
 
 @pytest.mark.parametrize(
+    ("said", "context_tokens"),
+    [
+        ("Invalid request: Your request exceeded model token limit: 262144 (requested: 265424)", 262144),
+        ("Range of input length should be [1, 129024]", 129024),
+        (
+            "Input tokens exceed the configured limit of 272000 tokens. Please reduce the length of the messages.",
+            272000,
+        ),
+        ("prompt token count of 140000 exceeds the limit of 128000", 0),
+        ("Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4097", 0),
+    ],
+)
+def test_each_providers_words_for_a_full_context_lead_to_a_compaction(said, context_tokens):
+    failure = fault_in({"error": {"message": said}}, 400).failure("Refused")
+
+    assert (kind(failure), failure.context_tokens) == ("context_overflow", context_tokens)
+
+
+@pytest.mark.parametrize(
     ("fault", "is_the_address"),
     [
         (Fault("404 page not found", 404), True),

@@ -44,14 +44,20 @@ _NO_CREDIT = _any_of(
 )
 _OVERFLOW = _any_of(
     r"context.?(length|window|size|limit)|maximum (context|prompt length)",
-    r"(prompt|input).(is )?too.long|too many tokens|input token count.{0,40}exceeds",
+    r"(prompt|input).(is )?too.long|too many tokens|(input|prompt) token count.{0,40}exceeds",
+    # Moonshot, Alibaba, Groq, and Hugging Face's server.
+    r"exceeded model token limit|range of input length|reduce the length of the messages",
+    r"`inputs` tokens \+ `max_new_tokens` must be",
 )
-# How OpenAI and vLLM, Anthropic, llama.cpp and Google name the limit.
+# How OpenAI and vLLM, Anthropic, llama.cpp, Google, Moonshot and Alibaba name the limit.
 _CONTEXT_SIZE = _any_of(
     r"maximum (?:context|prompt) length is (\d+)",
+    r"tokens exceed the configured limit of (\d+)",
     r"tokens > (\d+) maximum",
     r"context size \((\d+) tokens\)",
     r"number of tokens allowed \((\d+)\)",
+    r"exceeded model token limit: (\d+)",
+    r"range of input length should be \[1, (\d+)\]",
 )
 OVERFLOW_ADVICE = (
     "The request does not fit the model's context. Ask for less at once, or use a model with a larger one."

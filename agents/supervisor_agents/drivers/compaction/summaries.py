@@ -8,7 +8,7 @@ from supervisor_agents.drivers.turn import TurnFailed
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1.common_pb2 import ROLE_TOOL, Message, ToolCall
 
-# Given the instructions, the text and the most tokens to write. Raises TurnFailed.
+# Given the instructions, the text and the most tokens to write, which is zero for no limit. Raises TurnFailed.
 Ask = Callable[[str, str, int], Awaitable[str]]
 
 _INSTRUCTIONS = (
@@ -28,15 +28,20 @@ async def summarise(ask: Ask, so_far: str, messages: Sequence[Message], *, read_
     unread = "\n".join(as_text(_shortened(message)) for message in messages)
     piece_chars = max(read_tokens * BYTES_PER_TOKEN, _LEAST_PIECE_CHARS)
     unread = both_ends(unread, piece_chars * limits.SUMMARY_CALLS)
+    cap = most_tokens
     while unread:
         earlier = f"The summary so far:\n{so_far}\n\n" if so_far else ""
         text = f"{earlier}The record:\n{unread[:piece_chars]}\n\nWrite the summary of all of this now."
         try:
-            answer = (await ask(instructions, text, most_tokens)).strip()
+            answer = (await ask(instructions, text, cap)).strip()
         except TurnFailed as failure:
             piece_chars = min(piece_chars, len(unread)) // 2
             if failure.kind != faults.CONTEXT_OVERFLOW or piece_chars < _LEAST_PIECE_CHARS:
                 raise
+            continue
+        if not answer and cap:
+            # A model that thinks can spend all of a small limit on that, and would do so in every later turn.
+            cap = 0
             continue
         if not answer:
             raise TurnFailed("The model was asked to summarise the conversation, and said nothing. Try again.")

@@ -77,7 +77,7 @@ class _Loop:
         try:
             reply, pieces = await self._call_model(seals.request, is_heard=True)
             self.compactor.note_tokens_read(reply.usage.input_tokens)
-            _check_finished(reply)
+            _check_finished(reply, is_listed=bool(self._listing))
         except TurnFailed:
             # What it had said is no part of the reply that it may be asked for next.
             turn.take_message()
@@ -102,7 +102,7 @@ class _Loop:
         request = Request(self._turn.manifest.engine, instructions, question, max_output_tokens=cap)
         reply, pieces = await self._call_model(request, is_heard=False)
         if reply.stop not in (Stop.OUTPUT_LIMIT, Stop.CONTEXT_FULL):
-            _check_finished(reply)
+            _check_finished(reply, is_listed=bool(self._listing))
         return "".join(piece.text for piece in pieces)
 
     async def _call_model(self, request: Request, *, is_heard: bool) -> tuple[Reply, list[Piece]]:
@@ -135,8 +135,10 @@ class _Loop:
         return reply, pieces
 
 
-def _check_finished(reply: Reply) -> None:
-    filled = silent_limits.context_filled(reply.usage) if reply.stop is Stop.OUTPUT_LIMIT else 0
+def _check_finished(reply: Reply, *, is_listed: bool) -> None:
+    # A listed model's provider says when its context is full. There a round total is chance, and must not be learned.
+    may_be_filled = reply.stop is Stop.OUTPUT_LIMIT and not is_listed
+    filled = silent_limits.context_filled(reply.usage) if may_be_filled else 0
     if filled or reply.stop is Stop.CONTEXT_FULL:
         message = f"The model's context filled up in mid-reply. {faults.OVERFLOW_ADVICE}"
         raise TurnFailed(message, faults.CONTEXT_OVERFLOW, context_tokens=filled)
