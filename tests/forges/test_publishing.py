@@ -236,6 +236,17 @@ def test_the_target_that_a_teammate_merges_in_is_not_the_jobs_work_and_a_new_gra
     jobs.verb("pr", job)
     assert forge.git("rev-parse", f"{branch}^@").split() == [merge, newer]
     assert forge.git("diff", "--name-only", f"main...{branch}") == "add.py"
+    assert forge.git("log", "-1", "--format=%s", branch) == "Update add.py"
+
+    # It is closed, and then reopened and merged.
+    def outcomes():
+        synced = world.run("job", "sync", "--detach", "--json", exit_code=None).json
+        return [each["sync"]["outcome"] for each in synced if each["job_id"] == job["job_id"]]
+
+    forge.pulls[0]["state"] = "closed"
+    assert (outcomes(), outcomes()) == (["closed"], [])
+    forge.merge(forge.pulls[0])
+    assert outcomes() == ["merged"]
 
 
 def test_a_grade_that_is_lost_is_taken_back_on_the_forge_at_once(forge, jobs):

@@ -11,7 +11,6 @@ from supervisor_proto.runtime.words import spoken, word
 from supervisor_proto.v1.forges_pb2 import DailyBudget, Feedback, ReadPullResponse
 from supervisor_proto.v1.jobs_pb2 import Job, JobStatus
 from supervisor_proto.v1.proof_pb2 import GRADE_PASSES, GRADE_PROVEN, GRADE_SUSPECT
-from supervisor_proto.v1.pulls_pb2 import PULL_STATE_MERGED, PULL_STATE_OPEN
 from supervisor_proto.v1.records_pb2 import Effect
 
 # The tools of the effects that change something on a forge.
@@ -67,12 +66,8 @@ def should_be_draft(job: Job) -> bool:
 
 
 def is_followed(job: Job) -> bool:
-    """`job sync` reads it without being asked to by name. A merge can be seen some time before the job can take it."""
-    publication = job.publication
-    is_unsettled = job.wishes.publish or publication.HasField("unsettled_push")
-    return publication.pull.state in (PULL_STATE_OPEN, PULL_STATE_MERGED) or (
-        is_unsettled and not publication.pull.number
-    )
+    """`job sync` reads it without being asked to by name. Even a closed one, which people reopen to run CI again."""
+    return bool(job.publication.pull.number) or job.wishes.publish or job.publication.HasField("unsettled_push")
 
 
 def is_out_of_date(job: Job) -> bool:

@@ -42,7 +42,9 @@ class Sync:
         for job in named.values() or [job for job in unlanded if rules.is_followed(job)]:
             synced = await self._with_faults_as_outcomes(job)
             synced.job.CopyFrom(views.shown(db, jobs.by_id(db, job.job_id)))
-            answer.synced.append(synced)
+            was_closed = job.publication.pull.state == PULL_STATE_CLOSED
+            if named or not (was_closed and synced.job.publication.pull.state == PULL_STATE_CLOSED):
+                answer.synced.append(synced)
         answer.cost_microusd, answer.starts = store.last_day(db, now_ms())
         answer.is_budget_spent = rules.is_spent(self._request.budget, answer.cost_microusd, answer.starts)
         answer.jobs_under_way = sum(not job.settled for job in jobs.unfinished(db))

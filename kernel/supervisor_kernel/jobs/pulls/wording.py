@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from supervisor_kernel.jobs.messages.summaries import proposed_message
+from supervisor_kernel.jobs.messages.summaries import marked_summary, proposed_message
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.forge_text import quoted_feedback, without_quotes
 from supervisor_proto.runtime.words import count, listed
@@ -53,9 +53,10 @@ def public_summary(job: Job) -> str:
         told.summary, told.claim = (_without_prompt(text, prompt) for text in (told.summary, told.claim))
     # A summary outlasts the round that it was written for.
     pushed = {push.summary for push in job.publication.pushes}
-    for name in ("summary", "claim"):
-        if proposed_message(told) in pushed:
-            told.ClearField(name)
+    if proposed_message(told) in pushed:
+        told.ClearField("summary")
+        if marked_summary(told.claim) or proposed_message(told) in pushed:
+            told.ClearField("claim")
     says_nothing = proposed_message(told) == proposed_message(Job(changes=job.changes, commit_style=job.commit_style))
     if says_nothing and job.spec.issue.title and not (pushed or job.spec.issue.is_confidential):
         told.summary = job.spec.issue.title
