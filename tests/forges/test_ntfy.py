@@ -90,6 +90,11 @@ def test_a_person_hears_once_of_a_burst_and_once_of_the_queues_end(ntfy, phone, 
     world.run("inbox", "notify", "--url", f"ntfy://127.0.0.1:{free_port()}/{TOPIC}?mode=private")
     failure = world.refusal("inbox", "notify", "--test", exit_code=1)
     assert "ntfy could not be reached" in failure and TOPIC not in failure
+    # The shell's proxy, which is ntfy itself here, reaches what the kernel alone cannot.
+    behind_proxy = f"ntfy://127.0.0.1:{free_port()}/{TOPIC}?mode=private"
+    world.run("inbox", "notify", "--url", behind_proxy, env={"http_proxy": f"http://{ntfy}", "no_proxy": ""})
+    world.run("inbox", "notify", "--test")
+    assert next(phone)["title"] == "This is a test"
     assert TOPIC not in world.refusal("inbox", "notify", "--url", f"nosuch://{TOPIC}")
     world.run("inbox", "notify", "off")
     assert not kept.exists()

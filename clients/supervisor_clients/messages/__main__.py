@@ -1,6 +1,7 @@
 """What the kernel runs for each message, which it gives as JSON on standard input. Any failure is printed."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -14,8 +15,9 @@ def main() -> int:
     message = json.load(sys.stdin)
     try:
         saved = urls.load(Path(message["urls_file"]))
+        os.environ.update(saved.variables)
         pauses_s = () if message["is_test"] else _PAUSES_S
-        failure = sending.send(saved, message["title"], message["body"], message["link"], pauses_s=pauses_s)
+        failure = sending.send(saved.urls, message["title"], message["body"], message["link"], pauses_s=pauses_s)
     except InvalidArgument as error:
         failure = str(error)
     print(failure)
