@@ -239,7 +239,8 @@ def test_the_queue_pauses_with_one_item_and_goes_on_when_the_cluster_returns(sta
     else:
         worker.kill_ray()
         if lost == "head":
-            cluster.head.finish(cluster.start_head())
+            cluster.start_head()
+            cluster.head.wait_for_ray()
         worker.set_link("up")
         cluster.join(worker)
 

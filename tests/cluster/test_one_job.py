@@ -1,11 +1,14 @@
 """The one case that `make test` has. The others are marked `cluster`, and `make cluster` runs them."""
 
+import pytest
+
 from tests.support import real_agents
 from tests.support.jobs import FIX, FIXED
 from tests.support.machines import Cluster
 from tests.support.world import KEY
 
 
+@pytest.mark.timeout(600)
 def test_a_real_agent_works_on_a_node_and_its_work_is_merged_with_the_cluster_gone(own_jobs, tmp_path_factory):
     world = own_jobs.world
     codex = real_agents.codex(world)

@@ -16,7 +16,7 @@ from tests.support.scripted_forge import TOKEN as FORGE_TOKEN
 from tests.support.scripted_forge import ScriptedForge
 from tests.support.world import KEY, calling, eventually, tool_results
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.timeout(600)]
 
 
 class User:

@@ -28,6 +28,7 @@ HEAD_IP, LAPTOP_IP = "10.77.0.1", "10.77.0.9"
 HEAD_ADDRESS, CLIENT_ADDRESS = f"{HEAD_IP}:6379", f"ray://{HEAD_IP}:10001"
 
 _WORKER_IPS = ("10.77.0.2", "10.77.0.3")
+_RAY_RETRIES = 3
 _TOOLS = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin"}
 _WITH_TOKEN = {"RAY_AUTH_TOKEN_PATH": str(TOKEN)}
 _WITH_TLS = {
@@ -110,12 +111,23 @@ class Machine:
         assert process.wait(PATIENCE_S) == 0, (self.disk / "output").read_text()
 
     def start_ray(self, *flags):
+        # A head that was killed has left this.
+        (self.disk / "ray" / "ray_current_cluster").unlink(missing_ok=True)
         common = [f"--node-ip-address={self.ip}", "--object-store-memory=80000000", "--disable-usage-stats"]
-        return self.start(BIN / "ray", "start", f"--node-name={self.name}", *common, *flags, env=self.env)
+        self._ray_flags = flags
+        self._ray_start = self.start(BIN / "ray", "start", f"--node-name={self.name}", *common, *flags, env=self.env)
+
+    def wait_for_ray(self):
+        """A raylet gives its helpers 15 s to start, which nothing can change and a very busy machine can miss."""
+        for _ in range(_RAY_RETRIES):
+            if self._ray_start.wait(PATIENCE_S) == 0:
+                return
+            self.kill_ray()
+            self.start_ray(*self._ray_flags)
+        self.finish(self._ray_start)
 
     def join(self):
-        flags = [f"--address={HEAD_ADDRESS}", "--num-cpus=2", "--memory=4000000000", f"--labels=rack={self.name}"]
-        return self.start_ray(*flags)
+        self.start_ray(f"--address={HEAD_ADDRESS}", "--num-cpus=2", "--memory=4000000000", f"--labels=rack={self.name}")
 
     def set_link(self, state):
         self.cluster.head.run("ip", "link", "set", f"to-{self.name}", state)
@@ -195,25 +207,25 @@ class Cluster:
         self.head.run("sh", "-ec", f"ip link add name lan type bridge; {_bring_up('lan', HEAD_IP)}")
         # Without this file a head asks the clouds' metadata addresses where it is, even with usage stats off.
         (self.head.home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        starting = self.start_head()
+        self.start_head()
         ips = _WORKER_IPS[: self._worker_count]
         self.workers = [self._wired(f"worker-{number}", ip, is_worker=True) for number, ip in enumerate(ips, start=1)]
         self.kernels_machine = self._wired("laptop", LAPTOP_IP) if self._from_laptop else self.head
         self.relay(self.world.model.origin, *self.workers, self.kernels_machine)
         self.world.env |= self.ray_variables | {"AGENT_SUPERVISOR_IDLE": "0"}
         self.start_kernel()
-        self.head.finish(starting)
+        self.head.wait_for_ray()
         self.join(*self.workers)
 
     def start_head(self):
-        # A head that was killed has left this.
-        (self.head.disk / "ray" / "ray_current_cluster").unlink(missing_ok=True)
         flags = ["--head", "--port=6379", "--num-cpus=0", "--include-dashboard=false", "--no-monitor"]
-        return self.head.start_ray(*flags, *(["--ray-client-server-port=10001"] if self._from_laptop else []))
+        self.head.start_ray(*flags, *(["--ray-client-server-port=10001"] if self._from_laptop else []))
 
     def join(self, *workers):
-        for worker, joining in [(worker, worker.join()) for worker in workers]:
-            worker.finish(joining)
+        for worker in workers:
+            worker.join()
+        for worker in workers:
+            worker.wait_for_ray()
 
     def start_kernel(self):
         """Commands run outside, and reach it by its socket."""
