@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 60
 # For example: make pytest TESTS="tests/kernel -k approval"
 TESTS ?= -n 4 -m "not slow and not forges and not cluster"
 
-.PHONY: run test quick lint pytest slow forges cluster coverage fuzz fuzz-parsers night proof crash bench llama platforms installs release-fixture format stubs lock
+.PHONY: run test quick lint pytest slow forges cluster coverage fuzz fuzz-parsers night proof crash bench llama platforms installs release-fixture format stubs reference lock
 
 run: .venv/installed
 	@$(BIN)/agent-supervisor $(ARGS)
@@ -30,6 +30,7 @@ lint: .venv/installed-dev scripts/page_checks/node_modules/installed
 	$(BIN)/buf build --output .venv/contracts.binpb
 	for old in tests/releases/*/contracts.binpb; do $(BIN)/buf breaking .venv/contracts.binpb --against $$old || exit 1; done
 	$(BIN)/python scripts/generate_stubs.py --check
+	$(BIN)/python scripts/generate_reference.py --check
 
 pytest: .venv/installed-dev tests/sandbox/node_modules/installed tests/real_agents/node_modules/installed examples/node/node_modules/installed
 	@scripts/require git git-lfs node npm cargo ps rg strace chromium bwrap curl openssl socat
@@ -103,6 +104,9 @@ format: .venv/installed-dev scripts/page_checks/node_modules/installed
 
 stubs: .venv/installed-dev
 	$(BIN)/python scripts/generate_stubs.py
+
+reference: .venv/installed-dev
+	$(BIN)/python scripts/generate_reference.py
 
 lock: .venv/installed-dev
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

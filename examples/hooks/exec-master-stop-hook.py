@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A Claude Code SubagentStop hook that keeps a coordinator from leaving its lanes behind. See docs/recipes.md.
+"""A Claude Code SubagentStop hook that keeps a coordinator from leaving its lanes behind. See docs/guides/recipes.md.
 
 It needs only the standard library, so it can be copied anywhere. Any fault lets the subagent go.
 """

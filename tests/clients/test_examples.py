@@ -17,7 +17,7 @@ REPOSITORY = Path(__file__).parents[2]
 
 def example(world, page, language):
     """The page's first block in this language."""
-    code = re.search(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(), re.DOTALL)[1]
+    code = re.search(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / "reference" / page).read_text(), re.DOTALL)[1]
     return code.replace("http://127.0.0.1:11434/v1", world.model.base_url).replace('"demo"', f'"{world.session}"')
 
 
@@ -58,7 +58,7 @@ def test_the_bridge_example_creates_a_session(warm):
 
     ready, created, info = map(json.loads, frames)
     assert (created["result"]["session_id"], info["params"]["type"]) == (warm.session, "session.info")
-    manual = (REPOSITORY / "docs" / "bridge.md").read_text()
+    manual = (REPOSITORY / "docs" / "reference" / "bridge.md").read_text()
     assert [method for method in ready["params"]["payload"]["methods"] if f"`{method}`" not in manual] == []
 
 
@@ -94,7 +94,7 @@ def test_bash_completes_commands_flags_and_sessions(warm):
 
 
 def test_the_python_page_lists_all_that_is_public_and_each_name_imports():
-    page = (REPOSITORY / "docs" / "python.md").read_text()
+    page = (REPOSITORY / "docs" / "reference" / "python.md").read_text()
     for module, names in re.findall(r"^\| `(supervisor_proto\.runtime\.\w+)` \| (.*) \|$", page, re.MULTILINE):
         assert all(hasattr(importlib.import_module(module), name) for name in re.findall(r"`(\w+)`", names))
 

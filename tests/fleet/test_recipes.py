@@ -9,7 +9,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 def test_the_shell_recipe_runs_as_written(fleet):
-    script = re.search(r"```sh\n(.*?)```", (REPOSITORY / "docs" / "recipes.md").read_text(), re.DOTALL)[1]
+    script = re.search(r"```sh\n(.*?)```", (REPOSITORY / "docs" / "guides" / "recipes.md").read_text(), re.DOTALL)[1]
     fleet.world.write({"upgrade.sh": 'echo > "$1.done"\n'})
     (fleet.world.root / "upgrade.sh").chmod(0o755)
 

@@ -1,4 +1,4 @@
-"""Every stated limit and default. docs/limits.md lists those that a user can meet."""
+"""Every stated limit and default. docs/reference/limits.md lists those that a user can meet."""
 
 KIB = 1024
 MIB = 1024 * KIB
