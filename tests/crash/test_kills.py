@@ -1,7 +1,7 @@
 """SIGKILL of each process in mid-turn. The model's request log, the disk and the process table are the witnesses."""
 
 import sqlite3
-import time
+from contextlib import closing
 
 import psutil
 import pytest
@@ -207,19 +207,16 @@ def test_a_client_that_sends_its_turn_again_after_a_crash_runs_nothing(world, po
 def test_fenced(world):
     """An engine that thaws after its lease has expired has an answer and a command ready. Neither counts."""
     world.model.play(Reply(text="Late.", hold=True, calls=calling("terminal", command="touch ran").calls), "Fresh.")
-    chat = world.start_chat("--authority", "full", "--lease", "4")
+    chat = world.start_chat("--authority", "full", "--lease", "60")
     world.model.wait_for_requests(1)
-    engine, kernel = psutil.Process(world.pid_of("engine")), psutil.Process(world.pid_of("kernel"))
+    engine = psutil.Process(world.pid_of("engine"))
 
-    # The kernel is frozen too, so that it meets the expiry and the late frames together.
+    # The lease is cut short behind the kernel's back, so that the late frames reach it before its own timer fires.
     engine.suspend()
-    kernel.suspend()
+    with closing(sqlite3.connect(world.state)) as database, database:
+        database.execute("UPDATE attempts SET lease_expires_ms = 1")
     world.model.release()
-    database = sqlite3.connect(f"file:{world.state}?mode=ro", uri=True)
-    ((expires_ms,),) = database.execute("SELECT lease_expires_ms FROM attempts").fetchall()
-    eventually(lambda: time.monotonic() * 1000 > expires_ms + 4000)
     engine.resume()
-    kernel.resume()
 
     assert "lease expired" in chat.finish(exit_code=4).json["error"]
     assert statuses(world) == []

@@ -7,7 +7,9 @@ DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
 def test_the_manuals_table_gives_the_real_limits():
-    rows = re.findall(r"\| ([\d,]+) ?(MiB|KiB|)[^|]*\|[^|]*\| `(\w+)` \|\n", (DOCS / "reference" / "limits.md").read_text())
+    rows = re.findall(
+        r"\| ([\d,]+) ?(MiB|KiB|)[^|]*\|[^|]*\| `(\w+)` \|\n", (DOCS / "reference" / "limits.md").read_text()
+    )
 
     stated = {name: int(number.replace(",", "")) << {"MiB": 20, "KiB": 10, "": 0}[unit] for number, unit, name in rows}
 

@@ -85,7 +85,8 @@ def _fix_for_namespaces(program: str) -> str:
     where = "This is a container" if any(map(os.path.exists, _SIGNS_OF_A_CONTAINER)) else "If this is a container"
     return (
         f"{where}: start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-        "--security-opt systempaths=unconfined`. On Ubuntu 24.04, AppArmor needs a profile for bwrap (docs/guides/sandbox.md)."
+        "--security-opt systempaths=unconfined`. On Ubuntu 24.04, AppArmor needs a profile for bwrap "
+        "(docs/guides/sandbox.md)."
     )
 
 
