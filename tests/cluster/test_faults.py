@@ -2,6 +2,7 @@
 
 import itertools
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -110,6 +111,7 @@ def check_it_went_on_elsewhere(night, worker):
     assert "The machine that you were working on was lost" in told and "uncommitted.txt" in told
     statuses = [each["status"] for each in night.world.json("session", "show", job["session"])["attempts"]]
     assert statuses.count("outcome_unknown") == 1
+    assert f"had not committed on the node {worker.name}" in night.world.run("job", "show", "job").stdout
     night.check()
 
 
@@ -137,6 +139,30 @@ def test_fenced_across_the_network(start, agent, from_laptop):
     check_it_went_on_elsewhere(night, worker)
     # Ray has not ended the actor, so it was the lease that ended the rest.
     assert worker.processes("ray::NodeActor") and not worker.processes("supervisor_agents", agent)
+
+
+def test_a_job_that_is_interrupted_while_it_is_cut_off_does_not_go_on_by_itself(start):
+    night = start()
+    worker = night.start_job(*RESUMING)
+
+    worker.set_link("down")
+    night.world.run("session", "interrupt", night.job()["session"], exit_code=None)
+
+    assert (night.settled()["status"], night.job()["host"]) == ("needs_you", worker.name)
+    night.check()
+
+
+def test_ignored_files_survive_an_edit_at_home_after_a_loss(start):
+    night = start()
+    night.world.commit({".gitignore": "uncommitted.txt\n"})
+    KILLS["actor"](night.start_job())
+    worktree = Path(night.settled()["worktree"])
+
+    (worktree / "by-hand.txt").write_text("mine\n")
+    night.world.run("job", "resume", "--all")
+
+    assert night.settled()["status"] == "verified" and "by-hand.txt" in night.files()
+    assert (worktree / "uncommitted.txt").read_text() == "unsent\n"
 
 
 def test_a_frozen_actor_does_not_keep_its_node_at_work(start):

@@ -2,21 +2,27 @@
 
 import asyncio
 
+import psutil
 import pytest
 
 from supervisor_agents.cluster.actor import NodeActor
 from supervisor_agents.sandbox.hosts import Hosts
 from supervisor_kernel.hosts.variables import on_a_node
 from supervisor_kernel.jobs import queue, rules
+from supervisor_kernel.jobs.nodes import records
 from supervisor_kernel.jobs.nodes.sweeping import may_remove
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.records.job_status import CANCELLED, FAILED, NEEDS_YOU, QUEUED, RUNNING, VERIFIED
 from supervisor_proto.v1.common_pb2 import Environment
 from supervisor_proto.v1.jobs_pb2 import Job
+from supervisor_proto.v1.proof_pb2 import GRADE_PROVEN
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_INTERRUPTED, ATTEMPT_STATUS_OUTCOME_UNKNOWN
+from supervisor_proto.v1.worktrees_pb2 import CommitWorkResponse
+from tests.support.jobs import CHECK, FILES, FIX
 
 RESUMING = {"cluster": {"address": "head:1", "resume_lost": True}, "settings": {"sandbox": {"enabled": True}}}
 AT_WORK = {"loss": {"why": "Lost.", "was_at_work": True}}
+STOPPED_AND_LOST = {"round": {"status": ATTEMPT_STATUS_OUTCOME_UNKNOWN, "was_stopped": True, "committed": True}}
 
 
 def in_round(status):
@@ -33,11 +39,38 @@ def in_round(status):
         ({"placement": AT_WORK, "spec": RESUMING | {"settings": {}}}, NEEDS_YOU),
         ({"placement": AT_WORK | {"times_resumed": limits.JOB_LOSSES}, "spec": RESUMING}, NEEDS_YOU),
         ({"placement": AT_WORK, "spec": RESUMING, "progress": in_round(ATTEMPT_STATUS_INTERRUPTED)}, NEEDS_YOU),
+        ({"placement": AT_WORK, "spec": RESUMING, "progress": STOPPED_AND_LOST}, NEEDS_YOU),
+        ({"spec": RESUMING, "progress": STOPPED_AND_LOST}, NEEDS_YOU),
+        ({"placement": {"loss": AT_WORK["loss"] | {"was_stopped": True}}, "spec": RESUMING}, NEEDS_YOU),
         ({"placement": AT_WORK, "spec": RESUMING, "wishes": {"cancel": True}}, CANCELLED),
     ],
 )
 def test_after_a_loss_a_job_goes_on_only_if_nothing_is_unknown_or_a_person_said_so(fields, status):
     assert rules.next_step(Job(status=RUNNING, is_prepared=True, **fields), {}, 0).move.status == status
+
+
+@pytest.mark.parametrize(("grade", "trials_kept"), [(None, 0), (GRADE_PROVEN, 1)])
+def test_a_move_starts_an_unfinished_proof_again_and_says_what_stayed_behind(grade, trials_kept):
+    job = Job(proof={"grade": grade, "trials": [{}]}, placement={"host": "first", "has_unsent_strays": True})
+
+    records._start_afresh(job, CommitWorkResponse())
+
+    assert len(job.proof.trials) == trials_kept
+    assert job.changes.remarks == ["Its ignored files on the node first did not all come home."]
+
+
+def test_without_a_cluster_ray_is_never_imported(world):
+    (world.folder / "trap").mkdir()
+    (world.folder / "trap" / "ray.py").write_text("raise SystemExit('Ray was imported.')")
+    world.env["PYTHONPATH"] = str(world.folder / "trap")
+    world.commit(FILES)
+    world.model.play(FIX, "Fixed.")
+
+    job = world.json("run", *world.hosted, "--authority", "full", "--check", CHECK, "Fix add.")
+
+    services = [psutil.Process(each.pid) for each in world.client.kernel_status().services if each.pid]
+    assert (job["status"], job["host"]) == ("verified", "local")
+    assert services and not [each for service in services for each in service.memory_maps() if "_raylet" in each.path]
 
 
 def queued(name, **spec):
@@ -68,6 +101,7 @@ def test_a_job_starts_only_with_a_seat_and_parallel_is_still_the_cap(seats, seek
         (FAILED, {"disk_id": "here"}, True),
         (CANCELLED, {"disk_id": "here", "has_unsent_work": True}, False),
         (VERIFIED, {"disk_id": "here", "has_unsent_strays": True}, False),
+        (VERIFIED, {"disk_id": "here", "has_unsent_submodule": True}, False),
         (FAILED, {"disk_id": "elsewhere"}, False),
         (VERIFIED, {"disk_id": "elsewhere"}, True),
     ],

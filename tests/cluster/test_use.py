@@ -191,6 +191,19 @@ def test_a_cancel_ends_its_processes_and_brings_its_work_home(user):
     assert not worker.processes("sleep 4321") and job["job_id"][:8] not in str(worker.worktrees())
 
 
+def test_a_node_keeps_the_only_commits_of_a_submodule_that_the_agent_added(user):
+    root = user.repository("adding", "touch a.txt; git add .; git commit -qm One")
+    git = "git -c user.name=Agent -c user.email=agent@example.invalid -c protocol.file.allow=always"
+    library = f"git init -q {SHARED}/library && {git} -C {SHARED}/library commit -q --allow-empty -m One"
+    adding = f"{git} submodule add -q {SHARED}/library lib && touch lib/new && git -C lib add . "
+
+    job = user.run([shell(f"{library} && {adding} && {git} -C lib commit -qm Two"), "Done."], "--root", root)
+
+    assert "submodule whose commits are only on the node" in user.world.run("job", "show", job["job_id"]).stdout
+    assert job["job_id"][:8] in str(user.cluster.worker(job["host"]).worktrees())
+    user.world.run("job", "clean", "--discard", job["job_id"])
+
+
 @pytest.mark.parametrize("sandbox", ["--no-sandbox", "--sandbox"])
 def test_submodules_large_files_and_copies_travel_with_no_remote(user, sandbox):
     inner = user.repository(f"inner{sandbox}", "echo 1 > deep.txt; git add .; git commit -qm One")

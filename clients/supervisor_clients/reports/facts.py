@@ -15,6 +15,7 @@ from supervisor_proto.runtime.records.job_status import (
     describe_finding,
     describe_trial,
     failed_before,
+    has_work_on_its_node,
     passed,
 )
 from supervisor_proto.runtime.text import one_line, visible
@@ -194,11 +195,7 @@ def flags(job: Job) -> list[str]:
         found += [f"test {word(ChangeKind, each.kind)}: {one_line(each.path)}" for each in tests[:_MOST_PATHS]]
         found += [f"{count(len(tests) - _MOST_PATHS, 'more test file')} changed"] if len(tests) > _MOST_PATHS else []
     found += [f"made or edited, but not on the branch: {one_line(path)}" for path in job.changes.strays[:_MOST_PATHS]]
-    if (
-        job.settled
-        and job.placement.has_worktree
-        and (job.placement.has_unsent_work or job.placement.has_unsent_strays)
-    ):
+    if job.settled and has_work_on_its_node(job):
         found.append(f"some of its work is only on the node {job.placement.host}")
     if job.changes.withheld:
         found.append(f"left out, as changed by the set-up or Git's settings: {some(job.changes.withheld)}")

@@ -139,9 +139,7 @@ def _after_losing_its_node(job: Job) -> Decision:
         return Decision(Move(CANCELLED, "A person cancelled it."), keeps_round=True)
     if not (loss.was_at_work or job.placement.has_unsent_work):
         return Decision(Move(QUEUED, f"{loss.why} Nothing was running there, so it goes on."), keeps_round=True)
-    done = job.progress.round
-    was_stopped = done.status == AttemptStatus.ATTEMPT_STATUS_INTERRUPTED and not done.resumed
-    if _may_resume_lost(job) and not was_stopped:
+    if _may_resume_lost(job):
         why = f"{loss.why} It goes on from its last commit, as --resume-lost allows."
         return Decision(Move(QUEUED, why), keeps_round=True, resumes_lost=True)
     what = "The outcome of what it was running is unknown." if loss.was_at_work else "Its last work has not come home."
@@ -150,7 +148,10 @@ def _after_losing_its_node(job: Job) -> Decision:
 
 def _may_resume_lost(job: Job) -> bool:
     is_allowed = job.spec.cluster.resume_lost and job.spec.settings.sandbox.enabled
-    return is_allowed and job.placement.times_resumed < limits.JOB_LOSSES
+    done = job.progress.round
+    attempt_was_stopped = done.was_stopped or done.status == AttemptStatus.ATTEMPT_STATUS_INTERRUPTED
+    was_stopped = (attempt_was_stopped and not done.resumed) or job.placement.loss.was_stopped
+    return is_allowed and not was_stopped and job.placement.times_resumed < limits.JOB_LOSSES
 
 
 def _is_overdue(job: Job, now_ms: int) -> bool:

@@ -302,7 +302,7 @@ def collect(tx: Tx, job_id: str) -> None:
             return
         done.status, done.error = attempt.status, one_line(attempt.error, 500)
         done.failure = FailureKind.FAILURE_KIND_UNREACHABLE if attempt.nothing_at_address else attempt.failure
-        done.retry_at_ms = attempt.retry_at_ms
+        done.retry_at_ms, done.was_stopped = attempt.retry_at_ms, bool(attempt.stop_reason)
         done.questions.extend(attempt.questions)
         if done.failure in TURNED_AWAY or _is_broken_fallback(job, attempt):
             job.attempts -= 1

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from supervisor_proto.v1 import common_pb2 as supervisor__proto_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/cluster.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\"\xe0\x01\n\x0b\x43lusterSpec\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04\x63pus\x18\x02 \x01(\x01\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12<\n\x06labels\x18\x04 \x03(\x0b\x32,.supervisor_proto.v1.ClusterSpec.LabelsEntry\x12\x13\n\x0bresume_lost\x18\x05 \x01(\x08\x12\x1a\n\x12is_private_network\x18\x06 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa9\x03\n\tPlacement\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0f\n\x07\x64isk_id\x18\x02 \x01(\t\x12\x12\n\narrived_ms\x18\x03 \x01(\x03\x12\x0e\n\x06\x63ommit\x18\x04 \x01(\t\x12\x11\n\tis_leased\x18\x05 \x01(\x08\x12\x14\n\x0chas_worktree\x18\x06 \x01(\x08\x12\x17\n\x0fhas_unsent_work\x18\x07 \x01(\x08\x12\'\n\x04loss\x18\x08 \x01(\x0b\x32\x19.supervisor_proto.v1.Loss\x12\x15\n\rtimes_resumed\x18\t \x01(\r\x12\x13\n\x0b\x61voids_host\x18\n \x01(\x08\x12\x15\n\rearlier_hosts\x18\x0b \x03(\t\x12\x1a\n\x12was_set_up_at_home\x18\x0c \x01(\x08\x12\x19\n\x11has_unsent_strays\x18\r \x01(\x08\x12\x36\n\x0cunsent_merge\x18\x0e \x01(\x0b\x32 .supervisor_proto.v1.UnsentMerge\x12\x11\n\tneeds_lfs\x18\x0f \x01(\x08\x12\x17\n\x0fincoming_commit\x18\x10 \x01(\t\x12\x10\n\x08lease_ms\x18\x11 \x01(\x04\"1\n\x0bUnsentMerge\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x14\n\x0ctaken_commit\x18\x02 \x01(\t\"(\n\x04Loss\x12\x0b\n\x03why\x18\x01 \x01(\t\x12\x13\n\x0bwas_at_work\x18\x02 \x01(\x08\"\xe9\x01\n\x04Node\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x01(\x01\x12\x14\n\x0cmemory_bytes\x18\x05 \x01(\x04\x12\x11\n\tfree_cpus\x18\x06 \x01(\x01\x12\x19\n\x11\x66ree_memory_bytes\x18\x07 \x01(\x04\x12\x35\n\x06labels\x18\x08 \x03(\x0b\x32%.supervisor_proto.v1.Node.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x83\x01\n\x17GetClusterStatusRequest\x12\x31\n\x07\x63luster\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.ClusterSpec\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\"[\n\x18GetClusterStatusResponse\x12.\n\x05nodes\x18\x01 \x03(\x0b\x32\x1f.supervisor_proto.v1.NodeStatus\x12\x0f\n\x07waiting\x18\x02 \x03(\t\"b\n\nNodeStatus\x12\'\n\x04node\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Node\x12\x0c\n\x04jobs\x18\x02 \x03(\t\x12\x0e\n\x06\x61gents\x18\x03 \x03(\t\x12\r\n\x05lacks\x18\x04 \x03(\t2\x81\x01\n\x0e\x43lusterService\x12o\n\x10GetClusterStatus\x12,.supervisor_proto.v1.GetClusterStatusRequest\x1a-.supervisor_proto.v1.GetClusterStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!supervisor_proto/v1/cluster.proto\x12\x13supervisor_proto.v1\x1a supervisor_proto/v1/common.proto\"\xe0\x01\n\x0b\x43lusterSpec\x12\x0f\n\x07\x61\x64\x64ress\x18\x01 \x01(\t\x12\x0c\n\x04\x63pus\x18\x02 \x01(\x01\x12\x14\n\x0cmemory_bytes\x18\x03 \x01(\x04\x12<\n\x06labels\x18\x04 \x03(\x0b\x32,.supervisor_proto.v1.ClusterSpec.LabelsEntry\x12\x13\n\x0bresume_lost\x18\x05 \x01(\x08\x12\x1a\n\x12is_private_network\x18\x06 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xdc\x03\n\tPlacement\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0f\n\x07\x64isk_id\x18\x02 \x01(\t\x12\x12\n\narrived_ms\x18\x03 \x01(\x03\x12\x0e\n\x06\x63ommit\x18\x04 \x01(\t\x12\x11\n\tis_leased\x18\x05 \x01(\x08\x12\x14\n\x0chas_worktree\x18\x06 \x01(\x08\x12\x17\n\x0fhas_unsent_work\x18\x07 \x01(\x08\x12\'\n\x04loss\x18\x08 \x01(\x0b\x32\x19.supervisor_proto.v1.Loss\x12\x15\n\rtimes_resumed\x18\t \x01(\r\x12\x13\n\x0b\x61voids_host\x18\n \x01(\x08\x12\x15\n\rearlier_hosts\x18\x0b \x03(\t\x12\x1a\n\x12was_set_up_at_home\x18\x0c \x01(\x08\x12\x19\n\x11has_unsent_strays\x18\r \x01(\x08\x12\x36\n\x0cunsent_merge\x18\x0e \x01(\x0b\x32 .supervisor_proto.v1.UnsentMerge\x12\x11\n\tneeds_lfs\x18\x0f \x01(\x08\x12\x17\n\x0fincoming_commit\x18\x10 \x01(\t\x12\x10\n\x08lease_ms\x18\x11 \x01(\x04\x12\x1c\n\x14has_unsent_submodule\x18\x12 \x01(\x08\x12\x13\n\x0bleft_behind\x18\x13 \x03(\t\"1\n\x0bUnsentMerge\x12\x0c\n\x04\x62\x61se\x18\x01 \x01(\t\x12\x14\n\x0ctaken_commit\x18\x02 \x01(\t\"=\n\x04Loss\x12\x0b\n\x03why\x18\x01 \x01(\t\x12\x13\n\x0bwas_at_work\x18\x02 \x01(\x08\x12\x13\n\x0bwas_stopped\x18\x03 \x01(\x08\"\xe9\x01\n\x04Node\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\n\n\x02ip\x18\x03 \x01(\t\x12\x0c\n\x04\x63pus\x18\x04 \x01(\x01\x12\x14\n\x0cmemory_bytes\x18\x05 \x01(\x04\x12\x11\n\tfree_cpus\x18\x06 \x01(\x01\x12\x19\n\x11\x66ree_memory_bytes\x18\x07 \x01(\x04\x12\x35\n\x06labels\x18\x08 \x03(\x0b\x32%.supervisor_proto.v1.Node.LabelsEntry\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x83\x01\n\x17GetClusterStatusRequest\x12\x31\n\x07\x63luster\x18\x01 \x01(\x0b\x32 .supervisor_proto.v1.ClusterSpec\x12\x35\n\x0b\x65nvironment\x18\x02 \x01(\x0b\x32 .supervisor_proto.v1.Environment\"[\n\x18GetClusterStatusResponse\x12.\n\x05nodes\x18\x01 \x03(\x0b\x32\x1f.supervisor_proto.v1.NodeStatus\x12\x0f\n\x07waiting\x18\x02 \x03(\t\"b\n\nNodeStatus\x12\'\n\x04node\x18\x01 \x01(\x0b\x32\x19.supervisor_proto.v1.Node\x12\x0c\n\x04jobs\x18\x02 \x03(\t\x12\x0e\n\x06\x61gents\x18\x03 \x03(\t\x12\r\n\x05lacks\x18\x04 \x03(\t2\x81\x01\n\x0e\x43lusterService\x12o\n\x10GetClusterStatus\x12,.supervisor_proto.v1.GetClusterStatusRequest\x1a-.supervisor_proto.v1.GetClusterStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,21 +41,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLUSTERSPEC_LABELSENTRY']._serialized_start=272
   _globals['_CLUSTERSPEC_LABELSENTRY']._serialized_end=317
   _globals['_PLACEMENT']._serialized_start=320
-  _globals['_PLACEMENT']._serialized_end=745
-  _globals['_UNSENTMERGE']._serialized_start=747
-  _globals['_UNSENTMERGE']._serialized_end=796
-  _globals['_LOSS']._serialized_start=798
-  _globals['_LOSS']._serialized_end=838
-  _globals['_NODE']._serialized_start=841
-  _globals['_NODE']._serialized_end=1074
+  _globals['_PLACEMENT']._serialized_end=796
+  _globals['_UNSENTMERGE']._serialized_start=798
+  _globals['_UNSENTMERGE']._serialized_end=847
+  _globals['_LOSS']._serialized_start=849
+  _globals['_LOSS']._serialized_end=910
+  _globals['_NODE']._serialized_start=913
+  _globals['_NODE']._serialized_end=1146
   _globals['_NODE_LABELSENTRY']._serialized_start=272
   _globals['_NODE_LABELSENTRY']._serialized_end=317
-  _globals['_GETCLUSTERSTATUSREQUEST']._serialized_start=1077
-  _globals['_GETCLUSTERSTATUSREQUEST']._serialized_end=1208
-  _globals['_GETCLUSTERSTATUSRESPONSE']._serialized_start=1210
-  _globals['_GETCLUSTERSTATUSRESPONSE']._serialized_end=1301
-  _globals['_NODESTATUS']._serialized_start=1303
-  _globals['_NODESTATUS']._serialized_end=1401
-  _globals['_CLUSTERSERVICE']._serialized_start=1404
-  _globals['_CLUSTERSERVICE']._serialized_end=1533
+  _globals['_GETCLUSTERSTATUSREQUEST']._serialized_start=1149
+  _globals['_GETCLUSTERSTATUSREQUEST']._serialized_end=1280
+  _globals['_GETCLUSTERSTATUSRESPONSE']._serialized_start=1282
+  _globals['_GETCLUSTERSTATUSRESPONSE']._serialized_end=1373
+  _globals['_NODESTATUS']._serialized_start=1375
+  _globals['_NODESTATUS']._serialized_end=1473
+  _globals['_CLUSTERSERVICE']._serialized_start=1476
+  _globals['_CLUSTERSERVICE']._serialized_end=1605
 # @@protoc_insertion_point(module_scope)

@@ -105,6 +105,8 @@ class Placement(_message.Message):
     NEEDS_LFS_FIELD_NUMBER: _builtins.int
     INCOMING_COMMIT_FIELD_NUMBER: _builtins.int
     LEASE_MS_FIELD_NUMBER: _builtins.int
+    HAS_UNSENT_SUBMODULE_FIELD_NUMBER: _builtins.int
+    LEFT_BEHIND_FIELD_NUMBER: _builtins.int
     host: _builtins.str
     """The node's name."""
     disk_id: _builtins.str
@@ -132,6 +134,8 @@ class Placement(_message.Message):
     """It was about to be sent home. After a crash, the branch at home shows whether it arrived."""
     lease_ms: _builtins.int
     """With `is_leased`: the longest that the node's lease can be."""
+    has_unsent_submodule: _builtins.bool
+    """That worktree may have the only copy of commits in a submodule that the agent added."""
     @_builtins.property
     def loss(self) -> Global___Loss:
         """Set from when its node is known to have stopped, until what to do about that has been decided."""
@@ -142,6 +146,10 @@ class Placement(_message.Message):
 
     @_builtins.property
     def unsent_merge(self) -> Global___UnsentMerge: ...
+    @_builtins.property
+    def left_behind(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Sentences about what it left on nodes that it has moved from."""
+
     def __init__(
         self,
         *,
@@ -162,10 +170,12 @@ class Placement(_message.Message):
         needs_lfs: _builtins.bool = ...,
         incoming_commit: _builtins.str = ...,
         lease_ms: _builtins.int = ...,
+        has_unsent_submodule: _builtins.bool = ...,
+        left_behind: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["loss", b"loss", "unsent_merge", b"unsent_merge"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrived_ms", b"arrived_ms", "avoids_host", b"avoids_host", "commit", b"commit", "disk_id", b"disk_id", "earlier_hosts", b"earlier_hosts", "has_unsent_strays", b"has_unsent_strays", "has_unsent_work", b"has_unsent_work", "has_worktree", b"has_worktree", "host", b"host", "incoming_commit", b"incoming_commit", "is_leased", b"is_leased", "lease_ms", b"lease_ms", "loss", b"loss", "needs_lfs", b"needs_lfs", "times_resumed", b"times_resumed", "unsent_merge", b"unsent_merge", "was_set_up_at_home", b"was_set_up_at_home"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrived_ms", b"arrived_ms", "avoids_host", b"avoids_host", "commit", b"commit", "disk_id", b"disk_id", "earlier_hosts", b"earlier_hosts", "has_unsent_strays", b"has_unsent_strays", "has_unsent_submodule", b"has_unsent_submodule", "has_unsent_work", b"has_unsent_work", "has_worktree", b"has_worktree", "host", b"host", "incoming_commit", b"incoming_commit", "is_leased", b"is_leased", "lease_ms", b"lease_ms", "left_behind", b"left_behind", "loss", b"loss", "needs_lfs", b"needs_lfs", "times_resumed", b"times_resumed", "unsent_merge", b"unsent_merge", "was_set_up_at_home", b"was_set_up_at_home"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -204,19 +214,23 @@ class Loss(_message.Message):
 
     WHY_FIELD_NUMBER: _builtins.int
     WAS_AT_WORK_FIELD_NUMBER: _builtins.int
+    WAS_STOPPED_FIELD_NUMBER: _builtins.int
     why: _builtins.str
     """A sentence."""
     was_at_work: _builtins.bool
     """An attempt or a command was running, and its outcome is unknown."""
+    was_stopped: _builtins.bool
+    """That had been told to stop."""
     def __init__(
         self,
         *,
         why: _builtins.str = ...,
         was_at_work: _builtins.bool = ...,
+        was_stopped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["was_at_work", b"was_at_work", "why", b"why"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["was_at_work", b"was_at_work", "was_stopped", b"was_stopped", "why", b"why"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -591,6 +591,7 @@ class Round(_message.Message):
     ENGINE_WAS_RULED_OUT_FIELD_NUMBER: _builtins.int
     GAVE_UP_FIELD_NUMBER: _builtins.int
     ONLY_PROVING_FIELD_NUMBER: _builtins.int
+    WAS_STOPPED_FIELD_NUMBER: _builtins.int
     TRIED_PUBLISHING_FIELD_NUMBER: _builtins.int
     attempt_id: _builtins.str
     """Empty for a rebase, in which no agent works."""
@@ -615,6 +616,8 @@ class Round(_message.Message):
     """The agent said that the task cannot be done honestly. This is its reason."""
     only_proving: _builtins.bool
     """A person asked for a proof of finished work, so no agent is sent back."""
+    was_stopped: _builtins.bool
+    """The attempt was told to stop, though it may have been lost before it did."""
     tried_publishing: _builtins.bool
     """Publishing its work has been tried, whatever came of that."""
     @_builtins.property
@@ -642,11 +645,12 @@ class Round(_message.Message):
         engine_was_ruled_out: _builtins.bool = ...,
         gave_up: _builtins.str = ...,
         only_proving: _builtins.bool = ...,
+        was_stopped: _builtins.bool = ...,
         tried_publishing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["judgement", b"judgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "gave_up", b"gave_up", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "only_proving", b"only_proving", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status", "tried_publishing", b"tried_publishing"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt_id", b"attempt_id", "broke_set_up", b"broke_set_up", "checks", b"checks", "committed", b"committed", "disk_was_full", b"disk_was_full", "engine_was_ruled_out", b"engine_was_ruled_out", "error", b"error", "failure", b"failure", "gave_up", b"gave_up", "judgement", b"judgement", "nothing_at_address", b"nothing_at_address", "only_proving", b"only_proving", "questions", b"questions", "resumed", b"resumed", "retry_at_ms", b"retry_at_ms", "status", b"status", "tried_publishing", b"tried_publishing", "was_stopped", b"was_stopped"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,14 +9,14 @@ from supervisor_kernel.db.transaction import Tx
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import steps, store
 from supervisor_kernel.jobs.commands import JobWorktree, own_command
-from supervisor_kernel.jobs.nodes import records, sweeping
+from supervisor_kernel.jobs.nodes import records
 from supervisor_kernel.jobs.nodes.seating import Seat, Seating
 from supervisor_kernel.jobs.nodes.visit import Visit
 from supervisor_kernel.jobs.rules import Decision, Step
 from supervisor_kernel.jobs.runner import Publish, Runner
 from supervisor_kernel.stops.judging import Judging
 from supervisor_proto.runtime.errors import SupervisorError
-from supervisor_proto.runtime.records.job_status import ENDED, RUNNING
+from supervisor_proto.runtime.records.job_status import ENDED, RUNNING, has_work_on_its_node
 from supervisor_proto.runtime.system.crash_points import crash_point
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.cluster_pb2 import UnsentMerge
@@ -126,7 +126,7 @@ class NodeRunner(Runner):
         if self._job().placement.has_unsent_strays:
             await self._visit.bring_strays_home(self._job())
         job = self._job()
-        if not has_ended or sweeping.has_work_on_its_node(job):
+        if not has_ended or has_work_on_its_node(job):
             return
         await self._db.write_when_possible(records.record_worktree_given_up, self._job_id)
         if job.spec.teardown:

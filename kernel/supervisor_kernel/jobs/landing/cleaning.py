@@ -8,9 +8,15 @@ from supervisor_kernel.db.database import Database
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import requests, store
 from supervisor_kernel.jobs.commands import JobWorktree, SeeThrough, own_command
-from supervisor_kernel.jobs.nodes.sweeping import has_work_on_its_node
 from supervisor_proto.runtime.errors import Busy, GitFailed, StorageError, SupervisorError, WrongStatus
-from supervisor_proto.runtime.records.job_status import CANCELLED, ENDED, check_has_not_moved, describe_failure, passed
+from supervisor_proto.runtime.records.job_status import (
+    CANCELLED,
+    ENDED,
+    check_has_not_moved,
+    describe_failure,
+    has_work_on_its_node,
+    passed,
+)
 from supervisor_proto.v1 import jobs_pb2 as api
 from supervisor_proto.v1 import worktrees_pb2 as git
 from supervisor_proto.v1.common_pb2 import Environment

@@ -46,14 +46,22 @@ def _start_afresh(job: Job, work: CommitWorkResponse) -> None:
         progress.ClearField("round")
         progress.turn_id = ""
         progress.to_say.append(wording.work_was_lost(job))
-        job.changes.remarks.append(f"What it had not committed on the node {placement.host} is not in its work.")
+        placement.left_behind.append(f"What it had not committed on the node {placement.host} is not in its work.")
+    if placement.has_unsent_strays:
+        placement.left_behind.append(f"Its ignored files on the node {placement.host} did not all come home.")
+    if placement.has_unsent_submodule:
+        placement.left_behind.append(f"Commits in a submodule that it added may have stayed on {placement.host}.")
+    job.changes.remarks.extend(dict.fromkeys(placement.left_behind))
+    # Trials that ran on different machines say nothing about the change when they are compared.
+    if not job.proof.grade:
+        job.ClearField("proof")
     if placement.unsent_merge.taken_commit:
         job.wishes.take_commit = job.wishes.take_commit or placement.unsent_merge.taken_commit
     elif placement.HasField("unsent_merge"):
         job.wishes.rebase = True
     placement.ClearField("unsent_merge")
     placement.commit = work.changes.commit
-    placement.has_unsent_work = placement.has_unsent_strays = False
+    placement.has_unsent_work = placement.has_unsent_strays = placement.has_unsent_submodule = False
     job.ClearField("setup")
     progress.set_up_is_stale, progress.session_is_stale = False, True
 
@@ -66,6 +74,13 @@ def record_unsent_work(tx: Tx, job_id: str) -> None:
 def record_incoming(tx: Tx, job_id: str, commit: str) -> None:
     with store.changing(tx, job_id) as job:
         job.placement.incoming_commit = commit
+        # Until the parcel shows otherwise, so that a crash errs towards keeping the node's copy.
+        job.placement.has_unsent_submodule = True
+
+
+def record_submodules_home(tx: Tx, job_id: str) -> None:
+    with store.changing(tx, job_id) as job:
+        job.placement.has_unsent_submodule = False
 
 
 def record_homecoming(tx: Tx, job_id: str, work: CommitWorkResponse) -> None:
@@ -106,7 +121,8 @@ def record_loss(tx: Tx, job_id: str, why: str) -> None:
         last = sessions.find_attempt(tx, sessions.get_session(tx, job.session).last_attempt_id)
         is_unknown = last and last.status == ATTEMPT_STATUS_OUTCOME_UNKNOWN
         was_here = last and job.placement.is_leased and last.started_ms >= job.placement.arrived_ms
-        job.placement.loss.CopyFrom(Loss(why=why, was_at_work=bool(is_unknown and was_here)))
+        was_stopped = bool(last and last.stop_reason and was_here)
+        job.placement.loss.CopyFrom(Loss(why=why, was_at_work=bool(is_unknown and was_here), was_stopped=was_stopped))
         # Whatever step failed, it was for this.
         job.progress.fault = ""
     record_departure(tx, job_id)

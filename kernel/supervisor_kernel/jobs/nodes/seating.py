@@ -20,6 +20,7 @@ from supervisor_kernel.jobs import holds, store
 from supervisor_kernel.jobs.nodes import fitting, sweeping
 from supervisor_kernel.jobs.queue import Seats
 from supervisor_proto.runtime.errors import SupervisorError
+from supervisor_proto.runtime.records.job_status import has_work_on_its_node
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1.cluster_pb2 import Node
@@ -235,7 +236,7 @@ def _choose(
         raise fitting.no_node(cluster.address, nodes, lacks)
     last = [node for node in able if placement.has_worktree and node.name == placement.host]
     # It waits for the node that has its only copy of some work. For its set-up alone, it does not.
-    if last and not placement.avoids_host and (sweeping.has_work_on_its_node(job) or not has_waited):
+    if last and not placement.avoids_host and (has_work_on_its_node(job) or not has_waited):
         return {node.node_id for node in last}
     others = [node for node in able if not (placement.avoids_host and node.name == placement.host)] or able
     return {node.node_id for node in [node for node in others if not cluster.is_suspect(node)] or others}

@@ -5,7 +5,7 @@ from supervisor_kernel.hosts.node import NodeHost
 from supervisor_kernel.jobs import store
 from supervisor_kernel.jobs.nodes import records
 from supervisor_kernel.jobs.nodes.visit import remove_visitor, visitors_on
-from supervisor_proto.runtime.records.job_status import ENDED, SUCCEEDED
+from supervisor_proto.runtime.records.job_status import ENDED, SUCCEEDED, has_work_on_its_node
 from supervisor_proto.v1.jobs_pb2 import Job
 
 
@@ -27,11 +27,6 @@ def may_remove(job: Job, disk_id: str) -> bool:
     if job.placement.disk_id != disk_id:
         return job.status in SUCCEEDED
     return job.status in ENDED and not has_work_on_its_node(job)
-
-
-def has_work_on_its_node(job: Job) -> bool:
-    placement = job.placement
-    return placement.has_worktree and (placement.has_unsent_work or placement.has_unsent_strays)
 
 
 def hosts_with_files_of(job: Job) -> set[str]:

@@ -55,6 +55,7 @@ class Visit(JobWorktree):
             is_as_new = is_there and placement.commit == at_home.changes.commit
             if is_there and not is_as_new:
                 await self._give_up_worktree(job)
+                at_home = await self.home.commit(job, "changes made by hand")
             await self._send_out(job)
             if not is_as_new:
                 preparing = git.PreparePlaceRequest(workspace=self.workspace, place=seen.place, copy=job.spec.copy)
@@ -72,13 +73,18 @@ class Visit(JobWorktree):
             return work
         recorded, changes = store.by_id(self._db.read, job.job_id), work.changes
         has_new_remarks = not set(changes.remarks) <= set(recorded.changes.remarks)
-        if changes.commit != recorded.placement.commit or has_new_remarks:
+        if changes.commit != recorded.placement.commit or has_new_remarks or recorded.placement.has_unsent_submodule:
             await self._db.write_when_possible(records.record_incoming, job.job_id, changes.commit)
             crash_point("before_commit_comes_home")
-            self._remarks = list((await self._bring_home(recorded, changes)).remarks)
+            brought = await self._bring_home(recorded, changes)
+            self._remarks = list(brought.remarks)
             crash_point("after_commit_comes_home")
+            if brought.is_partial:
+                self._remarks.append(f"It added a submodule whose commits are only on the node {self.node.node.name}.")
+            else:
+                await self._db.write_when_possible(records.record_submodules_home, job.job_id)
         await self._db.write_when_possible(records.record_homecoming, job.job_id, work)
-        changes.remarks[:] = dict.fromkeys([*self._remarks, *changes.remarks])
+        changes.remarks[:] = dict.fromkeys([*self._remarks, *changes.remarks, *recorded.placement.left_behind])
         if not changes.commit:
             work.base = recorded.place.base
         return work
@@ -92,15 +98,26 @@ class Visit(JobWorktree):
         await remove_visitor(self.node, job.job_id, self.seen(job).place)
 
     async def _give_up_worktree(self, job: Job) -> None:
-        """A person has changed the one at home. What only the node's has is kept, on a branch of its own."""
-        if job.placement.has_unsent_work:
-            work = await super().commit(self.seen(job), "work that had not come home")
-            if not work.changes.commit:
-                raise WrongStatus(
-                    f"It has half-done work on the node {self.node.node.name}, and its branch has moved here. Put the "
-                    f"branch back at {job.placement.commit[:8]}, or discard the job."
-                )
-            self._remarks = list((await self._bring_home(job, work.changes, set_aside=True)).remarks)
+        """A person has changed the one at home. What only the node's has comes home first, or else this refuses."""
+        placement, changes = job.placement, job.changes
+        refusal = WrongStatus(
+            f"Some of its work cannot leave the node {self.node.node.name}, and its branch has moved here. Put the "
+            f"branch back at {placement.commit[:8]}, or discard the job."
+        )
+        has_strays = placement.has_unsent_strays
+        if placement.has_unsent_work or placement.has_unsent_submodule:
+            changes = (await super().commit(self.seen(job), "work that had not come home")).changes
+            if not changes.commit:
+                raise refusal
+            brought = await self._bring_home(job, changes, set_aside=True)
+            if brought.is_partial:
+                raise refusal
+            self._remarks, has_strays = list(brought.remarks), bool(changes.strays)
+            await self._db.write_when_possible(records.record_submodules_home, job.job_id)
+        if has_strays:
+            if (await self._bring_home(job, changes, api.CARGO_STRAYS)).is_partial:
+                raise refusal
+            await self._db.write_when_possible(records.record_strays_home, job.job_id)
         await self._db.write_when_possible(records.record_worktree_given_up, job.job_id)
 
     async def _send_out(self, job: Job, cargo: api.Cargo.ValueType = api.CARGO_UNSPECIFIED) -> None:

@@ -109,3 +109,9 @@ def describe_finding(finding: Finding) -> str:
         return finding.detail
     place = ":".join([*finding.paths[:1], *([str(finding.line)] if finding.line else [])])
     return f"In the reviewer's opinion{place and f' of {place}'}: {finding.detail}"
+
+
+def has_work_on_its_node(job: Job) -> bool:
+    placement = job.placement
+    has_unsent = placement.has_unsent_work or placement.has_unsent_strays or placement.has_unsent_submodule
+    return placement.has_worktree and has_unsent
