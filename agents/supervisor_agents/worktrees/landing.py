@@ -118,8 +118,9 @@ class _Backup:
         for path in plan["added"]:
             if _is_file_or_link(top / path) and may_undo(path):
                 (top / path).unlink()
-                with suppress(OSError):
-                    os.removedirs((top / path).parent)
+            # Git may have made the folder and never got to the file.
+            with suppress(OSError):
+                os.removedirs((top / path).parent)
         for number, path in enumerate(plan["existing"]):
             if os.path.lexists(self._folder / str(number)) and may_undo(path):
                 (top / path).parent.mkdir(parents=True, exist_ok=True)
