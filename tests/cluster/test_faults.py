@@ -237,7 +237,8 @@ def test_a_new_kernel_waits_for_the_lease_that_the_old_one_gave(start):
     assert night.job()["need"] == "resume"
 
     night.world.run("job", "resume", "--all")
-    night.wait_for_beats(20)
+    # The lease is longer than any one wait, so part of it passes here.
+    night.wait_for_beats(1200)
 
     check_it_went_on_elsewhere(night, worker)
 
