@@ -165,6 +165,20 @@ def test_ignored_files_survive_an_edit_at_home_after_a_loss(start):
     assert (worktree / "uncommitted.txt").read_text() == "unsent\n"
 
 
+def test_an_ignored_file_that_was_edited_at_home_is_not_replaced_by_the_nodes(start):
+    night = start()
+    night.world.commit({".gitignore": "uncommitted.txt\n"})
+    KILLS["actor"](night.start_job())
+    worktree = Path(night.settled()["worktree"])
+
+    (worktree / "uncommitted.txt").write_text("mine\n")
+    night.world.run("job", "resume", "--all")
+
+    job = night.settled()
+    assert (job["status"], (worktree / "uncommitted.txt").read_text()) == ("verified", "mine\n")
+    assert "Your edits to uncommitted.txt were left" in night.world.run("job", "show", job["job_id"]).stdout
+
+
 def test_a_frozen_actor_does_not_keep_its_node_at_work(start):
     night = start()
     worker = night.start_job(*RESUMING)

@@ -68,11 +68,16 @@ def attribute_to_command(top: Path, found: Untracked, notes: Notes, *, may_be_a_
 
 def attribute_to_agent(top: Path, found: Untracked, notes: Notes) -> None:
     """After the agent, every untracked file is a stray, unless it is a generated one that has not changed."""
-    made = [path for path in found.files if not _matches(top / path, notes.generated.get(path, ""))]
+    made = [path for path in found.files if not is_as_generated(top, path, notes)]
     notes.strays = _fingerprints(top, made)
     for folder in found.package_folders if notes.step_began_ns else []:
         edited = [str(path.relative_to(top)) for path in caches.edited_by_hand(top / folder, notes.step_began_ns)]
         notes.patched = sorted({*notes.patched, *edited})[: limits.GIT_PATHS]
+
+
+def is_as_generated(top: Path, path: str, notes: Notes) -> bool:
+    """Whether it was copied in, or left by the set-up or the check, and has not changed since."""
+    return _matches(top / path, notes.generated.get(path, ""))
 
 
 def note_copies(top: Path, paths: list[str], notes: Notes) -> None:

@@ -748,11 +748,14 @@ class Parcel(_message.Message):
         MEMBER_FIELD_NUMBER: _builtins.int
         MODE_FIELD_NUMBER: _builtins.int
         LINK_FIELD_NUMBER: _builtins.int
+        LAST_RECEIVED_FIELD_NUMBER: _builtins.int
         path: _builtins.bytes
         member: _builtins.str
         mode: _builtins.int
         link: _builtins.bytes
         """In place of a member, if it is a symbolic link."""
+        last_received: _builtins.str
+        """For a stray: the digest of the version that the sender last received, if it has received one."""
         def __init__(
             self,
             *,
@@ -760,10 +763,11 @@ class Parcel(_message.Message):
             member: _builtins.str = ...,
             mode: _builtins.int = ...,
             link: _builtins.bytes = ...,
+            last_received: _builtins.str = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["link", b"link", "member", b"member", "mode", b"mode", "path", b"path"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["last_received", b"last_received", "link", b"link", "member", b"member", "mode", b"mode", "path", b"path"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from supervisor_agents.cluster.transfer import strays
 from supervisor_agents.cluster.transfer.repositories import Clone, clones_in, lfs_path, lfs_store
 from supervisor_agents.git import submodules
 from supervisor_agents.git.runner import Git
@@ -65,6 +66,9 @@ class _Packer:
         if sum((top / path).lstat().st_size for path in paths) > limits.STRAY_BYTES:
             paths = []
         added = [path for path in paths if self._add_file(top, path)]
+        received = strays.last_received(self._worktree)
+        for file in self.parcel.files:
+            file.last_received = received.get(os.fsdecode(file.path), "")
         self.parcel.is_partial = added != present or bool(notes.patched)
 
     def _outward_commits(self) -> list[str]:

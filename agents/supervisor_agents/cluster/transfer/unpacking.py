@@ -3,10 +3,12 @@
 import os
 import re
 import shutil
+import tempfile
 import zipfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from supervisor_agents.cluster.transfer import visitors
+from supervisor_agents.cluster.transfer import strays, visitors
 from supervisor_agents.cluster.transfer.repositories import Clone, clones_in, in_mirror, lfs_path, lfs_store
 from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import submodules
@@ -16,6 +18,7 @@ from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed
 from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.runtime.text import storable
+from supervisor_proto.runtime.words import some
 from supervisor_proto.v1.nodes_pb2 import CARGO_STRAYS, Parcel, UnpackRequest, UnpackResponse
 from supervisor_proto.v1.worktrees_pb2 import CommitWorkRequest
 
@@ -24,8 +27,7 @@ def unpack(worktree: Worktree, request: UnpackRequest, path: Path) -> UnpackResp
     with zipfile.ZipFile(path) as archive:
         unpacker = _Unpacker(worktree, archive, draft=path.with_suffix(".draft"))
         if unpacker.parcel.cargo == CARGO_STRAYS:
-            worktree.check_is_there()
-            unpacker.write_files(worktree.folder)
+            unpacker.take_strays(is_home=not request.side.is_node)
         elif request.side.is_node:
             unpacker.update_mirror()
         else:
@@ -66,7 +68,8 @@ class _Unpacker:
         without_large_files.output("checkout", "--quiet", "--force", "--detach", shown, "--")
         if parcel.target_commit:
             mirror.output("update-ref", worktree.target_ref, parcel.target_commit)
-        self.write_files(mirror.folder)
+        for file in self._files_inside(mirror.folder, parcel.files):
+            self._write(file, mirror.folder / os.fsdecode(file.path))
 
     def take_home(self, *, set_aside: bool) -> None:
         worktree = self._worktree
@@ -84,20 +87,52 @@ class _Unpacker:
             self._move_worktree(commit)
         worktree.save_notes()
 
-    def write_files(self, top: Path) -> None:
-        for file in self.parcel.files:
+    def take_strays(self, *, is_home: bool) -> None:
+        worktree = self._worktree
+        worktree.check_is_there()
+        received = strays.last_received(worktree)
+        digests, changed_on_both_sides = {}, []
+        for file in self._files_inside(worktree.folder, self.parcel.files):
+            name = os.fsdecode(file.path)
+            self._write(file, self._draft)
+            incoming = digests[name] = strays.digest_of(self._draft)
+            before = received.get(name, "")
+            if not (is_home and strays.would_replace_an_edit(worktree, file, incoming=incoming, received=before)):
+                self._write(file, worktree.folder / name)
+            elif incoming not in (before, file.last_received):
+                changed_on_both_sides.append(file)
+        if changed_on_both_sides:
+            self._keep_files(changed_on_both_sides)
+        strays.note_received(worktree, digests)
+
+    def _files_inside(self, top: Path, files: Iterable[Parcel.File]) -> Iterator[Parcel.File]:
+        """Each is judged only when its turn comes, since an earlier one may be a link that leads out."""
+        for file in files:
             path = top / os.fsdecode(file.path)
             is_inside = Path(os.path.realpath(path.parent)).is_relative_to(top) and path.name != ".."
             if not is_inside or ".git" in (part.lower() for part in Path(os.fsdecode(file.path)).parts):
                 self.parcel.is_partial = True
-                continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            remove_path(path)
-            if file.link:
-                path.symlink_to(os.fsdecode(file.link))
             else:
-                self._extract(file.member, path)
-                path.chmod(file.mode & 0o777)
+                yield file
+
+    def _write(self, file: Parcel.File, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        remove_path(path)
+        if file.link:
+            path.symlink_to(os.fsdecode(file.link))
+        else:
+            self._extract(file.member, path)
+            path.chmod(file.mode & 0o777)
+
+    def _keep_files(self, files: list[Parcel.File]) -> None:
+        """Outside the worktree, where no ignore rule is needed to keep a secret out of the next commit."""
+        worktree = self._worktree
+        folder = Path(tempfile.mkdtemp(prefix="from-node-", dir=worktree.scratch)).resolve()
+        for file in self._files_inside(folder, files):
+            self._write(file, folder / os.fsdecode(file.path))
+        names = some([os.fsdecode(file.path) for file in files])
+        worktree.notes.remark(f"Your edits to {names} were left as they are. The node's versions are in {folder}.")
+        worktree.save_notes()
 
     def _take_into(self, clone: Clone, entry: Parcel.Repository) -> None:
         self._take_objects(clone.git, entry)

@@ -10,6 +10,7 @@ from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime.records.job_status import RUNNING
 from supervisor_proto.v1.cluster_pb2 import Loss
 from supervisor_proto.v1.jobs_pb2 import Job
+from supervisor_proto.v1.nodes_pb2 import UnpackResponse
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_OUTCOME_UNKNOWN
 from supervisor_proto.v1.worktrees_pb2 import CommitWorkResponse
 
@@ -97,9 +98,11 @@ def record_homecoming(tx: Tx, job_id: str, work: CommitWorkResponse) -> None:
             placement.ClearField("unsent_merge")
 
 
-def record_strays_home(tx: Tx, job_id: str) -> None:
+def record_strays_brought(tx: Tx, job_id: str, brought: UnpackResponse) -> None:
     with store.changing(tx, job_id) as job:
-        job.placement.has_unsent_strays = False
+        job.changes.remarks[:] = dict.fromkeys([*job.changes.remarks, *brought.remarks])
+        if not brought.is_partial:
+            job.placement.has_unsent_strays = False
 
 
 def record_worktree_given_up(tx: Tx, job_id: str) -> None:

@@ -89,10 +89,12 @@ class Visit(JobWorktree):
             work.base = recorded.place.base
         return work
 
-    async def bring_strays_home(self, job: Job) -> None:
+    async def bring_strays_home(self, job: Job) -> bool:
+        """Whether all of them came."""
         brought = await self._bring_home(job, job.changes, api.CARGO_STRAYS)
-        if not brought.is_partial:
-            await self._db.write_when_possible(records.record_strays_home, job.job_id)
+        self._remarks = list(brought.remarks)
+        await self._db.write_when_possible(records.record_strays_brought, job.job_id, brought)
+        return not brought.is_partial
 
     async def remove(self, job: Job) -> None:
         await remove_visitor(self.node, job.job_id, self.seen(job).place)
@@ -114,10 +116,8 @@ class Visit(JobWorktree):
                 raise refusal
             self._remarks, has_strays = list(brought.remarks), bool(changes.strays)
             await self._db.write_when_possible(records.record_submodules_home, job.job_id)
-        if has_strays:
-            if (await self._bring_home(job, changes, api.CARGO_STRAYS)).is_partial:
-                raise refusal
-            await self._db.write_when_possible(records.record_strays_home, job.job_id)
+        if has_strays and not await self.bring_strays_home(job):
+            raise refusal
         await self._db.write_when_possible(records.record_worktree_given_up, job.job_id)
 
     async def _send_out(self, job: Job, cargo: api.Cargo.ValueType = api.CARGO_UNSPECIFIED) -> None:
