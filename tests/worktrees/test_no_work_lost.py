@@ -281,6 +281,19 @@ def test_a_merge_that_git_refuses_or_dies_in_leaves_the_checkout_as_it_was(proje
     assert job.merge() == []
 
 
+def test_a_failed_merge_leaves_the_users_empty_folders_and_none_of_its_own(project):
+    project.commit("echo 'z.txt filter=dies' > .gitattributes")
+    job = project.job()
+    job.agent("mkdir -p logs/new; echo new | tee logs/new/a spare > z.txt")
+    project.sh("mkdir -m 700 logs; mkdir spare")
+    project.sh(f"git config filter.dies.smudge '[ $PWD != {project.root} ] || kill -9 $PPID; cat'")
+
+    with pytest.raises(GitFailed, match="as it was"):
+        job.merge()
+
+    assert project.sh("find logs spare -printf '%p %y,'; stat -c %a logs") == "logs d,spare d,700"
+
+
 def test_a_target_that_is_being_rebased_is_not_moved(project):
     job = project.job()
     job.agent("echo x >> a.txt")

@@ -96,9 +96,8 @@ class _Backup:
         _link_or_copy(self._git_dir / "index", self._folder / "index")
         was_locked = (self._git_dir / "index.lock").exists()
         draft = self._folder / "draft"
-        draft.write_text(
-            json.dumps({"old": old, "new": new, "added": added, "existing": existing, "locked": was_locked})
-        )
+        plan = {"old": old, "new": new, "added": added, "existing": existing, "locked": was_locked}
+        draft.write_text(json.dumps(plan | {"folders": _folders_on_the_way(top, added)}))
         draft.replace(self._plan)
 
     def recover(self) -> None:
@@ -115,12 +114,20 @@ class _Backup:
         def may_undo(path: str) -> bool:
             return not only_what_git_wrote or self._was_written_from(plan["new"], path)
 
+        # A plan that an older version left has no folders.
+        users_folders = set(plan.get("folders", []))
         for path in plan["added"]:
             if _is_file_or_link(top / path) and may_undo(path):
                 (top / path).unlink()
             # Git may have made the folder and never got to the file.
-            with suppress(OSError):
-                os.removedirs((top / path).parent)
+            for folder in Path(path).parents[:-1]:
+                if str(folder) not in users_folders:
+                    with suppress(OSError):
+                        (top / folder).rmdir()
+            # Git removes an empty folder that is in a file's way.
+            if path in users_folders:
+                with suppress(OSError):
+                    (top / path).mkdir()
         for number, path in enumerate(plan["existing"]):
             if os.path.lexists(self._folder / str(number)) and may_undo(path):
                 (top / path).parent.mkdir(parents=True, exist_ok=True)
@@ -142,6 +149,14 @@ class _Backup:
             return True
         found = os.fsencode(full.readlink()) if full.is_symlink() else full.read_bytes()
         return self._git.run("cat-file", "--filters", f"{commit}:{path}").stdout.startswith(found)
+
+
+def _folders_on_the_way(top: Path, paths: list[str]) -> list[str]:
+    """The folders that are now at or above these paths. One that is reached through a link does not count."""
+    places = {place for path in map(Path, paths) for place in (path, *path.parents[:-1])}
+    real_top = top.resolve()
+    folders = [place for place in places if (top / place).is_dir()]
+    return sorted(str(folder) for folder in folders if (top / folder).resolve() == real_top / folder)
 
 
 def _is_file_or_link(path: Path) -> bool:
