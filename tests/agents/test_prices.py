@@ -23,6 +23,11 @@ def list_price(model, **counts):
         (EngineSpec(provider="custom", base_url="http://proxy:4000", model="claude-sonnet-5"), "anthropic"),
         (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="deepseek-chat"), None),
         (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="gpt-oss-120b"), None),
+        (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="claude-sonnet-4-5"), "anthropic"),
+        (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="claude-sonnet-4-5:latest"), None),
+        (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="claude-opus-4-5-mini:8b"), None),
+        (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="claude-opus-4-5.Q4_K_M"), None),
+        (EngineSpec(provider="custom", base_url="http://localhost:11434/v1", model="gemini-2.5-pro-distill"), None),
         (EngineSpec(provider="openai", model="not-yet-listed"), None),
     ],
 )

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # Only their makers serve these, so the name gives the price behind any proxy. Any other name may be a local model's.
 _CLOSED_MODEL = re.compile(r"(gpt-\d|o\d|codex-|claude-|gemini-)", re.IGNORECASE)
+# Open models are often named after the closed one that they imitate, and the table goes by how a name starts.
+_MARK_OF_OPEN_MODEL = re.compile(r":latest$|:[\d.]+b\b|gguf|\bi?q\d_|distill|qwen|llama|gemma", re.IGNORECASE)
 _LISTED_PROVIDERS = ("openai", "anthropic", "openrouter")
 
 
@@ -46,7 +48,7 @@ def listing_of(engine: EngineSpec) -> Listing | None:
         searches.append((engine.provider, None))
     elif engine.base_url.startswith("https://"):
         searches.append((None, engine.base_url))
-    if _CLOSED_MODEL.match(engine.model):
+    if _CLOSED_MODEL.match(engine.model) and not _MARK_OF_OPEN_MODEL.search(engine.model):
         searches.append((None, None))
     for provider_id, url in searches:
         from genai_prices.data_snapshot import get_snapshot
