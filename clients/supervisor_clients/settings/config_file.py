@@ -21,6 +21,9 @@ TABLES = ("defaults", "profiles", "projects", "prices", "forges")
 
 _PRICES = [click.Option([name], type=DOLLARS) for name in ("--input", "--output", "--cached-input", "--cache-write")]
 
+# [defaults] and profiles serve `chat` too, and every repository.
+_JOB_KEYS = 'Flags that only a job has, such as check and cluster, go in [projects."PATH"] or in jobs.toml.'
+
 # Values by parameter name.
 Flags = dict[str, Any]
 
@@ -72,8 +75,8 @@ def load_config(flags: Sequence[click.Option]) -> Config:
     profiles, prices = file.table("profiles"), file.table("prices")
     config = Config(
         file,
-        file.table("defaults").as_flags(flags),
-        {name: profiles.table(name).as_flags(flags) for name in profiles.values},
+        file.table("defaults").as_flags(flags, other_keys=_JOB_KEYS),
+        {name: profiles.table(name).as_flags(flags, other_keys=_JOB_KEYS) for name in profiles.values},
         _projects(file.table("projects")),
         {name.lower(): _prices(prices.table(name)) for name in prices.values},
         checked_forges(file.table("forges")),

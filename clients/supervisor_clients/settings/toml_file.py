@@ -4,6 +4,7 @@ import difflib
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from supervisor_proto.runtime.text import one_line
 from supervisor_proto.runtime.words import format_duration
 
 _TYPOGRAPHIC_QUOTE = re.compile("[\u2018-\u201f\xab\xbb]")
+_UNUSUAL_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u3000\ufeff]")
 
 
 def nearest(wrong: str, known: Collection[str]) -> str:
@@ -53,13 +55,16 @@ class Table:
     def error(self, message: str) -> InvalidArgument:
         return InvalidArgument(f"{self.path}{self.place and f', in {self.place}'}: {message}")
 
-    def checked(self, known: Collection[str]) -> "Table":
-        """With each key spelt as in `known`, whatever its letter case and whether it has `_` or `-`."""
+    def checked(self, known: Collection[str], *, other_keys: str = "") -> "Table":
+        """With each key spelt as in `known`, whatever its letter case and whether it has `_` or `-`.
+
+        `other_keys` is a sentence for the refusal, on where the keys go that this table does not take.
+        """
         values = {}
         for written, value in self.values.items():
             key = written.lower().replace("_", "-")
             if key not in known:
-                raise self.error(f"unknown key {one_line(written)!r}. {nearest(key, known)}")
+                raise self.error(f"unknown key {one_line(written)!r}. {nearest(key, known)} {other_keys}".rstrip())
             if key in values:
                 raise self.error(f"{key} is set twice. Keep one.")
             values[key] = value
@@ -78,10 +83,10 @@ class Table:
             raise self.error(f"{one_line(key)} must be a table. Start it with the line {place}.")
         return Table(self.path, place, values)
 
-    def as_flags(self, flags: Iterable[click.Option]) -> dict[str, Any]:
+    def as_flags(self, flags: Iterable[click.Option], *, other_keys: str = "") -> dict[str, Any]:
         """What a command would get, by parameter name, had these keys been typed as flags."""
         by_key = {key_of(flag): flag for flag in flags}
-        values = self.checked(by_key).values
+        values = self.checked(by_key, other_keys=other_keys).values
         return {str(by_key[key].name): self._convert(by_key[key], value) for key, value in values.items()}
 
     def _convert(self, flag: click.Option, value: object) -> object:
@@ -129,9 +134,14 @@ def read_toml(path: Path, *, missing_ok: bool = False) -> Table:
 
 
 def _cause(error: Exception, text: str) -> str:
-    """A word processor puts in typographic quotes, of which the parser says only "Invalid value"."""
+    """Of what a word processor or a web page puts in, the parser says only "Invalid value" or "Invalid statement"."""
     place = re.search(r"at line (\d+)", str(error))
     lines = text.split("\n")
     line = lines[int(place[1]) - 1] if place else lines[-1]
-    quote = _TYPOGRAPHIC_QUOTE.search(line)
-    return f"{error}. That line has the typographic quote {quote[0]}, where TOML needs \" or '" if quote else str(error)
+    if quote := _TYPOGRAPHIC_QUOTE.search(line):
+        return f"{error}. That line has the typographic quote {quote[0]}, where TOML needs \" or '"
+    if space := _UNUSUAL_SPACE.search(line):
+        return f"{error}. That line has an invisible {unicodedata.name(space[0]).lower()}. Type it again"
+    if line.lstrip().startswith("```"):
+        return f"{error}. That line is a Markdown fence. Remove it"
+    return str(error)
