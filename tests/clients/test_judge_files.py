@@ -57,3 +57,15 @@ def test_eval_gives_the_rates_and_a_confusion_table(warm):
 def test_a_bad_file_is_refused_with_its_line(warm, content, cause):
     warm.write({"stops.jsonl": content})
     assert cause in warm.refusal("judge", "eval", "stops.jsonl")
+
+
+def test_a_cue_that_was_pasted_from_a_message_matches_it(warm):
+    message = "I\u2019m\xa0parking it here."
+    parks = {"category": "Genuinely_Stuck", "description": "parks the work", "when": ["parks_it"], "weight": 50}
+    patterns = {"cues": {"parks_it": {"match": [message[:-1]]}}, "antipatterns": {"parks": parks}}
+    warm.write({".supervisor/patterns.json": json.dumps(patterns)})
+
+    stop = json.dumps({"request": "Fix it.", "final_message": message})
+    verdict = json.loads(warm.run("judge", "classify", "--offline", stdin=stop).stdout)
+
+    assert "parks the work" in verdict["reason"]

@@ -79,4 +79,9 @@ def request_in_context(stop: AgentStop) -> str:
 
 def _plain(text: str) -> str:
     text = _FENCED_CODE.sub("[code]", re.sub(r"[^\S\n]+", " ", text.replace("\r\n", "\n")))
-    return re.sub(r"\*\*|`", "", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").strip()
+    return as_typed_plainly(re.sub(r"\*\*|`", "", text)).strip()
+
+
+def as_typed_plainly(text: str) -> str:
+    """For cues as well as passages, or a cue that was pasted from an agent's message would never match it."""
+    return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").replace("\N{NO-BREAK SPACE}", " ")

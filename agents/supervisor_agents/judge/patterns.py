@@ -166,7 +166,7 @@ def _cue(name: str, entry: Document) -> Cue:
             rf"{one_line(name)}.match has \b, which JSON reads as a backspace. Write \\b for a word's edge."
         )
     try:
-        return Cue(passage, _compiled(tuple(expressions)))
+        return Cue(passage, _compiled(tuple(map(passages.as_typed_plainly, expressions))))
     except (regex.error, RecursionError) as error:
         raise BrokenFile(f"{one_line(name)}.match is not a regular expression ({getattr(error, 'msg', '')}).") from None
 
@@ -204,9 +204,10 @@ def _only(entry: Document, where: str, *allowed: str) -> None:
 
 
 def _choice(value: object, where: str, choices: list[str]) -> str:
-    if value not in choices:
+    choice = str(value).strip().lower()
+    if choice not in choices:
         raise BrokenFile(f"{one_line(where)} must be one of {', '.join(choices)}.")
-    return str(value)
+    return choice
 
 
 def _number(value: object, where: str) -> float:
