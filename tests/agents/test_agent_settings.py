@@ -9,6 +9,7 @@ from supervisor_agents.drivers import front_matter
 from supervisor_agents.drivers.acp.titles import command_in_title
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.drivers.slash_commands import Invocation
+from supervisor_agents.vendors import registry
 from supervisor_agents.vendors.claude import extensions, settings
 from supervisor_agents.vendors.opencode import commands, rules
 from supervisor_proto.v1.common_pb2 import Environment, TurnOptions
@@ -193,3 +194,26 @@ def test_a_broken_settings_file_and_what_codex_never_loads_are_named(warm):
     with (warm.home / ".codex" / "config.toml").open("a") as file:
         file.write(f'[projects."{warm.root}"]\ntrust_level = "trusted"\n')
     assert described(warm, "codex").engine.reasoning == "xhigh"
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"),
+    [
+        ("claude", "CLAUDE.md"),
+        ("claude", ".claude/commands/fix.md"),
+        ("opencode", "AGENTS.md"),
+        ("opencode", ".opencode/command/fix.md"),
+    ],
+)
+def test_instructions_and_commands_in_utf_16_are_warned_of(project, agent, name):
+    path = project.root / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    environment = Environment(variables={"HOME": project.env["HOME"].encode()})
+    context = AgentContext(environment, str(project.root), "", TurnOptions())
+
+    path.write_text("Mind the quinces.", encoding="utf-8-sig")
+    assert registry.presets()[agent].warnings(context) == []
+
+    path.write_text("Mind the quinces.", encoding="utf-16")
+    (warning,) = registry.presets()[agent].warnings(context)
+    assert warning.startswith(f"{name} is not UTF-8 text")

@@ -275,6 +275,15 @@ def test_codex_gets_its_instructions_through_the_journal_with_its_effort_skills_
     assert warm.model.requests[-1].body["reasoning"]["effort"] == "high"
 
 
+def test_an_agents_md_that_cannot_be_read_is_named_with_the_cause(warm):
+    warm.model.play("One.")
+    (warm.root / "AGENTS.md").write_text("Mind the quinces.", encoding="utf-16")
+
+    said = warm.start_chat().finish().stderr
+
+    assert "The instructions in AGENTS.md are left out" in said and "UTF-16" in said
+
+
 def test_a_hosted_turn_reads_agents_md_through_the_journal_if_there_is_one(warm):
     warm.model.play("One.", "Two.")
 

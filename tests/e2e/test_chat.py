@@ -212,3 +212,9 @@ def test_the_demo_runs_with_no_key(world):
     assert "Suspect (1)\n  green-build" in shown and "Proven (1)\n  fix-total" in shown
     assert list((world.folder / "tmp").iterdir()) == []
     assert not world.state.exists()
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_prompt_that_is_not_utf_8_is_refused_and_not_sent_garbled(warm, encoding):
+    assert "not UTF-8" in warm.refusal("chat", *warm.hosted, "-", stdin="Fix the café.".encode(encoding))
+    assert not warm.model.requests

@@ -29,6 +29,14 @@ def test_copied_files_and_the_set_ups_leavings_are_there_and_never_committed(job
     assert world.git("diff", "--name-only", "main", job["branch"]).split() == [".gitignore", "add.py"]
 
 
+def test_an_include_list_that_is_not_utf_8_is_named_before_any_attempt(jobs):
+    (jobs.world.root / ".worktreeinclude").write_text(".env\n", encoding="utf-16")
+
+    job = jobs.run(exit_code=1)
+
+    assert ".worktreeinclude is not UTF-8" in job["reason"] and not jobs.world.model.requests
+
+
 def test_work_that_no_commit_holds_is_named_and_never_cleaned_away(own_jobs):
     world = own_jobs.world
     world.commit({".gitignore": "lib/\n*.log\n__pycache__/\n"})

@@ -24,6 +24,8 @@ async def read_instructions(turn: Turn, other_names: Sequence[str] = ()) -> str:
         answer = await turn.call_tool(call)
         if answer.ok:
             parts.append(f"The repository's instructions in {path}:\n<instructions>\n{answer.text}\n</instructions>")
+        else:
+            turn.notice(f"The instructions in {path} are left out: {answer.text}")
     return "\n\n".join(parts)
 
 

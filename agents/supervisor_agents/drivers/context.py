@@ -9,6 +9,7 @@ from the checkout alone.
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,6 +88,15 @@ class AgentContext:
         given = self.root / path.replace("\0", "")
         below_top = [os.path.relpath(each, self.top) for each in (given, os.path.realpath(given))]
         return {name.lower() for each in below_top for name in Path(each).parts}
+
+    def warn_of_utf_16(self, agent: str, patterns: Iterable[str]) -> list[str]:
+        """Windows PowerShell saves text that way. Read as UTF-8, as agents read it, every other character is a NUL."""
+        found = {place: path for pattern in patterns for place, path in self.find_all(pattern).items()}
+        return [
+            f"{place} is not UTF-8 text, so {agent} will misread it. Save it as UTF-8."
+            for place, path in found.items()
+            if "\0" in read_text(path)
+        ]
 
     def warn_of_left_out(self, agent: str, names: list[str]) -> list[str]:
         """The warning, if one is due, that the settings in `names` are not loaded."""

@@ -139,7 +139,10 @@ def copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:
     source = worktree.repository
     listing = source.folder / ".worktreeinclude"
     if listing.is_file():
-        wanted += listing.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        try:
+            wanted += listing.read_text(encoding="utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise InvalidArgument(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
     if not wanted:
         return []
     copied = []

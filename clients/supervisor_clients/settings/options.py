@@ -134,4 +134,7 @@ def read_prompt() -> str:
     data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
     if len(data) > limits.PROMPT_BYTES:
         raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
-    return data.decode("utf-8-sig", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidArgument("Standard input is not UTF-8 text. Save it as UTF-8, or pipe it through iconv.") from None

@@ -14,6 +14,7 @@ from supervisor_agents.frames import Frame, text_at
 from supervisor_agents.vendors.claude import settings
 
 _COMMANDS, _SKILLS, _SUBAGENTS = ".claude/commands/**/*.md", ".claude/skills/*/SKILL.md", ".claude/agents/**/*.md"
+FILES = (_COMMANDS, _SKILLS, _SUBAGENTS)
 _HARMLESS_KEYS = {
     *("description", "when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable"),
     *("disallowed-tools", "model", "effort", "context", "agent", "paths"),

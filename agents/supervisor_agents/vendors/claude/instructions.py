@@ -12,6 +12,8 @@ from supervisor_agents.drivers.context import AgentContext, read_text
 _OWN_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
 _LOCAL_FILE = "CLAUDE.local.md"
 _SHARED_FILE = "AGENTS.md"
+_RULES = ".claude/rules/**/*.md"
+FILES = (*_OWN_FILES, _LOCAL_FILE, _SHARED_FILE, _RULES)
 
 
 class Instructions:
@@ -44,7 +46,7 @@ class Instructions:
         return [path for path in (*own, shared, self._around.find(folder / _LOCAL_FILE)) if path]
 
     def _rules_in(self, folder: Path) -> dict[Path, Path]:
-        rules = filter(self._around.may_read, folder.glob(".claude/rules/**/*.md"))
+        rules = filter(self._around.may_read, folder.glob(_RULES))
         return {path.relative_to(folder): path for path in sorted(rules)}
 
 

@@ -2,7 +2,7 @@
 
 from supervisor_agents.drivers.context import AgentContext
 from supervisor_agents.drivers.preset import Preset
-from supervisor_agents.vendors.claude import extensions, sandbox, settings
+from supervisor_agents.vendors.claude import extensions, instructions, sandbox, settings
 
 
 def _warnings(context: AgentContext) -> list[str]:
@@ -10,6 +10,7 @@ def _warnings(context: AgentContext) -> list[str]:
         *settings.billing_warnings(context),
         *settings.hook_warnings(context),
         *settings.unreadable_warnings(context),
+        *context.warn_of_utf_16("Claude Code", [*instructions.FILES, *extensions.FILES]),
         *context.warn_of_left_out("Claude Code", [*settings.left_out(context), *extensions.left_out(context)]),
     ]
 

@@ -96,6 +96,7 @@ def warnings(context: AgentContext) -> list[str]:
         others.append("OpenCode still imports the repository's plugins, which runs their top-level code.")
     if tools := [context.display_path(path) for path in _programs(context, "tool")]:
         others.append(f"OpenCode will run without the repository's own tools, even with --repo-settings: {tools[0]}.")
+    others += context.warn_of_utf_16("OpenCode", [*_INSTRUCTION_FILES, ".opencode/command*/**/*.md"])
     return [*context.warn_of_left_out("OpenCode", left_out), *others]
 
 
