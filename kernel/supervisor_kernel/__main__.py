@@ -8,6 +8,8 @@ from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
+    # Its objects are nearly all freed by their counts, well before a collection of this size is due.
+    gc.set_threshold(20_000)
     # Imported after the fork, which gRPC does not survive.
     import asyncio
 
@@ -22,8 +24,6 @@ def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
     tracing.start("kernel")
     # What was imported lives for ever, so no collection need look at it.
     gc.freeze()
-    # A busy kernel's objects are nearly all freed by their counts, well before a collection of this size is due.
-    gc.set_threshold(20_000)
     asyncio.run(main())
 
 

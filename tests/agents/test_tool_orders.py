@@ -101,9 +101,16 @@ def test_a_check_never_runs_the_cached_code_of_the_check_before(tmp_path, caches
 
 @pytest.mark.parametrize(
     ("name", "written", "is_at_risk"),
-    [("a.txt", 100.1, False), ("a.py", 99.9, False), ("a.py", 100.1, True), ("a.cache", 100.6, True)],
+    [
+        ("a.txt", 100.1, False),
+        ("a.py", 99.9, False),
+        ("a.py", 100.1, True),
+        ("a.cache", 100.6, True),
+        ("__pycache__/a.cpython-311.pyc", 100.6, False),
+    ],
 )
 def test_a_quick_check_waits_only_if_it_may_have_left_a_stale_cache(tmp_path, name, written, is_at_risk):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).touch()
     os.utime(tmp_path / name, (written, written))
 

@@ -12,7 +12,7 @@ from supervisor_agents.scripted.script import Reply
 from supervisor_proto.v1.common_pb2 import Worker
 from supervisor_proto.v1.records_pb2 import ATTEMPT_STATUS_COMPLETED
 from supervisor_proto.v1.sessions_pb2 import SessionSettings
-from tests.benchmarks.figures import Figure, cold, interleaved, timed, user
+from tests.benchmarks.figures import IMPORT_LIBRARIES, Figure, cold, interleaved, timed, user
 from tests.support import real_agents
 from tests.support.fleet import Fleet
 from tests.support.web import Server
@@ -31,10 +31,10 @@ def measure():
             yield Figure(f"A warm turn of {name}", "ms", took["ours"], {"driven directly": took["direct"]})
 
         chat = cold(world, "agent-supervisor", "chat", "--json", *world.hosted, "Hi.")
-        took = interleaved(3, cold=lambda: world.client.stop_kernel() and chat(), warm=chat)
-        yield Figure(
-            "A hosted `chat` that starts the kernel and its services", "ms", took["cold"], {"warm": took["warm"]}
-        )
+        # The client, then the kernel, then the engine and the tool host side by side.
+        floor = cold(world, "sh", "-c", '"$@"; "$@"; "$@" & "$@"; wait', "sh", sys.executable, "-c", IMPORT_LIBRARIES)
+        took = interleaved(7, cold=lambda: world.client.stop_kernel() and chat(), warm=chat, **{"the imports": floor})
+        yield Figure("A hosted `chat` that starts the kernel and its services", "ms", took.pop("cold"), took)
         yield from memory(world)
 
 

@@ -29,6 +29,7 @@ def compare(lone_steps, slow_disk):
         (root / "notes.txt").write_text("x" * 256)
         contenders = {"ours": ours(world, root)}
         contenders |= {name: peer(world, kind, root) for kind, name in NAMES.items()}
+        contenders["bare gRPC"] = stepping(server(world, sys.executable, PEERS / "bare_effects.py", root / "notes.txt"))
         for name, unit, callers, steps, figure in [
             ("Effects from 64 turns at once", "a second", 64, 20, lambda seconds: 64 * 20 / seconds),
             ("One effect alone", "ms", 1, lone_steps, lambda seconds: seconds * 1000 / lone_steps),
@@ -71,8 +72,10 @@ def ours(world, root):
 
 
 def peer(world, kind, root):
-    process = server(world, INSTALLED / "venv/bin/python", PEERS / "steps.py", kind, root / "notes.txt")
+    return stepping(server(world, INSTALLED / "venv/bin/python", PEERS / "steps.py", kind, root / "notes.txt"))
 
+
+def stepping(process):
     def run(callers, steps):
         print(callers, steps, file=process.stdin)
         return float(process.stdout.readline())

@@ -16,6 +16,8 @@ from tests.support.world import World
 PEERS = Path(__file__).with_name("peers")
 ISOLATION = "AGENT_SUPERVISOR_ISOLATION"
 INSTALLED = Path(__file__).resolve().parents[2] / ".bench"
+# The least that any process of ours must do before it can begin.
+IMPORT_LIBRARIES = "import gc, os; gc.disable(); import click, grpc, google.protobuf.descriptor_pool; os._exit(0)"
 
 
 @dataclass

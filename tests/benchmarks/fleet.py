@@ -9,10 +9,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import psutil
 
+from supervisor_proto.runtime.rpc.channels import CHANNEL_OPTIONS
 from supervisor_proto.v1.lanes_pb2 import WaitRequest
-from tests.benchmarks.figures import INSTALLED, PEERS, Figure, cold, interleaved, server, user
+from tests.benchmarks.figures import IMPORT_LIBRARIES, INSTALLED, PEERS, Figure, cold, interleaved, server, user
 from tests.support.fleet import Fleet
 from tests.support.stops import DONE, REQUEST
 from tests.support.web import admit_sleepers
@@ -30,9 +32,8 @@ def measure():
         world.env |= {"AGENT_SWITCHBOARD_STALL_AFTER": "1d", "AGENT_SWITCHBOARD_QUIET_AFTER": "1d"}
         fleet, pm2, supervisord = Fleet(world), Pm2(world), Supervisord(world)
         yield from hook(world)
-        deaths = interleaved(
-            15, ours=lambda: our_death(fleet), pm2=pm2.death, supervisord=supervisord.death, pidfd=bare_death
-        )
+        floors = {"bare gRPC": BareExits(world).death, "pidfd": bare_death}
+        deaths = interleaved(15, ours=lambda: our_death(fleet), pm2=pm2.death, supervisord=supervisord.death, **floors)
         yield Figure("From a kill to a waiting client", "ms", deaths.pop("ours"), deaths)
 
         def grow(start, end):
@@ -48,8 +49,8 @@ def measure():
 
         status = cold(world, "switchboard", "status", "--json")
         grow(0, 100)
-        floor = cold(world, sys.executable, "-c", "import grpc")
-        hundred = interleaved(11, ours=status, **{"pm2 jlist": cold(world, PM2, "jlist"), "importing gRPC": floor})
+        floor = cold(world, sys.executable, "-c", IMPORT_LIBRARIES)
+        hundred = interleaved(21, ours=status, **{"pm2 jlist": cold(world, PM2, "jlist"), "the imports": floor})
         yield Figure("`status --json`, cold, with 100 lanes", "ms", with_100 := hundred.pop("ours"), hundred)
 
         grow(100, 500)
@@ -99,6 +100,21 @@ def our_death(fleet):
 def bare_death():
     with subprocess.Popen(["sleep", "3600"]) as victim, open(os.pidfd_open(victim.pid)) as descriptor:
         return time_kill(victim.pid, lambda: select.select([descriptor], [], []) and time.monotonic_ns())
+
+
+class BareExits:
+    WRAPPER = "import os; print(os.spawnlp(os.P_NOWAIT, 'sleep', 'sleep', '3600'), flush=True); os.wait(); os._exit(0)"
+
+    def __init__(self, world):
+        address = f"unix://{world.folder}/exits.sock"
+        server(world, sys.executable, PEERS / "bare_exits.py", address).stdout.readline()
+        self.wait = grpc.insecure_channel(address, CHANNEL_OPTIONS).unary_stream("/Bare/Wait")
+
+    def death(self):
+        with subprocess.Popen([sys.executable, "-I", "-S", "-c", self.WRAPPER], stdout=subprocess.PIPE) as wrapper:
+            waiting = self.wait(b"%d" % wrapper.pid)
+            next(waiting)
+            return time_kill(int(wrapper.stdout.readline()), lambda: next(waiting) and time.monotonic_ns())
 
 
 class Pm2:

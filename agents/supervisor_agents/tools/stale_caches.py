@@ -28,14 +28,15 @@ async def wait_if_at_risk(top: str, began: float) -> None:
 def may_have_cached(top: str, began: float, *, give_up_at: float) -> bool:
     """Whether the command wrote any file here, or could have read Python source that was written in its second.
 
-    The second case is there because Python can be set to keep its caches elsewhere, as Apple's is.
+    Python's own caches are judged by the second case alone: one of older source is sound, and Python can be set to
+    keep them elsewhere, as Apple's is.
     """
     began -= _FILE_CLOCK_LAG_S
     for parent, folders, files in os.walk(top):
-        folders[:] = [name for name in folders if name != ".git"]
+        folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
         for name in files:
             try:
-                written = os.stat(os.path.join(parent, name)).st_mtime
+                written = os.stat(f"{parent}/{name}").st_mtime
             except OSError:
                 continue
             risky_from = math.floor(began) if name.endswith(".py") else began

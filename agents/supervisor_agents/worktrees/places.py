@@ -23,7 +23,7 @@ from supervisor_proto.v1 import worktrees_pb2 as api
 
 # About 5,000 files.
 _LARGE_INDEX_BYTES = 400_000
-_FILE_CLOCK_LAG_S = 0.01
+_FILE_CLOCK_LAG_S = 0.02
 
 
 def locate(request: api.LocatePlaceRequest) -> api.LocatePlaceResponse:

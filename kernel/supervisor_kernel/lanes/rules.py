@@ -1,6 +1,7 @@
 """A lane's state, as a function of recorded facts and the clock, and the guards on starting and ending one."""
 
 import json
+import math
 import signal
 from collections.abc import Collection
 from typing import NamedTuple
@@ -60,6 +61,13 @@ def while_alive(lane: Lane, looked_awake_ms: int, budgets: SilenceBudgets) -> Fi
     if doing.open_tool:
         return Finding(board.WORKING_TOOL, f"A call of {doing.last_tool or 'a tool'} is open.")
     return Finding(board.RUNNING, f"The worker is alive and not yet quiet, going by {_SOURCES[seen.source]}.")
+
+
+def next_budget_ends_ms(lane: Lane, looked_awake_ms: int, budgets: SilenceBudgets) -> float:
+    """Until then, more of the same silence cannot change what `while_alive` finds."""
+    lengths = (budgets.quiet_after_ms, budgets.stall_after_ms, budgets.tool_stall_after_ms)
+    ends = [lane.progress_awake_ms + length for length in lengths]
+    return min((end for end in ends if end > looked_awake_ms), default=math.inf)
 
 
 def once_gone(lane: Lane, record: bytes | None) -> Finding:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 
 from supervisor_kernel.db.database import Database, awake_ms
 from supervisor_kernel.hosts.services import Service
@@ -25,6 +26,9 @@ _AFTER_FAULT_S = 5
 class _Look:
     seen: LaneObservation
     progress_awake_ms: int
+    # Until then the record is right, if the same is seen and the lane keeps these budgets.
+    settled_until_ms: float = 0
+    budgets: SilenceBudgets | None = None
 
 
 class Watching:
@@ -74,13 +78,11 @@ class Watching:
         looks, changed = {}, []
         for lane, seen in zip(lanes, answer.lanes, strict=True):
             last = self._looks.get(lane.run_id) or _Look(lane.seen, lane.progress_awake_ms)
-            is_silent = last.seen.source and (seen.source, seen.progress) == (last.seen.source, last.seen.progress)
-            look = looks[lane.run_id] = _Look(seen, last.progress_awake_ms if is_silent else awake_ms())
-            recorded = (lane.state, lane.seen.transcript_path, lane.seen.launcher_cli_pid)
-            lane.seen.CopyFrom(seen)
-            lane.progress_awake_ms = look.progress_awake_ms
-            state = rules.while_alive(lane, began_ms, rules.budgets_of(lane, SilenceBudgets())).state
-            if (state, seen.transcript_path, seen.launcher_cli_pid) != recorded:
+            if began_ms < last.settled_until_ms and seen == last.seen and lane.budgets == last.budgets:
+                looks[lane.run_id] = last
+                continue
+            looks[lane.run_id], needs_recording = _compare(lane, last, seen, began_ms)
+            if needs_recording:
                 changed.append(lane)
         self._looks, self._looked_awake_ms = looks, began_ms
         await asyncio.gather(*(self._record(lane, Lane()) for lane in changed))
@@ -89,3 +91,21 @@ class Watching:
         if look := self._looks.get(lane.run_id):
             facts.MergeFrom(Lane(seen=look.seen, progress_awake_ms=look.progress_awake_ms))
         await self._db.write(store.reassess, lane.run_id, facts, self._looked_awake_ms)
+
+
+def _compare(lane: Lane, last: _Look, seen: LaneObservation, began_ms: int) -> tuple[_Look, bool]:
+    """The new look at a lane, and whether it differs from the record in a way that must be written."""
+    recorded = (lane.state, lane.seen.transcript_path, lane.seen.launcher_cli_pid)
+    is_silent = seen.source and (seen.source, seen.progress) == (last.seen.source, last.seen.progress)
+    lane.seen.CopyFrom(seen)
+    lane.progress_awake_ms = last.progress_awake_ms if is_silent else awake_ms()
+    budgets = rules.budgets_of(lane, SilenceBudgets())
+    state = rules.while_alive(lane, began_ms, budgets).state
+    needs_recording = (state, seen.transcript_path, seen.launcher_cli_pid) != recorded
+
+    # Copies, since a part of a message would keep the whole of it alive.
+    look = _Look(copy(seen), lane.progress_awake_ms)
+    if is_silent and not needs_recording:
+        until_ms = rules.next_budget_ends_ms(lane, began_ms, budgets)
+        look = replace(look, settled_until_ms=until_ms, budgets=copy(lane.budgets))
+    return look, needs_recording

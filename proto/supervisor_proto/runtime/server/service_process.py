@@ -1,6 +1,7 @@
 """The life of a service that the kernel starts: it serves until its pipe from the kernel closes."""
 
 import asyncio
+import gc
 import os
 import select
 import sys
@@ -37,6 +38,8 @@ def run_service(name: str, make_servicer: Callable[[ServedAttempts], object], *o
     configure_logging(name)
     tracing.start(name)
     attempts = ServedAttempts()
+    # What was imported lives for ever, so no collection need look at it.
+    gc.freeze()
 
     async def serve() -> None:
         # If the kernel has died already, the socket may be the next kernel's service's by now.

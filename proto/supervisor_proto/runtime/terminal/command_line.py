@@ -1,6 +1,6 @@
 """What all our programs do alike: print, take --state and --json, and turn an error into a line and an exit code."""
 
-import gc
+import atexit
 import json
 import os
 import sys
@@ -95,8 +95,16 @@ def _flush() -> None:
 
 
 def run_and_exit(group: click.Command, name: str) -> None:
-    # Most commands only import and leave. Collecting garbage on the way in and out would add a fifth to their time.
-    gc.set_threshold(50_000)
+    """Most commands only import and leave, and taking the interpreter apart would add a tenth to their time."""
+    code: int | None = None
+
+    def leave_at_once() -> None:
+        if code is not None:
+            with suppress(OSError):
+                _flush()
+            os._exit(code)
+
+    # Python calls this once it has waited for threads, and after the exit handlers that the command adds.
+    atexit.register(leave_at_once)
     code = run(group, name)
-    gc.freeze()
     sys.exit(code)
