@@ -214,7 +214,15 @@ def test_the_demo_runs_with_no_key(world):
     assert not world.state.exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_a_prompt_that_is_not_utf_8_is_refused_and_not_sent_garbled(warm, encoding):
-    assert "not UTF-8" in warm.refusal("chat", *warm.hosted, "-", stdin="Fix the café.".encode(encoding))
+def test_a_prompt_in_utf_16_is_refused_and_not_sent_garbled(warm):
+    assert "not UTF-8" in warm.refusal("chat", *warm.hosted, "-", stdin="Fix the café.".encode("utf-16"))
     assert not warm.model.requests
+
+
+@pytest.mark.parametrize(("encoding", "is_warned"), [("cp1252", True), ("utf-8-sig", False)])
+def test_a_prompt_with_a_stray_byte_is_sent_with_a_warning(warm, encoding, is_warned):
+    warm.model.play("Done.")
+
+    done = warm.run("chat", *warm.hosted, "-", stdin="Fix the café.".encode(encoding))
+
+    assert ("not UTF-8" in done.stderr) is is_warned and len(warm.model.requests) == 1

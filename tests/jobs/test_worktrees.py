@@ -29,7 +29,7 @@ def test_copied_files_and_the_set_ups_leavings_are_there_and_never_committed(job
     assert world.git("diff", "--name-only", "main", job["branch"]).split() == [".gitignore", "add.py"]
 
 
-def test_an_include_list_that_is_not_utf_8_is_named_before_any_attempt(jobs):
+def test_an_include_list_in_utf_16_is_named_before_any_attempt(jobs):
     (jobs.world.root / ".worktreeinclude").write_text(".env\n", encoding="utf-16")
 
     job = jobs.run(exit_code=1)

@@ -139,10 +139,11 @@ def copy_untracked_files(worktree: Worktree, wanted: list[str]) -> list[str]:
     source = worktree.repository
     listing = source.folder / ".worktreeinclude"
     if listing.is_file():
-        try:
-            wanted += listing.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError:
-            raise InvalidArgument(f"{listing} is not UTF-8 text. Save it as UTF-8.") from None
+        # As for Git, a pattern is the bytes of a name, and a comment may be in any encoding.
+        text = listing.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        if "\0" in text:
+            raise InvalidArgument(f"{listing} is not UTF-8 text. Save it as UTF-8.")
+        wanted += text.splitlines()
     if not wanted:
         return []
     copied = []

@@ -1,5 +1,6 @@
 """Options and argument types that many commands share."""
 
+import codecs
 import os
 import re
 import signal
@@ -11,7 +12,7 @@ import click
 
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import InvalidArgument, LimitExceeded
-from supervisor_proto.runtime.terminal.command_line import chosen_path, json_option, path_option
+from supervisor_proto.runtime.terminal.command_line import chosen_path, json_option, path_option, say
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.runtime.words import parse_duration_ms
 
@@ -134,7 +135,10 @@ def read_prompt() -> str:
     data = sys.stdin.buffer.read(limits.PROMPT_BYTES + 1) if sys.stdin else b""
     if len(data) > limits.PROMPT_BYTES:
         raise LimitExceeded(f"The prompt is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InvalidArgument("Standard input is not UTF-8 text. Save it as UTF-8, or pipe it through iconv.") from None
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InvalidArgument("Standard input is UTF-16, not UTF-8. Save it as UTF-8, or pipe it through iconv.")
+    text = data.decode("utf-8-sig", errors="replace")
+    # A piped diff or log may hold a stray byte, and is still worth sending.
+    if not data.endswith(text.encode()):
+        say("warning: Some of standard input is not UTF-8, and was replaced.", err=True, fg="yellow")
+    return text
