@@ -1,15 +1,22 @@
 """Reading and acting on jobs over HTTP, and who may."""
 
+import asyncio
 import json
 import os
 import signal
 import stat
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
 
 from supervisor_agents.scripted.script import Reply
 from supervisor_gateway.web.review.lexing import coloured_lines
 from supervisor_gateway.web.review.markdown import markdown_tree
+from supervisor_gateway.web.review.once import Once
 from supervisor_proto.runtime import limits
+from supervisor_proto.runtime.errors import ServiceLost, WrongStatus
+from supervisor_proto.runtime.server.activity import Activity
 from tests.support.jobs import CHECK, FIX, FIXED
 from tests.support.web import Server
 from tests.support.world import KEY, calling, eventually
@@ -140,6 +147,54 @@ def test_jobs_that_a_login_stopped_are_resumed_together(server, jobs):
     resumed = server.ask("POST", "/v1/resume-stopped", None, server.act_authorization).body
 
     assert job["job_id"] in [row["job_id"] for row in resumed] and jobs.settled(job)["status"] == "unverified"
+
+
+def test_an_act_that_is_sent_again_to_a_new_server_is_done_once(jobs):
+    world, server = jobs.world, Server(jobs.world).start()
+    engine = f'base-url = "{world.model.base_url}"\nmodel = "scripted"\napi-key-env = "MODEL_KEY"'
+    world.configure(f'[projects."{world.root}"]\n{engine}\nask = true\n')
+    world.model.play("Done.", calling("terminal", command="touch made"), "Made.")
+    queuing = {"request_id": uuid.uuid4().hex, "project": str(world.root), "prompt": "Make it."}
+    server.review()
+    (job,) = server.ask("POST", "/v1/jobs", queuing, server.act_authorization).body
+    jobs.settled(job)
+    on_screen = {"commit": server.job(job)["git"]["commit"] or "0" * 40}
+    resuming = on_screen | {"request_id": uuid.uuid4().hex, "settings": {"max_attempts": 9}}
+    server.act(job, "resume", **resuming)
+    (approval,) = eventually(lambda: server.job(job)["approvals"], "an approval")
+    allowing = on_screen | {"request_id": uuid.uuid4().hex, "approval_id": approval["approval_id"]}
+    server.act(job, "allow", **allowing)
+    jobs.reaches(job, "unverified")
+    revision = server.job(job)["revision"]
+
+    server.command.signal(signal.SIGKILL)
+    server.command.finish(None)
+    server.start().review()
+
+    (again,) = server.ask("POST", "/v1/jobs", queuing, server.act_authorization).body
+    assert again["job_id"] == job["job_id"]
+    assert server.act(job, "resume", **resuming)["revision"] == revision
+    assert server.act(job, "allow", **allowing)["revision"] == revision
+
+
+@pytest.mark.parametrize(("error", "times"), [(ServiceLost, 2), (WrongStatus, 1)])
+def test_a_refusal_is_remembered_and_an_unknown_outcome_is_not(error, times):
+    tries = []
+
+    def act():
+        tries.append(error)
+        raise error("It went wrong.")
+
+    async def send_twice():
+        once = Once(Activity(0))
+        for _ in range(2):
+            await asyncio.wait([once.start("key", act, remember=True)])
+
+    # In a thread, since Playwright may have left an event loop running in this one.
+    with ThreadPoolExecutor() as thread:
+        thread.submit(asyncio.run, send_twice()).result()
+
+    assert len(tries) == times
 
 
 def test_a_refusal_is_lifted_by_its_flag_and_by_no_other(server, jobs):

@@ -142,3 +142,7 @@ def read_prompt() -> str:
     if not data.endswith(text.encode()):
         say("warning: Some of standard input is not UTF-8, and was replaced.", err=True, fg="yellow")
     return text
+
+
+# For the web server, whose acts must be done once however often they are sent.
+request_id_option = click.option("--request-id", type=TEXT, hidden=True)

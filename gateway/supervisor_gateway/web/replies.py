@@ -45,6 +45,11 @@ def get_json(path: str, read: Callable[[web.Request], object]) -> web.RouteDef:
     return web.get(path, handle, allow_head=False)
 
 
+def is_final(error: BaseException) -> bool:
+    """Whether an act that raised this was turned down. After any other error, it may have been done."""
+    return type(error) in _STATUSES
+
+
 def error_json(error: errors.SupervisorError) -> dict[str, str]:
     more = {}
     if isinstance(error, ActFailed):

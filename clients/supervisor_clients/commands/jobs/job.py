@@ -14,7 +14,7 @@ from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import complain, diff_colours, print_json, say
 from supervisor_clients.reports.facts import job_json
 from supervisor_clients.settings import job_flags
-from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, result_options
+from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, request_id_option, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
 from supervisor_proto.runtime.records.job_status import FAILED
@@ -115,8 +115,11 @@ def reply(job: str, text: str, as_json: bool) -> None:
 @_jobs
 @click.option("--all", "everything", is_flag=True, help="Every job that a crash, a login or no credit has stopped.")
 @click.option("--failed", is_flag=True, help="Every job that has failed.")
+@request_id_option
 @result_options
-def resume(job: tuple[str, ...], everything: bool, failed: bool, as_json: bool, **flags: Any) -> int:
+def resume(
+    job: tuple[str, ...], everything: bool, failed: bool, request_id: str | None, as_json: bool, **flags: Any
+) -> int:
     """Set jobs going again, with this shell's keys and a fresh allowance of attempts and time.
 
     Any setting that is given replaces the job's own, and the record says so. --allow adds to its own.
@@ -129,7 +132,9 @@ def resume(job: tuple[str, ...], everything: bool, failed: bool, as_json: bool, 
         _report_queued(_set_going(client, api.ResumeJobsRequest()), as_json)
         return exit_codes.SUCCESS
     if len(job) == 1:
-        _report_one(_set_going(client, amending.request_for(get_job(client, job[0]), flags)), as_json)
+        request = amending.request_for(get_job(client, job[0]), flags)
+        request.request_id = request_id or ""
+        _report_one(_set_going(client, request), as_json)
         return exit_codes.SUCCESS
 
     def is_wanted(each: api.Job) -> bool:

@@ -12,7 +12,7 @@ from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import print_json, say
 from supervisor_clients.reports.facts import job_json
 from supervisor_clients.settings import job_flags
-from supervisor_clients.settings.options import TEXT, connect, read_prompt, result_options
+from supervisor_clients.settings.options import TEXT, connect, read_prompt, request_id_option, result_options
 from supervisor_proto.runtime.rpc import tracing
 from supervisor_proto.runtime.system.environment import own_environment
 from supervisor_proto.runtime.terminal import exit_codes
@@ -31,6 +31,7 @@ from supervisor_proto.v1.jobs_pb2 import Job, JobSpec, SubmitJobsRequest
 @issues.label_option
 @click.option("--detach", is_flag=True, help="Return once it is queued.")
 @click.option("--dry-run", is_flag=True, help="Queue nothing. Try each distinct engine, set-up and check once.")
+@request_id_option
 @result_options
 def command(
     prompt: str | None,
@@ -39,6 +40,7 @@ def command(
     label: tuple[str, ...],
     detach: bool,
     dry_run: bool,
+    request_id: str | None,
     as_json: bool,
     **flags: Any,
 ) -> int:
@@ -72,8 +74,9 @@ def command(
     is_a_list |= len(specs) > 1
     client = connect()
     tracing.start("client")
+    request = SubmitJobsRequest(request_id=request_id or "", specs=specs, environment=own_environment())
     with tracing.span("agent-supervisor run"):
-        jobs = list(client.jobs.SubmitJobs(SubmitJobsRequest(specs=specs, environment=own_environment())).jobs)
+        jobs = list(client.jobs.SubmitJobs(request).jobs)
     _announce(jobs)
     try:
         if not detach and (is_a_list or as_json):

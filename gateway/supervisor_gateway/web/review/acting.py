@@ -91,8 +91,7 @@ class ActRoutes:
 
         A browser has six connections to a server, so a page that waited on six merges could show nothing.
         """
-        key = hashlib.sha256(f"{what} {body.model_dump_json()}".encode()).hexdigest()
-        task = self._once.start(key, act, remember=bool(body.request_id))
+        task = self._once.start(_digest(what, body), act, remember=bool(body.request_id))
         will_ask_again = body.request_id and "respond-async" in request.headers.get("Prefer", "")
         await asyncio.wait([task], timeout=_BRIEF_WAIT_S if will_ask_again else None)
         if not task.done():
@@ -129,15 +128,22 @@ class ActRoutes:
         if not flags:
             self._set_going(job, body, api.ResumeJobsRequest())
             return
-        # The command checks it again as it acts. This check gives the refusal its usual form.
-        check_has_not_moved(job, body.commit or "")
-        guard = [f"--if-at={body.commit}"] if body.commit else []
-        run_command(self._client.paths, self._environment, "job", "resume", job.job_id, *guard, *flags)
+        flags += [f"--if-at={body.commit}"] if body.commit else []
+        flags += _flags_that_identify(job.job_id, body)
+        try:
+            run_command(self._client.paths, self._environment, "job", "resume", job.job_id, *flags)
+        except InvalidArgument:
+            # This gives the refusal its usual form. It cannot come first, since a retry may find the job moved.
+            check_has_not_moved(self._jobs.by_id(job.job_id), body.commit or "")
+            raise
 
     def _answer(self, job: api.Job, body: bodies.Answer, *, allow: bool) -> None:
-        check_has_not_moved(job, body.commit or "")
         approvals = self._client.list_approvals(session=job.session, all=True)
-        if not body.approval_id or not any(each.approval_id.startswith(body.approval_id) for each in approvals):
+        named = [each for each in approvals if body.approval_id and each.approval_id.startswith(body.approval_id)]
+        # An answer lets the job move on, and a retry of that answer must not be refused for it.
+        if not any(each.answered_by for each in named):
+            check_has_not_moved(job, body.commit or "")
+        if not named:
             raise NotFound(f"Job {job.name} has no approval {one_line(body.approval_id)!r}.", field="approval_id")
         request = AnswerApprovalRequest(request_id=body.request_id or "", approval_id=body.approval_id, allow=allow)
         self._client.approvals.AnswerApproval(request)
@@ -196,6 +202,7 @@ class ActRoutes:
                 f"{one_line(body.project)} is not set up. Run `agent-supervisor init` there.", field="project"
             )
         flags = [f"--root={body.project}", "--detach", *([f"--name={body.name}"] if body.name else [])]
+        flags += _flags_that_identify("queue", body)
         queued = run_command(self._client.paths, self._environment, "run", *flags, "-", stdin=body.prompt)
         jobs = queued if isinstance(queued, list) else [queued]
         return [self._jobs.row(self._jobs.by_id(each["job_id"])) for each in jobs]
@@ -214,6 +221,15 @@ class ActRoutes:
 
 def _still_running() -> web.Response:
     return web.json_response({"running": True}, status=202)
+
+
+def _digest(what: str, body: bodies.Act) -> str:
+    return hashlib.sha256(f"{what} {body.model_dump_json()}".encode()).hexdigest()
+
+
+def _flags_that_identify(what: str, body: bodies.Act) -> list[str]:
+    """For the command to pass on to the kernel, which then knows the act again after this server has restarted."""
+    return [f"--request-id={_digest(what, body)[:32]}"] if body.request_id else []
 
 
 def _flags_for(settings: bodies.Settings) -> list[str]:

@@ -1,7 +1,8 @@
 """Doing an act once, however often it is sent.
 
 A request that is the same as one in flight shares that one's outcome. One with a `request_id` also gets the outcome
-after the act has ended. The kernel is given the id too, and remembers it across a restart of this server.
+after the act has ended. The kernel is given the id too, and remembers it across a restart of this server. So an act
+whose outcome is unknown is not remembered here: when it is sent again, the kernel is asked again.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from supervisor_gateway.web.replies import is_final
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.server.activity import Activity
 
@@ -33,6 +35,9 @@ class Once:
         try:
             with self._activity.holding("act"):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, act)
+        except Exception as error:
+            remember = remember and is_final(error)
+            raise
         finally:
             if remember:
                 self._remembered.append(key)

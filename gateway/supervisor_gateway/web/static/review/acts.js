@@ -52,10 +52,11 @@ export async function perform(act, onDone) {
     return "done";
   } catch (error) {
     const isRefused = error instanceof Refusal;
-    // The server remembers a refusal too, so a second try after one needs a new id.
-    const retry = () => perform({ ...act, requestId: isRefused ? newId() : requestId }, onDone);
+    // The server remembers a final refusal too, so a second try after one needs a new id.
+    const isFinal = isRefused && error.isFinal;
+    const retry = () => perform({ ...act, requestId: isFinal ? newId() : requestId }, onDone);
     state.failures.set(key, { ...(isRefused ? failureOf(error) : { error: UNHEARD }), retry });
-    return isRefused ? "refused" : "unheard";
+    return isFinal ? "refused" : "unheard";
   } finally {
     state.acting.delete(key);
     redraw();

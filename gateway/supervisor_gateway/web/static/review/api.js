@@ -6,6 +6,8 @@ const PATIENCE_S = 60;
 const ASK_AGAIN_MS = 700;
 const STILL_RUNNING = 202;
 export const NO_TOKEN = 401;
+const FORBIDDEN = 403;
+const SERVER_FAULT = 500;
 
 /** The server said no. Any other error means that it could not be heard. */
 export class Refusal extends Error {
@@ -14,6 +16,12 @@ export class Refusal extends Error {
     super(failure.error);
     this.status = status;
     this.failure = failure;
+  }
+
+  /** False if the server failed, or never looked at the act. This try or an earlier one may then have been done. */
+  get isFinal() {
+    const wasNotAdmitted = [NO_TOKEN, FORBIDDEN].includes(this.status) || this.failure.way_out === "review";
+    return this.status < SERVER_FAULT && !wasNotAdmitted;
   }
 }
 
