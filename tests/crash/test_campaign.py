@@ -2,15 +2,19 @@
 
 import pytest
 
-from tests.crash.campaign.rounds import Plan, play
+from tests.crash.campaign.plan import JobPlan, Plan
+from tests.crash.campaign.rounds import play
 
 
 def test_a_round_of_the_campaign(forks):
-    seed = 7  # Besides its kills, this round has a frozen engine and a person who tidies up.
+    kills = [(0.1, victim) for victim in ("sandbox", "worker", "shim", "client", "engine", "tool-host", "kernel")]
+    job = JobPlan("first", has_trials=False, gets_comment=True)
+    plan = Plan("after_dispatch@3", kills, has_person=True, jobs=[job], has_web=True)
 
-    kills, breaches = play(Plan.of(seed), seed, forks)
+    outcome = play(plan, forks=forks)
 
-    assert kills.total() and breaches == []
+    assert outcome.breaches == []
+    assert outcome.kills.total() > len(kills) and outcome.web_acts >= 3
 
 
 @pytest.mark.parametrize(
@@ -22,6 +26,6 @@ def test_a_round_of_the_campaign(forks):
     ids=["journal-first", "fencing"],
 )
 def test_the_oracle_catches_a_kernel_that_is_broken_on_purpose(forks, plan, guarantee):
-    _, breaches = play(plan, forks=forks)
+    breaches = play(plan, forks=forks).breaches
 
     assert guarantee in [breach.partition(":")[0] for breach in breaches]

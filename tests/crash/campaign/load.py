@@ -1,7 +1,8 @@
-"""The mixed load of one round: what each piece asks of the model, and what its client was told."""
+"""The turns and lanes of one round: what each piece asks of the model, and what its client was told."""
 
 import os
 import signal
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -17,16 +18,15 @@ from tests.support.world import calling, eventually
 @dataclass
 class Load:
     world: object
-    has_sandboxed_job: bool = True
-    # By name: the command that runs each piece. A name is also the session's, lane's or job's, and is in its prompt.
+    # By name: the command that runs each piece. A name is also the session's or lane's, and is in its prompt.
     chats: dict = field(default_factory=dict)
     lanes: dict = field(default_factory=dict)
-    jobs: dict = field(default_factory=dict)
-    hooks: list = field(default_factory=list)
+    listings: list = field(default_factory=list)
     # Marks that must never be made, and approvals whose answer the kernel acknowledged.
     forbidden: set = field(default_factory=set)
     answers: dict = field(default_factory=dict)
-    resumes: int = 0
+    # By the job's name. Each may send the model a request that it has had before.
+    resumes: Counter = field(default_factory=Counter)
     # What was printed for each act of a person's that the kernel acknowledged.
     acts: dict = field(default_factory=dict)
     failed_acts: list = field(default_factory=list)
@@ -52,6 +52,16 @@ class Load:
     def mark(self, name, then="sleep 0.3"):
         """A command that leaves a line outside the product each time that it runs."""
         return calling("terminal", command=f"echo {name} $AGENT_SUPERVISOR_EFFECT >> {self.marks_path}; {then}")
+
+    def script_step(self, cue, name, command):
+        """Given `cue`, the agent runs `command` until it has seen that end, however many turns are lost meanwhile.
+
+        A request takes the first reply that fits it, so script a later step before an earlier one.
+        """
+        # The sum keeps the command's own text from being taken for its output.
+        work = self.mark(f"{name}-$AGENT_SUPERVISOR_EFFECT", then=f"{command}; echo {name}-ended-$((1 + 1))")
+        replies = [*only_for(f"{name}-ended-2", "Done."), *only_for(cue, work)]
+        self.world.model.play(*(each.model_copy(update={"repeat": True}) for each in replies))
 
     def open_sessions(self):
         """Only a long-lived client asks for background children."""
@@ -89,63 +99,51 @@ class Load:
         delegation.calls[0].arguments = '{"goal": "\\u003cchild>"}'
         self.chat("parent", replies=[delegation, "Done."])
 
-        self.add_wave()
+        real_agents.codex(world)
+        self.keep_sandboxed_turn()
+        for _ in range(3):
+            self._start_lane()
 
-        fix = calling("write_file", path="fixed.txt", content="yes")
-        commit = mark("job-1", then="git commit --quiet --allow-empty --message Own; sleep 0.3")
-        world.model.play(*only_for("<job>", commit, "Done.", *[fix, mark("job-2"), "Fixed."], fix, "Fixed."))
-        flags = ["--authority", "full", "--setup", "true", "--check", "cat fixed.txt", "--name", "job", "--detach"]
-        flags += ["--prove", *self.sandbox_flags] if self.has_sandboxed_job else []
-        self.jobs["job"] = world.start("run", *world.hosted, *flags, "--json", "<job>")
+    def keep_sandboxed_turn(self):
+        self._keep_turn("hosted", *self.sandbox_flags)
 
-    def add_wave(self):
-        """More to kill: a hosted turn in a sandbox, a real agent's turn and three lanes."""
-        world, wave = self.world, len(self.lanes) // 3
-        if not wave:
-            real_agents.codex(world)
-        for name, engine in [(f"hosted-{wave}", None), (f"codex-{wave}", ["--agent", "codex"])]:
-            self.chat(
-                name,
-                *([] if engine else self.sandbox_flags),
-                "--authority",
-                "full",
-                engine=engine,
-                replies=[self.mark(f"{name}-a"), self.mark(f"{name}-b"), "Done."],
-            )
-        for number in range(3):
-            name = f"lane-{wave}-{number}"
-            script = f"echo {name} >> {self.marks_path}; sleep {1 + number}; exit {number}"
-            arguments = ["--task", "fleet", "--lane", name, "--exec", "sh", "--", "-c", script]
-            self.lanes[name] = world.start(*arguments, program="agent-dispatch")
+    def keep_agents_turn(self):
+        self._keep_turn("codex", engine=["--agent", "codex"])
+
+    def keep_judged_turn(self):
+        if not self.running_chats("goal"):
+            self.chat(f"goal-{len(self.chats)}", "--check", "sleep 0.3; false", replies=["One.", "Two.", "Two."])
+
+    def keep_lane(self):
+        if not _running(self.lanes.values()):
+            self._start_lane()
+
+    def keep_listing(self):
+        """Listing the agents is the observer's work."""
+        if not _running(self.listings):
+            self.listings.append(self.world.start("agents", "--json"))
+
+    def running_chats(self, kind=""):
+        return {name: chat for name, chat in self.chats.items() if name.startswith(kind) and _running([chat])}
 
     def answer_approvals(self):
+        if not self.running_chats("asking"):
+            return
         with suppress(SupervisorError), self.world.client as client:
-            for approval in client.list_approvals():
+            for approval in client.list_approvals(session="asking"):
                 allow = "echo allowed" in approval.summary
                 self.answers[client.answer_approval(approval.approval_id, allow=allow).approval_id] = allow
 
-    def clients(self):
-        return [*self.chats.values(), *self.jobs.values()]
-
     def is_over(self):
-        return all(each.process.poll() is not None for each in [*self.clients(), *self.lanes.values()])
+        return not _running([*self.chats.values(), *self.lanes.values(), *self.listings])
 
     def finish(self):
-        """As a person would in the morning: resume the job, merge it, and go on with the parent's conversation."""
+        """Go on with the parent's conversation, which is then given its child's result."""
         world = self.world
-        if self.succeeds("job"):
-            world.start("job", "merge", "job").finish(None)
         eventually(lambda: all(each["ended_ms"] for each in world.json("delegation", "list")), "the children to end")
         for number in range(2):
             world.model.play(*only_for(f"<again-{number}>", "Heard."))
             world.start("chat", "--session", "parent", *world.hosted, f"<again-{number}>").finish(None)
-
-    def succeeds(self, job):
-        """Wait for it, and resume it after each crash."""
-        while (exit_code := self.world.start("job", "wait", job).finish(None).process.returncode) == 4:
-            self.resumes += 1
-            self.world.start("job", "resume", "--all").finish(None)
-        return exit_code == 0
 
     def interrupt_a_turn(self):
         self._start_long_command("stopped")
@@ -175,6 +173,18 @@ class Load:
         self._act("chat", "chat", "--session", "deleted", *self.world.hosted, "<deleted>")
         self._act("delete", "session", "delete", "deleted")
 
+    def _keep_turn(self, kind, *flags, engine=None):
+        if not self.running_chats(kind):
+            name = f"{kind}-{len(self.chats)}"
+            commands = [self.mark(f"{name}-{each}", then="sleep 0.5") for each in "abcd"]
+            self.chat(name, *flags, "--authority", "full", engine=engine, replies=[*commands, "Done."])
+
+    def _start_lane(self):
+        name, exit_code = f"lane-{len(self.lanes)}", len(self.lanes) % 3
+        script = f"echo {name} >> {self.marks_path}; sleep {1 + exit_code}; exit {exit_code}"
+        arguments = ["--task", "fleet", "--lane", name, "--exec", "sh", "--", "-c", script]
+        self.lanes[name] = self.world.start(*arguments, program="agent-dispatch")
+
     def _start_long_command(self, name, mark=None):
         long = self.mark(mark or name, then="test -e hurry || sleep 600")
         self.chat(name, "--authority", "full", replies=[long, "Too late."])
@@ -191,3 +201,7 @@ class Load:
                 f"`{' '.join(map(str, command))}` exited with {done.process.returncode}: {done.stderr}"
             )
         return self.acts.get(name)
+
+
+def _running(commands):
+    return [each for each in commands if each.process.poll() is None]

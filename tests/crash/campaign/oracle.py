@@ -1,6 +1,5 @@
 """Checks the guarantees against what the product cannot rewrite: the model's requests, marks, and the process table."""
 
-import subprocess
 from collections import Counter
 from contextlib import suppress
 
@@ -8,7 +7,7 @@ import psutil
 
 from supervisor_proto.runtime.records import board
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, ROLE_USER
-from supervisor_proto.v1.jobs_pb2 import JOB_STATUS_MERGED, JOB_STATUS_VERIFIED, ListJobsRequest
+from supervisor_proto.v1.jobs_pb2 import ListJobsRequest
 from supervisor_proto.v1.lanes_pb2 import BOARD_VIEW_ALL
 from supervisor_proto.v1.records_pb2 import (
     APPROVAL_STATUS_ALLOWED,
@@ -30,7 +29,7 @@ def breaches(load):
         yield from _model_calls(load, sessions)
         yield from _conversations(load, client, sessions)
         yield from _lanes(load, client, [name for name, *_ in marks])
-        yield from _jobs(load, client)
+        yield from _jobs(client)
         yield from _acts(load, client, sessions, [name for name, *_ in marks])
     if KEY.encode() in b"".join(path.read_bytes() for path in load.world.state.parent.rglob("*") if path.is_file()):
         yield "secrets stay in memory: the key is in the state folder"
@@ -77,7 +76,7 @@ def _effects(load, client, marks):
 
 def _model_calls(load, sessions):
     for text, times in Counter(request.text for request in load.world.model.requests).items():
-        if times > 1 + load.resumes * any(f"<{name}>" in text for name in load.jobs):
+        if times > 1 + sum(resumes for name, resumes in load.resumes.items() if f"<{name}>" in text):
             yield f"never twice: the model was sent one request {times} times"
     for name in load.chats:
         if any(f"<{name}>" in request.text for request in load.world.model.requests) and not sessions.get(name):
@@ -117,22 +116,11 @@ def _lanes(load, client, marked):
             yield f"nothing acknowledged is lost: {name} exited with {code}, and the board has {lane.reason}"
 
 
-def _jobs(load, client):
-    jobs = {job.name: job for page in client.jobs.ListJobs(ListJobsRequest()) for job in page.jobs}
-    for name, run in load.jobs.items():
-        if run.process.returncode == 0 and name not in jobs:
-            yield f"nothing acknowledged is lost: job {name}"
-    for job in jobs.values():
-        branch = {JOB_STATUS_VERIFIED: job.place.branch, JOB_STATUS_MERGED: "main"}.get(job.status)
-        shown = ["git", "cat-file", "-e", f"{branch}:fixed.txt"]
-        if (
-            job.name == "job"
-            and branch
-            and subprocess.run(shown, cwd=load.world.root, env=load.world.env, capture_output=True).returncode
-        ):
-            yield f"claims are not evidence: job {job.name} succeeded, and its check cannot pass on {branch}"
-        if not job.settled:
-            yield f"no silent death: job {job.name} is stuck: {job.reason}"
+def _jobs(client):
+    for page in client.jobs.ListJobs(ListJobsRequest()):
+        for job in page.jobs:
+            if not job.settled:
+                yield f"no silent death: job {job.name} is stuck: {job.reason}"
 
 
 def _acts(load, client, sessions, marked):

@@ -3,31 +3,24 @@
 from supervisor_kernel.effects.rules import PENDING
 from supervisor_kernel.jobs.pulls.rules import TOOLS
 from supervisor_proto.v1.records_pb2 import EFFECT_STATUS_RESOLVED_APPLIED, EFFECT_STATUS_SUCCEEDED
-from tests.support.jobs import only_for
 from tests.support.scripted_forge import TOKEN, ScriptedForge
-from tests.support.world import calling
 
 REMARK = "Is this right?"
 
 
 class PullRequestLoad:
-    def __init__(self, load):
-        self._load, self._world = load, load.world
+    def __init__(self, load, person):
+        self._load, self._world, self._person = load, load.world, person
         self._forge = load.world.cleanup.enter_context(ScriptedForge(load.world, "gitea"))
         self._teammates_commit = self._last_tip = ""
 
-    def start(self):
-        world, work = self._world, calling("write_file", path="pulled.txt", content="yes")
-        # Each kill may cost it a turn.
-        world.model.play(*only_for("<pull>", *[work, "Done."] * 8))
-        flags = ["--check", "cat pulled.txt", "--name", "pull", "--pr", "--prove-budget", "0", "--detach", "--json"]
-        self._load.jobs["pull"] = world.start("run", *world.hosted, *flags, "<pull>")
-
-    def finish(self):
-        """A teammate comments and commits, the work is mended, and they merge it."""
-        forge = self._forge
-        if not self._load.succeeds("pull"):
-            return
+    def play(self):
+        """It is published, a teammate comments and commits, the work is mended, and they merge it."""
+        forge, world, person = self._forge, self._world, self._person
+        self._load.script_step("<pull>", "pull", "echo yes > pulled.txt")
+        flags = ["--authority", "full", "--check", "cat pulled.txt", "--name", "pull", "--pr", "--prove-budget", "0"]
+        self._run("run", *world.hosted, *flags, "--detach", "<pull>")
+        person.see_through("pull", "pull")
         self._run("job", "pr", "pull")
         (pull,) = forge.pulls
         tip = forge.tip(pull["branch"])
@@ -35,7 +28,8 @@ class PullRequestLoad:
         forge.git("update-ref", f"refs/heads/{pull['branch']}", self._teammates_commit)
         forge.comment(pull["number"], REMARK)
         self._run("job", "sync", "--detach")
-        self._load.succeeds("pull")
+        person.see_through("pull", "pull")
+        self._run("job", "pr", "pull")
         self._run("job", "sync")
         self._last_tip = forge.tip(pull["branch"])
         forge.merge(pull)
@@ -70,7 +64,4 @@ class PullRequestLoad:
             yield f"nothing acknowledged is lost: it was merged on the forge, and is {job['status']} here"
 
     def _run(self, *command):
-        """It is sent again if the kernel dies under it."""
-        done = self._world.start(*command).finish(None)
-        if done.process.returncode:
-            self._load.failed_acts.append(f"`{' '.join(command)}` exited with {done.process.returncode}: {done.stderr}")
+        self._person.insist(" ".join(command), lambda: self._person.hands.run(*command))
