@@ -5,6 +5,7 @@ wherever the archive is unpacked.
 """
 
 import json
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -17,13 +18,17 @@ from tests.support.jobs import LIE, only_for
 from tests.support.world import World, calling
 
 ARCHIVE = "night.tar.gz"
-STATUSES = {
+# Each release's archive has its jobs' statuses in a file beside it.
+STATUSES_FILE = "statuses.json"
+_STATUSES = {
     "verified": "verified",
     "failed": "failed",
     "after-failed": "cancelled",
     "asking": "needs_you",
+    "proven": "verified",
     "interrupted": "needs_you",
     "queued": "needs_you",
+    "confined": "needs_you",
 }
 
 
@@ -47,12 +52,13 @@ def record(model, fixture):
         with tarfile.open(fixture / ARCHIVE, "w:gz") as archive:
             for name in ("origin.json", "project", "state/state.db", "state/state.db.d/jobs", "state/worktrees"):
                 archive.add(world.folder / name, name, filter=_without_samples)
+        (fixture / STATUSES_FILE).write_text(json.dumps(_STATUSES, indent=2) + "\n")
 
 
 def unpack(release, world):
     shutil.rmtree(world.root)
     with tarfile.open(release / ARCHIVE) as archive:
-        archive.extractall(world.folder, filter="data")
+        archive.extractall(world.folder, filter="tar")
     then = json.loads((world.folder / "origin.json").read_text())
     now = [str(world.folder), world.model.origin]
     assert list(map(len, then)) == list(map(len, now))
@@ -63,8 +69,12 @@ def unpack(release, world):
         return value
 
     for path in world.folder.rglob("*"):
-        if path.is_file() and (path.name in (".git", "gitdir") or path.suffix == ".json"):
-            path.write_bytes(moved(path.read_bytes()))
+        if path.is_symlink():
+            target = moved(bytes(path.readlink()))
+            path.unlink()
+            os.symlink(target, path)
+        elif path.is_file() and path != world.state and moved(content := path.read_bytes()) != content:
+            path.write_bytes(moved(content))
     with closing(sqlite3.connect(world.state)) as database, database:
         database.create_function("moved", 1, moved)
         for table in ("jobs", "sessions", "attempts"):
@@ -72,10 +82,15 @@ def unpack(release, world):
 
 
 def _leave_jobs(world):
+    # With our virtualenv on it, each job would keep links to the machine that made the archive.
+    world.env["PATH"] = "/usr/bin:/bin"
     world.commit({".gitignore": ".env\n"})
     world.write({".env": "MODE=test\n"})
+    own_commit = calling("terminal", command="echo own > own.txt && git add own.txt && git commit -m 'Its own'")
     world.model.play(
         *honest_work("verified"),
+        *honest_work("proven"),
+        *only_for("<confined>", own_commit, Reply(hold=True)),
         *only_for("<failed>", LIE, LIE),
         *only_for("<asking>", "I cannot tell which is meant. Should it be short or long? That is your decision."),
         *only_for("<interrupted>", calling("write_file", path="half.txt", content="half\n"), Reply(hold=True)),
@@ -89,12 +104,15 @@ def _leave_jobs(world):
     queue("failed")
     queue("after-failed", "--after", "failed")
     queue("asking")
-    world.run("job", "wait", "verified", "failed", "after-failed", "asking", exit_code=1)
+    queue("proven", "--sandbox", "--prove")
+    world.run("job", "wait", "verified", "failed", "after-failed", "asking", "proven", exit_code=1)
     queue("interrupted")
     queue("queued", "--after", "interrupted")
-    world.model.wait_until(lambda: sum("<interrupted>" in each.text for each in world.model.requests) == 2)
+    queue("confined", "--sandbox", "--authority", "full")
+    for marker in ("<interrupted>", "<confined>"):
+        world.model.wait_until(lambda marker=marker: sum(marker in each.text for each in world.model.requests) == 2)
     world.kill("kernel")
-    assert {job["name"]: job["status"] for job in world.json("job", "list")} == STATUSES
+    assert {job["name"]: job["status"] for job in world.json("job", "list")} == _STATUSES
     world.run("kernel", "stop")
 
 

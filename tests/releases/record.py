@@ -14,6 +14,7 @@ from supervisor_proto.runtime.version import __version__
 from tests.releases import night
 from tests.support.fleet import Fleet
 from tests.support.jobs import FIX, LIE, Jobs
+from tests.support.scripted_forge import ScriptedForge
 from tests.support.world import World, calling, eventually
 
 # So that the fixture's age changes nothing.
@@ -22,6 +23,7 @@ FILES = ["state.db", "paper.db", "paper.db.d/broker.db"]
 READINGS = [
     *(f"agent-supervisor {words}" for words in ("session export work", "session list --all", "effect list", "inbox")),
     *(f"agent-supervisor {words}" for words in ("job list", "judge log", "goal --session work", "events --cursor 0")),
+    *(f"agent-supervisor job show {name}" for name in ("proven", "pulled")),
     "switchboard status --all",
     "paper-trader list",
 ]
@@ -35,17 +37,20 @@ def read(world, reading):
 
 def use(world):
     world.session, jobs, fleet = "work", Jobs(world), Fleet(world)
-    world.model.play(calling("delegate_task", goal="Look."), "Looked.", calling("terminal", command="echo hi"), "Done.")
+    world.model.play(calling("delegate_task", goal="Look."), "Looked.", calling("terminal", command="mkdir x"), "Done.")
     chat = world.start_chat("--authority", "ask", "--check", "true")
     world.run("approval", "allow", world.waiting_approval().approval_id)
     chat.finish()
     world.model.play(calling("terminal", command="touch began; sleep 600"), LIE, FIX, "Fixed.")
     chat = world.start_chat("--allow", "touch", "--allow", "sleep")
-    world.run("approval", "allow", world.waiting_approval().approval_id)
     eventually((world.root / "began").exists)
     world.kill("kernel")
     chat.finish(4)
     jobs.run("--name", "fix")
+    world.model.play(FIX, "Fixed.", FIX, "Fixed.")
+    assert jobs.run("--name", "proven", "--sandbox", "--prove")["proof"]["grade"] == "proven"
+    with ScriptedForge(world, "gitea"):
+        jobs.run("--name", "pulled", "--pr")
     fleet.start("bad", "false").finish(1)
     order = (
         "--source-attempt-id a --agent-name goose --agent-trust external --symbol SPY --side buy --order-type market"

@@ -39,17 +39,20 @@ def test_a_releases_jobs_can_be_resumed_merged_and_cleaned(model, forks, release
     with night.world_of_fixed_length(model, forks) as world:
         night.unpack(release, world)
         world.env |= KEEP_ALL
-        assert {job["name"]: job["status"] for job in world.json("job", "list")} == night.STATUSES
-        model.play(*(reply for name in night.STATUSES for reply in night.honest_work(name)))
+        statuses = json.loads((release / night.STATUSES_FILE).read_text())
+        assert {job["name"]: job["status"] for job in world.json("job", "list")} == statuses
+        model.play(*(reply for name in statuses for reply in night.honest_work(name)))
 
         world.run("job", "resume", "--all")
         world.run("job", "reply", "asking", "Short.")
         world.run("job", "resume", "failed")
         world.run("job", "wait", "failed")
-        world.run("job", "wait", *night.STATUSES)
-        for name in night.STATUSES:
+        world.run("job", "wait", *statuses)
+        for name in statuses:
             assert world.json("job", "merge", name)["status"] == "merged"
 
-        written = {f"{name}.txt" for name in night.STATUSES}
+        written = {f"{name}.txt" for name in statuses}
+        # The agent had committed this in its sandbox when the kernel died.
+        written |= {"own.txt"} if "confined" in statuses else set()
         assert set(world.git("ls-files").split()) == {".gitignore", "notes.txt", "half.txt", *written}
-        assert world.json("job", "clean") == {"removed": list(night.STATUSES), "kept": {}}
+        assert world.json("job", "clean") == {"removed": list(statuses), "kept": {}}
