@@ -188,6 +188,19 @@ def test_a_refused_write_or_read_is_named_with_its_flag(project, home):
     assert [flag_for(block) for block in job.closed.blocks] == flags and job.closed.blocks[0].target == "/usr/a b"
 
 
+def test_the_flag_for_a_hidden_program_shows_all_that_it_needs(project, home):
+    virtualenv = home / "envs/shop"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", virtualenv], check=True)
+    put(next(virtualenv.glob("lib/*/site-packages")) / "installed.py", "print('found')")
+    command = f"{virtualenv}/bin/python -m installed"
+    refused = job_of(project)
+
+    refused.agent(command, check=False)
+
+    assert [flag_for(block) for block in refused.closed.blocks] == [f"--sandbox-read {virtualenv}"]
+    assert job_of(project, read=[virtualenv]).agent(command) == "found"
+
+
 @pytest.mark.parametrize(("path", "fault"), [("missing", "not exist"), ("home", "too much"), ("scratch", "supervisor")])
 def test_a_path_that_cannot_be_opened_is_refused(project, path, fault):
     with pytest.raises(InvalidArgument, match=fault):

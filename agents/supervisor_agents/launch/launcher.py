@@ -155,8 +155,7 @@ class Launcher:
     def note_output(self, output: str) -> None:
         """Look in what a command printed for signs that the sandbox refused it something."""
         if self._sandbox and self.blocks:
-            plan = self._sandbox.plan
-            self.blocks.note_output(output, self._workspace.root, plan.hosts, plan.is_hidden)
+            self.blocks.note_output(output, self._workspace.root, self._sandbox.plan)
 
     def outside(self, path: Path) -> Path:
         """Where a file in one of the agent's own folders really is."""

@@ -6,13 +6,13 @@ read from what commands print. A program that says nothing of one is missed.
 
 import os
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from google.protobuf import text_format
 
-from supervisor_agents.sandbox.hosts import WEB_PORTS, Hosts
+from supervisor_agents.sandbox.hosts import WEB_PORTS
+from supervisor_agents.sandbox.plan import Plan
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1.sandbox_pb2 import BLOCK_KIND_HOST, BLOCK_KIND_READ, BLOCK_KIND_WRITE, Block
@@ -41,23 +41,24 @@ class Blocks:
         target = name if port in WEB_PORTS and host != "localhost" else f"{name}:{port}"
         return self._note(Block(kind=BLOCK_KIND_HOST, target=target, allow=target))
 
-    def note_output(self, output: str, root: str, hosts: Hosts, is_hidden: Callable[[Path], bool]) -> None:
+    def note_output(self, output: str, root: str, plan: Plan) -> None:
         for line in (line[:_LINE_CHARS] for line in output.splitlines()):
-            if (unresolved := _UNRESOLVED.search(line)) and not hosts.allows(unresolved[1], 443):
+            if (unresolved := _UNRESOLVED.search(line)) and not plan.hosts.allows(unresolved[1], 443):
                 self.note_host(unresolved[1], 443)
             is_read_only = bool(_READ_ONLY.search(line))
             named = _PATH.findall(line) if is_read_only or _MISSING.search(line) else []
             if named and "\0" not in line:
                 path = Path(os.path.normpath(os.path.join(root, "".join(named[-1]))))
-                self._note_path(path, is_hidden, is_read_only=is_read_only)
+                self._note_path(path, plan, is_read_only=is_read_only)
 
-    def _note_path(self, path: Path, is_hidden: Callable[[Path], bool], *, is_read_only: bool) -> None:
+    def _note_path(self, path: Path, plan: Plan, *, is_read_only: bool) -> None:
         exists = os.path.exists(path)
         nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
-        if is_read_only or (not exists and nearest == path.parent and is_hidden(nearest)):
+        if is_read_only or (not exists and nearest == path.parent and plan.is_hidden(nearest)):
             self._note(Block(kind=BLOCK_KIND_WRITE, target=storable(str(path)), allow=storable(str(nearest))))
-        elif exists and is_hidden(path):
-            self._note(Block(kind=BLOCK_KIND_READ, target=storable(str(path)), allow=storable(str(path))))
+        elif exists and plan.is_hidden(path):
+            needed = plan.needed_to_use(path)
+            self._note(Block(kind=BLOCK_KIND_READ, target=storable(str(path)), allow=storable(str(needed))))
 
     def _note(self, block: Block) -> Block:
         line = text_format.MessageToString(block, as_one_line=True, as_utf8=False)

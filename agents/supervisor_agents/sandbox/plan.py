@@ -92,6 +92,11 @@ class Plan:
         is_own = path in (self.folders.home, *map(Path, _TEMPORARY))
         return not (is_own or self.view.is_visible(path) or self.view.has_mount_in(path) or self._is_ours(path))
 
+    def needed_to_use(self, path: Path) -> Path:
+        """What to show for a hidden path. A program, such as a virtualenv's Python, needs its whole installation."""
+        installation = programs.installation_of(path.parent, self._home)
+        return path if installation == path.parent else installation
+
     @property
     def trusted_path(self) -> str:
         """PATH, for finding a program that is to run outside. It lacks the folders that the sandbox can write in."""
