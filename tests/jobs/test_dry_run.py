@@ -106,3 +106,12 @@ def test_a_command_is_tried_in_the_jobs_sandbox_and_what_that_refuses_is_named(j
 
     assert not outside.exists()
     assert "--sandbox-write" in result["tried"][1]["refusals"][0]["flag"]
+
+
+def test_a_refusal_is_said_once(jobs, warm, model):
+    model.play("ready")
+    setup = f"touch {warm.root / 'escaped'}"
+
+    said = warm.run("run", "--dry-run", *warm.hosted, "--sandbox", "--setup", setup, "Go.", exit_code=1).stderr
+
+    assert said.count("The sandbox refused to write") == 1

@@ -149,7 +149,11 @@ def _print_finding(finding: Finding, jobs: Sequence[Job]) -> None:
     for failure in probe.run.tests.failures[:_OUTPUT_LINES]:
         say(f"{margin}| {one_line(f'{failure.name}: {failure.message}', 200)}", err=True, dim=True)
     if not probe.run.tests.failures and (probe.report_problem or not passed(probe.run)):
-        for line in [each for each in probe.run.output.splitlines() if each.strip()][-_OUTPUT_LINES:]:
+        # The output has the refusals too, for an agent to read. Here they get lines of their own.
+        output = probe.run.output
+        for refusal in probe.refusals:
+            output = output.replace(describe_blocks([refusal.block]), "")
+        for line in [each for each in output.splitlines() if each.strip()][-_OUTPUT_LINES:]:
             say(f"{margin}| {line[:300]}", err=True, dim=True)
     for refusal in probe.refusals:
         say(margin + describe_blocks([refusal.block]), err=True, fg="yellow")
