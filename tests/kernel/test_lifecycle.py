@@ -105,7 +105,8 @@ def test_a_kernel_of_another_version_is_replaced_only_when_idle(world):
 
     follower = world.start("events", "--follow", env={"PYTHONPATH": str(newer.parent)})
     eventually(lambda: follower.stdout)
-    assert "9.9.9" in world.refusal("session", "list")
+    refusal = world.refusal("session", "list")
+    assert "9.9.9" in refusal and "work running (call)" in refusal
     follower.process.kill()
     eventually(lambda: not world.client.kernel_status().busy)
 

@@ -262,6 +262,9 @@ class Client:
         try:
             self.stop_kernel(only_if_idle=True)
         except Busy:
+            kernel = self.kernel_status()
+            work = f" ({', '.join(sorted(kernel.busy))})" if kernel and kernel.busy else ""
             raise VersionMismatch(
-                f"{mismatch} It has work running: wait for that to end, or run `agent-supervisor kernel stop`."
+                f"{mismatch} It has work running{work}: wait for that to end, or run `agent-supervisor kernel stop`. "
+                "That interrupts turns and jobs, and leaves the workers of lanes running."
             ) from None
