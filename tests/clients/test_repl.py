@@ -233,3 +233,15 @@ def test_without_a_terminal_the_interactive_commands_say_what_to_use(warm):
     assert "use `chat` or `gateway`" in warm.refusal("repl")
     assert "use `chat` or `gateway`" in warm.refusal("tui")
     assert "Run an agent:" in warm.run(exit_code=2).stderr
+
+
+def test_compact_is_shown_once_and_summarises(warm):
+    warm.model.play("Hello.", "We said hello.")
+    repl = start(warm)
+    repl.type("hi" + ENTER)
+    repl.wait_for(turns_ended(1))
+
+    repl.type("/compact" + ENTER)
+
+    screen = repl.wait_for(turns_ended(2))
+    assert screen.count("> /compact") == 1 and "The conversation is compacted." in screen

@@ -71,13 +71,14 @@ class Conversation:
     def refresh(self) -> None:
         self._screen_queue.in_thread(partial(self._read_record, self.session.name))
 
-    def send(self, text: str) -> None:
+    def send(self, text: str, *, is_on_screen: bool = False) -> None:
         if self.turn:
             self.queued.append(text)
             return
         worker, options = self._choice.settings.worker, self._choice.options
         self.turn = self._client.run_turn(self.session.name, text, worker=worker, options=options)
-        self._scrollback.prompt(text)
+        if not is_on_screen:
+            self._scrollback.prompt(text)
         self._screen_queue.in_thread(partial(self._read_turn, self.turn))
 
     def answer(self, approval_id: str, allow: bool) -> None:

@@ -121,7 +121,7 @@ class SlashCommands:
 
     def _compact(self) -> None:
         check_compactable(self._conversation.session)
-        self._conversation.send(COMPACT)
+        self._conversation.send(COMPACT, is_on_screen=True)
 
     def _help(self) -> None:
         page = click.HelpFormatter(max_width=110)
