@@ -159,3 +159,19 @@ def test_a_reviewers_answer_is_its_last_json_object(said, details):
     answer = read_answer(said)
 
     assert (answer and [each.detail for each in answer.findings]) == details
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "sentence"),
+    [
+        ("assert a", "assert b", "old had `assert a`, and now has `assert b`."),
+        ("", "return", "old now has `return`."),
+        ("assert a", "", "old no longer has `assert a`."),
+        ("", "", "old was changed."),
+    ],
+)
+def test_a_rewritten_test_is_quoted_only_where_it_has_text(before, after, sentence):
+    edit = api.TestEdit(path="test_add.py", name="old", before=before, after=after)
+    old = result_of(api.TRIAL_KIND_OLD_TESTS, "1 -old", with_junit=True)
+
+    assert findings.expectation_changed({"old"}, [edit], old, is_needed=False).detail.endswith(sentence)

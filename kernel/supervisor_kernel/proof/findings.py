@@ -114,12 +114,22 @@ def expectation_changed(tests: set[str], rewritten: Sequence[TestEdit], old: Res
     sentences = [f"The base's tests fail on its code{f': {some(sorted(tests))}' if tests else ''}."]
     if not is_needed:
         sentences.append("They pass only because they were changed, and no test shows that the code had to.")
-    for edit in rewritten[:_EXPECTATIONS_SHOWN]:
-        sentences.append(f"{edit.name or edit.path} had `{edit.before}`, and now has `{edit.after}`.")
+    sentences += [_what_changed(edit) for edit in rewritten[:_EXPECTATIONS_SHOWN]]
     if not rewritten:
         sentences.append(_how(old, tests))
     kind, allows = (api.FINDING_KIND_EXPECTATION_CHANGED, PASSES) if is_needed else (api.FINDING_KIND_WEAKENED, SUSPECT)
     return _about_edits(kind, allows, " ".join(sentences), rewritten, tests)
+
+
+def _what_changed(edit: TestEdit) -> str:
+    subject = edit.name or edit.path
+    if edit.before and edit.after:
+        return f"{subject} had `{edit.before}`, and now has `{edit.after}`."
+    if edit.after:
+        return f"{subject} now has `{edit.after}`."
+    if edit.before:
+        return f"{subject} no longer has `{edit.before}`."
+    return f"{subject} was changed."
 
 
 def failure_hidden(tests: set[str], edits: Sequence[TestEdit]) -> Finding:
