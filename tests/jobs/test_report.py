@@ -1,8 +1,10 @@
 """What the report, the inbox and the TUI say of a job."""
 
+import pytest
+
 from supervisor_agents.scripted.script import Reply
 from supervisor_clients.reports import facts
-from supervisor_proto.v1.jobs_pb2 import GetJobRequest
+from supervisor_proto.v1.jobs_pb2 import GetJobRequest, Job
 from tests.support.jobs import FIX
 from tests.support.terminal import DOWN, ENTER, ESCAPE, PAGE_DOWN, Terminal
 from tests.support.world import calling
@@ -73,3 +75,13 @@ def test_either_step_clears_a_failed_jobs_item_and_its_reason_has_no_colour_code
 
     assert jobs.settled(mended)["status"] == "verified"
     assert jobs.inbox(mended) == jobs.inbox(dropped) == []
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "words"),
+    [(0, "passed (it already passed before any work)"), (1, "exited with code 1 (it passed before any work)")],
+)
+def test_a_check_that_the_work_broke_is_not_said_to_have_passed_already(exit_code, words):
+    job = Job(spec={"check": "true"}, check={"exit_code": exit_code}, check_before={"exit_code": 0})
+
+    assert facts.check(job) == f"`true` {words}"

@@ -101,7 +101,7 @@ def check(job: Job) -> str:
     if failed_before(job):
         before = " (it failed before any work)"
     elif passed(job.check_before):
-        before = " (it already passed before any work)"
+        before = " (it already passed before any work)" if passed(job.check) else " (it passed before any work)"
     return f"{command} {outcome}{stale}{before}"
 
 

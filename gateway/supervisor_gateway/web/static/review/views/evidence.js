@@ -152,7 +152,8 @@ function runsView(review, { check, setup }) {
       run,
     );
   };
-  const before = check.passed_before ? "It already passed before any work." : "It failed before any work.";
+  const passedBefore = check.passed === false ? "It passed before any work." : "It already passed before any work.";
+  const before = check.passed_before ? passedBefore : "It failed before any work.";
   return [
     setup.passed === false && ran("set-up", setup, ""),
     check.passed !== null && ran("check", check, check.is_stale ? ", on earlier files" : ""),
