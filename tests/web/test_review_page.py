@@ -241,6 +241,23 @@ def test_the_list_compares_candidates_merges_what_is_proven_and_queues_a_job(pag
     expect(page.locator(".row")).to_have_count(3)
 
 
+def test_a_job_that_nobody_named_is_called_by_its_task(page, server, jobs):
+    world = jobs.world
+    world.model.play(FIX, "Fixed.")
+    jobs.run("--prove", "--prove-budget", "0", prompt="Fix add.")
+    world.commit({"add.py": "def add(a, b):\n    return sum([a, b])\n"})
+    open_list(page, server)
+
+    button(page, "Merge 1 proven…").click()
+    button(page, "Merge them").click()
+
+    expect(page.get_by_text("“Fix add”: It conflicts with")).to_be_visible()
+    page.get_by_role("link", name="Fix add.").click()
+    expect(page).to_have_title(re.compile(r"^Fix add\."))
+    button(page, "Discard…").click()
+    expect(page.get_by_role("dialog", name="Discard “Fix add”?")).to_be_visible()
+
+
 def test_the_page_says_when_it_cannot_act_and_a_draft_outlasts_the_server(page, jobs):
     world = jobs.world
     world.model.play(FIX, "Fixed.", "Noted.")

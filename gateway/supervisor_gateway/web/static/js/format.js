@@ -33,9 +33,14 @@ export function place(task, lane) {
 
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
+export function dollars(microusd) {
+  const amount = microusd / 1e6;
+  return amount < 0.005 ? "<$0.01" : `$${amount.toFixed(2)}`;
+}
+
 export function usage({ input_tokens, output_tokens, cost_microusd, estimated_microusd }) {
   const tokens = input_tokens + output_tokens;
-  const cost = `${estimated_microusd ? "~" : ""}$${(cost_microusd / 1e6).toFixed(2)}`;
+  const cost = `${estimated_microusd ? "~" : ""}${dollars(cost_microusd)}`;
   return joined(tokens && count(tokens, "token"), cost_microusd && cost);
 }
 

@@ -5,6 +5,7 @@ import { count } from "../js/format.js";
 import { Refusal, failureOf, newId, post } from "./api.js";
 import { clearDraft, draftOf, editDraft, forgetViewed, replyText } from "./drafts.js";
 import { refreshList } from "./follow.js";
+import { mention } from "./names.js";
 import { redraw, state, toast } from "./state.js";
 
 // What the page says while each is under way, and afterwards.
@@ -85,9 +86,9 @@ export async function actOn(job, name, body = {}, { requestId, onDone } = {}) {
     state.rows = state.rows?.flatMap((row) => (row.job_id !== id ? [row] : after.discarded ? [] : [after])) ?? null;
     if (name === "merge" || name === "discard") forgetViewed(id);
     onDone?.();
-    toast(`${done} ${job.name}.`);
+    toast(`${done} ${mention(job)}.`);
   });
-  if ((outcome === "refused" || outcome === "unheard") && !reviewOf(id)) toast(`${doing} ${job.name} failed.`, id);
+  if ((outcome === "refused" || outcome === "unheard") && !reviewOf(id)) toast(`${doing} ${mention(job)} failed.`, id);
   return outcome;
 }
 
@@ -110,11 +111,14 @@ export function mergeProven(jobs) {
   const commits = Object.fromEntries(jobs.map((job) => [job.job_id, job.git.commit]));
   for (const job of jobs) state.failures.delete(job.job_id);
   const act = { key: "list", doing: "Merging what is proven", route: "merge-proven", body: { commits } };
-  return perform(act, (/** @type {{name: string, not_merged: string | null}[]} */ results) => {
+  return perform(act, (/** @type {{job_id: string, name: string, not_merged: string | null}[]} */ results) => {
     const left = results.filter((each) => each.not_merged);
     const merged = `Merged ${results.length - left.length} of ${count(results.length, "job")}.`;
     if (left.length === 0) return toast(merged);
-    const reasons = left.map((each) => `${each.name}: ${each.not_merged?.split("\n")[0]}`);
+    const reasons = left.map((each) => {
+      const job = state.rows?.find((row) => row.job_id === each.job_id);
+      return `${job ? mention(job) : each.name}: ${each.not_merged?.split("\n")[0]}`;
+    });
     state.failures.set("list", { error: [merged, ...reasons].join("\n") });
   });
 }

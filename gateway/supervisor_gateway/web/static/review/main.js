@@ -10,6 +10,7 @@ import { followJob, followList, refreshList } from "./follow.js";
 import { idsInOrder } from "./groups.js";
 import { drawWithinAllowance } from "./kept.js";
 import { onKey, openHelp } from "./keys.js";
+import { heading } from "./names.js";
 import { Review } from "./review.js";
 import { isOnList, linkTo, readAddress } from "./route.js";
 import { drawWith, redraw, state, toast, update } from "./state.js";
@@ -47,7 +48,7 @@ function draw() {
   if (state.dialog && !dialog.open) dialog.showModal();
 
   const waiting = rows?.filter(({ group }) => group === "needs_you").length;
-  const subject = route.job ? reviews[0].job?.name : waiting && `(${waiting}) Jobs`;
+  const subject = route.job ? reviews[0].job && heading(reviews[0].job) : waiting && `(${waiting}) Jobs`;
   document.title = `${subject || "Review"} · Agent Supervisor`;
   watchFiles();
   measureHead();

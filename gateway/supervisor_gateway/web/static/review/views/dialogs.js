@@ -4,8 +4,9 @@
 import { h } from "../../js/dom.js";
 import { count } from "../../js/format.js";
 import { actOn, commitOnScreen, mergeProven } from "../acts.js";
+import { heading, mention } from "../names.js";
 import { update } from "../state.js";
-import { changeSize, firstLine, isSubmitKey, short } from "./parts.js";
+import { changeSize, isSubmitKey, short } from "./parts.js";
 
 export const closeDialog = () => update({ dialog: null });
 
@@ -59,13 +60,13 @@ export function confirmDiscard(job) {
   const words = job.branch
     ? `This removes its worktree and its branch,${at} with the changes to ${count(job.file_count, "file")}. It cannot be undone.`
     : "This takes it off the list. Your own checkout is not touched.";
-  confirm(job, "discard", { title: `Discard ${job.name}?`, submit: "Discard", words });
+  confirm(job, "discard", { title: `Discard ${mention(job)}?`, submit: "Discard", words });
 }
 
 /** @param {Row} job */
 export function confirmCancel(job) {
   const words = "The agent is stopped. Its work so far stays on its branch, and you can resume it.";
-  confirm(job, "cancel", { title: `Cancel ${job.name}?`, submit: "Cancel the job", words });
+  confirm(job, "cancel", { title: `Cancel ${mention(job)}?`, submit: "Cancel the job", words });
 }
 
 /** @param {Row} job */
@@ -74,7 +75,7 @@ export function confirmRiskyMerge(job) {
   const words = force
     ? `It is not verified, and no check will be run on what lands in ${job.target}. The record will say that you forced it.`
     : "There is evidence against it. The check will still be run on the merged tree.";
-  confirm(job, "merge", { title: `Merge ${job.name} anyway?`, submit: "Merge anyway", words, body: { force } });
+  confirm(job, "merge", { title: `Merge ${mention(job)} anyway?`, submit: "Merge anyway", words, body: { force } });
 }
 
 /** What is pushed cannot be taken back, so this asks first. @param {Job} job */
@@ -87,7 +88,7 @@ export function confirmPullRequest(job) {
   const closing = job.issue ? ` Merging it closes issue #${job.issue.number}.` : "";
   const words = `This pushes ${job.branch} for ${job.target}, with the agent's summary and the evidence.${closing}`;
   const box = h("input", { type: "checkbox", name: "draft", checked: job.proof.grade === "proven" ? null : "" });
-  const frame = { title: `Open a pull request for ${job.name}?`, submit: "Push and open", onSubmit };
+  const frame = { title: `Open a pull request for ${mention(job)}?`, submit: "Push and open", onSubmit };
   update({ dialog: () => dialogView(frame, h("p", null, words), h("label.tick", null, box, "As a draft")) });
 }
 
@@ -101,7 +102,7 @@ export function confirmMergeProven(jobs) {
     h(
       "li",
       null,
-      h("span.name", null, job.is_named ? job.name : firstLine(job)),
+      h("span.name", null, heading(job)),
       h("span.muted", null, `into ${job.target}`),
       changeSize(null, job.git.insertions, job.git.deletions),
     );

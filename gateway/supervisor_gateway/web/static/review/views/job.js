@@ -5,6 +5,7 @@ import { h } from "../../js/dom.js";
 import { age, clock, count, joined } from "../../js/format.js";
 import { changesView } from "../diff/files.js";
 import { projectName } from "../groups.js";
+import { heading } from "../names.js";
 import { linkTo } from "../route.js";
 import { state } from "../state.js";
 import { attemptsView } from "./attempts.js";
@@ -14,7 +15,7 @@ import { evidenceView } from "./evidence.js";
 import { markdownView } from "./markdown.js";
 import { approvalViews, movedView, questionView } from "./needs.js";
 import { jobFailureView } from "./outcomes.js";
-import { cost, firstLine, spinner, standing, withCode } from "./parts.js";
+import { cost, spinner, standing, withCode } from "./parts.js";
 
 /** @import { Review } from "../review.js" */
 
@@ -97,7 +98,7 @@ function headView(review, job) {
       "div.job-bar",
       { key: "bar" },
       backLink(),
-      h("div.job-title", null, h("h1", { tabindex: -1 }, job.is_named ? job.name : firstLine(job)), standing(job)),
+      h("div.job-title", null, h("h1", { tabindex: -1 }, heading(job)), standing(job)),
       h("div.buttons.acts", null, jobButtons(job)),
       h("nav.steps", { "aria-label": "Other jobs" }, steps),
     ),

@@ -6,12 +6,13 @@ import { age, count, joined } from "../../js/format.js";
 import { actOn, resumeStopped } from "../acts.js";
 import { draftOf, writtenComments } from "../drafts.js";
 import { GROUPS, arranged, filtered, projectName, provenAndWaiting } from "../groups.js";
+import { firstLine } from "../names.js";
 import { amendRoute, go, linkTo } from "../route.js";
 import { mayAct, state } from "../state.js";
 import { confirmMergeProven } from "./dialogs.js";
 import { openNewJob } from "./new_job.js";
 import { failureFor, failureView, progressOf, progressView } from "./outcomes.js";
-import { actButton, changeSize, cost, firstLine, spinner, standing, withCode } from "./parts.js";
+import { actButton, changeSize, cost, spinner, standing, withCode } from "./parts.js";
 
 // For the next actions that need the job in front of the person.
 /** @type {Record<string, string>} */

@@ -6,6 +6,7 @@ import { joined } from "../../js/format.js";
 import { perform } from "../acts.js";
 import { failureOf, get, newId } from "../api.js";
 import { store, stored } from "../drafts.js";
+import { mention } from "../names.js";
 import { mayAct, redraw, state, toast, update } from "../state.js";
 import { closeDialog, dialogView, field } from "./dialogs.js";
 import { failureView, progressView } from "./outcomes.js";
@@ -42,7 +43,7 @@ async function queue(project) {
     (/** @type {Row[]} */ jobs) => {
       edit({ prompt: "", name: "" });
       closeDialog();
-      toast(`Queued ${jobs.map((job) => job.name).join(", ")}.`, jobs[0].job_id);
+      toast(`Queued ${jobs.map(mention).join(", ")}.`, jobs[0].job_id);
     },
   );
   if (outcome === "refused") edit({});

@@ -2,7 +2,7 @@
 // Pieces that several of the review page's views share.
 
 import { h } from "../../js/dom.js";
-import { count, onStateFile, printed, spoken } from "../../js/format.js";
+import { count, dollars, onStateFile, printed, spoken } from "../../js/format.js";
 import { ICONS } from "../../js/states.js";
 import { chevron, icon } from "../../js/views/parts.js";
 import { mayAct, redraw } from "../state.js";
@@ -44,9 +44,6 @@ export const hasStopped = (job) => job.settled && job.need !== "approval";
 /** @param {KeyboardEvent} event */
 export const isSubmitKey = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey);
 
-/** A job with no name is known by its task. @param {Row} job */
-export const firstLine = (job) => job.prompt.trim().split("\n", 1)[0];
-
 /** @param {string} commit */
 export const short = (commit) => commit.slice(0, 8);
 
@@ -65,9 +62,7 @@ export function changeSize(files, insertions, deletions) {
 export function cost({ usage, unpriced }) {
   const tokens = usage.input_tokens + usage.output_tokens;
   if (usage.cost_microusd === 0) return tokens ? `${tokens.toLocaleString([], { notation: "compact" })} tokens` : "";
-  const dollars = usage.cost_microusd / 1e6;
-  const amount = dollars < 0.005 ? "<$0.01" : `$${dollars.toFixed(2)}`;
-  return `${usage.estimated_microusd ? "~" : ""}${amount}${unpriced ? "+" : ""}`;
+  return `${usage.estimated_microusd ? "~" : ""}${dollars(usage.cost_microusd)}${unpriced ? "+" : ""}`;
 }
 
 /** @param {number} size */

@@ -3,6 +3,7 @@
 
 import { h } from "../../js/dom.js";
 import { actOn, commitOnScreen } from "../acts.js";
+import { mention } from "../names.js";
 import { state, update } from "../state.js";
 import { closeDialog, dialogView, field } from "./dialogs.js";
 import { failureView } from "./outcomes.js";
@@ -39,7 +40,7 @@ export function openResume(job) {
   function view() {
     const failure = state.failures.get(job.job_id);
     return dialogView(
-      { title: `Resume ${job.name}`, submit: "Resume", isOff: state.acting.has(job.job_id), onSubmit },
+      { title: `Resume ${mention(job)}`, submit: "Resume", isOff: state.acting.has(job.job_id), onSubmit },
       h("p.muted", null, "It gets fresh attempts and time. What you leave alone stays as it is."),
       refusals.length > 0 && h("fieldset", null, h("legend", null, "Allow what it was refused"), refusals),
       field("Check", commandBox("check")),

@@ -4,6 +4,7 @@
 import { h } from "../../js/dom.js";
 import { actOn, commitOnScreen } from "../acts.js";
 import { store, stored } from "../drafts.js";
+import { mention } from "../names.js";
 import { update } from "../state.js";
 import { closeDialog, dialogView, field } from "./dialogs.js";
 
@@ -39,7 +40,12 @@ export function openSquash(job) {
   function view() {
     const message = editedMessage(job) ?? job.squash_message ?? "";
     return dialogView(
-      { title: `Squash ${job.name} into ${job.target}`, submit: "Squash and merge", isOff: !message.trim(), onSubmit },
+      {
+        title: `Squash ${mention(job)} into ${job.target}`,
+        submit: "Squash and merge",
+        isOff: !message.trim(),
+        onSubmit,
+      },
       field(
         "Commit message",
         h("textarea.mono.message", { value: message, oninput }),
