@@ -18,7 +18,7 @@ def report(request: Request) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
+    if len(sys.argv) != 2 or sys.argv[1] in ("-h", "--help"):
         sys.exit(__doc__)
     try:
         script = TypeAdapter(list[Reply]).validate_json(Path(sys.argv[1]).read_text(encoding="utf-8-sig"))
