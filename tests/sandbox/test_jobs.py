@@ -143,6 +143,21 @@ def test_a_sandbox_that_makes_no_sense_is_refused(warm, flags, said):
     assert said in warm.refusal("run", *warm.hosted, *flags, "go") and not warm.model.requests
 
 
+def test_a_bubblewrap_that_is_killed_as_it_starts_leaves_no_process(warm):
+    # The real one, held where its child waits for it, and killed once it has said that there is a child.
+    os.mkfifo(said := warm.folder / "said")
+    os.mkfifo(never := warm.folder / "never")
+    script = f"""#!/bin/bash
+(read -r _ < {said}; kill -KILL $$) &
+exec {shutil.which("bwrap")} --info-fd 200 --userns-block-fd 201 "$@" 200> {said} 201<> {never}
+"""
+    (warm.bin / "bwrap").write_text(script)
+    (warm.bin / "bwrap").chmod(0o755)
+
+    assert "cannot start" in warm.refusal("chat", *warm.hosted, "--sandbox", "go")
+    eventually(lambda: not warm.attempt_processes(), "bubblewrap's child to end")
+
+
 def test_a_sandbox_that_cannot_start_is_refused_before_any_work(warm):
     warm.configure("[defaults]\nsandbox = true\n")
     no_bubblewrap = {"PATH": f"{warm.bin}:{os.path.dirname(sys.executable)}"}

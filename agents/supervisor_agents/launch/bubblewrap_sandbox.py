@@ -5,6 +5,7 @@ import functools
 import marshal
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -119,6 +120,7 @@ class BubblewrapSandbox(RunningSandbox):
                 self._bubblewrap = await self._spawn(
                     [program, *words, *keeper], cwd="/", env=variables, pass_fds=[theirs.fileno()], **streams
                 )
+            self._tasks.start(_end_child_if_killed(self._bubblewrap))
             with suppress(TimeoutError):
                 if await asyncio.wait_for(self._take_listeners(self._control), _START_TIMEOUT_S):
                     return None
@@ -153,6 +155,13 @@ class BubblewrapSandbox(RunningSandbox):
         if not self._control:
             raise BrokenPipeError(0, "The sandbox has closed")
         socket.send_fds(self._control, [verb], descriptors)
+
+
+async def _end_child_if_killed(outer: Process) -> None:
+    """Bubblewrap's child first waits for a word from it, and would wait for ever. Until then it shares its group."""
+    if await outer.wait() < 0:
+        with suppress(ProcessLookupError):
+            os.killpg(outer.pid, signal.SIGKILL)
 
 
 async def _receive(channel: socket.socket) -> tuple[bytes, socket.socket | None]:
