@@ -16,9 +16,9 @@ _LOOK_EVERY_S = 0.1
 # While one victim is not yet at work, the next few may go first.
 _LOOK_AHEAD = 3
 _SPARED_S = 6
-_AMBUSHED_SHARE = 0.65
+_AMBUSHED_SHARE = 0.7
 # Every death of the kernel calls for a resume, so these would crowd out the other acts.
-_AMBUSHED_SHARE_OF_RESUMES = 0.25
+_AMBUSHED_SHARE_OF_RESUMES = 0.45
 
 
 class Killer:

@@ -7,16 +7,17 @@ from tests.crash.campaign.points import FORGE_POINTS, POINTS, is_of_a_job, is_of
 
 # How often each is drawn. A kernel takes its services with it, and costs as much to replace as ten sandboxes.
 _WEIGHTS = {
-    "kernel": 6,
+    "kernel": 5,
     "engine": 12,
     "tool-host": 8,
     "observer": 1,
     "judge": 1,
     "agent": 2,
-    "sandbox": 32,
-    "shim": 12,
-    "worker": 12,
-    "client": 14,
+    "sandbox": 26,
+    "opening sandbox": 6,
+    "shim": 14,
+    "worker": 14,
+    "client": 10,
 }
 # The web server is killed only in the middle of an act, so it is not drawn.
 VICTIMS = [*_WEIGHTS, "web"]

@@ -25,18 +25,23 @@ def give_work(load, victim):
 def at_work(load, victim):
     match victim:
         case "client":
-            return _of_commands(load.chats.values())
+            return _of_commands(_begun_chats(load))
         case "shim":
             return [each for each in _of_commands(load.lanes.values()) if _workers_of(each)]
         case "worker":
             return [worker for each in _of_commands(load.lanes.values()) for worker in _workers_of(each)]
-        case "agent" | "sandbox":
-            word = "codex" if victim == "agent" else "keeper.py"
-            return [each for each in load.world.attempt_processes() if word in command_line(each)]
+        case "agent":
+            processes = load.world.attempt_processes() if _begun_chats(load, "codex") else []
+            return [each for each in processes if "codex" in command_line(each)]
+        case "sandbox" | "opening sandbox":
+            processes = load.world.attempt_processes()
+            with_a_command = {_attempt_of(each) for each in processes if "keeper.py" not in command_line(each)}
+            keepers = [each for each in processes if "keeper.py" in command_line(each)]
+            return [each for each in keepers if victim != "sandbox" or _attempt_of(each) in with_a_command]
         case "engine":
-            return serving(load.world, victim) if _has_begun_a_turn(load) else []
+            return serving(load.world, victim) if _begun_chats(load) else []
         case "judge":
-            return serving(load.world, victim) if _has_begun_a_turn(load, "goal") else []
+            return serving(load.world, victim) if _begun_chats(load, "goal") else []
         case "observer":
             return serving(load.world, victim) if _of_commands(load.listings) else []
     return serving(load.world, victim, only_if_busy=True)
@@ -44,9 +49,13 @@ def at_work(load, victim):
 
 def identity(victim, process):
     """The same for all the processes of one sandbox or agent, which die together."""
-    if victim in ("sandbox", "agent"):
+    if victim == "agent":
+        return _attempt_of(process)
+    if "sandbox" in victim:
+        # Its two processes start together. The attempt may open another sandbox once this one has died.
         with suppress(psutil.Error):
-            return victim, process.environ().get("AGENT_SUPERVISOR_ATTEMPT")
+            parent = process.parent()
+            return parent if parent and parent.name() == "bwrap" else process
     return process
 
 
@@ -84,7 +93,13 @@ def _workers_of(wrapper):
     return []
 
 
-def _has_begun_a_turn(load, kind=""):
-    """Whether a chat that is still running has reached the model."""
-    requests = load.world.model.requests
-    return any(f"<{name}>" in each.text for name in load.running_chats(kind) for each in requests)
+def _attempt_of(process):
+    with suppress(psutil.Error):
+        return process.environ().get("AGENT_SUPERVISOR_ATTEMPT")
+    return None
+
+
+def _begun_chats(load, kind=""):
+    """Those that are still running, and have reached the model."""
+    requests, chats = load.world.model.requests, load.running_chats(kind)
+    return [chat for name, chat in chats.items() if any(f"<{name}>" in each.text for each in reversed(requests))]
