@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from supervisor_agents.scripted.script import Reply
+from supervisor_proto.runtime.rpc import daemon
 from supervisor_proto.runtime.system import crash_points
 from tests.support import real_agents
 from tests.support.world import calling, eventually
@@ -222,3 +223,15 @@ def test_fenced(world):
     assert statuses(world) == []
     assert not (world.root / "ran").exists()
     assert world.chat()["text"] == "Fresh."
+
+
+def test_a_client_uses_the_kernel_that_a_killed_client_was_starting(warm, monkeypatch):
+    warm.run("kernel", "start")
+    # That kernel begins to listen only after this client has looked twice, and has launched one of its own.
+    first_looks, is_listening = [False, False], daemon.is_listening
+    monkeypatch.setattr(
+        daemon, "is_listening", lambda *where: first_looks.pop() if first_looks else is_listening(*where)
+    )
+    monkeypatch.setenv("HOME", str(warm.home))
+
+    assert daemon.ensure_running(warm.client.paths, "kernel", "supervisor_kernel") is False

@@ -49,7 +49,13 @@ def ensure_running(paths: StatePaths, name: str, module: str) -> bool:
         fcntl.flock(turn, fcntl.LOCK_EX)
         if is_listening(paths, name):
             return False
-        launch(paths, name, module, {})
+        try:
+            launch(paths, name, module, {})
+        except Busy:
+            # A starter that was killed gave up its turn while its server was still starting.
+            if is_listening(paths, name):
+                return False
+            raise
     return True
 
 
