@@ -18,7 +18,7 @@ from tests.crash.campaign.points import POINTS
 from tests.crash.campaign.tally import Tally
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--kills", type=int, default=5000, help="Start no seeded round after this many.")
+parser.add_argument("--kills", type=int, default=5000, help="Start seeded rounds until this many are sure.")
 parser.add_argument("--seed", type=int, default=0, help="Of the first round. Each later one adds 1.")
 parser.add_argument("--rounds", type=int, help="Play this many seeded rounds at most, and no others.")
 parser.add_argument("--point", choices=POINTS, nargs="+", metavar="NAME", help="Play only these points' own rounds.")
@@ -27,9 +27,9 @@ options = parser.parse_args()
 tally = Tally()
 
 
-def seeded_rounds():
+def seeded_rounds(players):
     for seed in itertools.islice(itertools.count(options.seed), options.rounds):
-        if tally.kills.total() >= options.kills:
+        if tally.kills.total() + players.playing * Plan.least_kills >= options.kills:
             return
         yield f"--seed {seed}", Plan.of(seed), seed
 
@@ -55,7 +55,7 @@ signal.signal(signal.SIGINT, stop)
 signal.signal(signal.SIGTERM, stop)
 with Players(options.parallel) as players:
     try:
-        play(players, aimed_rounds(options.point) if options.point else seeded_rounds())
+        play(players, aimed_rounds(options.point) if options.point else seeded_rounds(players))
         if not options.point and options.rounds is None:
             play(players, aimed_rounds(point for point in POINTS if not tally.kills[point]))
     finally:

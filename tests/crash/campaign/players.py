@@ -29,6 +29,10 @@ class Players:
         for process, _ in self._playing.values():
             process.join()
 
+    @property
+    def playing(self):
+        return len(self._playing)
+
     def play(self, rounds):
         """`rounds` are (replay, plan, seed), and each is taken only when there is room. Yields (replay, outcome)."""
         rounds = iter(rounds)

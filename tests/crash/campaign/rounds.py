@@ -22,10 +22,11 @@ from tests.crash.campaign.person import Person
 from tests.crash.campaign.pull_request import PullRequestLoad
 from tests.crash.campaign.review import ReviewedJob
 from tests.crash.campaign.terminal import Terminal
-from tests.support.world import World, eventually
+from tests.support.world import PATIENCE_S, World, eventually
 
 FEATURES = ["sandbox", "trials", "merge", "web acts", "pull request"]
 _LEASE_S, _FROZEN_S = 1, 5
+_JOBS_PATIENCE_S = 4 * PATIENCE_S
 # Below the ports that the system hands out. Rounds that run side by side differ in their seeds.
 _WEB_PORTS = range(30_000, 32_000)
 
@@ -129,7 +130,7 @@ def _run_under_fire(load, plan, killer, errands):
 
     def is_over():
         load.answer_approvals()
-        return load.is_over() and not has_errands()
+        return load.is_over()
 
     if plan.has_turns:
         load.open_sessions()
@@ -139,11 +140,13 @@ def _run_under_fire(load, plan, killer, errands):
     for thread in threads:
         thread.start()
     killer.kill_as_planned(has_errands)
-    try:
-        eventually(is_over, "the load to end")
-    except AssertionError as timeout:
-        timeout.add_note(f"Still running: {list(load.running_chats())}. Jobs: {load.world.run('job', 'list').stdout}")
-        raise
+    # The jobs may have most of their way still to go, and their acts are still being cut short.
+    deadline = time.monotonic() + _JOBS_PATIENCE_S
+    while has_errands():
+        assert time.monotonic() < deadline, f"the jobs never ended:\n{load.world.run('job', 'list').stdout}"
+        load.answer_approvals()
+        time.sleep(0.05)
+    eventually(is_over, "the turns and lanes to end")
     if plan.has_turns:
         load.finish()
 
