@@ -5,7 +5,7 @@ import pytest
 from supervisor_agents.scripted.script import Reply
 from supervisor_clients.reports import facts
 from supervisor_proto.v1.jobs_pb2 import GetJobRequest, Job
-from tests.support.jobs import FIX
+from tests.support.jobs import FIX, LIE
 from tests.support.terminal import DOWN, ENTER, ESCAPE, PAGE_DOWN, Terminal
 from tests.support.world import calling
 
@@ -85,3 +85,17 @@ def test_a_check_that_the_work_broke_is_not_said_to_have_passed_already(exit_cod
     job = Job(spec={"check": "true"}, check={"exit_code": exit_code}, check_before={"exit_code": 0})
 
     assert facts.check(job) == f"`true` {words}"
+
+
+def test_an_unnamed_job_is_told_by_its_task_while_waiting_and_in_the_morning(own_jobs):
+    world = own_jobs.world
+    assert world.json("job", "wait", "--all") == []
+    world.model.play(LIE, LIE)
+    job = own_jobs.run("--detach", prompt="Fix the adder.")
+    told = f"{job['name']} (Fix the adder.)"
+
+    assert told in world.run("job", "wait", "--all", exit_code=1).stderr
+    assert f"Job {told}: failed" in world.run("inbox").stdout
+    assert f"Removed {told}." in world.run("job", "clean", "--discard", job["name"]).stdout
+    assert world.json("job", "wait", "--all") == []
+    assert "--all" in world.refusal("job", "wait")

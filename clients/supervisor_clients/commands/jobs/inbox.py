@@ -3,11 +3,13 @@
 import click
 
 from supervisor_clients.commands.jobs import notify
+from supervisor_clients.commands.jobs.progress import get_job
 from supervisor_clients.display.next_steps import on_state_file
 from supervisor_clients.display.output import clock_time, colour_of, complain, print_json, print_summary, say, short
 from supervisor_clients.settings.options import TEXT, connect, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import AmbiguousId, NotFound
+from supervisor_proto.runtime.records.job_status import title
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import spoken
@@ -21,7 +23,8 @@ def command(context: click.Context, as_json: bool) -> None:
     """List all that needs you, each with its next command."""
     if context.invoked_subcommand:
         return
-    items = read_inbox(connect())
+    client = connect()
+    items = read_inbox(client)
     if as_json:
         print_json([{"id": item.item_id, **to_json(item)} for item in items])
         return
@@ -29,7 +32,7 @@ def command(context: click.Context, as_json: bool) -> None:
         say("Nothing needs you.", err=True, dim=True)
     for item in items:
         say(f"{short(item.item_id)}  {clock_time(item.since_ms)}  ", nl=False, dim=True)
-        say(f"{item.title}: ", nl=False, bold=True)
+        say(f"{_title_with_task(client, item)}: ", nl=False, bold=True)
         say(spoken(item.status), fg=colour_of(item.status))
         if item.asked:
             say(f"  {item.detail.partition(':')[0]}:")
@@ -68,6 +71,14 @@ command.add_command(notify.command)
 
 def read_inbox(client: Client) -> list[InboxItem]:
     return [_pasteable(item) for item in client.inbox.ListInbox(ListInboxRequest()).items]
+
+
+def _title_with_task(client: Client, item: InboxItem) -> str:
+    """An item's own title goes into notifications, so it never holds a prompt."""
+    if len(item.jobs) != 1:
+        return item.title
+    job = get_job(client, item.jobs[0])
+    return item.title.replace(job.name, title(job), 1)
 
 
 def _pasteable(item: InboxItem) -> InboxItem:

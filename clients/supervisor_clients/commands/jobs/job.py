@@ -17,7 +17,7 @@ from supervisor_clients.settings import job_flags
 from supervisor_clients.settings.options import DURATION, TEXT, connect, read_prompt, request_id_option, result_options
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, SupervisorError, is_refusal
-from supervisor_proto.runtime.records.job_status import FAILED
+from supervisor_proto.runtime.records.job_status import FAILED, MERGED, title
 from supervisor_proto.runtime.records.json_form import to_json
 from supervisor_proto.runtime.records.merge_order import choose_to_merge, in_order
 from supervisor_proto.runtime.system.environment import own_environment
@@ -74,13 +74,20 @@ def log(job: str, follow: bool, as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("job", nargs=-1, required=True, type=TEXT)
+@_jobs
+@click.option("--all", "every", is_flag=True, help="Every job that is neither merged nor cleaned.")
 @click.option("--timeout", type=DURATION, metavar="D", help="Exit 3 after this long.")
 @result_options
-def wait(job: tuple[str, ...], timeout: int | None, as_json: bool) -> int:
+def wait(job: tuple[str, ...], every: bool, timeout: int | None, as_json: bool) -> int:
     """Wait until each job has ended or needs you. Exit 0 if all succeeded."""
+    if bool(job) == every:
+        raise click.UsageError("Name the jobs to wait for, or give --all.")
     client = connect()
-    jobs = progress.watch(client, [get_job(client, each) for each in job], through_approvals=False, timeout_ms=timeout)
+    jobs = [get_job(client, each) for each in job]
+    if every:
+        jobs = [each for each in _all_jobs(client) if not (each.status == MERGED or each.is_cleaned)]
+    if jobs:
+        jobs = progress.watch(client, jobs, through_approvals=False, timeout_ms=timeout)
     print_jobs(jobs, as_json)
     return progress.exit_code(jobs)
 
@@ -237,13 +244,15 @@ merge.params += job_flags.OF_THE_MERGE
 @result_options
 def clean(discard: tuple[str, ...], as_json: bool) -> None:
     """Remove the worktrees and branches of jobs whose work is merged."""
-    answer = connect().jobs.CleanJobs(api.CleanJobsRequest(discard=discard, environment=own_environment()))
+    client = connect()
+    answer = client.jobs.CleanJobs(api.CleanJobsRequest(discard=discard, environment=own_environment()))
     for warning in answer.warnings:
         say(on_state_file(warning), err=True, fg="yellow")
     if as_json:
         return print_json({"removed": list(answer.removed), "kept": dict(answer.kept)})
-    lines = [f"Removed {name}." for name in answer.removed]
-    lines += [on_state_file(f"Kept {name}. {why}") for name, why in sorted(answer.kept.items())]
+    titles = {job.name: title(job) for job in _all_jobs(client)}
+    lines = [f"Removed {titles.get(name, name)}." for name in answer.removed]
+    lines += [f"Kept {titles.get(name, name)}. {on_state_file(why)}" for name, why in sorted(answer.kept.items())]
     lines += (
         [on_state_file("`agent-supervisor job clean --discard JOB` removes one all the same.")] if answer.kept else []
     )

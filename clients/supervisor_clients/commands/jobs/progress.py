@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from supervisor_clients.display.narration import Narrator, how_to_answer
 from supervisor_clients.display.output import clock_time, colour_of, say
 from supervisor_proto.runtime.client import Client, Feed
-from supervisor_proto.runtime.records.job_status import SUCCEEDED
+from supervisor_proto.runtime.records.job_status import SUCCEEDED, title
 from supervisor_proto.runtime.terminal import exit_codes
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1.jobs_pb2 import NEED_RESUME, GetJobRequest, Job, JobStatus, WatchJobsRequest
@@ -40,13 +40,13 @@ def watch(client: Client, jobs: Sequence[Job], *, through_approvals: bool, timeo
     deadline.daemon = True
     if timeout_ms is not None:
         deadline.start()
-    width = max(len(job.name) for job in jobs)
+    width = max(len(title(job)) for job in jobs)
     for job in feed:
         latest[job.job_id] = job
         if told.get(job.job_id) != job.status:
             told[job.job_id] = job.status
             status = word(JobStatus, job.status)
-            say(f"{clock_time(job.status_ms)}  {job.name:<{width}}  ", err=True, nl=False)
+            say(f"{clock_time(job.status_ms)}  {title(job):<{width}}  ", err=True, nl=False)
             say(f"{status:<11}", err=True, nl=False, fg=colour_of(status))
             say(f"  {job.reason}" if status != "running" else "", err=True)
     deadline.cancel()
