@@ -37,6 +37,9 @@ def compare(lone_steps, slow_disk):
             seconds = interleaved(3, **{key: partial(each, callers, steps) for key, each in contenders.items()})
             figures = {key: figure(each) for key, each in seconds.items()}
             yield Figure(name + ", on a slow disk" * slow_disk, unit, figures.pop("ours"), figures)
+        if not slow_disk:
+            seconds = interleaved(3, empty=partial(contenders["ours"], 64, 0), full=partial(contenders["ours"], 64, 20))
+            yield Figure("64 turns with no effect", "ms", seconds["empty"] * 1000, {"with 20": seconds["full"] * 1000})
 
 
 def slow_down_syncs(world):

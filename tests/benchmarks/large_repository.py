@@ -38,5 +38,5 @@ def measure():
             world.git("-C", worktree, "commit", "--quiet", "--message", "Fix add")
             subprocess.run(CHECK, shell=True, cwd=worktree, env=world.env, check=True)
 
-        times = interleaved(5, ours=timed(ours), by_hand=timed(by_hand))
+        times = interleaved(7, ours=timed(ours), by_hand=timed(by_hand))
         yield Figure("A job on 20,000 files", "ms", times["ours"], {"by hand": times["by_hand"]})
