@@ -115,3 +115,11 @@ def test_a_quick_check_waits_only_if_it_may_have_left_a_stale_cache(tmp_path, na
     os.utime(tmp_path / name, (written, written))
 
     assert stale_caches.may_have_cached(str(tmp_path), began=100.5, give_up_at=math.inf) is is_at_risk
+
+
+def test_a_quick_check_waits_if_python_cached_a_fresh_script_that_has_no_suffix(tmp_path):
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "tool").touch()
+    os.utime(tmp_path / "tool", (100.1, 100.1))
+
+    assert stale_caches.may_have_cached(str(tmp_path), began=100.5, give_up_at=math.inf)

@@ -1,6 +1,8 @@
 """A job on a repository of 20,000 files, beside the same worktree, commit and check by hand."""
 
+import random
 import subprocess
+import time
 import uuid
 
 from tests.benchmarks.figures import Figure, interleaved, timed, user
@@ -21,6 +23,10 @@ def fill(world):
     world.git("gc", "--quiet")
 
 
+def wait_out_the_second():
+    time.sleep(1.02 - time.time() % 1)
+
+
 def measure():
     with user() as world:
         fill(world)
@@ -38,5 +44,27 @@ def measure():
             world.git("-C", worktree, "commit", "--quiet", "--message", "Fix add")
             subprocess.run(CHECK, shell=True, cwd=worktree, env=world.env, check=True)
 
-        times = interleaved(7, ours=timed(ours), by_hand=timed(by_hand))
-        yield Figure("A job on 20,000 files", "ms", times["ours"], {"by hand": times["by_hand"]})
+        def with_the_same_care():
+            """The floor: no process of ours, and only the looks and waits that a true result needs."""
+            name = uuid.uuid4().hex
+            worktree = world.folder / name
+            world.git("-c", "checkout.workers=0", "worktree", "add", "--quiet", "-b", name, worktree)
+            wait_out_the_second()
+            (world.root / ".git/worktrees" / name / "index").touch()
+            subprocess.run(CHECK, shell=True, cwd=worktree, env=world.env, capture_output=True)
+            world.git("-C", worktree, "status", "--porcelain")
+            (worktree / "add.py").write_text(FIXED)
+            world.git("-C", worktree, "add", "--all")
+            world.git("-C", worktree, "commit", "--quiet", "--message", "Fix add")
+            subprocess.run(CHECK, shell=True, cwd=worktree, env=world.env, check=True)
+            wait_out_the_second()
+            world.git("-C", worktree, "status", "--porcelain")
+
+        def at_any_moment(work):
+            """Each contender would otherwise begin at the same point of a second, and always wait as long."""
+            return lambda: time.sleep(chance.random()) or timed(work)()
+
+        chance = random.Random(0)
+        contenders = {"ours": ours, "by hand": by_hand, "with the same care": with_the_same_care}
+        times = interleaved(9, **{name: at_any_moment(work) for name, work in contenders.items()})
+        yield Figure("A job on 20,000 files", "ms", times.pop("ours"), times)

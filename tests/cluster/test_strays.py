@@ -71,6 +71,9 @@ def test_when_both_changed_a_file_the_persons_stays_and_the_nodes_is_kept(sides,
     assert sides.come_home(":") == [remark]
     with pytest.raises(WrongStatus, match=r"never committed|no commit holds"):
         sides.home.clean()
+    sides.home.sh("rm -rf .env out")
+    with pytest.raises(WrongStatus, match="a node's versions"):
+        sides.home.clean()
 
 
 def test_an_edit_at_home_outlasts_an_unchanged_file_and_then_the_agent_builds_on_it(sides):

@@ -64,6 +64,9 @@ def test_a_lost_record_is_named_by_every_command_with_the_way_back(own_jobs):
     world = own_jobs.world
     world.model.play(FIX, "Done.")
     own_jobs.run()
+    # A second record in the folder may start afresh, and does not hide the loss of the first.
+    for verb in ("start", "stop"):
+        world.run("--state", world.state.with_name("other.db"), "kernel", verb)
     harms = [
         ("has been emptied", lambda: world.state.write_bytes(b"")),
         ("is missing", world.state.unlink),

@@ -211,6 +211,24 @@ def test_a_refusal_is_lifted_by_its_flag_and_by_no_other(server, jobs):
     assert [file["path"] for file in server.job(job, "/diff")["files"]] == ["made"]
 
 
+def test_a_lift_and_a_merge_that_were_done_are_not_refused_when_sent_again(server, jobs):
+    world = jobs.world
+    (outside := world.folder / "outside").mkdir()
+    world.model.play(FIX, "Fixed.")
+    job = jobs.run("--sandbox", "--sandbox-read", outside, "--prove")
+    server.review()
+    commits = {job["job_id"]: world.git("rev-parse", job["branch"]).strip()}
+
+    # Each has a new id, as it would to a server that has restarted.
+    lift = {"lift": [f"--sandbox-read {outside}"]}
+    answer = server.ask("POST", f"/v1/jobs/{job['job_id']}/resume", lift, server.act_authorization)
+    assert "no refusal" not in str(answer.body)
+    assert jobs.settled(job)["proof"]["grade"] == "proven"
+    for _ in range(2):
+        answer = server.ask("POST", "/v1/merge-proven", {"commits": commits}, server.act_authorization)
+        assert [each["not_merged"] for each in answer.body] == [None]
+
+
 def test_markdown_gives_only_harmless_elements():
     text = "<script>x</script> [a](javascript:alert(1)) [b](/v1/token) ![c](https://example.invalid/c.png)"
 

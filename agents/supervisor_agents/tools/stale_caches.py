@@ -33,13 +33,15 @@ def may_have_cached(top: str, began: float, *, give_up_at: float) -> bool:
     """
     began -= _FILE_CLOCK_LAG_S
     for parent, folders, files in os.walk(top):
+        # Source need not end in .py: a test may load a script by its path.
+        has_python_cache = "__pycache__" in folders
         folders[:] = [name for name in folders if name not in (".git", "__pycache__")]
         for name in files:
             try:
                 written = os.stat(f"{parent}/{name}").st_mtime
             except OSError:
                 continue
-            risky_from = math.floor(began) if name.endswith(".py") else began
+            risky_from = math.floor(began) if has_python_cache or name.endswith(".py") else began
             if written >= risky_from or time.time() >= give_up_at:
                 return True
     return False

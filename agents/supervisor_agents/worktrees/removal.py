@@ -24,6 +24,8 @@ from supervisor_proto.runtime.system.files import replace_file
 from supervisor_proto.runtime.words import some
 from supervisor_proto.v1 import worktrees_pb2 as api
 
+# Of folders in a job's scratch folder.
+SET_ASIDE_PREFIX = "from-node-"
 _TRIAL_FOLDERS = "trial-folders.json"
 
 
@@ -114,6 +116,9 @@ def _check_nothing_is_lost(worktree: Worktree, landed_commit: str) -> None:
             _check_files(worktree, survey, tips[-1] or tips[0] or place.base)
             _check_submodules(worktree, survey)
         _check_sandbox(worktree)
+    for folder in worktree.scratch.glob(f"{SET_ASIDE_PREFIX}*"):
+        if any(folder.iterdir()):
+            raise WrongStatus(f"{folder} holds a node's versions of files that you edited, which no commit holds.")
     for tip in filter(None, dict.fromkeys(tips)):
         has_landed_on_forge = landed_commit and repository.descends_from(landed_commit, tip)
         if not (has_landed_on_forge or _is_merged(worktree, repository, tip)):

@@ -31,7 +31,8 @@ def damaged(paths: StatePaths, how: object) -> BadStateFile:
 
 
 def _check_not_lost(paths: StatePaths) -> None:
-    had_record, has_worktrees = paths.record_mark.exists(), _has_worktrees(paths)
+    had_record = paths.record_mark.exists()
+    has_worktrees = _has_worktrees(paths, had_record)
     if not paths.database.exists():
         if has_worktrees:
             raise _lost(paths, f"is missing, though {paths.worktrees} holds the worktrees of its jobs")
@@ -63,10 +64,10 @@ def _has_sound_tables(paths: StatePaths, size: int, *, is_known_to_be_ours: bool
     return True
 
 
-def _has_worktrees(paths: StatePaths) -> bool:
-    """Whether any look like this record's. Every state file in a folder keeps its worktrees in the same place."""
+def _has_worktrees(paths: StatePaths, had_record: bool) -> bool:
+    """Whether any may be this record's. Every state file in a folder keeps its worktrees in the same place."""
     has_neighbour = any(each.parent != paths.folder for each in paths.database.parent.glob("*.d/kernel.lock"))
-    return not has_neighbour and any(paths.worktrees.glob("*/.git"))
+    return (had_record or not has_neighbour) and any(paths.worktrees.glob("*/.git"))
 
 
 def _lost(paths: StatePaths, what: str) -> BadStateFile:

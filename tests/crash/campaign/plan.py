@@ -36,6 +36,8 @@ class JobPlan:
     gets_comment: bool = False
     # "merge", "squash" or "discard".
     ending: str = "merge"
+    # No random kill can spoil its trials.
+    is_left_in_peace: bool = False
 
     @classmethod
     def drawn(cls, name, chance):
@@ -91,5 +93,5 @@ class Plan:
         if point in FORGE_POINTS:
             return cls(point, has_turns=False, has_pull_request=True)
         if is_of_a_job(point):
-            return cls(point, has_turns=False, jobs=[JobPlan("first")])
+            return cls(point, has_turns=False, jobs=[JobPlan("first", is_left_in_peace=True)])
         return cls(point, has_person=is_of_a_person(point))

@@ -21,7 +21,7 @@ class ReviewedJob:
         self._comment = f"<comment-on-{plan.name}>"
         self._found = []
         self._job_id = self._users_commit = ""
-        self._has_ended = False
+        self._has_ended = self.is_proven = False
         self._make_project()
         self._script()
 
@@ -112,9 +112,13 @@ class ReviewedJob:
             yield f"nothing acknowledged is lost: a resume of {self._name}"
 
     def _grade(self, job):
-        if job.proof.grade != GRADE_PROVEN:
+        self.is_proven = job.proof.grade == GRADE_PROVEN
+        deserves_it = self._plan.has_test and self._plan.has_trials
+        if not self.is_proven:
+            if deserves_it and self._plan.is_left_in_peace:
+                yield f"proven means proven: {self._name} met no random kill, and is not proven: {job.reason}"
             return
-        if not (self._plan.has_test and self._plan.has_trials):
+        if not deserves_it:
             yield f"proven means proven: {self._name} is proven, and nothing showed that its change is needed"
         exit_codes = self._exit_codes()
         for trial in job.proof.trials:

@@ -24,7 +24,7 @@ from tests.crash.campaign.review import ReviewedJob
 from tests.crash.campaign.terminal import Terminal
 from tests.support.world import PATIENCE_S, World, eventually
 
-FEATURES = ["sandbox", "trials", "merge", "web acts", "pull request"]
+FEATURES = ["sandbox", "trials", "proven job", "merge", "web acts", "pull request"]
 _LEASE_S, _FROZEN_S = 1, 5
 _JOBS_PATIENCE_S = 4 * PATIENCE_S
 # Below the ports that the system hands out. Rounds that run side by side differ in their seeds.
@@ -69,7 +69,7 @@ def play(plan, seed=0, forks=None):
 
         breaches = _judge(load, errands)
         kills = killer.kills + Counter(load.points_reached())
-        return Outcome(kills, breaches, _features(plan), killer.ambushes, page.acts_done, page.acts_sent_again)
+        return Outcome(kills, breaches, _features(plan, errands), killer.ambushes, page.acts_done, page.acts_sent_again)
 
 
 @contextmanager
@@ -177,10 +177,11 @@ def _judge(load, errands):
     return found
 
 
-def _features(plan):
+def _features(plan, errands):
     has = {
         "sandbox": plan.has_turns or any(job.is_sandboxed for job in plan.jobs),
         "trials": any(job.has_trials for job in plan.jobs),
+        "proven job": any(isinstance(each, ReviewedJob) and each.is_proven for each in errands),
         "merge": any(job.ending != "discard" for job in plan.jobs),
         "web acts": plan.has_web,
         "pull request": plan.has_pull_request,

@@ -14,6 +14,7 @@ from supervisor_agents.files.removing import remove_path
 from supervisor_agents.git import submodules
 from supervisor_agents.git.runner import Git
 from supervisor_agents.worktrees import committing
+from supervisor_agents.worktrees.removal import SET_ASIDE_PREFIX
 from supervisor_agents.worktrees.worktree import Worktree
 from supervisor_proto.runtime.errors import GitFailed
 from supervisor_proto.runtime.system.files import replace_file
@@ -127,7 +128,7 @@ class _Unpacker:
     def _keep_files(self, files: list[Parcel.File]) -> None:
         """Outside the worktree, where no ignore rule is needed to keep a secret out of the next commit."""
         worktree = self._worktree
-        folder = Path(tempfile.mkdtemp(prefix="from-node-", dir=worktree.scratch)).resolve()
+        folder = Path(tempfile.mkdtemp(prefix=SET_ASIDE_PREFIX, dir=worktree.scratch)).resolve()
         for file in self._files_inside(folder, files):
             self._write(file, folder / os.fsdecode(file.path))
         names = some([os.fsdecode(file.path) for file in files])

@@ -1,6 +1,5 @@
 """switchboard status"""
 
-import shutil
 import sys
 import time
 from collections import Counter
@@ -44,12 +43,19 @@ def command(task: str, quiet_after: int | None, everything: bool, watch: bool, e
             print_json(status_json(answer), one_line=watch)
         else:
             # What needs attention is at the top, and must not scroll away.
-            _print_board(answer, max(shutil.get_terminal_size().lines - _LINES_AROUND, 1) if redraws else 0)
+            _print_board(answer, _rows_that_fit() if redraws else 0)
         if not watch:
             return
         deadline_ms = time.time_ns() // 1_000_000 + (_REDRAW_MS if redraws else 86_400_000)
         mode = api.WAIT_MODE_ANY_TRANSITION
         list(client.wait(api.WaitRequest(task=task, cursor=answer.cursor, mode=mode, deadline_ms=deadline_ms)))
+
+
+def _rows_that_fit() -> int:
+    # Imported here, since it loads three compression libraries.
+    import shutil
+
+    return max(shutil.get_terminal_size().lines - _LINES_AROUND, 1)
 
 
 def _print_board(answer: api.GetBoardResponse, height: int) -> None:

@@ -20,8 +20,9 @@ from supervisor_gateway.web.review.reading import JobReader
 from supervisor_gateway.web.review.shapes import possible_acts
 from supervisor_proto.runtime.client import Client
 from supervisor_proto.runtime.errors import InvalidArgument, NotFound
+from supervisor_proto.runtime.records.blocks import flags_given
 from supervisor_proto.runtime.records.board_json import Json
-from supervisor_proto.runtime.records.job_status import NEEDS_YOU, check_has_not_moved
+from supervisor_proto.runtime.records.job_status import MERGED, NEEDS_YOU, check_has_not_moved
 from supervisor_proto.runtime.records.merge_order import choose_to_merge
 from supervisor_proto.runtime.text import one_line
 from supervisor_proto.v1 import jobs_pb2 as api
@@ -183,8 +184,8 @@ class ActRoutes:
         left_out += [job for job in proven if job.job_id not in commits]
         requests = {job.job_id: self._merge_request(job, commits[job.job_id], body.squash) for job in chosen}
         passed_over = [
-            {"job_id": job_id, "name": self._jobs.by_id(job_id).name, "not_merged": "It is not proven and waiting."}
-            for job_id in commits
+            _passed_over(self._jobs.by_id(job_id), commit)
+            for job_id, commit in commits.items()
             if job_id not in requests
         ]
         return self._merges.merge_each(chosen, left_out, requests) + passed_over
@@ -223,6 +224,13 @@ def _still_running() -> web.Response:
     return web.json_response({"running": True}, status=202)
 
 
+def _passed_over(job: api.Job, seen_commit: str) -> Json:
+    # As when this is a retry, and the first try's answer was lost.
+    is_merged = job.status == MERGED and job.changes.commit.startswith(seen_commit.lower())
+    why_not = None if is_merged else "It is not proven and waiting."
+    return {"job_id": job.job_id, "name": job.name, "not_merged": why_not}
+
+
 def _digest(what: str, body: bodies.Act) -> str:
     return hashlib.sha256(f"{what} {body.model_dump_json()}".encode()).hexdigest()
 
@@ -242,7 +250,8 @@ def _flags_for(settings: bodies.Settings) -> list[str]:
 
 
 def _flags_that_lift(job: api.Job, chosen: list[str]) -> list[str]:
-    known = {refusal.flag for refusal in job.refusals}
+    # A retry finds the refusal gone, and the sandbox opened already.
+    known = {refusal.flag for refusal in job.refusals} | flags_given(job.spec.settings.sandbox)
     if unknown := [flag for flag in chosen if flag not in known]:
         raise InvalidArgument(f"Job {job.name} has no refusal that {one_line(unknown[0])} would lift.", field="lift")
     return [word for flag in dict.fromkeys(chosen) for word in shlex.split(flag)]

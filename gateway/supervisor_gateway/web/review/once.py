@@ -1,8 +1,8 @@
 """Doing an act once, however often it is sent.
 
 A request that is the same as one in flight shares that one's outcome. One with a `request_id` also gets the outcome
-after the act has ended. The kernel is given the id too, and remembers it across a restart of this server. So an act
-whose outcome is unknown is not remembered here: when it is sent again, the kernel is asked again.
+after the act has ended. Where a repeat would do harm the kernel is given the id too, and remembers it across a restart
+of this server. So an act whose outcome is unknown is not remembered here: when it is sent again, the kernel is asked.
 """
 
 import asyncio

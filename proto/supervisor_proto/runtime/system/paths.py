@@ -1,6 +1,5 @@
 """Where a state file and its companions are."""
 
-import hashlib
 import os
 import re
 import stat
@@ -142,6 +141,9 @@ def _short_alias(folder: Path) -> Path:
     found = aliases.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise BadStateFile(f"{aliases} is not a private folder of yours. Remove it, or choose a shorter --state.")
+    # Imported here, since every command would pay for it.
+    import hashlib
+
     alias = aliases / hashlib.sha256(os.fsencode(folder)).hexdigest()[:24]
     with suppress(FileExistsError):
         alias.symlink_to(folder)
