@@ -58,7 +58,7 @@ fuzz: pytest fuzz-parsers
 # atheris has wheels for few systems, so it is not among the development dependencies.
 fuzz-parsers: .venv/installed-dev
 	$(BIN)/uv pip install --quiet --python .venv atheris
-	for target in model_replies agent_frames transcript_records patches proxy_requests; do \
+	for target in model_replies agent_frames transcript_records patches git_diffs proxy_requests; do \
 		scripts/isolated $(BIN)/python -m tests.fuzz $$target -max_total_time=$(FUZZ_SECONDS) -max_len=1000 -len_control=0 \
 			-verbosity=0 -print_final_stats=1 -artifact_prefix=.venv/ || exit 1; \
 	done

@@ -30,6 +30,7 @@ from supervisor_agents.vendors.opencode import harness as opencode_transcripts
 from supervisor_proto.v1.common_pb2 import ROLE_ASSISTANT, EngineSpec, Environment, Message
 from supervisor_proto.v1.engine_pb2 import Start
 from tests.fuzz.choices import words_of
+from tests.fuzz.git_diffs import LINES, applied, git_diffs
 from tests.support import transcripts
 
 REPLY = Reply(text="Some words.", reasoning="A thought.", calls=[Call(tool="read_file", arguments={"path": "a"})])
@@ -127,9 +128,6 @@ def transcript_records(choices):
         stop.SerializeToString()
 
 
-LINES = ["a\n", "b\n", "\n", "c", "\r\n", "\x0c", "@@ -1 +1 @@\n", "diff --git a/x b/x\n", "--- a\n", "+", "\\ No\n"]
-
-
 def patches(choices):
     """A diff that is shown for approval applies, and no file's text can pass for the start of another file's diff."""
     before, after = choices.text(LINES, 30), choices.text(LINES, 30)
@@ -137,22 +135,6 @@ def patches(choices):
     section = f"diff --git a/x b/x\nindex {'1' * 40}..{'2' * 40}\n{patch}".encode()
     (only,) = filter(None, diffs._SECTION.split(section))
     assert applied(diffs._hunks(only).decode(), before) == after
-
-
-def applied(hunks, text):
-    old, new, position = re.findall(r"[^\n]*\n|[^\n]+", text), [], 0
-    for line in re.findall(r"[^\n]*\n(?:\\ No newline at end of file\n)?", hunks):
-        line = line.removesuffix("\n\\ No newline at end of file\n")
-        if header := re.match(r"@@ -(\d+)(?:,(\d+))?", line):
-            start = int(header[1]) - (header[2] != "0")
-            new, position = new + old[position:start], start
-            continue
-        if line[0] != "+":
-            assert old[position] == line[1:]
-            position += 1
-        if line[0] != "-":
-            new.append(line[1:])
-    return "".join(new + old[position:])
 
 
 TARGET_PARTS = [
@@ -183,4 +165,7 @@ def proxy_requests(choices):
             assert re.fullmatch(r"allowed\.test\.?(:0*(80|443)?)?", authority.lower()), authority
 
 
-TARGETS = {each.__name__: each for each in (model_replies, agent_frames, transcript_records, patches, proxy_requests)}
+TARGETS = {
+    each.__name__: each
+    for each in (model_replies, agent_frames, transcript_records, patches, git_diffs, proxy_requests)
+}

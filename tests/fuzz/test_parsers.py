@@ -10,5 +10,6 @@ from tests.fuzz.targets import TARGETS
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_no_input_breaks_the_parser(name):
-    for seed in range(500):
+    # That one runs Git a dozen times for each case.
+    for seed in range(40 if name == "git_diffs" else 500):
         TARGETS[name](Choices(random.Random(seed).randbytes(800)))

@@ -3,7 +3,7 @@
 import os
 
 import schemathesis
-from hypothesis import given, settings
+from hypothesis import given, settings, strategies
 from schemathesis.checks import not_a_server_error
 
 from tests.support.jobs import FIX
@@ -24,9 +24,9 @@ def test_no_request_is_a_server_error(own_jobs):
 
     def try_out(operation, mode):
         @settings(max_examples=EXAMPLES)
-        @given(operation.as_strategy(generation_mode=mode))
-        def ask(case):
-            if "id" in (case.path_parameters or {}):
+        @given(operation.as_strategy(generation_mode=mode), strategies.sampled_from([True, True, False]))
+        def ask(case, is_about_the_job):
+            if is_about_the_job and "id" in (case.path_parameters or {}):
                 case.path_parameters["id"] = job["job_id"]
             if operation.path in LONG_POLLS:
                 case.query = (case.query or {}) | {"timeout": 0}
