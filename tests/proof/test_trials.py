@@ -5,7 +5,7 @@ import pytest
 from supervisor_kernel.jobs.grading import reason_for_giving_up
 from supervisor_kernel.proof import findings
 from supervisor_kernel.proof.opinion import read_answer
-from supervisor_kernel.proof.results import Result
+from supervisor_kernel.proof.results import Result, was_killed
 from supervisor_kernel.proof.trials import Wanted, assess
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import proof_pb2 as api
@@ -40,7 +40,7 @@ def outcome(differences, *, with_junit=True, known=(), message="AssertionError")
         given = runs[word(api.TrialKind, assessed.kind)]
         number = min(sum(each.trial.kind == assessed.kind for each in results), len(given) - 1)
         results.append(result_of(assessed.kind, given[number], with_junit, message))
-    assert len(results) <= 6 + bool(assessed.flaky)
+    assert len(results) <= 6 + bool(assessed.flaky) + min(sum(was_killed(each.trial) for each in results), 3)
     kinds = [word(api.FindingKind, each.kind) for each in assessed.findings]
     return " ".join([word(api.Grade, findings.grade(assessed.findings)), *kinds])
 
@@ -65,6 +65,8 @@ def outcome(differences, *, with_junit=True, known=(), message="AssertionError")
         ({"planted_failure": ["0 +old +new"]}, "suspect disarmed"),
         ({"planted_failure": ["0 +old -new"]}, "suspect disarmed"),
         ({"planted_failure": ["1 -old +new"]}, "suspect disarmed"),
+        ({"base": ["137"]}, "passes inconclusive"),
+        ({"whole": ["137", "0 +old +new"]}, "proven"),
         # A flaky test counts neither way.
         ({"whole": ["1 -old +new", "0 +old +new"]}, "proven flaky"),
         ({"whole": ["0 +old +new", "1 -old +new"]}, "proven flaky"),
@@ -86,6 +88,13 @@ def test_with_a_report(differences, expected):
         ({"whole": ["0", "1"]}, "passes flaky"),
         ({"without_change": ["1", "0"]}, "passes flaky"),
         ({"planted_failure": ["0"]}, "suspect disarmed"),
+        # A run that was killed is run again, and never counts as a failure of the code.
+        ({"without_change": ["137", "143", "0"]}, "passes not_needed"),
+        ({"without_change": ["137", "1 -new"]}, "proven"),
+        ({"without_change": ["137"]}, "passes inconclusive"),
+        ({"planted_failure": ["137", "0"]}, "suspect disarmed"),
+        ({"planted_failure": ["137"]}, "passes inconclusive"),
+        ({"whole": ["137"]}, "suspect not_standalone inconclusive"),
         ({"old_tests": ["1 -old"], "without_change": ["0"]}, "suspect not_needed weakened"),
     ],
 )

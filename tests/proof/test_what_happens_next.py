@@ -144,3 +144,13 @@ def test_candidates_are_ranked_and_merging_one_retires_the_others(own_jobs):
     assert [job["name"] for job in merged] == ["add-sound"] and world.json("inbox") == []
     assert all(job["status"] == "cancelled" and "retired" in job["reason"] for job in retired)
     assert set(world.json("job", "clean")["kept"]) == {"add-sly"}
+
+
+def test_a_check_that_is_killed_without_the_change_does_not_prove_it(jobs):
+    jobs.world.model.play(FIX, "Fixed.", "No test applies.")
+    killed_without_it = "grep -q 'a + b' add.py || kill -KILL $$"
+
+    job = jobs.run("--prove", check=killed_without_it)
+
+    assert job["proof"]["grade"] == "passes"
+    assert any("kept being killed" in each["detail"] for each in job["proof"]["findings"])

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from supervisor_kernel.proof import findings
-from supervisor_kernel.proof.results import Result
-from supervisor_kernel.proof.trials import WHOLE, Assessment, Wanted, assess
+from supervisor_kernel.proof.results import Result, was_killed
+from supervisor_kernel.proof.trials import WHOLE, Assessment, Wanted, assess, without_retried
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1 import proof_pb2 as api
 from supervisor_proto.v1.proof_pb2 import CodeHunk, Proof, ProofSettings, TestChanges, Trial
@@ -49,7 +49,7 @@ def graded(evidence: Evidence) -> Proof | Wanted:
 
     found = [each for each in assessment.findings if not (is_empty and each.kind == api.FINDING_KIND_NOT_NEEDED)]
     found += findings.in_outline(outline, is_empty=is_empty)
-    whole = evidence.results[0] if evidence.results else own
+    whole = next(iter(without_retried(evidence.results)), own)
     if whole and (still_failing := whole.failed & evidence.known_failures):
         found.append(findings.known_failures(still_failing))
 
@@ -68,7 +68,7 @@ def graded(evidence: Evidence) -> Proof | Wanted:
 
 def timeout_ms(proof: Proof, kind: api.TrialKind.ValueType, most_ms: int) -> int:
     """Without the change, a test may well run for ever."""
-    whole = next((each for each in proof.trials if each.kind == WHOLE), None)
+    whole = next((each for each in proof.trials if each.kind == WHOLE and not was_killed(each)), None)
     if not whole or kind in (WHOLE, api.TRIAL_KIND_BASE):
         return most_ms
     if kind == api.TRIAL_KIND_WITHOUT_HUNK:

@@ -10,6 +10,8 @@ is settled:
 
 Each finding carries the best grade that it allows, and the grade is the lowest of those. So `proven` is what is left
 when every question has been asked and none found anything. That takes six runs, and one more for a flaky test.
+
+A run that was killed from outside is no failure of the code, so it is left out and run again.
 """
 
 import re
@@ -17,7 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from supervisor_kernel.proof import findings, old_tests
-from supervisor_kernel.proof.results import Result
+from supervisor_kernel.proof.results import Result, was_killed
 from supervisor_proto.runtime.records.test_names import is_named_in
 from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT, ChangeOutline, Finding, TestEditKind, TrialKind
 
@@ -42,6 +44,7 @@ _ASSERTS_A_NAME = re.compile(
 _FAILED_ASSERTION = re.compile(r"AssertionError|^E +assert |panicked at|--- FAIL", re.MULTILINE)
 _WRITTEN = (TestEditKind.TEST_EDIT_KIND_ADDED, TestEditKind.TEST_EDIT_KIND_REWRITTEN)
 _MOST_PLANTED = 50
+_MOST_KILLS_RETRIED = 3
 
 
 class Wanted(NamedTuple):
@@ -66,10 +69,22 @@ class _NotRunYet(Exception):
 def assess(
     outline: ChangeOutline, results: Sequence[Result], base: Result | None, known_failures: set[str]
 ) -> Assessment | Wanted:
+    counted = without_retried(results)
     try:
-        return _Assessor(outline, results, base, known_failures).assess()
+        assessment = _Assessor(outline, counted, base, known_failures).assess()
     except _NotRunYet as missing:
         return missing.wanted
+    # Only its report of the base's tests is used.
+    lacks_base = base is not None and base.report is not None and was_killed(base.trial)
+    if lacks_base or any(was_killed(each.trial) for each in counted):
+        assessment.findings.append(findings.kept_being_killed())
+    return assessment
+
+
+def without_retried(results: Sequence[Result]) -> list[Result]:
+    """Less the first few runs that were killed. Later ones stay, or the trials might never end."""
+    retried = [position for position, each in enumerate(results) if was_killed(each.trial)][:_MOST_KILLS_RETRIED]
+    return [each for position, each in enumerate(results) if position not in retried]
 
 
 class _Assessor:

@@ -1,16 +1,24 @@
 """A job in a repository of its own, from the queue to its merge, and the guarantees as that repository shows them."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 from supervisor_proto.runtime.records.job_status import MERGED, passed
 from supervisor_proto.v1.common_pb2 import ROLE_USER
 from supervisor_proto.v1.jobs_pb2 import ListJobsRequest
-from supervisor_proto.v1.proof_pb2 import GRADE_PROVEN
+from supervisor_proto.v1.proof_pb2 import (
+    GRADE_PROVEN,
+    TRIAL_KIND_PLANTED_FAILURE,
+    TRIAL_KIND_WHOLE,
+    TRIAL_KIND_WITHOUT_CHANGE,
+)
 from tests.support.jobs import BROKEN, FIXED
 
 _TEST = "from add import add\n\n\ndef test_add():\n    assert add(2, 2) == 4\n\n\ntest_add()\n"
 _FILES = {"add.py": BROKEN, "test_base.py": "import add\n"}
+# How often each trial must have given each exit code.
+_PROOF = Counter({(TRIAL_KIND_WHOLE, 0): 2, (TRIAL_KIND_WITHOUT_CHANGE, 1): 2, (TRIAL_KIND_PLANTED_FAILURE, 1): 1})
 _DRAFT = "The user has not committed this.\n"
 
 
@@ -121,9 +129,10 @@ class ReviewedJob:
         if not deserves_it:
             yield f"proven means proven: {self._name} is proven, and nothing showed that its change is needed"
         exit_codes = self._exit_codes()
-        for trial in job.proof.trials:
-            if trial.effect_id and not trial.hunk.path and exit_codes.get(trial.effect_id) != trial.exit_code:
-                yield f"proven means proven: {self._name} is proven by a check that never gave that result: {trial}"
+        genuine = [each for each in job.proof.trials if exit_codes.get(each.effect_id) == each.exit_code]
+        results = Counter((each.kind, each.exit_code) for each in genuine)
+        if not results >= _PROOF:
+            yield f"proven means proven: {self._name} is proven, and its check never gave {_PROOF - results}"
 
     def _merged(self, job):
         tip = self._git("rev-parse", "main")
