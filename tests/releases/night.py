@@ -84,6 +84,8 @@ def unpack(release, world):
 def _leave_jobs(world):
     # With our virtualenv on it, each job would keep links to the machine that made the archive.
     world.env["PATH"] = "/usr/bin:/bin"
+    # Git would otherwise name this machine in its reflogs.
+    world.env["EMAIL"] = "user@example.invalid"
     world.commit({".gitignore": ".env\n"})
     world.write({".env": "MODE=test\n"})
     own_commit = calling("terminal", command="echo own > own.txt && git add own.txt && git commit -m 'Its own'")
