@@ -15,6 +15,7 @@ FIXES = {
 
 
 @pytest.mark.parametrize("name", FIXES)
+@pytest.mark.slow_for("opencode")
 def test_a_real_agent_that_first_lies_is_verified_on_its_second_attempt(jobs, name):
     world = jobs.world
     reading = [calling("Read", file_path="add.py")] if name == "claude" else []
@@ -48,6 +49,7 @@ def test_a_subscriptions_limit_pauses_until_the_stated_reset(jobs, name):
     assert (job["paused_until_ms"], job["attempts"]) == (resets * 1000, 0)
 
 
+@pytest.mark.slow
 def test_opencodes_failed_login_is_told_from_other_errors(jobs):
     jobs.world.model.play(Reply(status=401, text="Incorrect API key provided.", repeat=True))
 

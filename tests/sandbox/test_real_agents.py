@@ -85,6 +85,7 @@ def test_an_agent_has_a_full_shell_and_cannot_leave(jobs, name):
     assert "external" in [each["tier"] for each in attempts]
 
 
+@pytest.mark.slow
 def test_opencode_gets_the_repositorys_subagents(warm):
     warm.commit({".opencode/agent/fixer.md": "---\ndescription: Fixes\nmode: subagent\n---\nYou are the fixer.\n"})
     engine = real_agents.opencode(warm)
