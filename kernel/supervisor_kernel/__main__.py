@@ -1,30 +1,33 @@
 """python -m supervisor_kernel STATE_FILE [--foreground]"""
 
 import gc
+import os
 from collections.abc import Callable
 
-from supervisor_proto.runtime.rpc.daemon import run_daemon
+from supervisor_proto.runtime.rpc.daemon import FIRST_CALL, run_daemon
 from supervisor_proto.runtime.system.paths import StatePaths
 
 
 def serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
-    # Its objects are nearly all freed by their counts, well before a collection of this size is due.
-    gc.set_threshold(20_000)
-    # Imported after the fork, which gRPC does not survive.
+    # Collecting garbage among the imports would add a tenth to their time. `prepare_process` lowers it again.
+    gc.set_threshold(200_000)
     import asyncio
 
+    asyncio.run(_serve(paths, on_ready))
+
+
+async def _serve(paths: StatePaths, on_ready: Callable[[], None]) -> None:
+    from supervisor_kernel.hosts import service_processes
+
+    # They load their libraries while the kernel loads its own.
+    spawned = await service_processes.spawn_for(os.environ.pop(FIRST_CALL, ""), paths)
+
+    # Imported after the fork, which gRPC does not survive.
     from supervisor_kernel.kernel import Kernel
-    from supervisor_proto.runtime.rpc import tracing
-    from supervisor_proto.runtime.server.serving import configure_logging
+    from supervisor_proto.runtime.server.serving import prepare_process
 
-    async def main() -> None:
-        await Kernel(paths).serve(on_ready)
-
-    configure_logging("kernel")
-    tracing.start("kernel")
-    # What was imported lives for ever, so no collection need look at it.
-    gc.freeze()
-    asyncio.run(main())
+    prepare_process("kernel")
+    await Kernel(paths, spawned).serve(on_ready)
 
 
 if __name__ == "__main__":

@@ -63,14 +63,14 @@ _DRAIN_S = 3
 
 
 class Kernel(KernelServiceServicer):
-    def __init__(self, paths: StatePaths) -> None:
+    def __init__(self, paths: StatePaths, spawned_services: Mapping[str, asyncio.subprocess.Process]) -> None:
         self._paths = paths
         self._boot_id = uuid.uuid4().hex
         self._started_ms = now_ms()
         self._activity = Activity(configured_idle_ms())
         self._retention, self._keep_ms = board.kernel_retention(), configured_keep_ms()
         self._db = Database(paths.database)
-        self._services = Services(paths)
+        self._services = Services(paths, spawned_services)
         self._hosts = Hosts(LocalHost(paths, self._services))
         self._attempts = Attempts(self._db, self._hosts, self._activity)
 

@@ -18,6 +18,9 @@ from tests.support.fleet import Fleet
 from tests.support.web import Server
 from tests.support.world import eventually
 
+# What the client, the kernel, the engine and the tool host each import, besides gRPC and protobuf.
+LIBRARIES = ["click", "apsw", "httpx2, httpcore2, psutil, yaml", "pydantic.main, psutil, regex, pathspec"]
+
 
 def measure():
     with user() as world:
@@ -31,8 +34,10 @@ def measure():
             yield Figure(f"A warm turn of {name}", "ms", took["ours"], {"driven directly": took["direct"]})
 
         chat = cold(world, "agent-supervisor", "chat", "--json", *world.hosted, "Hi.")
-        # The client, then the kernel, then the engine and the tool host side by side.
-        floor = cold(world, "sh", "-c", '"$@"; "$@"; "$@" & "$@"; wait', "sh", sys.executable, "-c", IMPORT_LIBRARIES)
+        imports = [IMPORT_LIBRARIES.replace("import click", f"import {libraries}") for libraries in LIBRARIES]
+        # The client, and then the other three side by side.
+        script = '"$0" -c "$1"; "$0" -c "$2" & "$0" -c "$3" & "$0" -c "$4"; wait'
+        floor = cold(world, "sh", "-c", script, sys.executable, *imports)
         took = interleaved(7, cold=lambda: world.client.stop_kernel() and chat(), warm=chat, **{"the imports": floor})
         yield Figure("A hosted `chat` that starts the kernel and its services", "ms", took.pop("cold"), took)
         yield from memory(world)

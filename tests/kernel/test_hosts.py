@@ -10,7 +10,7 @@ def test_a_tool_host_started_during_the_stop_does_not_keep_the_kernel_alive(tmp_
     async def scenario():
         paths = StatePaths(tmp_path / "state.db")
         paths.create_folder()
-        host, engine_has_left = LocalHost(paths, Services(paths)), asyncio.Event()
+        host, engine_has_left = LocalHost(paths, Services(paths, {})), asyncio.Event()
         monkeypatch.setattr(host.engine, "stop", engine_has_left.wait)
         first = await host.tool_stream()
 

@@ -9,7 +9,6 @@ then say what the agent did.
 """
 
 import asyncio
-import importlib
 import logging
 import traceback
 from collections.abc import AsyncIterator
@@ -17,12 +16,13 @@ from collections.abc import AsyncIterator
 from supervisor_agents.drivers.turn import AgentLost, Turn, TurnFailed
 from supervisor_agents.engines.choice import describe, preset_for, tier_of
 from supervisor_agents.engines.confining import needs_of
+from supervisor_agents.engines.loading import load_ahead, load_engine
 from supervisor_agents.network.addresses import refuses_connections
-from supervisor_agents.vendors import registry
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.server.service_process import ServedAttempts
 from supervisor_proto.runtime.server.serving import Context
+from supervisor_proto.runtime.system.environment import variables_of
 from supervisor_proto.runtime.text import storable
 from supervisor_proto.v1 import engine_pb2 as api
 from supervisor_proto.v1.common_pb2 import (
@@ -37,18 +37,22 @@ from supervisor_proto.v1.engine_pb2_grpc import EngineServiceServicer
 log = logging.getLogger(__name__)
 
 _HEARTBEATS_PER_LEASE = 4
-# The module whose `run` plays a turn, for each kind of engine that needs no preset.
-_GENERAL_ENGINES = {"hosted": "supervisor_agents.engines.hosted.engine", "acp": "supervisor_agents.drivers.acp.client"}
 
 
 class Engine(EngineServiceServicer):
     def __init__(self, attempts: ServedAttempts) -> None:
         self._attempts = attempts
         self._turns = Tasks(lambda error: log.error("a turn's stream failed", exc_info=error))
+        self._loading = Tasks(lambda error: log.error("an engine did not load", exc_info=error))
 
     async def DescribeEngine(self, request: api.DescribeEngineRequest, context: Context) -> api.DescribeEngineResponse:
         # In a thread, since it reads the agent's settings files.
-        return await asyncio.to_thread(describe, request)
+        described = await asyncio.to_thread(describe, request)
+        if request.is_for_new_session:
+            # Its first turn must wait anyway, for the tool host to start or for a job's set-up.
+            variables = variables_of(request.environment)
+            self._loading.start(load_ahead(described.worker.agent, described.engine, variables))
+        return described
 
     async def Run(self, requests: AsyncIterator[api.RunRequest], context: Context) -> AsyncIterator[api.RunResponse]:
         history: list[Message] = []
@@ -86,12 +90,10 @@ class Engine(EngineServiceServicer):
 
 
 async def _run_engine(turn: Turn) -> Binding | None:
-    agent, kind = turn.start.worker.agent, turn.manifest.engine.kind
-    preset = preset_for(agent, kind)
-    module = registry.module_name(agent or kind, "engine") if preset else _GENERAL_ENGINES[kind]
-    # Imported on first need, and off the event loop: the model and protocol libraries take a second each to load.
+    agent = turn.start.worker.agent
+    preset = preset_for(agent, turn.manifest.engine.kind)
     with turn.idle_timeout_paused():
-        engine = await asyncio.to_thread(importlib.import_module, module)
+        engine = await load_engine(agent, turn.manifest.engine)
     if turn.launcher.is_confined:
         turn.launcher.needs = await asyncio.to_thread(needs_of, turn, preset)
     try:

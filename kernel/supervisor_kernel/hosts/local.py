@@ -3,6 +3,7 @@
 import asyncio
 
 from supervisor_kernel.hosts.host import Folders, Host
+from supervisor_kernel.hosts.service_processes import ENGINE, TOOL_HOST
 from supervisor_kernel.hosts.services import Services
 from supervisor_proto.runtime.system.paths import StatePaths
 from supervisor_proto.runtime.system.processes import end_tagged
@@ -10,8 +11,7 @@ from supervisor_proto.runtime.system.processes import end_tagged
 
 class LocalHost(Host):
     def __init__(self, paths: StatePaths, services: Services) -> None:
-        engine = services.named("engine", "supervisor_agents.engines")
-        super().__init__(engine, services.named("tool-host", "supervisor_agents.tools"), Folders.beside(paths))
+        super().__init__(services.named(*ENGINE), services.named(*TOOL_HOST), Folders.beside(paths))
 
     async def end_attempt(self, *attempt_ids: str, grace_s: float = 0) -> None:
         # A killed process can take long to leave, as when it is stuck on a slow disk. So look until none is found.

@@ -2,25 +2,23 @@
 
 import asyncio
 import logging
-import os
-import sys
-from collections.abc import Awaitable, Callable
+from asyncio.subprocess import Process
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from supervisor_kernel.hosts import service_processes
 from supervisor_proto.runtime.errors import EngineNotReady, ServiceLost, Unavailable, from_rpc_error
 from supervisor_proto.runtime.rpc.channels import CHANNEL_OPTIONS
 from supervisor_proto.runtime.rpc.tasks import Tasks
 from supervisor_proto.runtime.system.paths import StatePaths
-from supervisor_proto.runtime.system.processes import end_tagged
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_SERVICE_TAG = "AGENT_SUPERVISOR_SERVICE_OF"
 _START_TIMEOUT_S = 60
 _STOP_TIMEOUT_S = 5
 _WATCH_EVERY_S = 15
@@ -31,7 +29,7 @@ _SUSPECT_PATIENCE_S = 3
 class Endpoint:
     """One life of a service. With no process it is someone else's server, which we can neither watch nor kill."""
 
-    def __init__(self, address: str, process: asyncio.subprocess.Process | None = None) -> None:
+    def __init__(self, address: str, process: Process | None = None) -> None:
         self.channel = grpc.aio.insecure_channel(address, CHANNEL_OPTIONS)
         self.process = process
 
@@ -68,12 +66,12 @@ class Callee(Protocol):
 
 
 class Service:
-    def __init__(self, name: str, module: str, paths: StatePaths) -> None:
+    def __init__(self, name: str, module: str, paths: StatePaths, spawned: Process | None = None) -> None:
         self.name, self._module, self._paths = name, module, paths
         self._endpoint: Endpoint | None = None
-        self._starting: asyncio.Task[Endpoint] | None = None
         self._others: dict[str, Endpoint] = {}
         self._tasks = Tasks(lambda error: log.error("%s service: %s", name, error))
+        self._starting = self._tasks.start(self._connect_to(spawned)) if spawned else None
 
     @property
     def pid(self) -> int | None:
@@ -116,19 +114,14 @@ class Service:
             self._paths.socket(self.name).unlink(missing_ok=True)
 
     async def _start(self) -> Endpoint:
-        address = self._paths.address(self.name)
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", self._module, address),
-            stdin=asyncio.subprocess.PIPE,  # It leaves when this closes, as it does however the kernel ends.
-            stdout=asyncio.subprocess.PIPE,
-            env=os.environ | {_SERVICE_TAG: str(self._paths.database)},
-            start_new_session=True,
-        )
+        return await self._connect_to(await service_processes.spawn(self.name, self._module, self._paths))
+
+    async def _connect_to(self, process: Process) -> Endpoint:
         assert process.stdout
         with suppress(TimeoutError):
             if await asyncio.wait_for(process.stdout.readline(), _START_TIMEOUT_S) == b"ready\n":
                 log.info("started the %s service, pid %d", self.name, process.pid)
-                self._endpoint = Endpoint(address, process)
+                self._endpoint = Endpoint(self._paths.address(self.name), process)
                 self._tasks.start(self._watch(self._endpoint))
                 return self._endpoint
         with suppress(ProcessLookupError):
@@ -145,15 +138,19 @@ class Service:
 class Services:
     """All of one kernel's. `kernel status` lists those that run, and they stop with the kernel."""
 
-    def __init__(self, paths: StatePaths) -> None:
-        self._paths = paths
+    def __init__(self, paths: StatePaths, spawned: Mapping[str, Process]) -> None:
+        """`spawned` has those that were started beside this kernel, by name."""
+        self._paths, self._spawned = paths, spawned
         self.by_name: dict[str, Service] = {}
 
     def named(self, name: str, module: str) -> Service:
-        return self.by_name.setdefault(name, Service(name, module, self._paths))
+        if name not in self.by_name:
+            self.by_name[name] = Service(name, module, self._paths, self._spawned.get(name))
+        return self.by_name[name]
 
     async def end_those_of_earlier_kernels(self) -> None:
-        await asyncio.to_thread(end_tagged, [str(self._paths.database)], tag=_SERVICE_TAG)
+        """Call it before any service is used."""
+        await service_processes.end_all(self._paths, sparing=[process.pid for process in self._spawned.values()])
 
     async def stop(self) -> None:
         await asyncio.gather(*(service.stop() for service in self.by_name.values()))

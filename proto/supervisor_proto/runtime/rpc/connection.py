@@ -74,7 +74,7 @@ class Connection:
                 request = _with_request_id(request)
             tries = 0
             while True:
-                channel = self.channel()
+                channel = self.channel(method)
                 try:
                     return channel.unary_unary(method, **codecs)(request, timeout=timeout, metadata=_headers())
                 except grpc.RpcError as error:
@@ -89,13 +89,13 @@ class Connection:
 
         return partial(Stream, self, open_call)
 
-    def channel(self) -> grpc.Channel:
+    def channel(self, for_method: str = "") -> grpc.Channel:
         with self._lock:
             if self._closed:
                 raise Unavailable("The client was closed.")
             if not self._channel:
                 if self._module:
-                    daemon.ensure_running(self._paths, self._name, self._module)
+                    daemon.ensure_running(self._paths, self._name, self._module, for_method)
                 elif not daemon.is_listening(self._paths, self._name):
                     raise Unavailable(f"No {self._name} is running for {self._paths.database}.")
                 self._channel = grpc.insecure_channel(self._paths.address(self._name), CHANNEL_OPTIONS)

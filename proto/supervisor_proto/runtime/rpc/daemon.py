@@ -19,6 +19,9 @@ from supervisor_proto.runtime.system import crash_points
 from supervisor_proto.runtime.system.environment import OUTLIVES_ATTEMPT
 from supervisor_proto.runtime.system.paths import StatePaths
 
+# Tells a new server which call it was started for, so that it can get ready for that at once.
+FIRST_CALL = "AGENT_SUPERVISOR_FIRST_CALL"
+
 # All that a server takes from the shell that happens to start it.
 _INHERITED_NAMES = {"HOME", "PATH", "LANG", "LOGNAME", "USER", "TZ", "XDG_CONFIG_HOME", "PYTHONUSERBASE"}
 _INHERITED_NAMES |= {"SSL_CERT_FILE", "SSL_CERT_DIR", "AGENT_SUPERVISOR_KEEP", crash_points.VARIABLE}
@@ -39,8 +42,8 @@ def is_listening(paths: StatePaths, name: str) -> bool:
         return probe.connect_ex(os.fspath(paths.socket(name))) == 0
 
 
-def ensure_running(paths: StatePaths, name: str, module: str) -> bool:
-    """Return once the server is listening: True if this call started it."""
+def ensure_running(paths: StatePaths, name: str, module: str, first_call: str = "") -> bool:
+    """Return once the server is listening: True if this call started it. `first_call` is the method that waits."""
     if is_listening(paths, name):
         return False
     paths.create_folder()
@@ -50,7 +53,7 @@ def ensure_running(paths: StatePaths, name: str, module: str) -> bool:
         if is_listening(paths, name):
             return False
         try:
-            launch(paths, name, module, {})
+            launch(paths, name, module, {FIRST_CALL: first_call})
         except Busy:
             # A starter that was killed gave up its turn while its server was still starting.
             if is_listening(paths, name):

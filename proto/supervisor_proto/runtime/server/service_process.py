@@ -1,7 +1,6 @@
 """The life of a service that the kernel starts: it serves until its pipe from the kernel closes."""
 
 import asyncio
-import gc
 import os
 import select
 import sys
@@ -11,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from supervisor_proto.runtime.rpc import tracing
-from supervisor_proto.runtime.server.serving import configure_logging, start_server
+from supervisor_proto.runtime.server.serving import prepare_process, start_server
 from supervisor_proto.runtime.system.processes import end_tagged
 
 
@@ -35,11 +34,8 @@ class ServedAttempts:
 
 def run_service(name: str, make_servicer: Callable[[ServedAttempts], object], *others: object) -> None:
     """Serve at the address given as the only argument, and say so on stdout."""
-    configure_logging(name)
-    tracing.start(name)
+    prepare_process(name)
     attempts = ServedAttempts()
-    # What was imported lives for ever, so no collection need look at it.
-    gc.freeze()
 
     async def serve() -> None:
         # If the kernel has died already, the socket may be the next kernel's service's by now.

@@ -1,5 +1,6 @@
 """What every gRPC server of ours has: health, reflection, tracing and typed errors."""
 
+import gc
 import logging
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -25,6 +26,16 @@ def configure_logging(process: str) -> None:
     logging.basicConfig(format=f"%(asctime)s {process}[%(process)d] %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("supervisor_proto", "supervisor_kernel", "supervisor_agents", "paper_trader"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def prepare_process(process: str) -> None:
+    """Call it once the imports are done."""
+    configure_logging(process)
+    tracing.start(process)
+    # What was imported lives for ever, so no collection need look at it. Nearly all later objects are freed by their
+    # counts, well before a collection of this size is due.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 async def start_server(address: str, servicers: list[object], admit: Admission | None = None) -> grpc.aio.Server:

@@ -31,13 +31,20 @@ class Found(NamedTuple):
 
 
 def end_tagged(
-    values: Collection[str], *, tag: str = ATTEMPT_TAG, grace_s: float = 0.0, also: Collection[Found] = ()
+    values: Collection[str],
+    *,
+    tag: str = ATTEMPT_TAG,
+    grace_s: float = 0.0,
+    also: Collection[Found] = (),
+    sparing: Collection[int] = (),
 ) -> int:
     """End the processes whose `tag` has one of `values`, those in `also`, and their descendants.
 
-    With a grace period they get SIGTERM first. Blocks, and returns how many there were.
+    The pids in `sparing` are left alone. With a grace period the rest get SIGTERM first. Blocks, and returns how many
+    there were.
     """
-    found = _find(tag, values, known=also)
+    spared = {os.getpid(), *sparing}
+    found = _find(tag, values, also, spared)
     if found and grace_s:
         _signal(found, signal.SIGTERM)
         _wait_for_exit(found, grace_s)
@@ -46,7 +53,7 @@ def end_tagged(
     while fresh := found - frozen:
         _signal(fresh, signal.SIGSTOP)
         frozen |= fresh
-        found = _find(tag, values, known=frozen)
+        found = _find(tag, values, frozen, spared)
     _signal(frozen, signal.SIGKILL)
     _wait_for_exit(frozen, _KILL_WAIT_S)
     return len(frozen)
@@ -68,7 +75,7 @@ def has_exited_within(pid: int, timeout_s: float) -> bool:
     return process is None or identity.wait_for_exit(process, timeout_s)
 
 
-def _find(tag: str, values: Collection[str], known: Collection[Found]) -> set[Found]:
+def _find(tag: str, values: Collection[str], known: Collection[Found], spared: Collection[int]) -> set[Found]:
     # Every attempt ends with this look at every process, so nothing is parsed until something is found.
     marks = {os.fsencode(f"{tag}={value}") for value in values}
     name, outlives = os.fsencode(f"\0{tag}="), os.fsencode(f"\0{OUTLIVES_ATTEMPT}=")
@@ -77,7 +84,7 @@ def _find(tag: str, values: Collection[str], known: Collection[Found]) -> set[Fo
     for pid in system.pids():
         block = b"\0" + system.environment_block(pid)
         # A kernel or a lane stands on its own, even when an agent's command started it.
-        if pid != os.getpid() and not (tag == ATTEMPT_TAG and outlives in block):
+        if pid not in spared and not (tag == ATTEMPT_TAG and outlives in block):
             (pending if name in block and marks.intersection(block.split(b"\0")) else untagged).append(pid)
     if not pending:
         return set()
