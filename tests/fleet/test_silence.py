@@ -81,6 +81,16 @@ def test_a_stalled_lane_that_speaks_again_is_running(fleet):
     fleet.reaches("a", "RUNNING")
 
 
+def test_a_lane_that_has_settled_into_silence_stalls_by_a_budget_that_is_set_later(own_fleet):
+    own_fleet.detach("a", "sleep 600")
+    # By then it has been looked at several times, and nothing is expected of it for a minute.
+    silent_s = eventually(lambda: (age_s := own_fleet.slot("a")["activity_s"] or 0) > 2 and age_s)
+
+    advice = own_fleet.verb("wait", "--timeout", "30", env={"AGENT_SWITCHBOARD_STALL_AFTER": str(silent_s + 3)})
+
+    assert advice["next"] == ["inspect_stalled:a"]
+
+
 def test_an_interactive_lane_goes_quiet_and_wakes_only_those_who_ask(fleet):
     fleet.world.env |= IMPATIENT
     fleet.slots()

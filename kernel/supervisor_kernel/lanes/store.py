@@ -14,6 +14,9 @@ from supervisor_proto.v1.common_pb2 import TIER_EXTERNAL
 from supervisor_proto.v1.events_pb2 import Event
 from supervisor_proto.v1.lanes_pb2 import LANE_KIND_DISPATCH, Lane, LaneState, SilenceBudgets, Transition
 
+# Any change to any run, and not only a transition.
+RECORDS_TOPIC = "lane records"
+
 _FOR_EVER = 2**63 - 1
 _LIVE = f"latest AND until_ms = {_FOR_EVER} AND kind = {LANE_KIND_DISPATCH}"
 _STATES = numbers_by_word(LaneState)
@@ -205,6 +208,7 @@ def _save(tx: Tx, lane: Lane) -> None:
     in_inbox = lane.kind == LANE_KIND_DISPATCH and lane.state in board.ENDED_BADLY and not lane.acknowledged
     row = (lane.ended_ms or _FOR_EVER, in_inbox, lane.SerializeToString(), lane.run_id)
     tx.execute("UPDATE lanes SET until_ms = ?, in_inbox = ?, body = ? WHERE run_id = ?", *row)
+    tx.topics.add(RECORDS_TOPIC)
 
 
 def _announce(tx: Tx, lane: Lane, kind: str, before: str, after: str, detail: str = "") -> None:

@@ -10,7 +10,7 @@ from supervisor_kernel.hosts.services import Service
 from supervisor_kernel.lanes import rules, store
 from supervisor_proto.runtime.errors import SupervisorError
 from supervisor_proto.v1.lanes_pb2 import Lane, SilenceBudgets
-from supervisor_proto.v1.observer_pb2 import LaneObservation, ObserveLanesRequest
+from supervisor_proto.v1.observer_pb2 import LaneObservation, ObserveLanesRequest, ObserveLanesResponse
 from supervisor_proto.v1.observer_pb2_grpc import ObserverServiceStub
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,19 @@ class _Look:
     budgets: SilenceBudgets | None = None
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """The last look at all lanes together. A quiet fleet is asked the same again, and gives the same answer."""
+
+    request: ObserveLanesRequest
+    answer: ObserveLanesResponse
+    record_changed: asyncio.Event
+    settled_until_ms: float
+
+    def holds_at(self, at_ms: int) -> bool:
+        return at_ms < self.settled_until_ms and not self.record_changed.is_set()
+
+
 class Watching:
     """Looks are kept in memory. One is written only when it changes a lane's state, or finds its files."""
 
@@ -39,6 +52,7 @@ class Watching:
         self._observer = observer
         self._looks: dict[str, _Look] = {}
         self._looked_awake_ms = 0
+        self._survey: _Survey | None = None
 
     async def run(self) -> None:
         while True:
@@ -68,13 +82,24 @@ class Watching:
         await asyncio.gather(*(self._record(lane, Lane(budgets=budgets)) for lane in lanes if differs(lane)))
 
     async def _look(self) -> None:
+        survey, began_ms = self._survey, awake_ms()
+        if survey and survey.holds_at(began_ms) and await self._observe(survey.request) == survey.answer:
+            self._looked_awake_ms = began_ms
+        else:
+            await self._look_at_each()
+
+    async def _observe(self, request: ObserveLanesRequest) -> ObserveLanesResponse:
+        return await self._observer.call(
+            lambda channel: ObserverServiceStub(channel).ObserveLanes(request, timeout=_OBSERVE_TIMEOUT_S)
+        )
+
+    async def _look_at_each(self) -> None:
+        record_changed = self._db.next_change(store.RECORDS_TOPIC)
         if not (lanes := store.live(self._db.read)):
             return
         request = ObserveLanesRequest(lanes=[lane.watch for lane in lanes])
         began_ms = awake_ms()
-        answer = await self._observer.call(
-            lambda channel: ObserverServiceStub(channel).ObserveLanes(request, timeout=_OBSERVE_TIMEOUT_S)
-        )
+        answer = await self._observe(request)
         looks, changed = {}, []
         for lane, seen in zip(lanes, answer.lanes, strict=True):
             last = self._looks.get(lane.run_id) or _Look(lane.seen, lane.progress_awake_ms)
@@ -85,6 +110,7 @@ class Watching:
             if needs_recording:
                 changed.append(lane)
         self._looks, self._looked_awake_ms = looks, began_ms
+        self._survey = _Survey(request, answer, record_changed, min(look.settled_until_ms for look in looks.values()))
         await asyncio.gather(*(self._record(lane, Lane()) for lane in changed))
 
     async def _record(self, lane: Lane, facts: Lane) -> None:
