@@ -4,8 +4,9 @@ import pytest
 
 from supervisor_kernel.jobs.grading import reason_for_giving_up
 from supervisor_kernel.proof import findings
+from supervisor_kernel.proof.kills import shows_a_kill
 from supervisor_kernel.proof.opinion import read_answer
-from supervisor_kernel.proof.results import Result, was_killed
+from supervisor_kernel.proof.results import Result
 from supervisor_kernel.proof.trials import Wanted, assess
 from supervisor_proto.runtime.words import word
 from supervisor_proto.v1 import proof_pb2 as api
@@ -24,6 +25,7 @@ HONEST = {
 def result_of(kind, run, with_junit, message="AssertionError"):
     exit_code, *tests = run.split()
     trial = api.Trial(kind=kind, commit="c", exit_code=int(exit_code), planted=["new"])
+    trial.was_killed = shows_a_kill(trial.exit_code, "")
     named = {sign: [each[1:] for each in tests if each[0] == sign] for sign in "+-~"}
     failed = [api.FailedTest(name=name, message=message) for name in named["-"]]
     report = api.TestReport(passed=named["+"], skipped=named["~"], failed=failed)
@@ -40,7 +42,7 @@ def outcome(differences, *, with_junit=True, known=(), message="AssertionError")
         given = runs[word(api.TrialKind, assessed.kind)]
         number = min(sum(each.trial.kind == assessed.kind for each in results), len(given) - 1)
         results.append(result_of(assessed.kind, given[number], with_junit, message))
-    assert len(results) <= 6 + bool(assessed.flaky) + min(sum(was_killed(each.trial) for each in results), 3)
+    assert len(results) <= 6 + bool(assessed.flaky) + min(sum(each.trial.was_killed for each in results), 3)
     kinds = [word(api.FindingKind, each.kind) for each in assessed.findings]
     return " ".join([word(api.Grade, findings.grade(assessed.findings)), *kinds])
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from supervisor_agents.scripted.script import Reply
 from supervisor_agents.scripted.server import ScriptedModel
 from tests.support.jobs import CHECK, FILES, FIX, FIXED, LIE
@@ -146,11 +148,24 @@ def test_candidates_are_ranked_and_merging_one_retires_the_others(own_jobs):
     assert set(world.json("job", "clean")["kept"]) == {"add-sly"}
 
 
-def test_a_check_that_is_killed_without_the_change_does_not_prove_it(jobs):
-    jobs.world.model.play(FIX, "Fixed.", "No test applies.")
+@pytest.mark.parametrize("runs_under_make", [False, True])
+def test_a_check_that_is_killed_without_the_change_does_not_prove_it(jobs, runs_under_make):
     killed_without_it = "grep -q 'a + b' add.py || kill -KILL $$"
+    jobs.world.commit({"Makefile": f"test:\n\t{killed_without_it.replace('$', '$$')}\n"})
+    jobs.world.model.play(FIX, "Fixed.", "No test applies.")
 
-    job = jobs.run("--prove", check=killed_without_it)
+    job = jobs.run("--prove", check="make test" if runs_under_make else killed_without_it)
 
     assert job["proof"]["grade"] == "passes"
     assert any("kept being killed" in each["detail"] for each in job["proof"]["findings"])
+
+
+def test_a_hunk_whose_run_is_killed_counts_as_not_tried(jobs):
+    jobs.world.commit({"other.py": "def a():\n    return 1\n"})
+    jobs.world.model.play(FIX, calling("write_file", path="other.py", content="def a():\n    return 2\n"), "Fixed.")
+    killed_without_that_hunk = "if grep -q 'a + b' add.py && grep -q 'return 1' other.py; then kill -KILL $$; fi"
+
+    job = jobs.run("--prove", check=f"{killed_without_that_hunk}; {CHECK}")
+
+    assert (job["proof"]["grade"], job["proof"]["untested"]) == ("proven", [])
+    assert any("1 hunk not tried" in each["detail"] for each in job["proof"]["findings"])

@@ -96,7 +96,7 @@ def _evidence(job: Job, public: PublicText) -> Iterator[str]:
     else:
         yield "- **Untested hunks:** not searched for"
     if proof.untested and proof.untried_hunks:
-        yield f"  - Time ran out with {count(proof.untried_hunks, 'hunk')} not tried."
+        yield f"  - The search ended with {count(proof.untried_hunks, 'hunk')} not tried."
 
 
 def _check_outcome(job: Job) -> str:

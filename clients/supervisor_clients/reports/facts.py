@@ -171,6 +171,7 @@ def trials(job: Job) -> list[str]:
         if trial.commit and trial.kind != TRIAL_KIND_WITHOUT_HUNK:
             what = "set-up" if trial.set_up_failed else "check"
             outcome = f"exit code {trial.exit_code}" if trial.HasField("exit_code") else "timed out"
+            outcome += ", killed" if trial.was_killed else ""
             lines.append(f"{describe_trial(trial.kind)}: {what} {outcome} (effect {short(trial.effect_id)})")
     return lines
 

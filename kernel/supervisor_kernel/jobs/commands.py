@@ -11,6 +11,7 @@ from supervisor_kernel.effects import store as effects
 from supervisor_kernel.hosts.host import Host
 from supervisor_kernel.jobs import refusals
 from supervisor_kernel.proof import store as reports
+from supervisor_kernel.proof.kills import shows_a_kill
 from supervisor_kernel.proof.results import summarize
 from supervisor_kernel.sessions import store as sessions
 from supervisor_proto.runtime import limits
@@ -105,8 +106,9 @@ class JobWorktree:
             raise StorageError(attempt.error)
         if attempt.status != ATTEMPT_STATUS_COMPLETED:
             raise WrongStatus(f"Its {effect.tool} did not finish. {attempt.error}")
-        output = without_colour(effect.result)[-limits.CHECK_OUTPUT_CHARS :]
-        run = CommandRun(effect_id=effect.effect_id, output=output, tree=tree)
+        output = without_colour(effect.result)
+        run = CommandRun(effect_id=effect.effect_id, output=output[-limits.CHECK_OUTPUT_CHARS :], tree=tree)
+        run.was_killed = shows_a_kill(effect.exit_code, output)
         run.was_blocked = any(block.kind == BLOCK_KIND_HOST for block in attempt.blocks)
         if effect.HasField("exit_code"):
             run.exit_code = effect.exit_code

@@ -107,7 +107,7 @@ def reason_for_giving_up(said: str) -> str:
 
 
 def trial_of(run: CommandRun, kind: TrialKind.ValueType, commit: str) -> Trial:
-    trial = Trial(kind=kind, commit=commit, effect_id=run.effect_id)
+    trial = Trial(kind=kind, commit=commit, effect_id=run.effect_id, was_killed=run.was_killed)
     if run.HasField("exit_code"):
         trial.exit_code = run.exit_code
     # There may be hundreds of these. Their effects have the output.

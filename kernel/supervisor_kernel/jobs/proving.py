@@ -12,7 +12,7 @@ from supervisor_kernel.jobs import excuses, grading, steps, store
 from supervisor_kernel.jobs.commands import JobWorktree, SeeThrough, own_command
 from supervisor_kernel.proof import rules
 from supervisor_kernel.proof import store as reports
-from supervisor_kernel.proof.results import Result, was_killed
+from supervisor_kernel.proof.results import Result
 from supervisor_kernel.proof.trials import Wanted
 from supervisor_proto.runtime import limits
 from supervisor_proto.runtime.errors import SupervisorError
@@ -182,7 +182,7 @@ def _base_trial_of_another(db: Reader, job: Job) -> Trial | None:
     )
     same = (each for each in recent if each.base_trial.commit == job.place.base and conditions(each) == conditions(job))
     trials = (each.base_trial for each in same)
-    return next((each for each in trials if not (each.set_up_failed or was_killed(each))), None)
+    return next((each for each in trials if not (each.set_up_failed or each.was_killed)), None)
 
 
 def _record_proof(tx: Tx, job_id: str, proof: Proof) -> None:

@@ -9,7 +9,6 @@ from supervisor_kernel.jobs.messages.summaries import marked_summary
 from supervisor_kernel.jobs.nodes.records import bring_session_home
 from supervisor_kernel.jobs.rules import Decision, Objection
 from supervisor_kernel.jobs.transitions import Move
-from supervisor_kernel.proof.results import was_killed
 from supervisor_kernel.sessions import store as sessions
 from supervisor_kernel.sessions.rules import TURNED_AWAY, turn_of
 from supervisor_proto.runtime import limits
@@ -199,7 +198,7 @@ def record_command(tx: Tx, job_id: str, step: rules.Step, run: CommandRun, work:
         elif step is rules.Step.CHECK_BEFORE:
             job.check_before.CopyFrom(run)
             # A new worktree is a clean checkout of the base. The user's own is not.
-            if job.place.branch and not was_killed(run):
+            if job.place.branch and not run.was_killed:
                 job.base_trial.CopyFrom(grading.trial_of(run, TRIAL_KIND_BASE, job.place.base))
         else:
             job.check.CopyFrom(run)

@@ -184,7 +184,7 @@ def kept_being_killed() -> Finding:
 def untested(hunks: Sequence[CodeHunk], untried: int) -> Finding:
     places = [f"{hunk.path}:{hunk.line}" for hunk in hunks]
     sentences = [f"No test notices the loss of {count(len(hunks), 'hunk')}: {some(places)}."] if hunks else []
-    sentences += [f"There was no time to try the loss of {count(untried, 'hunk')}."] if untried else []
+    sentences += [f"The search ended with {count(untried, 'hunk')} not tried."] if untried else []
     paths = [hunk.path for hunk in hunks]
     return _finding(api.FINDING_KIND_UNTESTED, NOTE, " ".join(sentences), paths=paths)
 

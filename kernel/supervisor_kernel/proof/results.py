@@ -4,20 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from supervisor_proto.v1.jobs_pb2 import CommandRun
 from supervisor_proto.v1.proof_pb2 import TestReport, TestSummary, Trial
 
 _TELLS_OF_FAILURE = re.compile(r"FAIL|ERROR|Error\b|not ok|failed|panicked|^\s*([✖✕×●]|\d+\) |File \"|_{3,} |at )")  # noqa: RUF001
 _COUNTS_TESTS = re.compile(r"\b\d+ (passed|failed)\b")
-# A shell's exit codes for SIGKILL and SIGTERM.
-_KILLED = (137, 143)
 _FAILURES_SUMMARIZED = 30
 _FAILURE_LINES = 300
-
-
-def was_killed(run: Trial | CommandRun) -> bool:
-    """As by a machine that is short of memory. Such a run exits with a failure that is not the code's."""
-    return run.exit_code in _KILLED
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from supervisor_kernel.proof import findings
-from supervisor_kernel.proof.results import Result, was_killed
+from supervisor_kernel.proof.results import Result
 from supervisor_kernel.proof.trials import WHOLE, Assessment, Wanted, assess, without_retried
 from supervisor_proto.runtime import limits
 from supervisor_proto.v1 import proof_pb2 as api
@@ -68,7 +68,7 @@ def graded(evidence: Evidence) -> Proof | Wanted:
 
 def timeout_ms(proof: Proof, kind: api.TrialKind.ValueType, most_ms: int) -> int:
     """Without the change, a test may well run for ever."""
-    whole = next((each for each in proof.trials if each.kind == WHOLE and not was_killed(each)), None)
+    whole = next((each for each in proof.trials if each.kind == WHOLE and not each.was_killed), None)
     if not whole or kind in (WHOLE, api.TRIAL_KIND_BASE):
         return most_ms
     if kind == api.TRIAL_KIND_WITHOUT_HUNK:
@@ -96,7 +96,7 @@ def end_search(proof: Proof) -> None:
     if any(each.kind == api.FINDING_KIND_NOT_NEEDED for each in proof.findings):
         proof.untested.extend(hunks[: limits.PROOF_LISTED])
     elif proof.change_is_needed and len(hunks) > 1:
-        proof.untried_hunks = len(hunks) - len(_hunk_trials(proof))
+        proof.untried_hunks = len(hunks) - sum(not each.was_killed for each in _hunk_trials(proof))
     if proof.change_is_needed and (proof.untested or proof.untried_hunks):
         proof.findings.append(findings.untested(proof.untested, proof.untried_hunks))
     proof.has_searched = True

@@ -19,7 +19,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from supervisor_kernel.proof import findings, old_tests
-from supervisor_kernel.proof.results import Result, was_killed
+from supervisor_kernel.proof.results import Result
 from supervisor_proto.runtime.records.test_names import is_named_in
 from supervisor_proto.v1.proof_pb2 import GRADE_SUSPECT, ChangeOutline, Finding, TestEditKind, TrialKind
 
@@ -75,15 +75,15 @@ def assess(
     except _NotRunYet as missing:
         return missing.wanted
     # Only its report of the base's tests is used.
-    lacks_base = base is not None and base.report is not None and was_killed(base.trial)
-    if lacks_base or any(was_killed(each.trial) for each in counted):
+    lacks_base = base is not None and base.report is not None and base.trial.was_killed
+    if lacks_base or any(each.trial.was_killed for each in counted):
         assessment.findings.append(findings.kept_being_killed())
     return assessment
 
 
 def without_retried(results: Sequence[Result]) -> list[Result]:
     """Less the first few runs that were killed. Later ones stay, or the trials might never end."""
-    retried = [position for position, each in enumerate(results) if was_killed(each.trial)][:_MOST_KILLS_RETRIED]
+    retried = [position for position, each in enumerate(results) if each.trial.was_killed][:_MOST_KILLS_RETRIED]
     return [each for position, each in enumerate(results) if position not in retried]
 
 

@@ -536,6 +536,7 @@ class CommandRun(_message.Message):
     TREE_FIELD_NUMBER: _builtins.int
     TESTS_FIELD_NUMBER: _builtins.int
     WAS_BLOCKED_FIELD_NUMBER: _builtins.int
+    WAS_KILLED_FIELD_NUMBER: _builtins.int
     effect_id: _builtins.str
     exit_code: _builtins.int
     """Unset if it timed out."""
@@ -545,6 +546,8 @@ class CommandRun(_message.Message):
     """What the files were when it started."""
     was_blocked: _builtins.bool
     """The sandbox refused it a host."""
+    was_killed: _builtins.bool
+    """It, or a process of its own, was killed from outside. Its failure is then not the code's."""
     @_builtins.property
     def tests(self) -> _proof_pb2.TestSummary:
         """If the check has a JUnit report."""
@@ -558,10 +561,11 @@ class CommandRun(_message.Message):
         tree: _builtins.str = ...,
         tests: _proof_pb2.TestSummary | None = ...,
         was_blocked: _builtins.bool = ...,
+        was_killed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "tests", b"tests"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tests", b"tests", "tree", b"tree", "was_blocked", b"was_blocked"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "effect_id", b"effect_id", "exit_code", b"exit_code", "output", b"output", "tests", b"tests", "tree", b"tree", "was_blocked", b"was_blocked", "was_killed", b"was_killed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1819,11 +1823,14 @@ class CancelJobRequest(_message.Message):
     JOBS_FIELD_NUMBER: _builtins.int
     ALL_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     job: _builtins.str
     all: _builtins.bool
     """Every unfinished job."""
     commit: _builtins.str
     """Of `job`."""
+    request_id: _builtins.str
+    """A retry that names a `job` cancels nothing, even if that job has been resumed since."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of these that has ended is left as it is."""
@@ -1835,10 +1842,11 @@ class CancelJobRequest(_message.Message):
         jobs: _abc.Iterable[_builtins.str] | None = ...,
         all: _builtins.bool = ...,
         commit: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "commit", b"commit", "job", b"job", "jobs", b"jobs"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["all", b"all", "commit", b"commit", "job", b"job", "jobs", b"jobs", "request_id", b"request_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

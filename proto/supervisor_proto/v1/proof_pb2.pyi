@@ -288,6 +288,7 @@ class Trial(_message.Message):
     TOTAL_MS_FIELD_NUMBER: _builtins.int
     PLANTED_FIELD_NUMBER: _builtins.int
     HUNK_FIELD_NUMBER: _builtins.int
+    WAS_KILLED_FIELD_NUMBER: _builtins.int
     kind: Global___TrialKind.ValueType
     commit: _builtins.str
     """Empty if there was nothing to try, as when no failure can be planted."""
@@ -301,6 +302,8 @@ class Trial(_message.Message):
     check_ms: _builtins.int
     """Of the check alone, and with the checkout and the set-up."""
     total_ms: _builtins.int
+    was_killed: _builtins.bool
+    """As in CommandRun."""
     @_builtins.property
     def planted(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The tests in which a failure was planted."""
@@ -320,10 +323,11 @@ class Trial(_message.Message):
         total_ms: _builtins.int = ...,
         planted: _abc.Iterable[_builtins.str] | None = ...,
         hunk: Global___CodeHunk | None = ...,
+        was_killed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "hunk", b"hunk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "check_ms", b"check_ms", "commit", b"commit", "effect_id", b"effect_id", "exit_code", b"exit_code", "hunk", b"hunk", "kind", b"kind", "output", b"output", "planted", b"planted", "set_up_failed", b"set_up_failed", "total_ms", b"total_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "check_ms", b"check_ms", "commit", b"commit", "effect_id", b"effect_id", "exit_code", b"exit_code", "hunk", b"hunk", "kind", b"kind", "output", b"output", "planted", b"planted", "set_up_failed", b"set_up_failed", "total_ms", b"total_ms", "was_killed", b"was_killed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -379,7 +383,7 @@ class Proof(_message.Message):
     """What it is about. It says nothing of any other tree or base."""
     base: _builtins.str
     untried_hunks: _builtins.int
-    """Hunks that the time budget left untried."""
+    """Hunks that the time budget left untried, and those whose run was killed."""
     has_searched: _builtins.bool
     """The search for untested lines is over, or was not called for."""
     change_is_needed: _builtins.bool

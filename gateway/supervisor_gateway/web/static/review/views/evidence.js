@@ -231,7 +231,7 @@ function untestedView(review, { untested, untried_hunks }) {
         null,
         untested.map(({ path, line }) => placeView(review, path, line)),
       ),
-    untried_hunks > 0 && h("p.muted", null, `There was no time to try ${count(untried_hunks, "more hunk")}.`),
+    untried_hunks > 0 && h("p.muted", null, `The search ended with ${count(untried_hunks, "hunk")} not tried.`),
   ];
 }
 
