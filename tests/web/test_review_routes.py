@@ -24,6 +24,12 @@ from tests.support.world import KEY, calling, eventually
 STALE = "0123456789abcdef"
 
 
+def restart(server):
+    server.command.signal(signal.SIGKILL)
+    server.command.finish(None)
+    server.start().review()
+
+
 def redeem(server, link, status=200):
     return server.get("/v1/token", status, headers={"Authorization": f"Bearer {link.rpartition('ticket=')[2]}"})
 
@@ -167,14 +173,28 @@ def test_an_act_that_is_sent_again_to_a_new_server_is_done_once(jobs):
     jobs.reaches(job, "unverified")
     revision = server.job(job)["revision"]
 
-    server.command.signal(signal.SIGKILL)
-    server.command.finish(None)
-    server.start().review()
+    restart(server)
 
     (again,) = server.ask("POST", "/v1/jobs", queuing, server.act_authorization).body
     assert again["job_id"] == job["job_id"]
     assert server.act(job, "resume", **resuming)["revision"] == revision
     assert server.act(job, "allow", **allowing)["revision"] == revision
+
+
+def test_a_cancel_that_is_sent_again_to_a_new_server_spares_the_resumed_job(jobs):
+    world, server = jobs.world, Server(jobs.world).start()
+    world.model.play(calling("terminal", command="touch one"), calling("terminal", command="touch two"))
+    job = jobs.run("--ask", "--detach", check=None)
+    server.review()
+    jobs.reaches(job, "needs_you")
+    cancelling = {"request_id": uuid.uuid4().hex}
+    assert server.act(job, "cancel", **cancelling)["status"] == "cancelled"
+    jobs.verb("resume", job)
+    jobs.reaches(job, "needs_you")
+
+    restart(server)
+
+    assert server.act(job, "cancel", **cancelling)["status"] == "needs_you"
 
 
 @pytest.mark.parametrize(("error", "times"), [(ServiceLost, 2), (WrongStatus, 1)])
@@ -197,7 +217,8 @@ def test_a_refusal_is_remembered_and_an_unknown_outcome_is_not(error, times):
     assert len(tries) == times
 
 
-def test_a_refusal_is_lifted_by_its_flag_and_by_no_other(server, jobs):
+def test_a_refusal_is_lifted_once_by_its_flag_and_by_no_other(jobs):
+    server = Server(jobs.world).start()
     touch = calling("terminal", command="touch made")
     jobs.world.model.play(touch, "It was refused.", touch, "Made.")
     job = jobs.run("--in-place", check=None)
@@ -205,10 +226,14 @@ def test_a_refusal_is_lifted_by_its_flag_and_by_no_other(server, jobs):
     server.review()
     assert "no refusal" in server.act(job, "resume", 400, lift=["--authority full"])["error"]
 
-    server.act(job, "resume", lift=[refusal["flag"]])
+    lifting = {"request_id": uuid.uuid4().hex, "lift": [refusal["flag"]]}
+    server.act(job, "resume", **lifting)
 
     assert jobs.settled(job)["amendments"][0]["after"] == "'touch made'"
     assert [file["path"] for file in server.job(job, "/diff")["files"]] == ["made"]
+    revision = server.job(job)["revision"]
+    restart(server)
+    assert server.act(job, "resume", **lifting)["revision"] == revision
 
 
 def test_a_lift_and_a_merge_that_were_done_are_not_refused_when_sent_again(server, jobs):

@@ -91,7 +91,9 @@ def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:
     chosen = store.unfinished(tx) if request.all else [store.get(tx, name) for name in request.jobs]
     if request.job or not (request.all or request.jobs):
         named = store.get(tx, request.job)
-        # A cancel commits the work so far, so a retry of it finds the job moved.
+        if not tx.first_time(request.request_id, "cancel", named.job_id):
+            return list(dict.fromkeys(job.job_id for job in [named, *chosen]))
+        # A cancel commits the work so far, so a second one finds the job moved.
         if named.status != CANCELLED and not named.wishes.cancel:
             check_has_not_moved(named, request.commit)
         if named.status in ENDED - {CANCELLED}:

@@ -165,7 +165,8 @@ class ActRoutes:
         self._client.pulls.PublishJob(request)
 
     def _cancel(self, job: api.Job, body: bodies.JobAct) -> None:
-        self._client.jobs.CancelJob(api.CancelJobRequest(job=job.job_id, commit=body.commit or ""))
+        request = api.CancelJobRequest(job=job.job_id, commit=body.commit or "", request_id=body.request_id or "")
+        self._client.jobs.CancelJob(request)
 
     def _discard(self, job: api.Job, body: bodies.JobAct) -> None:
         if job.is_cleaned:
