@@ -104,6 +104,11 @@ def test_off_shadow_and_the_disabled_file(runtime):
     assert runtime.outcomes() == ["shadowed", "nudged"]
     assert (folder / "disabled").read_text() == "another\n"
 
+    (folder / "disabled").write_text(current, encoding="utf-16")
+    assert runtime.stop() is None
+    status = runtime.world.run("judge", "status", env={"CLAUDE_CODE_SESSION_ID": runtime.session}, exit_code=2)
+    assert "disabled is not UTF-8 text" in status.stderr
+
 
 def test_with_no_session_named_the_only_candidate_is_used_or_all_are_listed(runtime):
     world, first = runtime.world, runtime.session

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+from supervisor_proto.runtime.errors import InvalidArgument
 from supervisor_proto.runtime.settings.judge_settings import project_folder
 from supervisor_proto.runtime.system.files import replace_file
 
@@ -31,6 +32,9 @@ def enable(directory: str, session: str) -> None:
 
 def _lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace").split()
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except OSError:
         return []
+    if "\0" in text:
+        raise InvalidArgument(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    return text.split()
