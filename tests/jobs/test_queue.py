@@ -75,6 +75,7 @@ def test_after_starts_from_its_predecessors_branch(jobs):
     second = jobs.run("--detach", "--after", first["name"], check=f"{CHECK} && cat NEWS")
     world.model.wait_for_requests(2)
     assert jobs.verb("show", second)["status"] == "queued"
+    assert "QUEUED" in jobs.world.run("status", "--task", "jobs").stdout
 
     world.model.release()
 

@@ -17,11 +17,11 @@ _COLOURS = {
     **dict.fromkeys(["completed", "succeeded", "allowed", "resolved_applied"], "green"),
     **dict.fromkeys(["failed", "denied"], "red"),
     **dict.fromkeys(["outcome_unknown", "awaiting_approval", "pending", "interrupted"], "yellow"),
-    **dict.fromkeys(["running", "dispatched", "queued"], "cyan"),
+    **dict.fromkeys(["running", "dispatched", "queued", "QUEUED"], "cyan"),
     **dict.fromkeys(["DONE", "verified", "merged", "proven", "VERIFIED", "MERGED"], "green"),
     **dict.fromkeys(["FAILED", "DIED", "CORRUPT", "OVER_BUDGET", "over_budget", "suspect"], "red"),
     **dict.fromkeys(["STALLED", "ORPHAN", "WAITING_INPUT", "QUIET", "UNVERIFIED"], "yellow"),
-    **dict.fromkeys(["needs_you", "unverified", "paused"], "yellow"),
+    **dict.fromkeys(["needs_you", "unverified", "paused", "PAUSED"], "yellow"),
     **dict.fromkeys(["RUNNING", "WORKING_TOOL"], "cyan"),
 }
 

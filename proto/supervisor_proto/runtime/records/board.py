@@ -24,8 +24,10 @@ ATTENTION_FIRST = [DIED, CORRUPT, FAILED, ORPHAN, STALLED, WAITING_INPUT, QUIET,
 
 
 def standing(lane: Lane) -> str:
-    """What to call its state to a person. A job that was cancelled has not failed."""
-    return lane.job_status.upper() if lane.ended_ms and lane.job_status else word(LaneState, lane.state)
+    """What to call its state to a person. A job that was cancelled has not failed, and a queued one is not quiet."""
+    if lane.job_status and (lane.ended_ms or lane.state == QUIET):
+        return lane.job_status.upper()
+    return word(LaneState, lane.state)
 
 
 def in_order(lanes: Iterable[Lane]) -> list[Lane]:
