@@ -1,6 +1,7 @@
 """Starting, finding, replacing and stopping the kernel, and the files that it will not open."""
 
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -38,6 +39,27 @@ def test_status_never_starts_it_and_stop_interrupts_its_turns(world):
     assert not any(is_running(each["pid"]) for each in [status, *status["services"]])
     assert "stopped" in Path(status["log"]).read_text()
     assert [path.stat().st_mode & 0o077 for path in (world.state, Path(status["log"]).parent)] == [0, 0]
+
+
+def test_services_start_beside_a_kernel_that_is_started_for_a_turn_and_outlast_its_recovery(world):
+    def children():
+        return psutil.Process(world.pid_of("kernel")).children()
+
+    world.run("status")
+    assert children() == []
+    world.model.play(Reply(hold=True), "Hello.")
+    chat = world.start_chat()
+    world.model.wait_for_requests(1)
+    chat.signal(signal.SIGSTOP)
+    world.kill("kernel")
+
+    # It is refused before any service is asked.
+    assert "name" in world.refusal("chat", *world.hosted, "--session", "not a name", "Hi.")
+
+    assert "recovering 1 attempts" in world.client.paths.log.read_text()
+    started = {child.pid for child in children()}
+    assert world.chat()["text"] == "Hello."
+    assert {world.pid_of("engine"), world.pid_of("tool-host")} == started
 
 
 def test_twenty_clients_at_once_start_one_kernel(world):
