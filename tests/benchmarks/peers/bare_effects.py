@@ -100,8 +100,12 @@ async def kernel():
     tools = to_tools.stream_stream("/Bare/Run")()
 
     async def commit(records):
-        with db:
-            db.executemany(ROWS, records)
+        db.execute("BEGIN")
+        db.executemany(ROWS, records)
+        if len(records) == 1:
+            db.execute("COMMIT")
+        else:
+            await asyncio.to_thread(db.execute, "COMMIT")
         return records
 
     async def perform(calls):
