@@ -22,6 +22,7 @@ from supervisor_proto.runtime.rpc.channels import CHANNEL_OPTIONS, SERVER_OPTION
 from supervisor_proto.runtime.server.state_file import read_migrations
 
 FILE = Path(sys.argv[1])
+read = FILE.read_bytes
 ROWS = """
     INSERT INTO effects VALUES (NULL, :id, :turn, :turn, 0, :body) ON CONFLICT DO UPDATE SET body = :body;
     INSERT INTO log_entries VALUES (NULL, :turn, :turn, :body);
@@ -85,7 +86,7 @@ async def engine():
 async def tool_host():
     async def run(requests, context):
         async for request in requests:
-            await context.write(b"\0".join(FILE.read_bytes() for _ in request.split(b"\0")))
+            await context.write(b"\0".join(read() for _ in request.split(b"\0")))
 
     await serve("tool_host", run)
 
