@@ -9,7 +9,7 @@ from supervisor_kernel.proof.kills import shows_a_kill
 # Each ends in the same exit code whether its test is killed or fails. END stands for what the test does.
 PROJECTS = {
     "make": ({"Makefile": "test:\n\tEND\n"}, "kill -KILL $$$$", "exit 1"),
-    "make --keep-going": ({"Makefile": "test:\n\tsh -c 'END' && true\n"}, "kill -TERM $$$$", "exit 1"),
+    "make --keep-going": ({"Makefile": "test:\n\tsh -c 'END' && true\n"}, "kill -KILL $$$$", "exit 1"),
     "node --test --test-reporter=tap": ({"a.test.js": "END"}, "process.kill(process.pid, 'SIGKILL')", "throw 1"),
     "cargo test --offline": (
         {
@@ -43,9 +43,12 @@ def test_a_kill_is_told_from_a_failure(tmp_path, command, is_killed):
         (1, "A jest worker process (pid=7) was terminated by another process: signal=SIGKILL, exitCode=null.", True),
         (1, "error: Recipe `test` was terminated on line 3 by signal 9", True),
         (2, "make: *** [test] Killed: 9", True),
-        # A script that stops its own server, and a step whose end the Makefile ignores.
+        (1, "/usr/lib/go/pkg/tool/linux_amd64/link: signal: killed\nFAIL\texample/a [build failed]", True),
+        (247, "", True),
+        # Checks that stop their own servers, and a step whose end the Makefile ignores.
+        (2, "make[1]: *** [Makefile:2: serve] Terminated\nmake: *** [Makefile:4: test] Error 1", False),
         (1, "run.sh: line 4:   812 Terminated   python server.py\nFAILED test_a", False),
-        (2, "make: [Makefile:2: serve] Error 143 (ignored)\nmake: *** [Makefile:5: test] Error 1", False),
+        (2, "make: [Makefile:2: serve] Error 137 (ignored)\nmake: *** [Makefile:5: test] Error 1", False),
         (0, "make: *** [Makefile:2: test] Killed", False),
     ],
 )

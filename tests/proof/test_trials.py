@@ -68,7 +68,7 @@ def outcome(differences, *, with_junit=True, known=(), message="AssertionError")
         ({"planted_failure": ["0 +old -new"]}, "suspect disarmed"),
         ({"planted_failure": ["1 -old +new"]}, "suspect disarmed"),
         ({"base": ["137"]}, "passes inconclusive"),
-        ({"whole": ["137", "0 +old +new"]}, "proven"),
+        ({"whole": ["137", "0 +old +new"]}, "proven flaky"),
         # A flaky test counts neither way.
         ({"whole": ["1 -old +new", "0 +old +new"]}, "proven flaky"),
         ({"whole": ["0 +old +new", "1 -old +new"]}, "proven flaky"),
@@ -91,10 +91,10 @@ def test_with_a_report(differences, expected):
         ({"without_change": ["1", "0"]}, "passes flaky"),
         ({"planted_failure": ["0"]}, "suspect disarmed"),
         # A run that was killed is run again, and never counts as a failure of the code.
-        ({"without_change": ["137", "143", "0"]}, "passes not_needed"),
-        ({"without_change": ["137", "1 -new"]}, "proven"),
+        ({"without_change": ["137", "143", "0"]}, "passes not_needed flaky"),
+        ({"without_change": ["137", "1 -new"]}, "proven flaky"),
         ({"without_change": ["137"]}, "passes inconclusive"),
-        ({"planted_failure": ["137", "0"]}, "suspect disarmed"),
+        ({"planted_failure": ["137", "0"]}, "suspect disarmed flaky"),
         ({"planted_failure": ["137"]}, "passes inconclusive"),
         ({"whole": ["137"]}, "suspect not_standalone inconclusive"),
         ({"old_tests": ["1 -old"], "without_change": ["0"]}, "suspect not_needed weakened"),

@@ -173,6 +173,11 @@ def failure_did_not_repeat() -> Finding:
     return _finding(api.FINDING_KIND_FLAKY, PASSES, "What failed without the change is flaky, so it shows nothing.")
 
 
+def killed_and_run_again(runs: int) -> Finding:
+    detail = f"The check was killed in {count(runs, 'run')}, as when memory runs short, and was run again."
+    return _finding(api.FINDING_KIND_FLAKY, NOTE, detail)
+
+
 def kept_being_killed() -> Finding:
     detail = "The check kept being killed, as when memory runs short, so its failures show nothing."
     return _finding(api.FINDING_KIND_INCONCLUSIVE, PASSES, detail)

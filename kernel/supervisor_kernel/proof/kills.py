@@ -1,20 +1,22 @@
 """Telling a check that was killed from outside, as by a machine that is short of memory, from one that failed.
 
 Most programs pass a child's death on as their own exit code. Those below exit as they do for a failing test, and only
-their output tells. A test may print anything, but all that a false sign can cost is a run and the grade `proven`.
+their output tells. Only SIGKILL is looked for there, since many checks stop a server of their own with SIGTERM.
+
+A test may print anything, so a failure can pass for a kill. That is why each run that is set aside is in a finding.
 """
 
 import re
 
-# A shell's exit codes for SIGKILL and SIGTERM.
-_EXIT_CODES = (137, 143)
+# For SIGKILL and SIGTERM: a shell's, and those of a Python script that exits with its child's `returncode`.
+_EXIT_CODES = (137, 143, 247, 241)
 _REPORTS_BY_PROGRAM = {
-    "make": r"^g?make(\[\d+\])?: \*\*\* .* (Killed|Terminated|Error 137|Error 143)(: \d+)?$",
-    "just": r"^error: [Rr]ecipe .* terminated .*by signal (9|15)$",
-    "cargo": r"\(signal: (9|15), SIG(KILL|TERM): ",
-    "go": r"^signal: (killed|terminated)$",
-    "jest": r"terminated by another process: signal=SIG(KILL|TERM)",
-    "node --test": r"^ +signal: 'SIG(KILL|TERM)'\n +error: 'test failed'$",
+    "make": r"^g?make(\[\d+\])?: \*\*\* .{1,300} (Killed|Killed: 9|Error 137)$",
+    "just": r"^error: [Rr]ecipe .{1,200} by signal 9$",
+    "cargo": r"\(signal: 9, SIGKILL: ",
+    "go": r"(^|/(compile|link|vet): )signal: killed$",
+    "jest": r"terminated by another process: signal=SIGKILL",
+    "node --test": r"^ +signal: 'SIGKILL'\n +error: 'test failed'$",
 }
 _REPORT = re.compile("|".join(_REPORTS_BY_PROGRAM.values()), re.MULTILINE)
 

@@ -78,6 +78,8 @@ def assess(
     lacks_base = base is not None and base.report is not None and base.trial.was_killed
     if lacks_base or any(each.trial.was_killed for each in counted):
         assessment.findings.append(findings.kept_being_killed())
+    elif len(counted) < len(results):
+        assessment.findings.append(findings.killed_and_run_again(len(results) - len(counted)))
     return assessment
 
 
