@@ -89,10 +89,11 @@ def is_at_work(job: Job) -> bool:
 
 def cancel(tx: Tx, request: CancelJobRequest) -> list[str]:
     chosen = store.unfinished(tx) if request.all else [store.get(tx, name) for name in request.jobs]
-    if request.job or not (request.all or request.jobs):
-        named = store.get(tx, request.job)
-        if not tx.first_time(request.request_id, "cancel", named.job_id):
-            return list(dict.fromkeys(job.job_id for job in [named, *chosen]))
+    named = store.get(tx, request.job) if request.job or not (request.all or request.jobs) else None
+    if not tx.first_time(request.request_id, "cancel", request.job, *request.jobs):
+        cancelled = [job for job in chosen if job.status == CANCELLED or job.wishes.cancel]
+        return list(dict.fromkeys(job.job_id for job in [named, *cancelled] if job))
+    if named:
         # A cancel commits the work so far, so a second one finds the job moved.
         if named.status != CANCELLED and not named.wishes.cancel:
             check_has_not_moved(named, request.commit)

@@ -1830,7 +1830,7 @@ class CancelJobRequest(_message.Message):
     commit: _builtins.str
     """Of `job`."""
     request_id: _builtins.str
-    """A retry that names a `job` cancels nothing, even if that job has been resumed since."""
+    """A retry cancels nothing, even a job that has been queued or resumed since."""
     @_builtins.property
     def jobs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of these that has ended is left as it is."""
