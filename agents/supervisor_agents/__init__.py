@@ -6,4 +6,4 @@ Each folder's __init__.py says what it holds. docs/architecture.md has the order
 import gc
 
 # A service's first answer waits for its imports, and collecting garbage among them would add a tenth to that.
-gc.set_threshold(200_000)
+gc.set_threshold(20_000)

@@ -77,7 +77,8 @@ def test_a_lost_record_is_named_by_every_command_with_the_way_back(own_jobs):
         world.client.stop_kernel()
         harm()
 
-        (refusal,) = {world.refusal(*command) for command in (["job", "list"], ["status"])}
+        commands = [["chat", *world.hosted, "Hi."], ["job", "list"], ["status"]]
+        (refusal,) = {world.refusal(*command) for command in commands}
 
         assert cause in refusal
         world.run(*shlex.split(re.search("`agent-supervisor (.*?)`", refusal)[1]))
