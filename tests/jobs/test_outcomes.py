@@ -91,6 +91,27 @@ def test_a_real_question_waits_for_a_reply_and_a_finished_job_reopens(jobs):
     assert jobs.settled(job)["git"]["changed"] == ["NEWS", "add.py"]
 
 
+@pytest.mark.parametrize("mishap", ["fails", "is lost, and the job is rebased"])
+def test_a_job_that_fixed_its_check_is_not_done_while_a_reply_is_unanswered(jobs, mishap):
+    world = jobs.world
+    refused = Reply(status=400, body={"error": {"message": "Malformed."}})
+    news = calling("write_file", path="NEWS", content="add\n")
+    world.model.play(FIX, "Fixed.", refused if mishap == "fails" else Reply(hold=True), news, "Noted.")
+    job = jobs.run()
+
+    jobs.verb("reply", job, "Add a line to NEWS too.")
+    if mishap != "fails":
+        world.model.wait_for_requests(3)
+        world.kill("engine")
+        assert jobs.settled(job)["status"] == "needs_you"
+        world.commit({"other.txt": "The user's own work.\n"})
+        jobs.verb("rebase", job)
+
+    ended = jobs.settled(job)
+    assert (ended["status"], ended["git"]["changed"]) == ("verified", ["NEWS", "add.py"])
+    assert world.model.requests[3].text.count("Add a line to NEWS too.") == 1
+
+
 def test_a_reply_to_a_running_job_follows_its_attempt(jobs):
     model = jobs.world.model
     model.play(FIX, Reply(text="Fixed.", hold=True), "Understood.")

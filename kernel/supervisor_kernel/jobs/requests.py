@@ -255,6 +255,7 @@ def _take_additions(tx: Tx, job: Job, request: ResumeJobsRequest, checked: Job) 
         # The check is run again only if the files or its settings have changed since it passed.
         is_checked = passed(job.check) and not {"setup", "known-failures"}.intersection(changed)
         del job.progress.to_say[:]
+        job.progress.has_unanswered_reply = False
         job.progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED, only_proving=True, checks=int(is_checked)))
     elif _ABOUT_THE_EVIDENCE.intersection(changed):
         _look_at_the_work_again(job)
@@ -266,7 +267,7 @@ def _look_at_the_work_again(job: Job) -> None:
     if progress.HasField("round"):
         progress.round.committed, progress.round.checks = False, 0
         progress.round.broke_set_up = False
-    elif job.status in SUCCEEDED or progress.agent_had_finished:
+    elif job.status in SUCCEEDED or (progress.agent_had_finished and not progress.has_unanswered_reply):
         del progress.to_say[:]
         progress.round.CopyFrom(Round(status=ATTEMPT_STATUS_COMPLETED))
 

@@ -280,7 +280,9 @@ def _about_protected_paths(job: Job) -> Decision:
 def _about_the_stop(job: Job) -> Step | Decision | None:
     """None if the agent has finished, and any check passes."""
     spec, done = job.spec, job.progress.round
-    if not fixed_the_check(job):
+    # The check says nothing of what a person has asked for since.
+    check_settles_it = fixed_the_check(job) and not job.progress.has_unanswered_reply
+    if not check_settles_it:
         if done.status != AttemptStatus.ATTEMPT_STATUS_COMPLETED:
             why, say = f"Its attempt failed. {done.error}", wording.failed_attempt(job)
             return _send_back(job, why, say, cause=f"attempt {done.error}")
@@ -291,7 +293,7 @@ def _about_the_stop(job: Job) -> Step | Decision | None:
     if spec.check and not passed(job.check):
         why = f"The check {describe_failure(job.check)}."
         return _send_back(job, why, wording.failed_check(job), Objection.FAILED_CHECK)
-    if not done.attempt_id and job.progress.to_say and not fixed_the_check(job):
+    if not done.attempt_id and job.progress.to_say and not check_settles_it:
         return Decision(Move(RUNNING, "Its agent had not finished."))
     if done.judgement.feedback:
         why = f"The agent stopped early. {done.judgement.reason}"

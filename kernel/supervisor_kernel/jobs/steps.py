@@ -283,6 +283,7 @@ def begin_attempt(tx: Tx, job_id: str, attempt_id: str) -> Job:
         if job.wishes.replies or not progress.to_say:
             progress.turn_id = ""
             progress.to_say.extend(job.wishes.replies or [wording.CARRY_ON])
+            progress.has_unanswered_reply = bool(job.wishes.replies)
             del job.wishes.replies[:]
         del job.questions[:]
         job.attempts += 1
@@ -319,6 +320,7 @@ def collect(tx: Tx, job_id: str) -> None:
                 job.summary = marked_summary(attempt.text) or job.summary
             done.gave_up = grading.reason_for_giving_up(attempt.text) if job.spec.proof.prove else ""
             del progress.to_say[:]
+            progress.has_unanswered_reply = False
             progress.needs_brief, job.scheduling.setbacks = False, 0
         if attempt.was_answered or not (done.failure in TURNED_AWAY or done.engine_was_ruled_out):
             _credit(job, attempt)

@@ -712,6 +712,7 @@ class Progress(_message.Message):
     ASKED_FOR_TEST_AT_FIELD_NUMBER: _builtins.int
     OBJECTIONS_SENT_FIELD_NUMBER: _builtins.int
     PAST_REPLIES_FIELD_NUMBER: _builtins.int
+    HAS_UNANSWERED_REPLY_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """The turn that `to_say` carries on. Empty if it holds a person's words."""
     needs_brief: _builtins.bool
@@ -734,6 +735,8 @@ class Progress(_message.Message):
     """The tree for which the agent was asked to write a test. It is asked only once."""
     objections_sent: _builtins.int
     """How often the reviewer's objections have gone to the agent."""
+    has_unanswered_reply: _builtins.bool
+    """`to_say` holds a person's reply, and no attempt has completed with it."""
     @_builtins.property
     def round(self) -> Global___Round: ...
     @_builtins.property
@@ -762,10 +765,11 @@ class Progress(_message.Message):
         asked_for_test_at: _builtins.str = ...,
         objections_sent: _builtins.int = ...,
         past_replies: _abc.Iterable[_builtins.str] | None = ...,
+        has_unanswered_reply: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["round", b"round"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "asked_for_test_at", b"asked_for_test_at", "attempts_before", b"attempts_before", "excused_failures", b"excused_failures", "fault", b"fault", "needs_brief", b"needs_brief", "objections_sent", b"objections_sent", "past_replies", b"past_replies", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_had_finished", b"agent_had_finished", "asked_for_test_at", b"asked_for_test_at", "attempts_before", b"attempts_before", "excused_failures", b"excused_failures", "fault", b"fault", "has_unanswered_reply", b"has_unanswered_reply", "needs_brief", b"needs_brief", "objections_sent", b"objections_sent", "past_replies", b"past_replies", "round", b"round", "session_is_stale", b"session_is_stale", "set_up_is_stale", b"set_up_is_stale", "to_say", b"to_say", "turn_id", b"turn_id", "unchanged_in_a_row", b"unchanged_in_a_row", "was_told_of_protected", b"was_told_of_protected"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
