@@ -27,7 +27,7 @@ class PullRequestLoad:
         self._teammates_commit = forge.git("commit-tree", f"{tip}^{{tree}}", "-p", tip, "-m", "Nudge CI")
         forge.git("update-ref", f"refs/heads/{pull['branch']}", self._teammates_commit)
         forge.comment(pull["number"], REMARK)
-        self._run("job", "sync", "--detach")
+        person.insist("hearing the comment", self._hear_comment)
         person.see_through("pull", "pull")
         self._run("job", "pr", "pull")
         self._run("job", "sync")
@@ -62,6 +62,11 @@ class PullRequestLoad:
             yield "claims are not evidence: the job succeeded, and what it pushed cannot pass its check"
         if job["status"] != "merged":
             yield f"nothing acknowledged is lost: it was merged on the forge, and is {job['status']} here"
+
+    def _hear_comment(self):
+        """A sync that a death has delayed exits 0 too, and leaves the comment for the next."""
+        self._run("job", "sync", "--detach")
+        return "" if self._person.settled("pull").publication.heard else "The job was not woken."
 
     def _run(self, *command):
         self._person.insist(" ".join(command), lambda: self._person.hands.run(*command))
