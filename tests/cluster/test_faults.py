@@ -50,7 +50,7 @@ class Night(Load):
 
     def queue(self, name, *flags):
         flags = [*self._engine, "--cluster", self.cluster.address, "--authority", "full", "--name", name, *flags]
-        self.jobs[name] = self.world.run("run", *flags, "--detach", f"<{name}>")
+        self.world.run("run", *flags, "--detach", f"<{name}>")
 
     def job(self, name="job"):
         return self.world.json("job", "show", name)
