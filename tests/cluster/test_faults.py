@@ -93,7 +93,8 @@ def start(world, tmp_path_factory):
     return start
 
 
-RESUMING = ["--sandbox", "--sandbox-write", SHARED, "--resume-lost"]
+# The set-up runs again on the next node, where it must not be taken for the author of the work so far.
+RESUMING = ["--sandbox", "--sandbox-write", SHARED, "--resume-lost", "--setup", "true"]
 KILLS = {
     "actor": lambda worker: worker.kill("ray::NodeActor"),
     "raylet": lambda worker: worker.kill("raylet/raylet"),
@@ -262,7 +263,8 @@ def test_the_queue_pauses_with_one_item_and_goes_on_when_the_cluster_returns(sta
     night = start(workers=1, from_laptop=lost == "laptop's link")
     cluster = night.cluster
     worker = night.start_job(*RESUMING, "--parallel", 1)
-    for name in ("second", "third"):
+    names = ["job", "second", "third"]
+    for name in names[1:]:
         night.world.model.play(*only_for(f"<{name}>", night.command(name, "echo yes > fixed.txt"), "Fixed."))
         night.queue(name, "--check", "cat fixed.txt", "--parallel", 1)
 
@@ -273,7 +275,7 @@ def test_the_queue_pauses_with_one_item_and_goes_on_when_the_cluster_returns(sta
 
     (item,) = eventually(lambda: night.inbox("cluster"), "the inbox item")
     assert cluster.address in item["title"] and not night.inbox("job")
-    assert {night.job(name)["status"] for name in night.jobs} == {"queued"}
+    assert {night.job(name)["status"] for name in names} == {"queued"}
 
     if lost == "laptop's link":
         cluster.kernels_machine.set_link("up")
@@ -285,7 +287,7 @@ def test_the_queue_pauses_with_one_item_and_goes_on_when_the_cluster_returns(sta
         worker.set_link("up")
         cluster.join(worker)
 
-    assert [night.settled(name)["status"] for name in night.jobs] == ["verified"] * 3
+    assert [night.settled(name)["status"] for name in names] == ["verified"] * 3
     assert not night.inbox("cluster")
     night.check()
 

@@ -105,8 +105,9 @@ class NodeRunner(Runner):
         crash_point("before_arrival_is_recorded")
         await self._db.write_when_possible(records.record_arrival, self._job_id, arrival)
         self._has_arrived = True
-        # A step that was cut short may have left changes in the old worktree.
-        self._may_have_edits = not arrival.made_from
+        # A step that was cut short may have left changes in the old worktree. A new one has no note of the work that
+        # it was made with, which would be put down to the set-up and taken out of the next commit.
+        self._may_have_edits = not arrival.made_from or arrival.made_from.changes.commit != arrival.made_from.base
 
     async def _before_deciding(self, job: Job, decision: Decision) -> None:
         if not self._has_arrived:
