@@ -155,7 +155,8 @@ def test_an_approval_and_the_live_log_work_as_at_home(user):
 def test_a_job_that_an_outage_pauses_goes_back_to_its_worktree(user):
     replies = [shell("echo 1 > before.txt"), Reply(status=429, headers={"retry-after": "40"}), "Done."]
 
-    job = user.run(replies, "--setup", f"echo once >> {SHARED}/set-ups")
+    # On a busy machine Ray is slow to give room, and the job would then take any node.
+    job = user.run(replies, "--setup", f"echo once >> {SHARED}/set-ups", "--node-label", "rack=worker-1")
 
     assert "paused" in [each["status"] for each in job["timeline"]] and job["git"]["changed"] == ["before.txt"]
     assert (user.cluster.shared / "set-ups").read_text() == "once\n"
